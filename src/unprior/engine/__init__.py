@@ -1,0 +1,1 @@
+"""Next-token distributions for many contexts that share most of their tokens."""

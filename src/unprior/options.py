@@ -1,0 +1,33 @@
+"""The base of every group of options, which are declared once for Python and the command line."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from unprior.errors import UsageError
+
+
+class Options(BaseModel):
+    """Frozen and hashable. An unknown name or a bad value raises `UsageError`."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            raise UsageError("; ".join(map(self._describe, error.errors()))) from None
+
+    @classmethod
+    def _describe(cls, problem: Any) -> str:
+        if problem["type"] == "value_error":
+            return str(problem["ctx"]["error"])
+        name = problem["loc"][0]
+        if problem["type"] == "extra_forbidden":
+            return f"unknown option {name!r}: choose from {', '.join(cls.model_fields)}"
+        if problem["type"] == "missing":
+            return f"{name} is required"
+        rule = problem["msg"].removeprefix("Input ").removeprefix("String ")
+        return f"{name} {rule}, got {problem['input']!r}"

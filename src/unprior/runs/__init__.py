@@ -1,0 +1,1 @@
+"""What every long job needs: input files, run folders, statistics and reports."""

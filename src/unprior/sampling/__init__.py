@@ -1,0 +1,1 @@
+"""Settings, filters and the draw: from logits to a token."""
