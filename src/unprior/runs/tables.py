@@ -1,0 +1,45 @@
+"""The one reader for users' tables: CSV, TSV, workbooks, JSON and JSON Lines."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from unprior.errors import UsageError
+from unprior.runs.files import decode, read_bytes, read_text
+from unprior.runs.table_columns import Columns
+from unprior.runs.table_csv import csv_rows
+from unprior.runs.table_json import is_json, json_rows
+from unprior.runs.table_row import Row, is_empty
+from unprior.runs.table_workbook import is_workbook, workbook_rows
+
+__all__ = ["Row", "read_table", "read_text"]
+
+
+def read_table(
+    path: Path,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    encoding: str | None = None,
+    *,
+    may_be_empty: Sequence[str] = (),
+) -> list[Row]:
+    """The file's rows, at least one, with the columns asked for and no others.
+
+    A required column must be there and, unless `may_be_empty` names it, filled in every row.
+    """
+    columns = Columns(required, optional)
+    rows = _parse(read_bytes(path), path, columns, encoding)
+    if not rows:
+        raise columns.no_rows_error(path)
+    must_be_filled = [column for column in required if column not in may_be_empty]
+    for row in rows:
+        for column in must_be_filled:
+            if is_empty(row.raw(column)):
+                raise UsageError(f"{row.where(column)} is empty; fill it in or remove the row")
+    return rows
+
+
+def _parse(data: bytes, path: Path, columns: Columns, encoding: str | None) -> list[Row]:
+    if is_workbook(data):
+        return workbook_rows(data, path, columns)
+    text = decode(data, path, encoding)
+    return (json_rows if is_json(text, path) else csv_rows)(text, path, columns)
