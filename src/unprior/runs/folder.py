@@ -1,0 +1,229 @@
+"""Run folders: where long work keeps its rows, so that repeating the command resumes it."""
+
+import hashlib
+import json
+import os
+import platform
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Protocol, Self, TypeVar
+
+from filelock import FileLock, Timeout
+
+from unprior.errors import UsageError
+from unprior.runs.writing import PARTIAL_SUFFIX, to_csv, to_json, write_atomically
+
+FORMAT_VERSION = 1
+MANIFEST = "run.json"
+LOCK = ".lock"
+LIBRARIES = ("unprior", "torch", "transformers", "numpy")
+
+Record = dict[str, Any]
+Progress = Callable[[int, int], None]
+Task = TypeVar("Task")
+
+
+class NamedModel(Protocol):
+    """What a run records about its model. `unprior.Model` has all of it."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def revision(self) -> str | None: ...
+    @property
+    def architecture(self) -> str: ...
+    @property
+    def parameter_count(self) -> int: ...
+    @property
+    def dtype(self) -> object: ...
+
+
+class RunFolder:
+    """One run's folder, held by one process at a time.
+
+    Entering checks the folder, the settings and the inputs, which needs no model. `begin` then
+    checks the model and writes `run.json`:
+
+        with RunFolder(out, "stroop measure", settings, inputs) as run:
+            run.begin(model)
+            rows = run.complete("scores.jsonl", tasks, score_batch, batch_size=16)
+            run.write_json("summary.json", summarise(rows))
+
+    `settings` holds whatever changes results, and nothing else. Only a hash of `inputs` is kept.
+    """
+
+    def __init__(
+        self, path: str | Path, command: str, settings: Mapping[str, Any], inputs: object
+    ) -> None:
+        self.path = Path(path)
+        self.manifest: Record = {
+            "format_version": FORMAT_VERSION,
+            "command": command,
+            "settings": json.loads(to_json(settings)),
+            "input_hash": fingerprint(inputs),
+        }
+        self._lock = FileLock(self.path / LOCK, blocking=False)
+
+    def __enter__(self) -> Self:
+        try:
+            self._refuse_foreign_files()
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire()
+        except Timeout:
+            raise UsageError(
+                f"another process is working in {self.path}: wait for it, or choose another --out"
+            ) from None
+        except OSError as error:
+            raise UsageError(
+                f"cannot use {self.path} as a run folder ({error.strerror}): choose another --out"
+            ) from None
+        try:
+            self._refuse_other_run()
+        except BaseException:
+            self._lock.release()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+    def begin(self, model: NamedModel | None = None) -> None:
+        """Tie the folder to this run. Until then, a failed start leaves it free for another."""
+        self.manifest["model"] = _describe(model) if model else None
+        self._refuse_other_run()
+        if not (self.path / MANIFEST).exists():
+            versions = {name: version(name) for name in LIBRARIES}
+            versions["python"] = platform.python_version()
+            self.write_json(MANIFEST, self.manifest | {"versions": versions})
+
+    def complete(
+        self,
+        name: str,
+        tasks: Mapping[str, Task],
+        work: Callable[[list[Task]], Iterable[Record]],
+        batch_size: int,
+        progress: Progress | None = None,
+    ) -> list[Record]:
+        """Do the tasks that the JSON Lines file `name` lacks; return every task's row, in order.
+
+        `work` gives one row for each task of a batch. It is stored with the task's key as `id`,
+        on one line, so that a task is either wholly recorded or not at all.
+        """
+        file = self.path / name
+        done = {row["id"] for row in read_rows(file)}
+        waiting = [key for key in tasks if key not in done]
+        report = progress or (lambda done, total: None)
+        report(len(tasks) - len(waiting), len(tasks))
+        with file.open("ab") as stream:
+            stream.truncate(file.read_bytes().rfind(b"\n") + 1)  # a kill can tear the last line
+            for start in range(0, len(waiting), batch_size):
+                keys = waiting[start : start + batch_size]
+                for key, row in zip(keys, work([tasks[key] for key in keys]), strict=True):
+                    stream.write(json.dumps({"id": key, **row}).encode() + b"\n")
+                stream.flush()
+                os.fsync(stream.fileno())
+                report(len(tasks) - len(waiting) + start + len(keys), len(tasks))
+        rows = {row["id"]: row for row in read_rows(file)}
+        return [rows[key] for key in tasks]
+
+    def write_json(self, name: str, value: object) -> None:
+        self.write_text(name, to_json(value) + "\n")
+
+    def write_csv(self, name: str, rows: Sequence[Mapping[Any, Any]]) -> None:
+        self.write_text(name, to_csv(rows))
+
+    def write_text(self, name: str, text: str) -> None:
+        write_atomically(self.path / name, text)
+
+    def _refuse_foreign_files(self) -> None:
+        if not self.path.exists() or (self.path / MANIFEST).exists():
+            return
+        harmless = {LOCK, MANIFEST + PARTIAL_SUFFIX, ".DS_Store"}
+        if any(entry.name not in harmless for entry in self.path.iterdir()):
+            raise UsageError(
+                f"{self.path} holds files and is not a run folder: give a new or empty --out"
+            )
+
+    def _refuse_other_run(self) -> None:
+        if not (self.path / MANIFEST).exists():
+            return
+        stored = read_manifest(self.path, self.manifest["command"])
+        same_inputs = stored.get("input_hash") == self.manifest["input_hash"]
+        changes = [] if same_inputs else ["the inputs differ"]
+        for part in ("settings", "model"):
+            if part in self.manifest:
+                changes += _changes(stored.get(part) or {}, self.manifest[part] or {})
+        if changes:
+            raise UsageError(
+                f"{self.path} holds another run ({'; '.join(changes)}): "
+                "repeat its command to resume it, or choose another --out"
+            )
+
+
+def read_manifest(folder: Path, command: str) -> Record:
+    """The `run.json` of a folder that `command` wrote."""
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        found_version, found_command = manifest["format_version"], manifest["command"]
+    except (OSError, ValueError, KeyError, TypeError):
+        raise UsageError(
+            f"{folder} is not a run folder (no valid {MANIFEST}): name another folder"
+        ) from None
+    if found_version != FORMAT_VERSION:
+        raise UsageError(
+            f"{folder} has format version {found_version} and this unprior reads "
+            f"{FORMAT_VERSION}: use the release that wrote it, or name another folder"
+        )
+    if found_command != command:
+        raise UsageError(
+            f"{folder} holds a run of `{found_command}`, not `{command}`: name another folder"
+        )
+    return manifest
+
+
+def read_rows(file: Path) -> list[Record]:
+    """The whole lines of a run's JSON Lines file; none if it does not exist yet."""
+    if not file.exists():
+        return []
+    *lines, _torn = file.read_bytes().split(b"\n")
+    rows = []
+    for number, line in enumerate(lines, start=1):
+        try:
+            row = json.loads(line)
+        except ValueError:
+            row = None
+        if not isinstance(row, dict) or "id" not in row:
+            raise UsageError(
+                f"{file}, line {number} is damaged: delete that line and repeat the run's command"
+            )
+        rows.append(row)
+    return rows
+
+
+def fingerprint(value: object) -> str:
+    """A hash of parsed content, so that saving a file in another format does not change it."""
+    return hashlib.sha256(to_json(value).encode()).hexdigest()
+
+
+def default_folder(label: str, *choices: object) -> Path:
+    """A folder for a command given no `--out`: the same one whenever the choices are the same."""
+    return Path("runs") / f"{label}-{fingerprint(choices)[:8]}"
+
+
+def _describe(model: NamedModel) -> Record:
+    return {
+        "name": model.name,
+        "revision": model.revision,
+        "architecture": model.architecture,
+        "parameter_count": model.parameter_count,
+        "dtype": str(model.dtype).removeprefix("torch."),
+    }
+
+
+def _changes(stored: Record, wanted: Record) -> list[str]:
+    return [
+        f"{key} is {stored.get(key)!r} there and {wanted.get(key)!r} here"
+        for key in stored | wanted
+        if stored.get(key) != wanted.get(key)
+    ]

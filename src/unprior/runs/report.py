@@ -1,0 +1,98 @@
+"""The one report style: a self-contained page with the finding, then plots, then tables."""
+
+import io
+import math
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import matplotlib.style
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+
+from unprior.runs.statistics import Estimate
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]
+PLOT_STYLE: dict[Any, Any] = {
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "figure.constrained_layout.use": True,
+    "font.size": 10,
+    "legend.frameon": False,
+    "svg.fonttype": "none",  # the browser draws the text, in any script
+    "text.parse_math": False,  # users' words may hold dollar signs
+}
+
+
+@dataclass(frozen=True)
+class Plot:
+    """`draw` fills an empty figure. Mathtext is off, so a log axis needs plain tick labels."""
+
+    title: str
+    draw: Callable[[Figure], object]
+    caption: str = ""
+    inches: tuple[float, float] = (8.5, 3.6)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows map column headings to text, numbers or `Estimate`s."""
+
+    title: str
+    rows: Sequence[Mapping[str, object]]
+    caption: str = ""
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(column for row in self.rows for column in row))
+
+    @property
+    def cells(self) -> list[list[str]]:
+        columns = self.columns
+        return [[_cell_text(row.get(column)) for column in columns] for row in self.rows]
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    finding: str
+    """The result, in a sentence."""
+    notes: Sequence[str] = ()
+    """What a reader needs next: definitions, cautions, what was left out."""
+    plots: Sequence[Plot] = ()
+    tables: Sequence[Table] = ()
+    facts: Mapping[str, object] = field(default_factory=dict)
+    """How the result was made, listed at the foot of the page."""
+
+    def html(self) -> str:
+        pages = Environment(
+            loader=PackageLoader("unprior.runs", "."), autoescape=True, undefined=StrictUndefined
+        )
+        return pages.get_template("report.html.jinja").render(report=self, svg=_svg)
+
+
+def _svg(plot: Plot) -> Markup:
+    # The salt makes element ids repeatable, and distinct between the plots of a page.
+    style = PLOT_STYLE | {"svg.hashsalt": plot.title}
+    with matplotlib.style.context(style, after_reset=True), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure = Figure(figsize=plot.inches)
+        plot.draw(figure)
+        text = io.StringIO()
+        metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        figure.savefig(text, format="svg", metadata=metadata)
+    document = text.getvalue()
+    return Markup(document[document.index("<svg") :])  # matplotlib has escaped the text in it
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, float) and math.isnan(value):
+        return "n/a"
+    if isinstance(value, float | Estimate):
+        return f"{value:.2f}"
+    return "" if value is None else str(value)

@@ -1,0 +1,83 @@
+"""Bootstrap intervals that resample whole items, since rows of one item are not independent."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import stats
+
+CONFIDENCE = 0.95
+RESAMPLES = 5000
+DRAWS_IN_MEMORY = 2_000_000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value and its 95% interval. The bounds are NaN where the data give none."""
+
+    mean: float
+    low: float
+    high: float
+
+    def __format__(self, spec: str) -> str:
+        """`f"{estimate:.1%}"` formats all three numbers; the default is two decimals."""
+        mean, low, high = (
+            format(number, spec or ".2f") for number in (self.mean, self.low, self.high)
+        )
+        if math.isnan(self.mean):
+            return "n/a"
+        return mean if math.isnan(self.low) else f"{mean} [{low}, {high}]"
+
+
+def mean_interval(values: ArrayLike, items: ArrayLike | None = None) -> Estimate:
+    """The mean of the rows. `items` labels each row's item; without it, every row is one."""
+    return bootstrap(lambda mean: mean, values, items=items)
+
+
+def ratio_interval(
+    numerators: ArrayLike, denominators: ArrayLike, items: ArrayLike | None = None
+) -> Estimate:
+    """A ratio of means, with each row's numerator and denominator resampled together."""
+    return bootstrap(np.divide, numerators, denominators, items=items)
+
+
+def bootstrap(
+    statistic: Callable[..., NDArray[np.float64]],
+    *columns: ArrayLike,
+    items: ArrayLike | None = None,
+) -> Estimate:
+    """A percentile interval for `statistic`, which gets each column's mean, as an array.
+
+    The draws are seeded, so the same rows always give the same interval.
+    """
+    table = np.asarray(columns, dtype=np.float64)  # [column, row]
+    if table.size == 0:
+        return Estimate(math.nan, math.nan, math.nan)
+    labels = np.arange(table.shape[1]) if items is None else np.asarray(items)
+    item_of_row = np.unique(labels, return_inverse=True)[1]
+    sizes = np.bincount(item_of_row)
+    totals = [np.bincount(item_of_row, weights=column) for column in table]
+
+    def of_items(drawn: NDArray[np.intp], axis: int = -1) -> NDArray[np.float64]:
+        rows = sizes[drawn].sum(axis)
+        return statistic(*(total[drawn].sum(axis) / rows for total in totals))
+
+    every_item = np.arange(len(sizes))
+    # A zero denominator shows in the result, as NaN or infinity.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        value = float(of_items(every_item))
+        if len(sizes) < 2:
+            return Estimate(value, math.nan, math.nan)
+        low, high = stats.bootstrap(
+            (every_item,),
+            of_items,
+            n_resamples=RESAMPLES,
+            batch=max(1, DRAWS_IN_MEMORY // len(sizes)),
+            confidence_level=CONFIDENCE,
+            method="percentile",
+            rng=np.random.default_rng(0),
+        ).confidence_interval
+    return Estimate(value, float(low), float(high))
