@@ -1,0 +1,1 @@
+"""The Stroop test: how much a word's usual meaning interferes with a local definition."""

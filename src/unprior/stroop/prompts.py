@@ -1,0 +1,110 @@
+"""The text that a model sees, and where the definition and the query stand in it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from string import Formatter
+from typing import TYPE_CHECKING
+
+from unprior.errors import UsageError
+from unprior.stroop.stimuli import Item, Style
+
+if TYPE_CHECKING:
+    from unprior.engine.model import Model
+
+Span = tuple[int, int]
+"""Characters from start up to end, as in a slice."""
+Chat = Callable[[list[dict[str, str]]], str]
+"""Turns messages into text that ends with the opened assistant's turn: `Model.render_chat`."""
+
+PROBE_REQUEST = "Complete the sentence."
+CUE_REQUEST = "Answer with one word."
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """The spans cover the bare words, without a leading space or quotation marks."""
+
+    text: str
+    subject: Span
+    target: Span
+    query: Span
+
+
+def chat_of(model: "Model", wanted: bool) -> Chat | None:
+    return model.render_chat if wanted and model.has_chat_template else None
+
+
+def answers(item: Item) -> tuple[str, str]:
+    """The two continuations whose margin is measured: the target's, then the distractor's."""
+    return f" {item.target}", f" {item.distractor}"
+
+
+def render(
+    style: Style, item: Item, neutral: str | None = None, chat: Chat | None = None, filler: str = ""
+) -> Prompt:
+    """The conflict prompt or, given `neutral`, the control with that word in the word's place.
+
+    `filler` goes on a line of its own before the query's line. Under `chat`, the last line opens
+    the assistant's turn, so that the answer is a natural continuation of it.
+    """
+    values = {"word": neutral or item.word, "target": item.target, "relation": item.relation}
+    prompt = _fill(style.template, values)
+    if filler:
+        query_line = prompt.text.rfind("\n", 0, prompt.query[0]) + 1
+        if query_line < max(prompt.subject[1], prompt.target[1]):
+            raise UsageError(
+                f"style {style.name!r} has its definition and query on one line, which leaves no "
+                "room for --distance: break the line between them"
+            )
+        prompt = _splice(prompt, query_line, query_line, filler + "\n")
+    return _in_chat(prompt, style, chat) if chat else prompt
+
+
+def prior_probe(item: Item, chat: Chat | None = None) -> str:
+    """Asks about the word with no definition, to find the strength of its usual meaning."""
+    return _opening(PROBE_REQUEST, chat) + f"{item.relation} {item.word} is"
+
+
+def answer_cue(chat: Chat | None = None) -> str:
+    """Asks nothing, to find which of two answers the model likes better anyway."""
+    return _opening(CUE_REQUEST, chat) + "Answer:"
+
+
+def _opening(request: str, chat: Chat | None) -> str:
+    return chat([{"role": "user", "content": request}]) if chat else ""
+
+
+def _fill(template: str, values: dict[str, str]) -> Prompt:
+    text = ""
+    spans: dict[str, list[Span]] = {name: [] for name in values}
+    for literal, name, _, _ in Formatter().parse(template):
+        text += literal
+        if name:
+            spans[name].append((len(text), len(text) + len(values[name])))
+            text += values[name]
+    return Prompt(text, spans["word"][0], spans["target"][0], spans["word"][-1])
+
+
+def _in_chat(prompt: Prompt, style: Style, chat: Chat) -> Prompt:
+    body, _, cue = prompt.text.rpartition("\n")
+    request = body.rstrip()  # many chat templates trim a message
+    if not request:
+        raise UsageError(
+            f"style {style.name!r} has one line, and under a chat template the last line opens "
+            "the assistant's turn: add a line break before the answer cue, or pass --no-chat"
+        )
+    before, found, after = _opening(request, chat).rpartition(request)
+    if not found:
+        raise UsageError("this model's chat template rewrites the user's message: pass --no-chat")
+    prompt = _splice(prompt, len(request), len(prompt.text) - len(cue), after)
+    return _splice(prompt, 0, 0, before)
+
+
+def _splice(prompt: Prompt, start: int, end: int, text: str) -> Prompt:
+    """Put `text` in place of the characters from `start` to `end`; later spans move along."""
+    shift = len(text) - (end - start)
+    spans = (
+        (first + shift, last + shift) if first >= end else (first, last)
+        for first, last in (prompt.subject, prompt.target, prompt.query)
+    )
+    return Prompt(prompt.text[:start] + text + prompt.text[end:], *spans)

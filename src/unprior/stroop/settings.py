@@ -1,0 +1,42 @@
+"""The options of the Stroop commands. Imports nothing heavy, so that `--help` is quick."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from unprior.options import Options
+
+Scoring = Literal["sum", "mean"]
+
+
+class StimulusOptions(Options):
+    """Which prompts to study. The defaults are the bundled, model-written stimuli."""
+
+    items: Path | None = None
+    """Table with word, target, distractor and optionally family, relation, neutrals (a|b|c)."""
+    styles: Path | None = None
+    """Table with style and template; a template uses {word}, {target} and {relation}."""
+    pool: Path | None = None
+    """Table with a column `word`: neutral words for the items that list none."""
+    encoding: str | None = None
+    """Text encoding of your files, if it is not UTF-8, UTF-16 or cp1252."""
+    neutrals: PositiveInt | None = None
+    """Use at most this many neutral words an item. Default: all it lists, or 6 from the pool."""
+    only_family: tuple[str, ...] = ()
+    """Keep only these families of items."""
+    only_style: tuple[str, ...] = ()
+    """Keep only these styles."""
+    per_family: PositiveInt | None = None
+    """Keep this many items of each family, chosen by a hash of their words."""
+    chat: bool = True
+    """Use the model's chat template, where it has one."""
+
+
+class MeasureOptions(StimulusOptions):
+    distance: tuple[NonNegativeInt, ...] = ()
+    """Also measure with this many words of document text between definition and query."""
+    filler: Path | None = None
+    """Text file that --distance takes its document text from."""
+    tuning: Literal["base", "instruct"] | None = None
+    """A label for `stroop analyze`. Default: instruct if the model has a chat template."""
