@@ -1,11 +1,12 @@
 """A user's file as bytes or as text."""
 
+import math
 from pathlib import Path
 
 from unprior.errors import UsageError
 
 MAX_BYTES = 100_000_000
-_USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_USUAL_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
@@ -30,12 +31,19 @@ def read_bytes(path: Path) -> bytes:
 
 def decode(data: bytes, path: Path, encoding: str | None = None) -> str:
     text = _decode_as(data, path, encoding) if encoding else _decode_usual(data)
-    if text is None or "\0" in text:
+    if text is None:
         raise UsageError(
             f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}; "
             "save it as UTF-8 text, or name its encoding with --encoding"
         )
-    return unix_newlines(text.removeprefix("\ufeff"))
+    text = unix_newlines(text.removeprefix("\ufeff"))
+    if "\0" in text:
+        line = 1 + text.count("\n", 0, text.index("\0"))
+        raise UsageError(
+            f"{path} is not text: line {line} holds a NUL byte; save it as UTF-8 text, "
+            "or name its encoding, as in --encoding utf-16-le"
+        )
+    return text
 
 
 def unix_newlines(text: str) -> str:
@@ -45,10 +53,11 @@ def unix_newlines(text: str) -> str:
 def _decode_usual(data: bytes) -> str | None:
     from charset_normalizer import from_bytes
 
-    # Prompts hold code and symbols that score as noise, and may mention an encoding by name.
-    match = from_bytes(
-        data, cp_isolation=_USUAL_ENCODINGS, threshold=1e9, preemptive_behaviour=False
-    ).best()
+    # Code and symbols in prompts score as noise, so the scores neither reject nor rank.
+    matches = from_bytes(
+        data, cp_isolation=_USUAL_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    match = min(matches, key=lambda match: _USUAL_ENCODINGS.index(match.encoding), default=None)
     return None if match is None else str(match)
 
 

@@ -11,13 +11,13 @@ from unprior.errors import UsageError
 from unprior.runs.table_columns import Columns
 from unprior.runs.table_row import Row, is_empty
 
-_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _JSON_START = re.compile(r'\s*(\{\s*"|\[\s*[{"])')
 _VALUE_START = re.compile(r"[^\s\ufeff]")  # joined files keep their byte-order marks
 
 
 def is_json(text: str, path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES or _JSON_START.match(text) is not None
+    return path.suffix.lower() in JSON_SUFFIXES or _JSON_START.match(text) is not None
 
 
 def json_rows(text: str, path: Path, columns: Columns) -> list[Row]:
@@ -89,7 +89,8 @@ def _values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
         except json.JSONDecodeError as error:
             raise UsageError(
                 f"{path}, line {error.lineno}, character {error.colno}: not valid JSON "
-                f"({error.msg.removesuffix(' at')}); check the quotes, commas and brackets there"
+                f"({error.msg.removesuffix(' at')}); "
+                "check the quotes and brackets, and remove any comment or trailing comma"
             ) from None
         except RecursionError:
             raise UsageError(f"{path}, line {line}: JSON is nested too deep; flatten it") from None

@@ -20,8 +20,13 @@ class Row:
     cells: dict[str, Any]  # every column that was asked for; None where the file has none
 
     def __getitem__(self, column: str) -> str:
-        """The cell as text without the space around it; "" where it is empty or absent."""
+        """The cell as text, trimmed and with plain spaces; "" where it is empty or absent."""
         return self._text(self.cells[column], column)
+
+    def exact(self, column: str) -> str:
+        """The cell as text with its spaces untouched, for text that a model wrote or continues."""
+        text, value = self[column], self.cells[column]
+        return value if isinstance(value, str) else text
 
     def list(self, column: str) -> builtins.list[str]:
         """The cell as a list: a JSON list, the text of one, or text split on "|"."""
@@ -31,7 +36,7 @@ class Row:
         return [text for item in value if (text := self._text(item, column))]
 
     def raw(self, column: str) -> Any:
-        """The cell as the file holds it: text with its spaces, a number, nested JSON or None."""
+        """The cell as the file holds it: text, a number, nested JSON or None."""
         return self.cells[column]
 
     def where(self, column: str) -> str:
@@ -63,7 +68,8 @@ def cell_text(value: object) -> str:
     """A single value as a spreadsheet would show it."""
     match value:
         case str():
-            return value.strip()
+            # Text pasted from the web holds no-break spaces, which tokenize differently.
+            return value.replace("\xa0", " ").strip()
         case None:
             return ""
         case bool():

@@ -3,12 +3,14 @@
 import io
 import zipfile
 from pathlib import Path
+from typing import Any
 
 from python_calamine import (
     CalamineError,
     CalamineSheet,
     CalamineWorkbook,
     CellError,
+    MergedCellsNotSupported,
     SheetTypeEnum,
     SheetVisibleEnum,
 )
@@ -19,6 +21,7 @@ from unprior.runs.table_columns import HEADER_SEARCH_ROWS, Cells, Columns, rows_
 from unprior.runs.table_row import Row, is_empty
 
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_MAX_CELLS = 5_000_000
 
 Records = list[tuple[str, Cells]]
 
@@ -62,10 +65,12 @@ def _read_sheets(data: bytes, path: Path) -> dict[str, Records]:
             if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
         ]
         places = {name: f"{path}, sheet {name}" if len(names) > 1 else str(path) for name in names}
-        return {name: _records(workbook.get_sheet_by_name(name), places[name]) for name in names}
-    except (CalamineError, zipfile.BadZipFile):
+        return {name: _records(workbook, name, places[name]) for name in names}
+    except (CalamineError, zipfile.BadZipFile) as error:
+        cause = " ".join(str(error).split())
         raise UsageError(
-            f"{path} is not a readable workbook; save it as XLSX without a password, or as CSV"
+            f"{path} is not a readable workbook ({cause}); "
+            "save it as XLSX without a password, or as CSV"
         ) from None
 
 
@@ -78,12 +83,35 @@ def _check_unpacked_size(data: bytes, path: Path) -> None:
             )
 
 
-def _records(sheet: CalamineSheet, place: str) -> Records:
-    grid = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+def _records(workbook: CalamineWorkbook, name: str, place: str) -> Records:
+    try:
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # ODS
+        sheet, merged = workbook.get_sheet_by_name(name, load_merged_cells=False), []
+    grid = _grid(sheet, place)
+    for (top, left), (bottom, _) in merged:
+        # A cell merged downwards shows its value beside every row that it spans.
+        for cells in grid[top + 1 : bottom + 1]:
+            cells[left : left + 1] = grid[top][left : left + 1]
     return [
-        (f"{place}, row {number}", [unix_newlines(c) if isinstance(c, str) else c for c in cells])
+        (f"{place}, row {number}", cells)
         for number, cells in enumerate(grid, start=1)
         if not all(map(is_empty, cells))
+    ]
+
+
+def _grid(sheet: CalamineSheet, place: str) -> list[list[object]]:
+    rows, width = (index + 1 for index in sheet.end or (0, 0))
+    if rows * width > _MAX_CELLS:
+        raise UsageError(
+            f"{place} reaches row {rows} and column {width}, over the limit of {_MAX_CELLS:,} "
+            "cells; clear stray cells far from the table, or save it as CSV"
+        )
+    rows_of_cells: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    return [
+        [unix_newlines(cell) if isinstance(cell, str) else cell for cell in cells]
+        for cells in rows_of_cells
     ]
 
 

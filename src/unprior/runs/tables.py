@@ -41,5 +41,12 @@ def read_table(
 def _parse(data: bytes, path: Path, columns: Columns, encoding: str | None) -> list[Row]:
     if is_workbook(data):
         return workbook_rows(data, path, columns)
-    text = decode(data, path, encoding)
+    text = _without_fence(decode(data, path, encoding))
     return (json_rows if is_json(text, path) else csv_rows)(text, path, columns)
+
+
+def _without_fence(text: str) -> str:
+    """Drops the Markdown fence around a table copied from a chat, and keeps the line numbers."""
+    if text.startswith("```") and text.rstrip().endswith("\n```"):
+        return text[text.index("\n") : text.rindex("```")]
+    return text

@@ -1,0 +1,291 @@
+import contextlib
+import csv
+import datetime
+import io
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import openpyxl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from unprior.errors import UsageError
+from unprior.runs.files import MAX_BYTES, decode
+from unprior.runs.tables import read_table, read_text
+
+STROOP = Path(__file__).parents[3] / "shared" / "data" / "stroop"
+COLUMNS = ["word", "target"]
+PAIRS = [("café", "big"), ("null", "007")]
+CSV = "word,target\ncafé,big\nnull,007\n"
+RECORDS = [dict(zip(COLUMNS, pair, strict=True)) for pair in PAIRS]
+JSON_LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
+
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def write(name, content):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return Path(name)
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    return book
+
+
+def save(book):
+    book.save("t.xlsx")
+    return Path("t.xlsx")
+
+
+def pairs(path, **options):
+    return [(row["word"], row["target"]) for row in read_table(path, COLUMNS, **options)]
+
+
+def refusal(path, **options):
+    with pytest.raises(UsageError) as error:
+        pairs(path, **options)
+    assert "\n" not in str(error.value)
+    return str(error.value)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CSV,
+        CSV.rstrip(),
+        *(CSV.replace(",", separator) for separator in [";", "\t", "|", " , "]),
+        *(CSV.replace("\n", ending) for ending in ["\r\n", "\r", "\r\r\n", ",,\n", "\n,\n"]),
+        *(CSV.encode(encoding) for encoding in ["utf-8-sig", "utf-16", "cp1252"]),
+        "sep=;\n" + CSV.replace(",", ";"),
+        "sep=:\n" + CSV.replace(",", ":"),
+        '"Word list, draft\n\n' + CSV,
+        f"```csv\n{CSV}```\n",
+        ' TARGET ,,Word\nbig,,café\n"007",, "null"\n',
+        ",word,target\n0,café,big\n1,null,007\n",
+        "word,target\ncafé,big\nword,target\nnull,007\n",
+        JSON_LINES,
+    ],
+)
+def test_csv_forms_read_alike(content):
+    assert pairs(write("t.csv", content)) == PAIRS
+
+
+@pytest.mark.parametrize("name", ["t.json", "t.jsonl"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        JSON_LINES,
+        JSON_LINES.replace("\n", "\r\n\r\n").replace('"word"', '"Word "'),
+        json.dumps(RECORDS, indent=2),
+        json.dumps([{}, *RECORDS, {"word": "", "target": None}]),
+        json.dumps({"version": 1, "tags": ["a"], "items": RECORDS}),
+        json.dumps(RECORDS).encode("utf-16"),
+        f"```json\n{json.dumps(RECORDS)}\n```",
+    ],
+)
+def test_json_forms_read_alike(name, content):
+    assert pairs(write(name, content)) == PAIRS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("t.csv", "word,target\n\na, \n", "t.csv, row 3, column target is empty"),
+        ("t.csv", "word,target\na\n", "t.csv, row 2, column target is empty"),
+        ("t.csv", 'word,target\n"a\nb",c\n,d\n', "t.csv, row 3 (line 4), column word is empty"),
+        ("t.csv", "Title\nword;goal\na;b\n", "t.csv, row 2: no column target among 'word', 'goal'"),
+        ("t.csv", "a,b\nc,d\n", "t.csv, row 1: no column word, target among 'a', 'b'"),
+        ("t.csv", "word,target,Word\na,b,c\n", "t.csv, row 1: column word appears twice"),
+        ("t.csv", "word,target\na,b,c\n", "t.csv, row 2, column 3: 'c' is under no column name"),
+        ("t.csv", "word,target,\na,b,c\n", "t.csv, row 2, column 3"),
+        ("t.csv", 'word,target\na,"b\nc,d\n', "t.csv, row 2: a double quote opens a cell"),
+        ("t.csv", 'word,target\na,"b\nc,"d"\n', "t.csv, row 2: a double quote opens a cell"),
+        ("t.csv", "word,target\n,\n", "t.csv has no rows"),
+        ("t.csv", "", "t.csv has no rows"),
+        ("t.csv", bytes(range(256)), "t.csv is not text"),
+        ("t.csv", "word,target\na,b\0\n", "line 2 holds a NUL byte"),
+        ("t.json", "[]", "t.json has no rows"),
+        ("t.json", '[{"word": "a"}]', "t.json, row 1: no column target among 'word'"),
+        ("t.json", '[["a", "b"]]', "t.json, row 1 is not a JSON object"),
+        ("t.json", '{"word": "a", "word": "b"}', "key 'word' appears twice"),
+        ("t.json", '{"word": "a", "Word": "b", "target": "c"}', "column word appears twice"),
+        ("t.json", '{"word": ["a"], "target": "b"}', "t.json, row 1, column word holds a list"),
+        ("t.json", '{"word": "\\ud83d", "target": "b"}', "column word holds half of a character"),
+        ("t.json", json.dumps({"a": RECORDS, "b": RECORDS}), "both 'a' and 'b' hold rows"),
+        ("t.json", "[" * 100_000, "nested too deep"),
+        ("t.json", "9" * 5000, "a number is too long"),
+        ("t.jsonl", JSON_LINES + '\n{"word": "a"}', "t.jsonl, row 4, column target is empty"),
+        ("t.jsonl", JSON_LINES + '{"word": "a', "t.jsonl, line 3, character 10: not valid JSON"),
+        ("t.jsonl", JSON_LINES.replace("\n", ""), "several JSON values share a line"),
+        ("t.xlsx", b"PK\x03\x04 cut short", "t.xlsx is not a readable workbook"),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_mistakes_are_named(name, content, message):
+    assert message in refusal(write(name, content))
+
+
+def test_missing_file_and_folder():
+    assert refusal(Path("t.csv")) == "t.csv: no such file; check the path"
+    assert "is a folder" in refusal(Path())
+
+
+def test_size_limit():
+    with Path("t.csv").open("wb") as file:
+        file.truncate(MAX_BYTES + 1)
+    assert "over the limit of 100 MB" in refusal(Path("t.csv"))
+
+
+def test_size_limit_holds_for_an_unpacked_workbook(monkeypatch):
+    monkeypatch.setattr("unprior.runs.table_workbook.MAX_BYTES", 1000)
+    with zipfile.ZipFile("t.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("sheet.xml", " " * 1001)
+    assert "unpacks to over the limit" in refusal(Path("t.xlsx"))
+
+
+def test_optional_columns_and_places():
+    path = write("t.csv", "Title\n\nword,Wrong Answer\na,b\n")
+    [row] = read_table(path, ["word"], ["wrong_answer", "note"])
+    assert (row["wrong_answer"], row["note"], row.list("note")) == ("b", "", [])
+    assert row.where("word") == "t.csv, row 4, column word"
+
+
+def test_one_of_several_optional_columns_is_enough():
+    [row] = read_table(write("t.csv", "Title\nclaim;id\na;1\n"), [], ["question", "claim"])
+    assert (row["question"], row["claim"]) == ("", "a")
+
+
+def test_a_required_column_may_be_allowed_empty_cells():
+    assert pairs(write("t.csv", "word,target\na,\n"), may_be_empty=["target"]) == [("a", "")]
+    assert "no column target" in refusal(write("t.csv", "word\na\n"), may_be_empty=["target"])
+
+
+def test_one_column_keeps_its_separators():
+    path = write("t.csv", 'word\na, b; c\n"d,\ne"\nword\n')
+    assert [row["word"] for row in read_table(path, ["word"])] == ["a, b; c", "d,\ne", "word"]
+
+
+def test_long_cell():
+    text = "long " * 100_000 + "end"
+    assert pairs(write("t.csv", f"word,target\na,{text}\n")) == [("a", text)]
+
+
+@pytest.mark.parametrize("cell", ["a|7", " a | 7 |", ["a", 7], '["a", "7"]'])
+def test_lists(cell):
+    [row] = read_table(write("t.json", json.dumps([{"words": cell}])), ["words"])
+    assert row.list("words") == ["a", "7"]
+
+
+def test_a_python_list_is_not_taken_for_one_word():
+    [row] = read_table(write("t.csv", "words\n['a', 'b']\n"), ["words"])
+    with pytest.raises(UsageError, match="row 2, column words is not a readable list"):
+        row.list("words")
+
+
+def test_json_values():
+    record = {"a": 3.0, "b": False, "c": None, "d": float("nan"), "e": " x\xa0y\n", "f": [{"n": 1}]}
+    [row] = read_table(write("t.json", json.dumps(record)), ["a", "b"], list("cdef"))
+    assert [row[column] for column in "abcde"] == ["3", "false", "", "", "x y"]
+    assert (row.exact("e"), row.raw("f")) == (" x\xa0y\n", [{"n": 1}])
+
+
+def test_workbook_values_and_row_numbers():
+    cells = [["007", 3.0], ["NA", 2.5], [True, datetime.date(2024, 1, 2)]]
+    rows = [[], ["Title"], [None, "Word", "Target"], *([None, *row] for row in cells)]
+    path = save(workbook(Items=rows))
+    assert pairs(path) == [("007", "3"), ("NA", "2.5"), ("true", "2024-01-02")]
+    assert read_table(path, COLUMNS)[0].where("word") == "t.xlsx, row 4, column word"
+
+
+def test_workbook_sheet_is_the_visible_one_with_the_columns():
+    book = workbook(Notes=[["Read me"]], Blank=[], Old=[COLUMNS, ["a", "b"]], New=[COLUMNS, *PAIRS])
+    assert "sheets 'Old' and 'New' each have the columns" in refusal(save(book))
+    book["Old"].sheet_state = "hidden"
+    assert pairs(save(book)) == PAIRS
+    assert read_table(save(book), COLUMNS)[0].place == "t.xlsx, sheet New, row 2"
+
+
+def test_merged_cell_fills_its_rows():
+    book = workbook(Items=[COLUMNS, ["a", "x"], ["b"]])
+    book["Items"].merge_cells("B2:B3")
+    assert pairs(save(book)) == [("a", "x"), ("b", "x")]
+
+
+def test_formula_error():
+    path = save(workbook(Items=[COLUMNS, ["a", "#N/A"]]))
+    assert "t.xlsx, row 2, column target holds the error #N/A" in refusal(path)
+
+
+def test_stray_cell_far_from_the_table():
+    book = workbook(Items=[COLUMNS, *PAIRS])
+    book["Items"]["XFD400"] = "x"
+    assert "reaches row 400 and column 16384" in refusal(save(book))
+
+
+def test_named_encoding():
+    path = write("t.csv", "word,target\nжди,щи\n".encode("cp1251"))
+    assert pairs(path, encoding="cp1251") == [("жди", "щи")]
+    assert "is not text in utf-8" in refusal(path, encoding="utf-8")
+    assert "unknown encoding 'klingon'" in refusal(path, encoding="klingon")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("text", ["", "é", "word\n½\n", "cat ™\n", "coding: cp1252 é", "\x1b[0m é"])
+def test_short_or_odd_text_is_not_misjudged(text, encoding):
+    assert read_text(write("t.txt", text.encode(encoding))) == text
+
+
+characters = st.characters(codec="utf-8", exclude_characters="\0\r\xa0\ufeff")
+cells = st.text(characters | st.sampled_from(',;\t|"\n'), min_size=1).map(str.strip).filter(bool)
+
+
+@seeded
+@given(st.text(characters), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+def test_unicode_text_round_trips(text, encoding):
+    assert decode(text.encode(encoding), Path("t.txt")) == text
+
+
+@seeded
+@given(st.lists(st.tuples(cells, cells), min_size=1, max_size=4), st.sampled_from(",;\t|"))
+def test_what_csv_writes_is_read_back(rows, separator):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows([COLUMNS, *rows])
+    assert pairs(write("t.csv", text.getvalue())) == rows
+
+
+@seeded
+@given(
+    st.sampled_from([b"", CSV.encode(), JSON_LINES.encode(), b"PK\x03\x04", b"\xd0\xcf\x11\xe0"]),
+    st.binary() | st.text('[]{}",:;\n\\ a1').map(str.encode),
+)
+def test_damage_is_a_usage_error(start, damage):
+    with contextlib.suppress(UsageError):
+        assert pairs(write("t.csv", start + damage))
+
+
+def test_import_is_light():
+    code = "import sys, unprior.runs.prompts; assert not {'torch', 'pandas'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.skipif(not STROOP.exists(), reason="needs ../shared/data/stroop")
+def test_published_stroop_files():
+    styles = read_table(STROOP / "styles.csv", ["style", "template"])
+    assert [row["template"].count("\n") for row in styles] == [3, 1, 1, 1]
+    items = read_table(STROOP / "items.csv", COLUMNS, ["neutrals"])
+    assert {len(row.list("neutrals")) for row in items} == {6}
