@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from unprior.errors import UsageError
-from unprior.runs.folder import RunFolder, default_folder, read_rows
+from unprior.runs.folder import RunFolder, default_folder, read_rows, read_summary
 
 TASKS = {f"task {number}": number for number in range(10)}
 EXPECTED = [{"id": f"task {number}", "square": number**2} for number in range(10)]
@@ -181,12 +181,15 @@ def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
     assert contents(tmp_path) == {"report.html": b"old"}
 
 
-def test_summaries_are_strict_json(tmp_path):
+def test_a_finished_run_has_a_report_and_a_summary_in_strict_json(tmp_path):
     values = {"nan": float("nan"), "array": np.array([1.5, np.inf]), "count": np.int64(3)}
     with folder(tmp_path) as run:
-        run.write_json("summary.json", values)
-    written = json.loads((tmp_path / "summary.json").read_text())
-    assert written == {"nan": None, "array": [1.5, None], "count": 3}
+        run.begin()
+        with pytest.raises(UsageError, match="unfinished"):
+            read_summary(tmp_path, "demo")
+        run.finish(values, "<p>page")
+    assert (tmp_path / "report.html").read_text() == "<p>page"
+    assert read_summary(tmp_path, "demo") == {"nan": None, "array": [1.5, None], "count": 3}
 
 
 def test_csv_text_is_never_a_formula_and_numbers_stay_numbers(tmp_path):

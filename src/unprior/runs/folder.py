@@ -16,6 +16,8 @@ from unprior.runs.writing import PARTIAL_SUFFIX, to_csv, to_json, write_atomical
 
 FORMAT_VERSION = 1
 MANIFEST = "run.json"
+SUMMARY = "summary.json"
+REPORT = "report.html"
 LOCK = ".lock"
 LIBRARIES = ("unprior", "torch", "transformers", "numpy")
 
@@ -48,7 +50,7 @@ class RunFolder:
         with RunFolder(out, "stroop measure", settings, inputs) as run:
             run.begin(model)
             rows = run.complete("scores.jsonl", tasks, score_batch, batch_size=16)
-            run.write_json("summary.json", summarise(rows))
+            run.finish(summary, report.html())
 
     `settings` holds whatever changes results, and nothing else. Only a hash of `inputs` is kept.
     """
@@ -127,6 +129,11 @@ class RunFolder:
         rows = {row["id"]: row for row in read_rows(file)}
         return [rows[key] for key in tasks]
 
+    def finish(self, summary: object, html: str) -> None:
+        """The summary is written last, so a folder that has one is complete."""
+        self.write_text(REPORT, html)
+        self.write_json(SUMMARY, summary)
+
     def write_json(self, name: str, value: object) -> None:
         self.write_text(name, to_json(value) + "\n")
 
@@ -180,6 +187,17 @@ def read_manifest(folder: Path, command: str) -> Record:
             f"{folder} holds a run of `{found_command}`, not `{command}`: name another folder"
         )
     return manifest
+
+
+def read_summary(folder: Path, command: str) -> Record:
+    """The `summary.json` of a finished run of `command`."""
+    read_manifest(folder, command)
+    try:
+        return json.loads((folder / SUMMARY).read_bytes())
+    except (OSError, ValueError):
+        raise UsageError(
+            f"{folder} holds an unfinished run: repeat its command to finish it"
+        ) from None
 
 
 def read_rows(file: Path) -> list[Record]:
