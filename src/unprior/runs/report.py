@@ -66,6 +66,8 @@ class Report:
     """What a reader needs next: definitions, cautions, what was left out."""
     plots: Sequence[Plot] = ()
     tables: Sequence[Table] = ()
+    details: Sequence[Table] = ()
+    """Further tables, which the page shows and the terminal does not."""
     facts: Mapping[str, object] = field(default_factory=dict)
     """How the result was made, listed at the foot of the page."""
 
