@@ -1,10 +1,18 @@
 """The base of every group of options, which are declared once for Python and the command line."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from unprior.errors import UsageError
+
+
+def _as_sequence(value: Any) -> Any:
+    return [value] if isinstance(value, str) else () if value is None else value
+
+
+Strings = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_as_sequence)]
+"""Several strings, or one that is not to be taken letter by letter."""
 
 
 class Options(BaseModel):

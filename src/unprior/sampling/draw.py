@@ -1,0 +1,50 @@
+"""The draw: one token for each row, from random numbers that the row brings."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from unprior.errors import UsageError
+
+BLOCK = 256
+
+
+def noise_width(vocab: int) -> int:
+    """How many uniform numbers one draw takes."""
+    return BLOCK + math.ceil(vocab / BLOCK)
+
+
+def draw(logits: Tensor, noise: Tensor) -> list[int]:
+    """Sample from logits [batch, vocab], given uniform noise [batch, noise_width(vocab)].
+
+    One race picks a block of the vocabulary and a second picks a token in it. A race changes its
+    winner only on a near tie, so rounding, which differs from batch to batch, almost never shows.
+    With a cumulative sum, every boundary in the tail would move.
+    """
+    rows, vocab = logits.shape
+    probabilities = logits.softmax(1, dtype=torch.float32)
+    if vocab % BLOCK:
+        probabilities = pad(probabilities, (0, -vocab % BLOCK))
+    blocks = probabilities.view(rows, -1, BLOCK)
+    times = -noise.clamp(min=1e-30).log()
+
+    lead, block = (blocks.sum(2) / times[:, BLOCK:]).max(1)
+    within = (blocks[torch.arange(rows, device=block.device), block] / times[:, :BLOCK]).argmax(1)
+    return _checked(block * BLOCK + within, lead)
+
+
+def best(logits: Tensor) -> list[int]:
+    top, tokens = logits.max(1)
+    return _checked(tokens, top)
+
+
+def _checked(tokens: Tensor, scores: Tensor) -> list[int]:
+    chosen = tokens.where(scores.isfinite(), -1).tolist()
+    if -1 in chosen:
+        raise UsageError(
+            "no token can be drawn, because the logits hold NaN or are all -inf: "
+            "if the model runs in float16, load it in bfloat16 or float32"
+        )
+    return chosen

@@ -1,0 +1,43 @@
+"""The tokens that XTC leaves alone."""
+
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+class Protection:
+    """End-of-text tokens, control tokens, line breaks, and the words that a user adds."""
+
+    def __init__(self, tokenizer: Any, eos_ids: Iterable[int]) -> None:
+        self._tokenizer = tokenizer
+        self._eos_ids = set(eos_ids)
+        self.mask = lru_cache(maxsize=64)(self._mask)
+
+    def _mask(self, words: tuple[str, ...], vocab: int, device: torch.device) -> Tensor:
+        ids = self._structural_ids.union(*map(self._word_ids, words))
+        mask = torch.zeros(vocab, dtype=torch.bool)
+        mask[[token for token in ids if token < vocab]] = True
+        return mask.to(device)
+
+    @cached_property
+    def _structural_ids(self) -> set[int]:
+        tokenizer = self._tokenizer
+        # Chat markers such as <think> are added tokens, but often not flagged as special.
+        control = {token for text, token in tokenizer.get_added_vocab().items() if text.strip()}
+        texts = tokenizer.batch_decode([[token] for token in range(len(tokenizer))])
+        line_breaks = {token for token, text in enumerate(texts) if "\n" in text}
+        return self._eos_ids | control | set(tokenizer.all_special_ids) | line_breaks
+
+    def _word_ids(self, word: str) -> set[int]:
+        """Every piece of the word, as it is written in the middle and at the start of a sentence."""
+        word = word.strip()
+        forms = [gap + form for form in (word, word[:1].upper() + word[1:]) for gap in ("", " ")]
+        pieces = {
+            token
+            for form in forms
+            for token in self._tokenizer.encode(form, add_special_tokens=False)
+        }
+        return {token for token in pieces if self._tokenizer.decode([token]).strip()}
