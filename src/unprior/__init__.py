@@ -1,0 +1,43 @@
+"""Measure where a language model falls back on its defaults, and push it off them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from unprior.engine.contrasting import contrast as contrast
+    from unprior.engine.generation import Update as Update
+    from unprior.engine.generation import generate as generate
+    from unprior.engine.generation import stream as stream
+    from unprior.engine.loading import load as load
+    from unprior.engine.model import Model as Model
+    from unprior.engine.request import Completion as Completion
+    from unprior.engine.scoring import score as score
+    from unprior.errors import UsageError as UsageError
+    from unprior.sampling.settings import Sampling as Sampling
+    from unprior.sampling.xtc import apply_xtc as apply_xtc
+
+# Imported on first use, since torch takes seconds and `unprior --help` must not wait for it.
+_HOMES = {
+    "Completion": "engine.request",
+    "Model": "engine.model",
+    "Sampling": "sampling.settings",
+    "Update": "engine.generation",
+    "UsageError": "errors",
+    "apply_xtc": "sampling.xtc",
+    "contrast": "engine.contrasting",
+    "generate": "engine.generation",
+    "load": "engine.loading",
+    "score": "engine.scoring",
+    "stream": "engine.generation",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'unprior' has no attribute {name!r}")
+    return getattr(import_module(f"unprior.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

@@ -1,0 +1,64 @@
+"""`contrast`: decoding that favours what one prompt makes likelier than another."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from unprior.engine.decoder import Decoder
+from unprior.engine.model import Model
+from unprior.engine.request import Completion, Prompt, Request
+from unprior.engine.settings import Generation
+from unprior.engine.text import checked_pairs
+from unprior.options import Options
+from unprior.sampling.chain import Sampler
+from unprior.sampling.settings import Sampling
+
+GREEDY = Sampling(temperature=0)
+LEAST_LOG_PROBABILITY = -1e4  # keeps the difference finite where a model rules a token out
+
+
+class Contrast(Options):
+    """Mixes the logits of a positive and a negative context."""
+
+    weight: float
+    plausibility: float = Field(ge=0, le=1)
+
+    def __call__(self, logits: Tensor) -> Tensor:
+        positive, negative = logits.log_softmax(1).clamp(min=LEAST_LOG_PROBABILITY)
+        scores = positive + self.weight * (positive - negative)
+        if self.plausibility:
+            scores.masked_fill_(positive < positive.max() + math.log(self.plausibility), -torch.inf)
+        return scores
+
+
+def contrast(
+    model: Model,
+    pairs: Iterable[tuple[str, str]],
+    weight: float = 1.0,
+    plausibility: float = 0.0,
+    max_tokens: int = 128,
+    stop: Sequence[str] | None = ("\n",),
+) -> list[Completion]:
+    """For each (positive, negative) pair, decode greedily on log p+ + weight * (log p+ - log p-).
+
+    Only tokens with p+ of at least `plausibility` times the best p+ can be chosen.
+    """
+    mix = Contrast(weight=weight, plausibility=plausibility)
+    options = Generation(max_tokens=max_tokens, stop=stop)
+    encoded = [
+        [
+            Prompt.checked(model, tokens, options, f"a prompt of pair {number}")
+            for tokens in model.encode_prompts(pair)
+        ]
+        for number, pair in enumerate(checked_pairs(pairs, "(positive, negative)"), 1)
+    ]
+    requests = (
+        Request(model, prompts, Sampler(GREEDY, np.random.default_rng(0)), options, mix=mix)
+        for prompts in encoded
+    )
+    done = {number: ended for number, _, ended in Decoder(model).run(requests) if ended}
+    return [done[number] for number in range(len(encoded))]

@@ -1,0 +1,38 @@
+"""How much work goes into one batch, by device."""
+
+from dataclasses import dataclass
+
+import psutil
+import torch
+
+MIB = 2**20
+
+
+@dataclass(frozen=True)
+class Limits:
+    rows: int
+    """Contexts decoded together. More would cost memory and gain little speed."""
+    pass_tokens: int
+    """Tokens in one forward pass."""
+    logit_values: int
+    """Logits that one forward pass returns."""
+    call_cost: int
+    """The fixed cost of one attention call, in query-key pairs."""
+    gather_keys: int
+    """Keys gathered for one attention call, so that on a CPU they stay in its cache."""
+
+
+CPU = Limits(rows=64, pass_tokens=512, logit_values=2**24, call_cost=4096, gather_keys=4096)
+GPU = Limits(rows=256, pass_tokens=4096, logit_values=2**27, call_cost=2**20, gather_keys=2**17)
+
+
+def limits_for(device: torch.device) -> Limits:
+    return CPU if device.type == "cpu" else GPU
+
+
+def memory_budget(device: torch.device, weight_bytes: int) -> int:
+    """The bytes that cached keys and values may take."""
+    if device.type == "cuda":
+        reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return (torch.cuda.mem_get_info(device)[0] + reusable) // 2
+    return min(max(768 * MIB, weight_bytes // 4), psutil.virtual_memory().available // 2)

@@ -1,0 +1,90 @@
+"""From a hub id or a folder to a `Model`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+
+from unprior.engine.model import Model
+from unprior.engine.settings import DEFAULT_MODEL
+from unprior.errors import UsageError
+
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+def load(
+    name: str | os.PathLike[str] = DEFAULT_MODEL,
+    *,
+    device: str | torch.device | None = None,
+    dtype: str | torch.dtype | None = None,
+    memory: int | None = None,
+    fast: bool = True,
+) -> Model:
+    """Load a model from the Hugging Face hub or a folder.
+
+    The device is CUDA, MPS or the CPU, whichever comes first. The dtype is float32 on a CPU and the
+    checkpoint's elsewhere. For `memory` and `fast`, see `Model`. A checkpoint's own code never runs.
+    """
+    name = os.path.expanduser(name)  # noqa: PTH111 (a Path would rewrite a hub id on Windows)
+    place = _device(device)
+    precision = _dtype(dtype, place)
+    try:
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+        network, report = kind.from_pretrained(
+            name,
+            dtype=precision,
+            device_map=place,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+    except (OSError, ValueError, SafetensorError) as error:
+        raise UsageError(f"cannot load the model {name!r}: {_cause(name, error)}") from error
+    if missing := sorted(report["missing_keys"]):
+        raise UsageError(
+            f"{name!r} lacks weights that a language model needs, such as {missing[0]}: "
+            "use a checkpoint that was trained to generate text"
+        )
+    if not tokenizer.encode("a", add_special_tokens=False):
+        raise UsageError(f"{name!r} has no tokenizer files: save the tokenizer beside the model")
+    return Model(network, tokenizer, memory=memory, fast=fast, _owned=True)
+
+
+def _device(name: str | torch.device | None) -> torch.device:
+    if name in (None, "auto"):
+        if torch.cuda.is_available():
+            return torch.device("cuda")
+        return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise UsageError(
+            f"the device {str(name)!r} is not available: name cpu, or a cuda or mps device that "
+            "this machine has"
+        ) from error
+
+
+def _dtype(name: str | torch.dtype | None, device: torch.device) -> Any:
+    if name in (None, "auto"):
+        return torch.float32 if device.type == "cpu" else "auto"
+    if (dtype := DTYPES.get(str(name).removeprefix("torch."))) is None:
+        raise UsageError(f"unknown dtype {name!r}: choose from {', '.join(DTYPES)}")
+    return dtype
+
+
+def _cause(name: str, error: Exception) -> str:
+    path = Path(name)
+    if path.is_dir() and not (path / "config.json").exists():
+        return "the folder has no config.json; give one that save_pretrained wrote"
+    if path.is_file():
+        return "it is a file; give the folder that holds the model"
+    if isinstance(error, OSError) and not path.exists():
+        return (
+            "it is not a folder, and the Hugging Face hub did not provide it; check the spelling "
+            "and the connection, and run `hf auth login` if the model is gated"
+        )
+    return str(error).strip().splitlines()[0]

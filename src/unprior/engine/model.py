@@ -1,0 +1,131 @@
+"""A Hugging Face model and its tokenizer, ready for the engine."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from transformers import PreTrainedModel
+
+from unprior.engine.backend import Backend, choose_backend, fingerprint
+from unprior.engine.limits import memory_budget
+from unprior.engine.runner import Context
+from unprior.engine.text import Conversation, Encoder
+from unprior.errors import UsageError
+from unprior.sampling.protection import Protection
+
+
+class Model:
+    """Wraps a causal or encoder-decoder model, and leaves it unaltered.
+
+    `memory` is the budget in bytes for cached keys and values; by default it follows from the
+    device. `fast=False` keeps to the plain path, with the model's own layers and attention.
+    """
+
+    def __init__(
+        self,
+        hf_model: PreTrainedModel,
+        hf_tokenizer: Any,
+        *,
+        memory: int | None = None,
+        fast: bool = True,
+        _owned: bool = False,
+    ) -> None:
+        if not hasattr(hf_model, "can_generate") or not hf_model.can_generate():
+            raise UsageError(
+                f"{type(hf_model).__name__} does not predict tokens: pass a model from "
+                "AutoModelForCausalLM or AutoModelForSeq2SeqLM, or give a name to unprior.load"
+            )
+        if memory is not None and memory <= 0:
+            raise UsageError(f"memory should be a number of bytes above 0, got {memory!r}")
+        config = hf_model.config
+        self.tokenizer = hf_tokenizer
+        self.name: str = config.name_or_path
+        self.revision: str | None = getattr(config, "_commit_hash", None)
+        self.architecture: str = config.model_type
+        self.parameter_count: int = hf_model.num_parameters()
+        self.is_encoder_decoder: bool = config.is_encoder_decoder
+        self.context_length = _context_length(config.get_text_config(decoder=True))
+        self.eos_ids = _eos_ids(hf_model, hf_tokenizer)
+        self._decoder_start: int = hf_model.generation_config.decoder_start_token_id
+        self.encoder = Encoder(hf_tokenizer)
+        self.protection = Protection(hf_tokenizer, self.eos_ids)
+
+        self._memory, self._fast = memory, fast
+        self._original = None if _owned else hf_model
+        self._fingerprint = None if _owned else fingerprint(hf_model)
+        self._backend = choose_backend(hf_model, owned=_owned, fast=fast)
+
+    def __repr__(self) -> str:
+        return f"Model({self.name!r}, device={self.device}, dtype={self.dtype}, path={self.path!r})"
+
+    @property
+    def device(self) -> torch.device:
+        return self._backend.network.device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self._backend.network.dtype
+
+    @property
+    def path(self) -> str:
+        """`tree`, the fast path, or one of the plain ones: `padded`, `unpadded`, `uncached`."""
+        return self._backend.path
+
+    @property
+    def has_chat_template(self) -> bool:
+        return bool(self.tokenizer.chat_template)
+
+    def render_chat(self, messages: Conversation) -> str:
+        """The conversation in the model's chat template, up to the start of its reply."""
+        return self.encoder.render(messages)
+
+    def backend(self) -> Backend:
+        """How to run the model as it is now: its owner may have trained, moved or hooked it."""
+        if self._original is not None and (now := fingerprint(self._original)) != self._fingerprint:
+            self._backend = choose_backend(self._original, owned=False, fast=self._fast)
+            self._fingerprint = now
+        return self._backend
+
+    def encode_prompts(self, texts: Sequence[str]) -> list[list[int]]:
+        """Text as it is, with no chat template."""
+        return (self.encoder.sources if self.is_encoder_decoder else self.encoder.prompts)(texts)
+
+    def context(self, prompt: Sequence[int]) -> Context:
+        """A context whose next token is the first of the prompt's continuation."""
+        if self.is_encoder_decoder:
+            return Context([self._decoder_start], source=prompt)
+        return Context(list(prompt))
+
+    def token_budget(self) -> int:
+        weight_bytes = self.parameter_count * self.dtype.itemsize
+        memory = self._memory or memory_budget(self.device, weight_bytes)
+        return memory // self._backend.token_bytes
+
+    def room_after(self, tokens: int, what: str) -> int | None:
+        """How many more positions the context has, if it is bounded. Refuses what does not fit."""
+        if self.context_length is None:
+            return None
+        if tokens > self.context_length:
+            raise UsageError(
+                f"{what} has {tokens:,} tokens, but the model's context holds "
+                f"{self.context_length:,}: shorten it, or use a model with a longer context"
+            )
+        return self.context_length - tokens
+
+
+def _eos_ids(hf_model: PreTrainedModel, tokenizer: Any) -> frozenset[int]:
+    """The one thing taken from a generation config, which often alone names the end of a turn."""
+    config = hf_model.config.get_text_config(decoder=True)
+    ids: set[int | None] = set()
+    for holder in (hf_model.generation_config, config, tokenizer):
+        named = getattr(holder, "eos_token_id", None)
+        ids.update(named if isinstance(named, list | tuple) else [named])
+    return frozenset(token for token in ids if token is not None and 0 <= token < config.vocab_size)
+
+
+def _context_length(config: Any) -> int | None:
+    length = getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", 0)
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "yarn" and rope.get("factor"):
+        length = max(length, int(rope["factor"] * rope["original_max_position_embeddings"]))
+    return length if length and length > 0 else None

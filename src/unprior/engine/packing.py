@@ -1,0 +1,102 @@
+"""Linear layers with their weights prepacked for oneDNN: about twice as fast on a CPU.
+
+The only place that calls private torch operators. Without them, models run as they are.
+"""
+
+from collections.abc import Iterator
+from functools import cache, cached_property
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+# Siblings that read the same input, and so can be one matrix product.
+FUSIBLE = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"))
+
+
+class Product:
+    """The matrix product of one or more linear layers with a common input."""
+
+    def __init__(self, layers: list[Any]) -> None:
+        weights = [layer.weight.T if type(layer) is Conv1D else layer.weight for layer in layers]
+        weight = torch.cat(weights) if layers[1:] else weights[0].contiguous()
+        self.sizes = [len(weight) for weight in weights]
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), None)
+        self.bias = None
+        if layers[0].bias is not None:
+            self.bias = torch.cat([layer.bias.detach() for layer in layers])
+        self._multiply = torch.ops.mkldnn._linear_pointwise.default
+        self._pending: tuple[Tensor | None, dict[int, Tensor]] = None, {}
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def output(self, part: int, inputs: Tensor) -> Tensor:
+        if len(self.sizes) == 1:
+            return self._multiply(inputs, self.packed, self.bias, "none", [], "")
+        source, outputs = self._pending
+        if source is not inputs or part not in outputs:
+            whole = self._multiply(inputs, self.packed, self.bias, "none", [], "")
+            outputs = dict(enumerate(whole.split_with_sizes(self.sizes, -1)))
+        output = outputs.pop(part)
+        self._pending = inputs if outputs else None, outputs
+        return output.contiguous()
+
+
+class PackedLinear(nn.Module):
+    def __init__(self, layer: Any, product: Product, part: int) -> None:
+        super().__init__()
+        self.bias = layer.bias
+        self.out_features, self.in_features = product.sizes[part], product.packed.shape[1]
+        self._product, self._part, self._transposed = product, part, type(layer) is Conv1D
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self._product.output(self._part, inputs)
+
+    @cached_property
+    def weight(self) -> Tensor:
+        """Unpacked on demand, for the few models that read a layer's weight directly."""
+        weight = self._product.packed.to_dense().split(self._product.sizes)[self._part]
+        return weight.T if self._transposed else weight
+
+
+def packable(network: nn.Module) -> Iterator[tuple[nn.Module, str]]:
+    """Each layer that `pack` would replace, as its parent and its name there."""
+    for parent in list(network.modules()) if _available() else []:
+        for name, layer in parent.named_children():
+            if (
+                type(layer) in (nn.Linear, Conv1D)
+                and type(weight := layer.weight) is nn.Parameter
+                and weight.is_cpu
+                and weight.dtype == torch.float32
+                and not (
+                    layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer)
+                )
+            ):
+                yield parent, name
+
+
+def pack(network: nn.Module, *, fuse: bool) -> None:
+    """Replace layers in place, one at a time, so that their old weights can be freed."""
+    families: dict[tuple[nn.Module, Any], list[str]] = {}
+    for parent, name in packable(network):
+        layer: Any = getattr(parent, name)
+        family = next((names for names in FUSIBLE if fuse and name in names), name)
+        families.setdefault(
+            (parent, (family, layer.weight.shape[1], layer.bias is None)), []
+        ).append(name)
+    for (parent, _), names in families.items():
+        product = Product([getattr(parent, name) for name in names])
+        for part, name in enumerate(names):
+            setattr(parent, name, PackedLinear(getattr(parent, name), product, part))
+
+
+@cache
+def _available() -> bool:
+    layer: Any = nn.Linear(3, 2, device="meta")
+    layer.weight, layer.bias = nn.Parameter(torch.arange(6.0).view(2, 3)), None
+    try:
+        return Product([layer]).output(0, torch.ones(1, 3)).tolist() == [[3, 12]]
+    except (AttributeError, RuntimeError):
+        return False

@@ -1,0 +1,169 @@
+"""The plain path: ordinary batches with the model's own attention and cache."""
+
+import inspect
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from unprior.engine.limits import limits_for
+from unprior.engine.runner import Context, Readout
+
+ROW_OVERHEAD = 64  # in tokens: padding, and the state of recurrent layers
+
+
+@dataclass(eq=False)
+class Batch:
+    """Contexts that started together, and what the model keeps for them."""
+
+    lengths: dict[Context, int]  # in row order
+    cache: Any
+    mask: Tensor  # [rows, columns], 0 at padding
+    encoded: dict[str, Any] = field(default_factory=dict)
+
+
+class PlainRunner:
+    def __init__(self, network: PreTrainedModel, *, padding: bool, caching: bool) -> None:
+        """Without `padding` only contexts of one length share a batch."""
+        self._network, self._padding, self._caching = network, padding, caching
+        self._device = network.device
+        self._limits = limits_for(self._device)
+        self._vocab = network.config.get_text_config(decoder=True).vocab_size
+        self._accepts = inspect.signature(network.forward).parameters
+        self._batch_of: dict[Context, Batch | None] = {}
+
+    @property
+    def held(self) -> int:
+        return sum(map(self.cost, self._batch_of))
+
+    def cost(self, context: Context) -> int:
+        return len(context.source) + len(context.tokens) + ROW_OVERHEAD
+
+    def open(self, context: Context) -> None:
+        self._batch_of[context] = None
+
+    def close(self, context: Context) -> None:
+        del self._batch_of[context]
+
+    def welcomes(self, spare_share: float) -> bool:
+        return spare_share >= 0.75  # newcomers form a batch of their own, so let them gather
+
+    def run(self, contexts: Sequence[Context], *, last: bool = False) -> Iterator[Readout]:
+        reads: dict[Context, range] = {}
+        batches: dict[Batch | None, list[Context]] = defaultdict(list)
+        total = 0
+        for context in contexts:
+            reads[context] = range(total, total + context.reads)
+            total += context.reads
+            batch = self._batch_of[context]
+            grew_by_one = batch and len(context.tokens) == batch.lengths[context] + 1
+            batches[batch if grew_by_one and context.reads == 1 else None].append(context)
+
+        for members in self._split(batches.pop(None, []), last):
+            logits, rows = self._start(members, keep=self._caching and not last)
+            yield Readout(logits, [read for member in members for read in reads[member]], rows)
+        for batch, members in batches.items():
+            assert batch is not None
+            logits = self._continue(batch, members)
+            yield Readout(logits, [reads[member][0] for member in members], [*range(len(members))])
+
+    def _split(self, contexts: list[Context], last: bool) -> Iterator[list[Context]]:
+        """Batches of similar length, within the limits on one pass."""
+        most_tokens = self._limits.pass_tokens * (2 if last else 8)
+        batch: list[Context] = []
+        reads = 0
+        for context in sorted(contexts, key=self._shape):
+            wanted = context.reads if "logits_to_keep" in self._accepts else len(context.tokens)
+            rows, reads = len(batch) + 1, max(reads, wanted)
+            if batch and (
+                self._shape(context)[0] != self._shape(batch[0])[0]
+                or rows * (len(context.source) + len(context.tokens)) > most_tokens
+                or rows * reads * self._vocab > 4 * self._limits.logit_values
+            ):
+                yield batch
+                batch, reads = [], wanted
+            batch.append(context)
+        if batch:
+            yield batch
+
+    def _shape(self, context: Context) -> tuple[tuple[int, ...], int]:
+        """What contexts in one batch must have in common, and what padding evens out."""
+        if not self._padding:
+            return (len(context.tokens), len(context.source)), 0
+        if context.source:  # a decoder takes no positions, so only its encoder can be padded
+            return (len(context.tokens),), len(context.source)
+        return (), len(context.tokens)
+
+    def _start(self, members: list[Context], keep: bool) -> tuple[Tensor, list[int]]:
+        """Compute each distinct context once; its copies then fork the cache."""
+        row_of: dict[tuple[tuple[int, ...], tuple[int, ...]], int] = {}
+        rows = [row_of.setdefault((tuple(c.source), tuple(c.tokens)), len(row_of)) for c in members]
+        tokens, mask = self._pad([tokens for _, tokens in row_of], "left")
+        batch = Batch({}, None, mask)
+        if members[0].source:
+            sources, source_mask = self._pad([source for source, _ in row_of], "right")
+            states = self._network.get_encoder()(input_ids=sources, attention_mask=source_mask)[0]
+            batch.encoded = {"states": states, "mask": source_mask}
+
+        width = max(member.reads for member in members)
+        logits = self._forward(batch, tokens, width, keep)
+        if keep:
+            self._select(batch, members, rows)
+        return logits.flatten(0, 1), [
+            (row + 1) * width - back
+            for member, row in zip(members, rows, strict=True)
+            for back in range(member.reads, 0, -1)
+        ]
+
+    def _continue(self, batch: Batch, members: list[Context]) -> Tensor:
+        row_of = {context: row for row, context in enumerate(batch.lengths)}
+        self._select(batch, members, [row_of[member] for member in members])
+        batch.mask = torch.nn.functional.pad(batch.mask, (0, 1), value=1)
+        tokens = torch.tensor([member.tokens[-1:] for member in members], device=self._device)
+        return self._forward(batch, tokens, width=1, keep=True)[:, 0]
+
+    def _select(self, batch: Batch, members: list[Context], rows: list[int]) -> None:
+        """Fork and drop rows, so that the batch holds `members` and nothing else."""
+        if rows != [*range(len(batch.mask))]:
+            index = torch.tensor(rows, device=self._device)
+            batch.cache.reorder_cache(index)
+            batch.mask = batch.mask[index]
+            batch.encoded = {name: tensor[index] for name, tensor in batch.encoded.items()}
+        for context in batch.lengths.keys() & self._batch_of.keys():
+            if self._batch_of[context] is batch:
+                self._batch_of[context] = None
+        batch.lengths = {member: len(member.tokens) for member in members}
+        self._batch_of.update(dict.fromkeys(members, batch))
+
+    def _forward(self, batch: Batch, tokens: Tensor, width: int, keep: bool) -> Tensor:
+        inputs: dict[str, Any] = {"use_cache": keep}
+        if batch.cache is not None:
+            inputs["cache"] = batch.cache
+        if "logits_to_keep" in self._accepts:
+            inputs["logits_to_keep"] = width
+        if batch.encoded:
+            inputs["decoder_input_ids"] = tokens
+            inputs["encoder_outputs"] = (batch.encoded["states"],)
+            inputs["attention_mask"] = batch.encoded["mask"]
+        else:
+            inputs["input_ids"] = tokens
+            if self._padding:
+                inputs["attention_mask"] = batch.mask
+                if "position_ids" in self._accepts:
+                    positions = (batch.mask.cumsum(1) - 1).clamp(min=0)
+                    inputs["position_ids"] = positions[:, -tokens.shape[1] :]
+        output = self._network(**inputs)
+        if keep:
+            batch.cache = output.cache
+        return output.logits[:, -width:].float()
+
+    def _pad(self, rows: list[tuple[int, ...]], side: str) -> tuple[Tensor, Tensor]:
+        def padded(rows: list[Tensor]) -> Tensor:
+            return torch.nn.utils.rnn.pad_sequence(rows, True, padding_side=side).to(self._device)
+
+        tensors = [torch.tensor(row) for row in rows]
+        return padded(tensors), padded([torch.ones_like(row) for row in tensors])

@@ -1,0 +1,129 @@
+"""The fast path: contexts live in a prefix tree, and a pass computes only tokens that are new."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from unprior.engine.attention import Store, TreePass, current_pass
+from unprior.engine.layout import Span, lay_out
+from unprior.engine.limits import limits_for
+from unprior.engine.runner import Context, Readout
+from unprior.engine.tree import EMPTY, Path, PrefixTree
+
+SPAN_TOKENS = 128  # a long prompt is cut up, so that its early tokens skip the later keys
+
+Query = tuple[Context, int]  # a token, by its position in a context that holds it
+
+
+class TreeRunner:
+    def __init__(self, network: PreTrainedModel) -> None:
+        """`network` must have the tree as its attention implementation."""
+        self._network = network
+        self._device = network.device
+        self._limits = limits_for(self._device)
+        self._most_reads = self._limits.logit_values // network.config.get_text_config().vocab_size
+        self._tree = PrefixTree()
+        self._paths: dict[Context, Path] = {}
+        self._store: Store = {}
+
+    @property
+    def held(self) -> int:
+        return self._tree.held
+
+    @property
+    def token_bytes(self) -> int:
+        """What a token takes in the store, which is known after the first run."""
+        return sum(tensor[0].nbytes for tensor in self._store.values())
+
+    def cost(self, context: Context) -> int:
+        return self._tree.cost(context.tokens)
+
+    def open(self, context: Context) -> None:
+        self._paths[context] = self._tree.extend(EMPTY, context.tokens)
+
+    def close(self, context: Context) -> None:
+        self._tree.release(self._paths.pop(context))
+
+    def welcomes(self, spare_share: float) -> bool:
+        return True
+
+    def run(self, contexts: Sequence[Context], *, last: bool = False) -> Iterator[Readout]:
+        readers: dict[int, list[int]] = defaultdict(list)  # slot -> the reads that it answers
+        read = 0
+        for context in contexts:
+            path = self._paths[context]
+            path = self._paths[context] = self._tree.extend(path, context.tokens[len(path) :])
+            for slot in path[-context.reads :].tolist():
+                readers[slot].append(read)
+                read += 1
+
+        for queries in self._passes(self._queries(contexts), readers):
+            kept, reads, rows = [], [], []
+            for index, slot in enumerate(queries):
+                if slot in readers:
+                    reads += readers[slot]
+                    rows += [len(kept)] * len(readers[slot])
+                    kept.append(index)
+            logits = self._forward(queries, kept)
+            self._tree.computed.update(queries)
+            if kept:
+                yield Readout(logits, reads, rows)
+
+    def _queries(self, contexts: Sequence[Context]) -> dict[int, Query]:
+        """By slot and depth first, the tokens that are read or have never been computed."""
+        queries: dict[int, Query] = {}
+        for context in sorted(contexts, key=lambda context: self._paths[context].tobytes()):
+            path = self._paths[context]
+            start = len(path) - context.reads
+            while start and (slot := int(path[start - 1])) not in queries:
+                if slot in self._tree.computed:
+                    break
+                start -= 1
+            for position, slot in enumerate(path[start:].tolist(), start):
+                queries.setdefault(slot, (context, position))
+        return queries
+
+    def _passes(
+        self, queries: dict[int, Query], readers: dict[int, list[int]]
+    ) -> Iterator[dict[int, Query]]:
+        size = math.ceil(len(queries) / math.ceil(len(queries) / self._limits.pass_tokens))
+        batch: dict[int, Query] = {}
+        reads = 0
+        for slot, query in queries.items():
+            batch[slot] = query
+            reads += slot in readers
+            if len(batch) == size or reads == self._most_reads:
+                yield batch
+                batch, reads = {}, 0
+        if batch:
+            yield batch
+
+    def _forward(self, queries: dict[int, Query], kept: list[int]) -> Tensor:
+        runs: list[tuple[Context, list[int]]] = []
+        for context, position in queries.values():
+            if not runs or runs[-1][0] is not context or len(runs[-1][1]) == SPAN_TOKENS:
+                runs.append((context, []))
+            runs[-1][1].append(position)
+        spans = [Span(self._paths[context][: at[-1] + 1], np.array(at)) for context, at in runs]
+        positions = np.concatenate([span.positions for span in spans])
+        tokens = [context.tokens[position] for context, position in queries.values()]
+
+        blocks = lay_out(spans, self._limits)
+        tree_pass = TreePass(self._store, self._tree.size, np.array([*queries]), positions, blocks)
+        outer = current_pass.set(tree_pass)
+        try:
+            output = self._network(
+                input_ids=torch.tensor([tokens], device=self._device),
+                position_ids=torch.from_numpy(positions)[None].to(self._device),
+                cache=tree_pass,
+                use_cache=True,
+                logits_to_keep=torch.tensor(kept, dtype=torch.long, device=self._device),
+            )
+        finally:
+            current_pass.reset(outer)
+        return output.logits[0].float()
