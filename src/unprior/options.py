@@ -1,5 +1,6 @@
 """The base of every group of options, which are declared once for Python and the command line."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -26,16 +27,20 @@ class Options(BaseModel):
         try:
             super().__init__(**values)
         except ValidationError as error:
-            raise UsageError("; ".join(map(self._describe, error.errors()))) from None
+            raise UsageError(describe(error, list(type(self).model_fields))) from None
 
-    @classmethod
-    def _describe(cls, problem: Any) -> str:
-        if problem["type"] == "value_error":
-            return str(problem["ctx"]["error"])
-        name = problem["loc"][0]
-        if problem["type"] == "extra_forbidden":
-            return f"unknown option {name!r}: choose from {', '.join(cls.model_fields)}"
-        if problem["type"] == "missing":
-            return f"{name} is required"
-        rule = problem["msg"].removeprefix("Input ").removeprefix("String ")
-        return f"{name} {rule}, got {problem['input']!r}"
+
+def describe(error: ValidationError, known: Sequence[str] = ()) -> str:
+    return "; ".join(_describe(problem, known) for problem in error.errors())
+
+
+def _describe(problem: Any, known: Sequence[str]) -> str:
+    if problem["type"] == "value_error":
+        return str(problem["ctx"]["error"])
+    name = problem["loc"][0] if problem["loc"] else "a value"
+    if problem["type"] == "extra_forbidden":
+        return f"unknown option {name!r}: choose from {', '.join(known)}"
+    if problem["type"] == "missing":
+        return f"{name} is required"
+    rule = problem["msg"].removeprefix("Input ").removeprefix("String ").split(", unable to")[0]
+    return f"{name} {rule}, got {problem['input']!r}"

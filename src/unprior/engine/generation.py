@@ -1,7 +1,6 @@
 """`generate` and `stream`: samples for many prompts."""
 
 import hashlib
-import secrets
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -60,8 +59,7 @@ def decode(
     given = [prompts] if isinstance(prompts, str) else list(prompts)
     names = [f"prompt {index + 1}" if given[1:] else "the prompt" for index in range(len(given))]
     encoded = [_encode(decoder.model, *named, options) for named in zip(given, names, strict=True)]
-    if options.seed is None:
-        options = options.model_copy(update={"seed": secrets.randbits(32)})
+    options = options.seeded()
     requests = (
         Request(decoder.model, [prompt], sampler, options, streamed=streamed)
         for prompt, sampler in _samplers(encoded, _per_prompt(sampling, len(given)), options)

@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers.utils.hub import extract_commit_hash
 
 from unprior.engine.model import Model
 from unprior.engine.settings import DEFAULT_MODEL
@@ -51,7 +53,10 @@ def load(
         )
     if not tokenizer.encode("a", add_special_tokens=False):
         raise UsageError(f"{name!r} has no tokenizer files: save the tokenizer beside the model")
-    return Model(network, tokenizer, memory=memory, fast=fast, _owned=True)
+    model = Model(network, tokenizer, memory=memory, fast=fast, _owned=True)
+    if not Path(name).exists():
+        model.revision = extract_commit_hash(str(try_to_load_from_cache(name, "config.json")), None)
+    return model
 
 
 def _device(name: str | torch.device | None) -> torch.device:

@@ -40,7 +40,7 @@ class Model:
         config = hf_model.config
         self.tokenizer = hf_tokenizer
         self.name: str = config.name_or_path
-        self.revision: str | None = getattr(config, "_commit_hash", None)
+        self.revision: str | None = None  # the hub's commit, which only `load` knows
         self.architecture: str = config.model_type
         self.parameter_count: int = hf_model.num_parameters()
         self.is_encoder_decoder: bool = config.is_encoder_decoder

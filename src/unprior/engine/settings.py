@@ -1,5 +1,6 @@
 """The options of `generate` besides sampling. No torch here, so that `--help` is instant."""
 
+import secrets
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -36,3 +37,8 @@ class Generation(Options):
         if self.system is not None and not self.chat:
             raise ValueError("a system prompt needs the chat template: drop it, or turn chat on")
         return self
+
+    def seeded(self) -> Self:
+        """These options, with a fresh seed if they have none."""
+        fresh = {"seed": secrets.randbits(32)} if self.seed is None else {}
+        return self.model_copy(update=fresh)

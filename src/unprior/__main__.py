@@ -1,0 +1,5 @@
+import sys
+
+from unprior.cli.main import main
+
+sys.exit(main())

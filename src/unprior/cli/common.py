@@ -1,0 +1,65 @@
+"""What every command shares: the consoles, the model options and the progress bar."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
+from rich.console import Console
+
+from unprior.engine.settings import DEFAULT_MODEL
+from unprior.options import Options
+
+if TYPE_CHECKING:
+    from unprior.engine.model import Model
+
+stdout = Console(markup=False, emoji=False, highlight=False)
+stderr = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+
+@Parameter(name="*", group="Model")
+class ModelOptions(Options):
+    model: Annotated[str, Parameter(alias="-m")] = DEFAULT_MODEL
+    """A Hugging Face id or a folder."""
+    device: str | None = None
+    """Such as cpu, cuda:1 or mps. By default, the fastest one present."""
+    dtype: Literal["float32", "bfloat16", "float16"] | None = None
+    """By default, float32 on a CPU and the checkpoint's elsewhere."""
+
+    def load(self) -> "Model":
+        with stderr.status("Starting"):
+            from transformers.utils import logging
+
+            from unprior.engine.loading import load
+
+        logging.set_verbosity_error()
+        if not stderr.is_terminal:
+            logging.disable_progress_bar()
+        return load(self.model, device=self.device, dtype=self.dtype)
+
+
+@contextmanager
+def progress(description: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar on standard error, if that is a terminal. Yields `report(done, total)`."""
+    from rich.progress import MofNCompleteColumn, Progress
+
+    with Progress(
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        console=stderr,
+        transient=True,
+        redirect_stdout=stdout.is_terminal,
+        disable=not stderr.is_terminal,
+    ) as bar:
+        task = bar.add_task(description, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def note(message: str) -> None:
+    stderr.print(inert(message), style="dim", soft_wrap=True)
+
+
+def inert(text: str) -> str:
+    """Text that a terminal shows and does not obey."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)

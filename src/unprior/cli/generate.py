@@ -1,0 +1,85 @@
+"""`unprior generate`: varied samples for a prompt, a file of prompts or a conversation."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from unprior.cli.common import ModelOptions
+from unprior.engine.settings import Generation
+from unprior.errors import UsageError
+from unprior.runs.files import decode
+from unprior.runs.prompts import read_prompts
+from unprior.sampling.settings import Preset, Sampling
+
+MIN_P = 0.02
+ESCAPES = {"n": "\n", "t": "\t", "\\": "\\"}
+
+
+def generate(
+    prompt: str | None = None,
+    /,
+    *,
+    prompts: Path | None = None,
+    encoding: str | None = None,
+    json: Annotated[bool, Parameter(negative=())] = False,
+    model: ModelOptions = ModelOptions(),
+    options: Annotated[Generation, Parameter(name="*", group="Length and format")] = Generation(),
+    preset: Annotated[Preset, Parameter(group="Sampling")] = "medium",
+    sampling: Annotated[
+        Sampling, Parameter(name="*", group="Sampling", show_default=False)
+    ] = Sampling(),
+) -> None:
+    """Sample varied text with XTC.
+
+    Parameters
+    ----------
+    prompt
+        Without one, reads standard input, or holds a conversation at a terminal.
+    prompts
+        A text file with one prompt a line, or a table with a `prompt` column.
+    encoding
+        The file's encoding, if it is not UTF-8, UTF-16 or Windows-1252.
+    json
+        Print one JSON document, with the settings and the seed.
+    preset
+        XTC probability 0, 0.25, 0.5 or 1 at threshold 0.1; hot is 0.75 at 0.05 with temperature
+        1.3. Each stands behind min-p 0.02. The options below override it.
+    """
+    sampling = Sampling.preset(preset, **{"min_p": MIN_P} | sampling.model_dump(exclude_unset=True))
+    options = options.model_copy(update={"stop": tuple(map(_unescape, options.stop))})
+    texts = _prompts(prompt, prompts, encoding)
+    if texts is None and (json or options.n > 1 or not options.chat):
+        raise UsageError("a conversation takes no --json, -n or --no-chat: give a prompt")
+    loaded = model.load()
+
+    from unprior.cli import samples
+
+    if texts is None:
+        samples.converse(loaded, sampling, options)
+    else:
+        (samples.print_json if json else samples.print_text)(loaded, texts, sampling, options)
+
+
+def _prompts(prompt: str | None, file: Path | None, encoding: str | None) -> list[str] | None:
+    """None stands for a conversation."""
+    if file is not None:
+        if prompt is not None:
+            raise UsageError("give either a prompt or --prompts FILE, not both")
+        return read_prompts(file, encoding)
+    if prompt is None and sys.stdin.isatty():
+        return None
+    if prompt in (None, "-"):
+        # The final line break is the shell's, and would make a base model start a new line.
+        prompt = decode(sys.stdin.buffer.read(), Path("standard input"), encoding).removesuffix(
+            "\n"
+        )
+    if not prompt or prompt.isspace():
+        raise UsageError("the prompt is empty: give text, pipe it in, or use --prompts FILE")
+    return [prompt]
+
+
+def _unescape(stop: str) -> str:
+    return re.sub(r"\\([nt\\])", lambda escape: ESCAPES[escape[1]], stop)

@@ -1,0 +1,50 @@
+"""The entry point: finds the command, and turns a user's mistake into one line."""
+
+import io
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+from pydantic import ValidationError
+
+from unprior.cli import generate, stroop
+from unprior.cli.common import inert
+from unprior.errors import UsageError
+from unprior.options import describe
+
+app = App(
+    name="unprior",
+    help="Measure where a language model falls back on its defaults, and push it off them.",
+    default_parameter=Parameter(
+        negative_iterable=(),
+        json_list=False,  # `--stop [` is a bracket
+        short_alias=lambda field, _: "-n" if field.name == "n" else None,
+    ),
+    result_action="return_none",
+    suppress_keyboard_interrupt=False,
+)
+app.command(generate.generate)
+app.command(stroop.app)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    try:
+        app(arguments, exit_on_error=False, print_error=False)
+    except (UsageError, CycloptsError, ValidationError) as error:
+        print(f"unprior: {inert(_one_line(error))}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        sys.stdout = io.StringIO()
+        return 141
+    return 0
+
+
+def _one_line(error: BaseException) -> str:
+    cause = error if isinstance(error, ValidationError) else error.__cause__
+    message = describe(cause) if isinstance(cause, ValidationError) else str(error)
+    return " ".join(message.splitlines())
