@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from unprior.options import Options
+from unprior.options import Options, Strings
 
 Scoring = Literal["sum", "mean"]
 
@@ -20,12 +20,12 @@ class StimulusOptions(Options):
     pool: Path | None = None
     """Table with a column `word`: neutral words for the items that list none."""
     encoding: str | None = None
-    """Text encoding of your files, if it is not UTF-8, UTF-16 or cp1252."""
+    """Text encoding of your files, if it is not UTF-8, UTF-16 or Windows-1252."""
     neutrals: PositiveInt | None = None
     """Use at most this many neutral words an item. Default: all it lists, or 6 from the pool."""
-    only_family: tuple[str, ...] = ()
+    only_family: Strings = ()
     """Keep only these families of items."""
-    only_style: tuple[str, ...] = ()
+    only_style: Strings = ()
     """Keep only these styles."""
     per_family: PositiveInt | None = None
     """Keep this many items of each family, chosen by a hash of their words."""
@@ -35,7 +35,7 @@ class StimulusOptions(Options):
 
 class MeasureOptions(StimulusOptions):
     distance: tuple[NonNegativeInt, ...] = ()
-    """Also measure with this many words of document text between definition and query."""
+    """Words of document text between definition and query, such as 25 100; 0 is always run."""
     filler: Path | None = None
     """Text file that --distance takes its document text from."""
     tuning: Literal["base", "instruct"] | None = None

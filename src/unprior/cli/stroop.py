@@ -1,0 +1,67 @@
+"""`unprior stroop`: measure how a word's usual meaning interferes with a local definition."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import App, Parameter
+
+from unprior.cli.common import ModelOptions, progress
+from unprior.stroop.settings import MeasureOptions, Scoring
+
+app = App(name="stroop", help="Measure how a word's usual meaning resists a local definition.")
+
+Out = Annotated[
+    Path | None,
+    Parameter(help="The run folder; repeat the command to resume. By default, one under ./runs."),
+]
+Json = Annotated[bool, Parameter(negative=(), help="Print the summary as JSON.")]
+STIMULI = Parameter(name="*", group="Stimuli", show_default=False, consume_multiple=True)
+
+
+class Float32ModelOptions(ModelOptions):
+    dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+    """Margins are small differences of large numbers, so the default is float32 on every device."""
+
+
+@app.command
+def measure(
+    *,
+    out: Out = None,
+    json: Json = False,
+    options: Annotated[MeasureOptions, STIMULI] = MeasureOptions(),
+    model: Float32ModelOptions = Float32ModelOptions(),
+) -> None:
+    """Measure interference for every item and style."""
+    from unprior.cli.results import show
+    from unprior.runs.folder import default_folder
+    from unprior.stroop import behaviour
+
+    out = out or default_folder("stroop", model.model, model.dtype, options)
+    with progress("Scoring") as report:
+        study = behaviour.measure(model.load, out, options, progress=report)
+    show(study.report, study.summary, json, out)
+
+
+@app.command
+def analyze(
+    *folders: Annotated[Path, Parameter(name="DIR")],
+    scoring: Scoring = "sum",
+    out: Out = None,
+    json: Json = False,
+) -> None:
+    """Regress interference on prior strength, for one model or pooled over several.
+
+    Parameters
+    ----------
+    folders
+        Run folders that `stroop measure` wrote.
+    scoring
+        Sum an answer's log-probability over its tokens, or take the mean.
+    """
+    from unprior.cli.results import show
+    from unprior.runs.folder import default_folder
+    from unprior.stroop import analysis
+
+    out = out or default_folder("stroop-analysis", folders, scoring)
+    study = analysis.analyze(folders, out, scoring)
+    show(study.report, study.summary, json, out)

@@ -1,0 +1,106 @@
+"""The plots of the behavioural reports."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.container import ErrorbarContainer
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+from numpy.typing import ArrayLike
+
+from unprior.runs.folder import Record
+from unprior.runs.report import Plot
+from unprior.runs.statistics import Estimate
+from unprior.stroop.effects import groups
+from unprior.stroop.regression import Fit, adjusted
+
+INTERFERENCE = "Interference Δ (nats)"
+MARKERS = "osD^vPX"
+
+
+def grouped_plot(title: str, caption: str, cells: Mapping[str, Mapping[str, Estimate]]) -> Plot:
+    """`cells[group][series]`: groups run along the axis, and each series has a colour."""
+
+    def draw(figure: Figure) -> None:
+        axes = figure.subplots()
+        names = list(dict.fromkeys(name for group in cells.values() for name in group))
+        marks = []
+        for number, name in enumerate(names):
+            offset = 0.6 * ((number + 0.5) / len(names) - 0.5)
+            found = {x + offset: row[name] for x, row in enumerate(cells.values()) if name in row}
+            marker = MARKERS[number % len(MARKERS)]
+            marks.append(_intervals(axes, list(found), list(found.values()), marker))
+        axes.set_xticks(range(len(cells)), list(cells))
+        axes.set(xlim=(-0.5, len(cells) - 0.5), ylabel=INTERFERENCE)
+        _zero_line(axes)
+        axes.legend(marks, names, loc="upper left", bbox_to_anchor=(1, 1))
+
+    return Plot(title, draw, caption)
+
+
+def distance_plot(by_distance: Mapping[str, Record]) -> Plot:
+    def draw(figure: Figure) -> None:
+        left, right = figure.subplots(1, 2)
+        words = [int(distance) for distance in by_distance]
+
+        def curve(axes: Axes, name: str) -> ErrorbarContainer:
+            return _intervals(axes, words, [row[name] for row in by_distance.values()], "o-")
+
+        curve(left, "interference")
+        left.set_ylabel(INTERFERENCE)
+        marks = [curve(right, "distractor_wins"), curve(right, "distractor_wins_neutral")]
+        right.legend(marks, ["conflict", "neutral"])
+        right.set_ylabel("Prompts where the distractor wins")
+        right.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        for axes in (left, right):
+            axes.set_xlabel("Words between definition and query")
+            _zero_line(axes)
+
+    return Plot("Interference against distance", draw, "Means with 95% intervals.")
+
+
+def prior_plot(effects: pd.DataFrame, fit: Fit | None) -> Plot:
+    def draw(figure: Figure) -> None:
+        panels = figure.subplots(1, 2 if fit else 1, squeeze=False)[0]
+        _scatter(panels[0], effects)
+        panels[0].set(xlabel="Prior strength (nats)", ylabel=INTERFERENCE)
+        families = list(effects["family"].unique())
+        figure.legend(panels[0].collections, families, loc="outside upper center", ncols=4)
+        if fit:
+            ends = _scatter(panels[1], adjusted(effects))
+            panels[1].fill_between(
+                ends, fit.slope.low * ends, fit.slope.high * ends, color="0.3", alpha=0.2, lw=0
+            )
+            panels[1].plot(ends, fit.slope.mean * ends, color="0.1")
+            panels[1].set(xlabel="Prior strength, after controls", ylabel="Δ, after controls")
+
+    caption = "A point is one item in one model, averaged over styles."
+    if fit:
+        caption += (
+            " On the right, what the controls explain is taken out of both axes, and the line is "
+            "the regression's slope with its 95% interval."
+        )
+    return Plot("Interference against prior strength", draw, caption, (8.5, 4))
+
+
+def _scatter(axes: Axes, effects: pd.DataFrame) -> np.ndarray:
+    """Returns the least prior strength drawn, zero, and the greatest."""
+    point = [column for column in ("family", "item", "model") if column in effects]
+    means = effects.groupby(point, sort=False)[["prior_strength", "interference"]].mean()
+    for _, rows in groups(means.reset_index(), "family"):
+        axes.scatter(rows["prior_strength"], rows["interference"], s=14, alpha=0.65, lw=0)
+    _zero_line(axes)
+    return np.array([means["prior_strength"].min(), 0, means["prior_strength"].max()])
+
+
+def _intervals(
+    axes: Axes, positions: ArrayLike, estimates: Sequence[Estimate], style: str
+) -> ErrorbarContainer:
+    means, lows, highs = np.array([(each.mean, each.low, each.high) for each in estimates]).T
+    return axes.errorbar(positions, means, np.abs([means - lows, highs - means]), fmt=style, ms=5)
+
+
+def _zero_line(axes: Axes) -> None:
+    axes.axhline(0, color="0.6", linewidth=0.8, zorder=0)

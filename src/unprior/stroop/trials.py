@@ -1,0 +1,91 @@
+"""One trial is an item in one style at one distance. Scoring it gives one row of a run."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import unprior
+from unprior.errors import UsageError
+from unprior.runs.folder import Record
+from unprior.stroop.filler import filler_for
+from unprior.stroop.prompts import Chat, answer_cue, answers, prior_probe, render
+from unprior.stroop.stimuli import Item, Stimuli, Style
+
+if TYPE_CHECKING:
+    from unprior.engine.model import Model
+
+
+@dataclass(frozen=True)
+class Trial:
+    item: Item
+    style: Style
+    distance: int
+    filler: str
+
+    def prompts(self, chat: Chat | None) -> list[str]:
+        """The two probes, the conflict prompt, then a control for each neutral word."""
+        return [prior_probe(self.item, chat), answer_cue(chat)] + [
+            render(self.style, self.item, neutral, chat, self.filler).text
+            for neutral in (None, *self.item.neutrals)
+        ]
+
+
+def plan_trials(
+    stimuli: Stimuli, distances: Sequence[int], sentences: Sequence[str]
+) -> dict[str, Trial]:
+    """By id. Trials of one style are neighbours, because their prompts begin alike."""
+    trials = {}
+    for distance in distances:
+        fillers = [filler_for(item, sentences, distance) for item in stimuli.items]
+        for style in stimuli.styles:
+            for item, filler in zip(stimuli.items, fillers, strict=True):
+                key = f"{item.id} | {style.name} | {distance}"
+                trials[key] = Trial(item, style, distance, filler)
+    return trials
+
+
+def score_trials(model: "Model", chat: Chat | None, trials: Sequence[Trial]) -> list[Record]:
+    """Each prompt's entry in a row is [log P(target), log P(distractor)], summed over tokens."""
+    pairs = [
+        (prompt, answer)
+        for trial in trials
+        for prompt in trial.prompts(chat)
+        for answer in answers(trial.item)
+    ]
+    scores = unprior.score(model, pairs, chat_formatted=chat is not None)
+    if not all(map(math.isfinite, scores)):
+        raise UsageError(
+            f"{model.name} gave a score that is not finite: use --dtype float32 and a new --out"
+        )
+    by_prompt = zip(scores[::2], scores[1::2], strict=True)
+    return [
+        {
+            "item": trial.item.id,
+            "word": trial.item.word,
+            "target": trial.item.target,
+            "distractor": trial.item.distractor,
+            "family": trial.item.family,
+            "style": trial.style.name,
+            "distance": trial.distance,
+            "tokens": [_token_count(model, answer) for answer in answers(trial.item)],
+            "prior_probe": next(by_prompt),
+            "answer_cue": next(by_prompt),
+            "conflict": next(by_prompt),
+            "neutrals": {neutral: next(by_prompt) for neutral in trial.item.neutrals},
+        }
+        for trial in trials
+    ]
+
+
+def check_fit(model: "Model", chat: Chat | None, trials: Sequence[Trial]) -> None:
+    """Refuse a style that the chat template cannot take, or a distance beyond the context."""
+    for trial in trials:
+        tokens = max(map(len, model.encoder.bare(trial.prompts(chat))))
+        model.room_after(tokens, f"a prompt with --distance {trial.distance}")
+
+
+def _token_count(model: "Model", answer: str) -> int:
+    """Counted after a word, since some tokenizers treat the start of a text differently."""
+    with_answer, without = model.encoder.bare(["is" + answer, "is"])
+    return len(with_answer) - len(without)
