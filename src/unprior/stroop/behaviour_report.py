@@ -52,7 +52,9 @@ def behaviour_report(effects: pd.DataFrame, summary: Record, example: Sequence[s
 
 def _finding(overall: Record) -> str:
     effect = overall["interference"]
-    if effect.low > 0:
+    if overall["items"] == 1:
+        verdict = "One item cannot show whether the effect is general"
+    elif effect.low > 0:
         verdict = "A word's usual meaning interferes with its definition"
     elif effect.high < 0:
         verdict = "Definitions hold better for these words than for neutral ones"

@@ -29,7 +29,7 @@ def filler_for(item: Item, sentences: Sequence[str], words: int) -> str:
         if sentence is None:
             raise UsageError(
                 f"the filler text has only {len(chosen)} words that suit {item.word!r}: "
-                f"choose a --distance under {words}, or give a longer text with --filler"
+                "choose a shorter --distance, or give a longer text with --filler"
             )
         chosen += sentence.split()
     return " ".join(chosen)

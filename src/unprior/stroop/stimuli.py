@@ -74,6 +74,14 @@ class Stimuli:
     items: Sequence[Item]
     styles: Sequence[Style]
 
+    def __post_init__(self) -> None:
+        for kind, names in (
+            ("item", [item.id for item in self.items]),
+            ("style", [style.name for style in self.styles]),
+        ):
+            if not names or len(set(names)) < len(names):
+                raise UsageError(f"stimuli need at least one {kind}, and no {kind} twice")
+
 
 def load_stimuli(options: StimulusOptions) -> Stimuli:
     """Read, check and narrow the stimuli. Needs no model."""
