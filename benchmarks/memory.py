@@ -1,0 +1,37 @@
+"""Peak resident memory of a whole process, from start to result, as the input grows."""
+
+import multiprocessing
+import resource
+import sys
+
+from workloads import MODEL, PROMPTS, stroop_pairs
+
+import unprior
+
+
+def generate(model, count):
+    prompts = [f"{index}. {PROMPTS[index % len(PROMPTS)]}" for index in range(count)]
+    sampling = unprior.Sampling.preset("medium", min_p=0.02)
+    unprior.generate(model, prompts, sampling, n=8, max_tokens=64, min_tokens=64, chat=False)
+    return f"generate, {count} prompts x 8 x 64 tokens"
+
+
+def score(model, items):
+    return f"score, {len(unprior.score(model, stroop_pairs(items))):,} pairs"
+
+
+def measure(job, size):
+    model = unprior.load(MODEL, device="cpu")
+    title = job(model, size)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    peak *= 1 if sys.platform == "darwin" else 1024
+    weights = model.parameter_count * model.dtype.itemsize
+    print(f"  {title:44}{peak / 1e9:6.2f} GB, or the weights plus {(peak - weights) / 1e9:.2f} GB")
+
+
+if __name__ == "__main__":
+    print("\nPeak memory", flush=True)
+    for case in ((generate, 4), (generate, 16), (generate, 64), (score, 8), (score, 176)):
+        process = multiprocessing.get_context("spawn").Process(target=measure, args=case)
+        process.start()
+        process.join()
