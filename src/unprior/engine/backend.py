@@ -40,17 +40,19 @@ def choose_backend(network: PreTrainedModel, *, owned: bool, fast: bool) -> Back
     if fast and (owned or _room_for_packed_copy(network)):
         pack(network, fuse=not network.config.is_encoder_decoder)
 
+    config = network.config.get_text_config(decoder=True)
     candidates: dict[str, Callable[[], Runner]] = {}
     tree_network = network
     if fast and not network.config.is_encoder_decoder:
         tree_network = shadow(network)
         tree_network.config._attn_implementation = attention.NAME
         candidates["tree"] = partial(TreeRunner, tree_network)
-    candidates["padded"] = partial(PlainRunner, network, padding=True, caching=True)
+    # Llama 4 counts padding as positions, which shows only far beyond the trial's length.
+    if not getattr(config, "attn_temperature_tuning", False):
+        candidates["padded"] = partial(PlainRunner, network, padding=True, caching=True)
     candidates["unpadded"] = partial(PlainRunner, network, padding=False, caching=True)
     uncached = partial(PlainRunner, network, padding=False, caching=False)
 
-    config = network.config.get_text_config(decoder=True)
     token_bytes = 2 * config.num_hidden_layers * config.hidden_size * network.dtype.itemsize
     declined: dict[str, str] = {}
     for path, new_runner in candidates.items():

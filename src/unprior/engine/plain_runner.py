@@ -3,7 +3,7 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -23,7 +23,8 @@ class Batch:
     lengths: dict[Context, int]  # in row order
     cache: Any
     mask: Tensor  # [rows, columns], 0 at padding
-    encoded: dict[str, Any] = field(default_factory=dict)
+    encoded: Any = None  # an encoder's output
+    source_mask: Tensor | None = None
 
 
 class PlainRunner:
@@ -105,9 +106,8 @@ class PlainRunner:
         tokens, mask = self._pad([tokens for _, tokens in row_of], "left")
         batch = Batch({}, None, mask)
         if members[0].source:
-            sources, source_mask = self._pad([source for source, _ in row_of], "right")
-            states = self._network.get_encoder()(input_ids=sources, attention_mask=source_mask)[0]
-            batch.encoded = {"states": states, "mask": source_mask}
+            sources, batch.source_mask = self._pad([source for source, _ in row_of], "right")
+            batch.encoded = self._network.get_encoder()(sources, attention_mask=batch.source_mask)
 
         width = max(member.reads for member in members)
         logits = self._forward(batch, tokens, width, keep)
@@ -132,7 +132,9 @@ class PlainRunner:
             index = torch.tensor(rows, device=self._device)
             batch.cache.reorder_cache(index)
             batch.mask = batch.mask[index]
-            batch.encoded = {name: tensor[index] for name, tensor in batch.encoded.items()}
+            if batch.source_mask is not None:
+                batch.source_mask = batch.source_mask[index]
+                batch.encoded.last_hidden_state = batch.encoded.last_hidden_state[index]
         for context in batch.lengths.keys() & self._batch_of.keys():
             if self._batch_of[context] is batch:
                 self._batch_of[context] = None
@@ -147,8 +149,8 @@ class PlainRunner:
             inputs["logits_to_keep"] = width
         if batch.encoded:
             inputs["decoder_input_ids"] = tokens
-            inputs["encoder_outputs"] = (batch.encoded["states"],)
-            inputs["attention_mask"] = batch.encoded["mask"]
+            inputs["encoder_outputs"] = batch.encoded
+            inputs["attention_mask"] = batch.source_mask
         else:
             inputs["input_ids"] = tokens
             if self._padding:

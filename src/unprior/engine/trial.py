@@ -24,7 +24,7 @@ FLOAT32_TOLERANCE = 1e-4
 class Trial:
     def __init__(self, network: PreTrainedModel) -> None:
         self._tolerance = TOLERANCE.get(network.dtype, FLOAT32_TOLERANCE)
-        stride = max(1, min(network.get_input_embeddings().weight.shape[0], 16_000) // 16)
+        stride = max(1, min(network.config.get_text_config(decoder=True).vocab_size, 16_000) // 16)
         self._rows = [[token * stride for token in tokens] for tokens, _ in ROWS]
         tokens = torch.tensor(self._rows, device=network.device)
         if network.config.is_encoder_decoder:
@@ -32,7 +32,9 @@ class Trial:
             self._starts = [2] * len(ROWS)
             self._expected = torch.cat(
                 [
-                    network(input_ids=row.new_tensor([source]), decoder_input_ids=row[None]).logits
+                    network(
+                        row.new_tensor([source]), decoder_input_ids=row[None], use_cache=False
+                    ).logits
                     for source, row in zip(self._sources, tokens, strict=True)
                 ]
             )
