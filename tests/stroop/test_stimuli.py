@@ -44,8 +44,8 @@ def test_three_columns_are_enough(load):
 
 
 def test_listed_neutrals_and_phrases_are_tidied(load):
-    items = HEADER + "null, ice\N{NO-BREAK SPACE} cream ,None,a | b||a|c\n"
-    assert load(items=items).items == [Item("null", "ice cream", "None", ("a", "b", "c"))]
+    items = HEADER + "null, ice\N{NO-BREAK SPACE} cream ,None,a | b||a|e\u0301\n"
+    assert load(items=items).items == [Item("null", "ice cream", "None", ("a", "b", "é"))]
     assert load(items=items, neutrals=2).items[0].neutrals == ("a", "b")
 
 

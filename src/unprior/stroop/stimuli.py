@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from string import Formatter
 from typing import TypeVar
+from unicodedata import normalize
 
 from unprior.errors import UsageError
 from unprior.runs.folder import fingerprint
@@ -116,7 +117,7 @@ def _read_styles(options: StimulusOptions) -> list[Style]:
         if name in styles:
             raise UsageError(f"{row.where('style')}: {name!r} names an earlier style: rename one")
         # A line break is awkward to type in a spreadsheet, so \n stands for one.
-        lines = row["template"].replace("\\n", "\n").strip().splitlines()
+        lines = normalize("NFC", row["template"]).replace("\\n", "\n").strip().splitlines()
         with _located(row, "template"):
             styles[name] = Style(name, "\n".join(lines))
     return list(styles.values())
@@ -142,8 +143,8 @@ def _located(row: Row, column: str) -> Iterator[None]:
 
 
 def _words(cell: str) -> str:
-    """Stray and non-breaking spaces would change the tokens that are scored."""
-    return " ".join(cell.split())
+    """Stray spaces, and accents stored apart from their letters, would change the tokens."""
+    return " ".join(normalize("NFC", cell).split())
 
 
 def _draw(pool: Sequence[str], item_words: Sequence[str], count: int) -> list[str]:
