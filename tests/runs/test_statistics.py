@@ -47,6 +47,12 @@ def test_any_function_of_means():
     assert variance.mean == pytest.approx(values.var())
 
 
+def test_draws_that_miss_a_small_group_are_passed_over():
+    member = np.array([1, 1, 0, 0, 0])
+    estimate = ratio_interval(member * [2, 4, 9, 9, 9], member)
+    assert (estimate.low, estimate.mean, estimate.high) == pytest.approx((2, 3, 4))
+
+
 @pytest.mark.filterwarnings("error")
 def test_too_little_data_gives_no_interval():
     assert f"{mean_interval([2.0, 4.0], items=['a', 'a'])}" == "3.00"

@@ -71,13 +71,14 @@ def bootstrap(
         value = float(of_items(every_item))
         if len(sizes) < 2:
             return Estimate(value, math.nan, math.nan)
-        low, high = stats.bootstrap(
+        draws = stats.bootstrap(
             (every_item,),
             of_items,
             n_resamples=RESAMPLES,
             batch=max(1, DRAWS_IN_MEMORY // len(sizes)),
-            confidence_level=CONFIDENCE,
             method="percentile",
             rng=np.random.default_rng(0),
-        ).confidence_interval
+        ).bootstrap_distribution
+        # A draw can leave the statistic undefined, as by missing a small group altogether.
+        low, high = np.nanquantile(draws, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
     return Estimate(value, float(low), float(high))
