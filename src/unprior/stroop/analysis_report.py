@@ -18,11 +18,6 @@ def analysis_report(effects: pd.DataFrame, summary: Record) -> Report:
     tables = [
         _slopes("family", summary["by_family"]),
         _slopes("model", summary["by_model"] if len(by_model) > 1 else {}),
-        Table(
-            "Interference by model",
-            [{"Model": model, **cells} for model, cells in by_model.items()],
-            "Mean Δ in nats, with 95% intervals.",
-        ),
         _coefficients(fit),
     ]
     by_family = {
@@ -38,6 +33,13 @@ def analysis_report(effects: pd.DataFrame, summary: Record) -> Report:
             grouped_plot("Interference by family and model", "95% intervals.", by_family),
         ],
         tables=[table for table in tables if table.rows],
+        details=[
+            Table(
+                "Interference by model",
+                [{"Model": model, **cells} for model, cells in by_model.items()],
+                "Mean Δ in nats, with 95% intervals.",
+            )
+        ],
         facts={
             "Models": ", ".join(by_model),
             "Data": f"{fit.rows} rows from {fit.items} items",

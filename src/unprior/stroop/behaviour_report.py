@@ -29,14 +29,20 @@ def behaviour_report(effects: pd.DataFrame, summary: Record, example: Sequence[s
         ),
         prior_plot(near, fit),
     ]
-    tables = [_families(summary), _groups("Style", summary["by_style"])]
+    tables = [_families(summary), _styles(summary)]
+    notes = [DEFINITION, *([slope_finding(fit)] if fit else [])]
     if len(summary["by_distance"]) > 1:
         plots.insert(0, distance_plot(summary["by_distance"]))
         tables.insert(0, _distances(summary["by_distance"]))
+        *_, (words, far) = summary["by_distance"].items()
+        notes.append(
+            f"With {words} words between definition and query, Δ changes by {far['change']}, "
+            f"and the usual meaning wins in {far['distractor_wins'].mean:.1%} of conflict prompts."
+        )
     return Report(
         title=f"Stroop test of {model['name']}",
         finding=_finding(summary["overall"]),
-        notes=[DEFINITION, *([slope_finding(fit)] if fit else [])],
+        notes=notes,
         plots=plots,
         tables=tables,
         details=[_cells(summary), _margins(summary), _worst_items(near), _example(example)],
@@ -72,29 +78,31 @@ def _with_total(summary: Record) -> dict[str, Record]:
 
 
 def _families(summary: Record) -> Table:
-    return _groups("Family", _with_total(summary))
+    rows = [
+        {"Family": family, "Items": row["items"], **_row(row)}
+        for family, row in _with_total(summary).items()
+    ]
+    return Table("By family", rows, "If neutral: how often the distractor wins in the controls.")
 
 
-def _groups(kind: str, estimates: Mapping[str, Record]) -> Table:
-    return Table(
-        f"By {kind.lower()}", [{kind: name, **_row(row)} for name, row in estimates.items()]
-    )
+def _styles(summary: Record) -> Table:
+    rows = [{"Style": style, **_row(row)} for style, row in summary["by_style"].items()]
+    return Table("By style", rows)
 
 
-def _distances(estimates: Mapping[str, Record]) -> Table:
+def _distances(by_distance: Mapping[str, Record]) -> Table:
     rows = [
         {"Words": words, **_row(row), "Change in Δ": row["change"] if int(words) else None}
-        for words, row in estimates.items()
+        for words, row in by_distance.items()
     ]
     return Table("By distance", rows, "All other results are for distance 0.")
 
 
 def _row(estimates: Record) -> Record:
     return {
-        "Items": estimates["items"],
         "Δ": estimates["interference"],
         "Distractor wins": f"{estimates['distractor_wins']:.1%}",
-        "With a neutral": f"{estimates['distractor_wins_neutral'].mean:.1%}",
+        "If neutral": f"{estimates['distractor_wins_neutral'].mean:.1%}",
     }
 
 

@@ -1,14 +1,13 @@
 """The plots of the behavioural reports."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.container import ErrorbarContainer
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
-from numpy.typing import ArrayLike
 
 from unprior.runs.folder import Record
 from unprior.runs.report import Plot
@@ -31,7 +30,9 @@ def grouped_plot(title: str, caption: str, cells: Mapping[str, Mapping[str, Esti
             offset = 0.6 * ((number + 0.5) / len(names) - 0.5)
             found = {x + offset: row[name] for x, row in enumerate(cells.values()) if name in row}
             marker = MARKERS[number % len(MARKERS)]
-            marks.append(_intervals(axes, list(found), list(found.values()), marker))
+            means, lows, highs = _columns(found.values())
+            bars = np.abs([means - lows, highs - means])
+            marks.append(axes.errorbar(list(found), means, bars, fmt=marker, ms=5))
         axes.set_xticks(range(len(cells)), list(cells))
         axes.set(xlim=(-0.5, len(cells) - 0.5), ylabel=INTERFERENCE)
         _zero_line(axes)
@@ -45,14 +46,17 @@ def distance_plot(by_distance: Mapping[str, Record]) -> Plot:
         left, right = figure.subplots(1, 2)
         words = [int(distance) for distance in by_distance]
 
-        def curve(axes: Axes, name: str) -> ErrorbarContainer:
-            return _intervals(axes, words, [row[name] for row in by_distance.values()], "o-")
+        def curve(axes: Axes, name: str, label: str = "") -> None:
+            means, lows, highs = _columns([row[name] for row in by_distance.values()])
+            (line,) = axes.plot(words, means, "o-", ms=5, label=label)
+            axes.fill_between(words, lows, highs, color=line.get_color(), alpha=0.15, lw=0)
 
         curve(left, "interference")
         left.set_ylabel(INTERFERENCE)
-        marks = [curve(right, "distractor_wins"), curve(right, "distractor_wins_neutral")]
-        right.legend(marks, ["conflict", "neutral"])
-        right.set_ylabel("Prompts where the distractor wins")
+        curve(right, "distractor_wins", "conflict prompts")
+        curve(right, "distractor_wins_neutral", "neutral prompts")
+        figure.legend(loc="outside upper right", ncols=2)
+        right.set_ylabel("Distractor wins")
         right.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         for axes in (left, right):
             axes.set_xlabel("Words between definition and query")
@@ -67,7 +71,8 @@ def prior_plot(effects: pd.DataFrame, fit: Fit | None) -> Plot:
         _scatter(panels[0], effects)
         panels[0].set(xlabel="Prior strength (nats)", ylabel=INTERFERENCE)
         families = list(effects["family"].unique())
-        figure.legend(panels[0].collections, families, loc="outside upper center", ncols=4)
+        marks = panels[0].collections
+        figure.legend(marks, families, loc="outside upper center", ncols=4, markerscale=2)
         if fit:
             ends = _scatter(panels[1], adjusted(effects))
             panels[1].fill_between(
@@ -95,11 +100,9 @@ def _scatter(axes: Axes, effects: pd.DataFrame) -> np.ndarray:
     return np.array([means["prior_strength"].min(), 0, means["prior_strength"].max()])
 
 
-def _intervals(
-    axes: Axes, positions: ArrayLike, estimates: Sequence[Estimate], style: str
-) -> ErrorbarContainer:
-    means, lows, highs = np.array([(each.mean, each.low, each.high) for each in estimates]).T
-    return axes.errorbar(positions, means, np.abs([means - lows, highs - means]), fmt=style, ms=5)
+def _columns(estimates: Iterable[Estimate]) -> np.ndarray:
+    """The means, the lower bounds and the upper bounds."""
+    return np.array([astuple(estimate) for estimate in estimates]).T
 
 
 def _zero_line(axes: Axes) -> None:
