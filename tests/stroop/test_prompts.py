@@ -50,11 +50,12 @@ def test_probes_hold_no_definition():
     assert answer_cue(chat).endswith("<end><assistant>Answer:")
 
 
-def test_a_one_line_style_is_refused_only_where_it_must_be_split():
+def test_a_one_line_style_is_all_answer_cue_and_takes_no_filler():
     style = Style("line", "{word} means {target}, so {word} is")
     assert render(style, ITEM).text == "user means ice cream, so user is"
-    with pytest.raises(UsageError, match="--no-chat"):
-        render(style, ITEM, chat=chat)
+    assert marked(render(style, ITEM, chat=chat)) == (
+        "<user>Complete the sentence.<end><assistant>[user] means [ice cream], so [user] is"
+    )
     with pytest.raises(UsageError, match="no room for --distance"):
         render(style, ITEM, filler="Text.")
 

@@ -57,7 +57,7 @@ def render(
                 "room for --distance: break the line between them"
             )
         prompt = _splice(prompt, query_line, query_line, filler + "\n")
-    return _in_chat(prompt, style, chat) if chat else prompt
+    return _in_chat(prompt, chat) if chat else prompt
 
 
 def prior_probe(item: Item, chat: Chat | None = None) -> str:
@@ -85,14 +85,11 @@ def _fill(template: str, values: dict[str, str]) -> Prompt:
     return Prompt(text, spans["word"][0], spans["target"][0], spans["word"][-1])
 
 
-def _in_chat(prompt: Prompt, style: Style, chat: Chat) -> Prompt:
+def _in_chat(prompt: Prompt, chat: Chat) -> Prompt:
     body, _, cue = prompt.text.rpartition("\n")
     request = body.rstrip()  # many chat templates trim a message
     if not request:
-        raise UsageError(
-            f"style {style.name!r} has one line, and under a chat template the last line opens "
-            "the assistant's turn: add a line break before the answer cue, or pass --no-chat"
-        )
+        return _splice(prompt, 0, 0, _opening(PROBE_REQUEST, chat))
     before, found, after = _opening(request, chat).rpartition(request)
     if not found:
         raise UsageError("this model's chat template rewrites the user's message: pass --no-chat")

@@ -79,7 +79,7 @@ def score_trials(model: "Model", chat: Chat | None, trials: Sequence[Trial]) -> 
 
 
 def check_fit(model: "Model", chat: Chat | None, trials: Sequence[Trial]) -> None:
-    """Refuse a style that the chat template cannot take, or a distance beyond the context."""
+    """Refuse an unfit chat template, or a distance beyond the context, before any work."""
     for trial in trials:
         tokens = max(map(len, model.encoder.bare(trial.prompts(chat))))
         model.room_after(tokens, f"a prompt with --distance {trial.distance}")
