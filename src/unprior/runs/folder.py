@@ -231,7 +231,7 @@ def default_folder(label: str, *choices: object) -> Path:
 
 def _describe(model: NamedModel) -> Record:
     return {
-        "name": model.name,
+        "name": model.name or f"unnamed {model.architecture}",
         "revision": model.revision,
         "architecture": model.architecture,
         "parameter_count": model.parameter_count,

@@ -58,13 +58,17 @@ def slope_finding(fit: Fit) -> str:
     return f"{verdict}: after controls, Δ changes by {fit.slope:.3f} per nat of prior strength."
 
 
+def size_caution(items: int) -> list[str]:
+    few = 1 < items < FEW_ITEMS
+    return [f"With only {items} items, the intervals tend to be too narrow."] if few else []
+
+
 def _notes(effects: pd.DataFrame, fit: Fit) -> list[str]:
     notes = [
         "Prior strength is log P(distractor) − log P(target) when the word is asked about with no "
-        "definition. Brackets are 95% intervals, with errors clustered by item."
+        "definition. Brackets are 95% intervals, with errors clustered by item.",
+        *size_caution(fit.items),
     ]
-    if fit.items < FEW_ITEMS:
-        notes.append(f"With only {fit.items} items, clustered intervals tend to be too narrow.")
     if fit.confounded:
         notes.append(
             "Left out, because these runs cannot tell them from the other terms: "

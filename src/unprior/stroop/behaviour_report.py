@@ -6,7 +6,7 @@ import pandas as pd
 
 from unprior.runs.folder import Record
 from unprior.runs.report import Report, Table
-from unprior.stroop.analysis_report import slope_finding
+from unprior.stroop.analysis_report import size_caution, slope_finding
 from unprior.stroop.plots import distance_plot, grouped_plot, prior_plot
 from unprior.stroop.regression import with_scoring
 
@@ -42,7 +42,7 @@ def behaviour_report(effects: pd.DataFrame, summary: Record, example: Sequence[s
     return Report(
         title=f"Stroop test of {model['name']}",
         finding=_finding(summary["overall"]),
-        notes=notes,
+        notes=[*notes, *size_caution(summary["overall"]["items"])],
         plots=plots,
         tables=tables,
         details=[_cells(summary), _margins(summary), _worst_items(near), _example(example)],

@@ -17,6 +17,7 @@ from unprior.stroop.regression import Fit, adjusted
 
 INTERFERENCE = "Interference Δ (nats)"
 MARKERS = "osD^vPX"
+LABEL_ROOM = 50  # characters of labels that fit side by side
 
 
 def grouped_plot(title: str, caption: str, cells: Mapping[str, Mapping[str, Estimate]]) -> Plot:
@@ -33,7 +34,9 @@ def grouped_plot(title: str, caption: str, cells: Mapping[str, Mapping[str, Esti
             means, lows, highs = _columns(found.values())
             bars = np.abs([means - lows, highs - means])
             marks.append(axes.errorbar(list(found), means, bars, fmt=marker, ms=5))
-        axes.set_xticks(range(len(cells)), list(cells))
+        crowded = len(cells) * max(map(len, cells)) > LABEL_ROOM
+        slant, side = (30, "right") if crowded else (0, "center")
+        axes.set_xticks(range(len(cells)), list(cells), rotation=slant, ha=side)
         axes.set(xlim=(-0.5, len(cells) - 0.5), ylabel=INTERFERENCE)
         _zero_line(axes)
         axes.legend(marks, names, loc="upper left", bbox_to_anchor=(1, 1))
@@ -71,8 +74,8 @@ def prior_plot(effects: pd.DataFrame, fit: Fit | None) -> Plot:
         _scatter(panels[0], effects)
         panels[0].set(xlabel="Prior strength (nats)", ylabel=INTERFERENCE)
         families = list(effects["family"].unique())
-        marks = panels[0].collections
-        figure.legend(marks, families, loc="outside upper center", ncols=4, markerscale=2)
+        marks, columns = panels[0].collections, max(1, LABEL_ROOM // max(map(len, families)))
+        figure.legend(marks, families, loc="outside upper center", ncols=columns, markerscale=2)
         if fit:
             ends = _scatter(panels[1], adjusted(effects))
             panels[1].fill_between(
