@@ -36,6 +36,7 @@ def llama_cpp(gguf, prompt_tokens, rows, prompts):
         threads = str(torch.get_num_threads())
         sizes = ["-c", "8192", "-npp", str(prompt_tokens), "-ntg", str(tokens), "-npl", str(rows)]
         command = ["llama-batched-bench", "-m", gguf, "-t", threads, "-tb", threads, *sizes]
+        command += ["-fa", "on", "-dev", "none", "--no-op-offload"]  # its fastest on a CPU
         run = subprocess.run(
             [*command, "--output-format", "jsonl"], capture_output=True, check=True
         )

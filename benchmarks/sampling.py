@@ -13,7 +13,7 @@ ROWS, VOCAB = 32, 151_936
 
 
 def real_logits(model):
-    """Positions spread over the prompts. Each row is filled out by repeating its unlikelier half."""
+    """Positions spread over the prompts. Each row is filled out from its unlikelier half."""
     text = model.tokenizer(" ".join(PROMPTS), return_tensors="pt").to(model.device)
     logits = plain_model(model)(**text).logits[0].float()
     logits = logits[torch.linspace(0, len(logits) - 1, ROWS).long()]

@@ -8,7 +8,7 @@ from torch.nn.functional import pad
 
 from unprior.errors import UsageError
 
-BLOCK = 256
+BLOCK = 128  # divides most vocabularies
 
 
 def noise_width(vocab: int) -> int:

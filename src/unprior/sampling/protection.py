@@ -32,7 +32,7 @@ class Protection:
         return self._eos_ids | control | set(tokenizer.all_special_ids) | line_breaks
 
     def _word_ids(self, word: str) -> set[int]:
-        """Every piece of the word, as it is written in the middle and at the start of a sentence."""
+        """Every piece of the word, as written in the middle and at the start of a sentence."""
         word = word.strip()
         forms = [gap + form for form in (word, word[:1].upper() + word[1:]) for gap in ("", " ")]
         pieces = {

@@ -9,7 +9,7 @@ from unprior.options import Options, Strings
 
 Preset = Literal["off", "light", "medium", "strong", "hot"]
 
-PRESETS: dict[Preset, dict[str, float]] = {
+PRESETS: dict[Preset, dict[str, Any]] = {
     "off": {},
     "light": {"xtc_probability": 0.25},
     "medium": {"xtc_probability": 0.5},
