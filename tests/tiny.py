@@ -39,7 +39,7 @@ GEMMA = LLAMA | {"head_dim": 8, "sliding_window": WINDOW, "layer_types": MIXED}
 LONG_ROPE = {
     "rope_type": "longrope",
     "rope_theta": 10000.0,
-    "original_max_position_embeddings": 20,
+    "original_max_position_embeddings": 16,
     "short_factor": [1.0] * 4,
     "long_factor": [3.0] * 4,
 }
@@ -64,7 +64,7 @@ ARCHITECTURES = {
     "phi3_longrope": (
         "phi3",
         "tree",
-        LLAMA | {"rope_parameters": LONG_ROPE, "original_max_position_embeddings": 20},
+        LLAMA | {"rope_parameters": LONG_ROPE, "original_max_position_embeddings": 16},
     ),
     "bloom": ("bloom", "padded", {}),
     "gpt_neo": (

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from unprior.engine.generation import stream as stream
     from unprior.engine.loading import load as load
     from unprior.engine.model import Model as Model
+    from unprior.engine.patching import PatchGrid as PatchGrid
+    from unprior.engine.patching import patch as patch
     from unprior.engine.request import Completion as Completion
     from unprior.engine.scoring import score as score
     from unprior.errors import UsageError as UsageError
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Completion": "engine.request",
     "Model": "engine.model",
+    "PatchGrid": "engine.patching",
     "Sampling": "sampling.settings",
     "Update": "engine.generation",
     "UsageError": "errors",
@@ -27,6 +30,7 @@ _HOMES = {
     "contrast": "engine.contrasting",
     "generate": "engine.generation",
     "load": "engine.loading",
+    "patch": "engine.patching",
     "score": "engine.scoring",
     "stream": "engine.generation",
 }

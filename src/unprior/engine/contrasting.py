@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -48,7 +49,7 @@ def contrast(
     Only tokens with p+ of at least `plausibility` times the best p+ can be chosen.
     """
     mix = Contrast(weight=weight, plausibility=plausibility)
-    options = Generation(max_tokens=max_tokens, stop=stop)
+    options = Generation(max_tokens=max_tokens, stop=cast(Any, stop))
     encoded = [
         [
             Prompt.checked(model, tokens, options, f"a prompt of pair {number}")

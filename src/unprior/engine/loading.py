@@ -28,7 +28,7 @@ def load(
     """Load a model from the Hugging Face hub or a folder.
 
     The device is CUDA, MPS or the CPU, whichever comes first. The dtype is float32 on a CPU and the
-    checkpoint's elsewhere. For `memory` and `fast`, see `Model`. A checkpoint's own code never runs.
+    checkpoint's elsewhere. For `memory` and `fast`, see `Model`. A checkpoint's code never runs.
     """
     name = os.path.expanduser(name)  # noqa: PTH111 (a Path would rewrite a hub id on Windows)
     place = _device(device)
@@ -36,7 +36,7 @@ def load(
     try:
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+        kind: Any = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
         network, report = kind.from_pretrained(
             name,
             dtype=precision,

@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
-from unprior.engine.backend import Backend, choose_backend, fingerprint
-from unprior.engine.limits import memory_budget
+from unprior.engine.backend import Backend, choose_backend
+from unprior.engine.limits import keep_heap_warm, limits_for, memory_budget
 from unprior.engine.runner import Context
+from unprior.engine.shadow import fingerprint
 from unprior.engine.text import Conversation, Encoder
 from unprior.errors import UsageError
 from unprior.sampling.protection import Protection
@@ -39,7 +40,7 @@ class Model:
             raise UsageError(f"memory should be a number of bytes above 0, got {memory!r}")
         config = hf_model.config
         self.tokenizer = hf_tokenizer
-        self.name: str = config.name_or_path
+        self.name: str = config.name_or_path or ""
         self.revision: str | None = None  # the hub's commit, which only `load` knows
         self.architecture: str = config.model_type
         self.parameter_count: int = hf_model.num_parameters()
@@ -54,6 +55,7 @@ class Model:
         self._original = None if _owned else hf_model
         self._fingerprint = None if _owned else fingerprint(hf_model)
         self._backend = choose_backend(hf_model, owned=_owned, fast=fast)
+        keep_heap_warm()
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, device={self.device}, dtype={self.dtype}, path={self.path!r})"
@@ -96,7 +98,12 @@ class Model:
             return Context([self._decoder_start], source=prompt)
         return Context(list(prompt))
 
+    def batch_tokens(self) -> int:
+        """How many new tokens to score together."""
+        return min(self.token_budget(), 4 * limits_for(self.device).pass_tokens)
+
     def token_budget(self) -> int:
+        """How many tokens may be cached at once."""
         weight_bytes = self.parameter_count * self.dtype.itemsize
         memory = self._memory or memory_budget(self.device, weight_bytes)
         return memory // self._backend.token_bytes

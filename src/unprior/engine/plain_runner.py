@@ -2,7 +2,7 @@
 
 import inspect
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from unprior.engine.limits import limits_for
-from unprior.engine.runner import Context, Readout
+from unprior.engine.runner import Context, Readout, Watch
 
 ROW_OVERHEAD = 64  # in tokens: padding, and the state of recurrent layers
 
@@ -53,7 +53,9 @@ class PlainRunner:
     def welcomes(self, spare_share: float) -> bool:
         return spare_share >= 0.75  # newcomers form a batch of their own, so let them gather
 
-    def run(self, contexts: Sequence[Context], *, last: bool = False) -> Iterator[Readout]:
+    def run(
+        self, contexts: Sequence[Context], *, last: bool = False, watch: Watch | None = None
+    ) -> Iterator[Readout]:
         reads: dict[Context, range] = {}
         batches: dict[Batch | None, list[Context]] = defaultdict(list)
         total = 0
@@ -65,7 +67,7 @@ class PlainRunner:
             batches[batch if grew_by_one and context.reads == 1 else None].append(context)
 
         for members in self._split(batches.pop(None, []), last):
-            logits, rows = self._start(members, keep=self._caching and not last)
+            logits, rows = self._start(members, self._caching and not last, watch)
             yield Readout(logits, [read for member in members for read in reads[member]], rows)
         for batch, members in batches.items():
             assert batch is not None
@@ -99,14 +101,21 @@ class PlainRunner:
             return (len(context.tokens),), len(context.source)
         return (), len(context.tokens)
 
-    def _start(self, members: list[Context], keep: bool) -> tuple[Tensor, list[int]]:
+    def _start(
+        self, members: list[Context], keep: bool, watch: Watch | None
+    ) -> tuple[Tensor, list[int]]:
         """Compute each distinct context once; its copies then fork the cache."""
-        row_of: dict[tuple[tuple[int, ...], tuple[int, ...]], int] = {}
-        rows = [row_of.setdefault((tuple(c.source), tuple(c.tokens)), len(row_of)) for c in members]
-        tokens, mask = self._pad([tokens for _, tokens in row_of], "left")
+        row_of: dict[Hashable, int] = {}
+        keys = ((tuple(each.source), tuple(each.tokens), each.branch) for each in members)
+        rows = [row_of.setdefault(key, len(row_of)) for key in keys]
+        distinct = [*dict(zip(rows, members, strict=True)).values()]
+        tokens, mask = self._pad([each.tokens for each in distinct], "left")
+        if watch:  # padding has negative positions
+            columns = range(-tokens.shape[1], 0)
+            watch([(each, len(each.tokens) + column) for each in distinct for column in columns])
         batch = Batch({}, None, mask)
         if members[0].source:
-            sources, batch.source_mask = self._pad([source for source, _ in row_of], "right")
+            sources, batch.source_mask = self._pad([each.source for each in distinct], "right")
             batch.encoded = self._network.get_encoder()(sources, attention_mask=batch.source_mask)
 
         width = max(member.reads for member in members)
@@ -163,7 +172,7 @@ class PlainRunner:
             batch.cache = output.cache
         return output.logits[:, -width:].float()
 
-    def _pad(self, rows: list[tuple[int, ...]], side: str) -> tuple[Tensor, Tensor]:
+    def _pad(self, rows: Sequence[Sequence[int]], side: str) -> tuple[Tensor, Tensor]:
         def padded(rows: list[Tensor]) -> Tensor:
             return torch.nn.utils.rnn.pad_sequence(rows, True, padding_side=side).to(self._device)
 

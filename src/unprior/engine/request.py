@@ -8,7 +8,6 @@ from typing import Literal
 from torch import Tensor
 
 from unprior.engine.model import Model
-from unprior.engine.runner import Context
 from unprior.engine.settings import Generation
 from unprior.engine.transcript import Transcript
 from unprior.errors import UsageError

@@ -1,8 +1,8 @@
 """What `score` and the decoder ask of a model, whichever path computes it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import torch
 from torch import Tensor
@@ -17,6 +17,13 @@ class Context:
     """How many of the last positions the caller wants logits for."""
     source: Sequence[int] = ()
     """The encoder's input, for an encoder-decoder model."""
+    branch: tuple[int, Hashable] | None = None
+    """A position and a tag. From there on, only contexts with the same tag share states."""
+
+
+Place = tuple[Context, int]  # a token, by its position in a context that holds it
+Watch = Callable[[Sequence[Place]], None]
+AnyContext = TypeVar("AnyContext", bound=Context)
 
 
 class Readout(NamedTuple):
@@ -41,8 +48,14 @@ class Runner(Protocol):
 
     def close(self, context: Context) -> None: ...
 
-    def run(self, contexts: Sequence[Context], *, last: bool = False) -> Iterator[Readout]:
-        """Compute the reads of open contexts. `last` promises that none of them will grow."""
+    def run(
+        self, contexts: Sequence[Context], *, last: bool = False, watch: Watch | None = None
+    ) -> Iterator[Readout]:
+        """Compute the reads of open contexts.
+
+        `last` promises that none of them will grow. `watch` is told the tokens of each pass that
+        starts contexts, row by row, just before it runs.
+        """
 
     def welcomes(self, spare_share: float) -> bool:
         """Whether new contexts should join now, with this share of the batch's room to spare."""
@@ -59,3 +72,35 @@ def read_all(runner: Runner, contexts: Sequence[Context]) -> Tensor:
         offset += len(readout.logits)
     logits = torch.cat([each.logits for each in readouts]) if readouts[1:] else readouts[0].logits
     return logits if rows == list(range(offset)) else logits[rows]
+
+
+def summed(readouts: Iterable[Readout], continuations: Sequence[Sequence[int]]) -> Tensor:
+    """The summed log-probability and logit of the tokens that each context reads: [contexts, 2]."""
+    targets = [token for continuation in continuations for token in continuation]
+    values = torch.empty(len(targets), 2, dtype=torch.float64)
+    for logits, reads, rows in readouts:
+        cells = rows, [targets[read] for read in reads]
+        values[reads] = torch.stack([logits.log_softmax(1)[cells], logits[cells]], 1).cpu().double()
+    lengths = torch.tensor([len(continuation) for continuation in continuations])
+    return torch.segment_reduce(values, "sum", lengths=lengths)
+
+
+def open_in_batches(
+    runner: Runner, contexts: Iterable[AnyContext], most_tokens: int
+) -> Iterator[list[AnyContext]]:
+    """Each batch is open until the next is asked for."""
+    batch: list[AnyContext] = []
+    added = 0  # not counting the first context, which brings in any long common prefix
+    for context in contexts:
+        added += runner.cost(context) if batch else 0
+        if added > most_tokens:
+            yield batch
+            for finished in batch:
+                runner.close(finished)
+            batch, added = [], 0
+        runner.open(context)
+        batch.append(context)
+    if batch:
+        yield batch
+    for finished in batch:
+        runner.close(finished)

@@ -2,15 +2,13 @@
 
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from os.path import commonprefix
 from typing import NamedTuple
 
 import torch
 
-from unprior.engine.limits import limits_for
 from unprior.engine.model import Model
-from unprior.engine.runner import Context, Runner
-from unprior.engine.text import checked_pairs
+from unprior.engine.runner import Context, open_in_batches, summed
+from unprior.engine.text import checked_pairs, shared_length
 from unprior.errors import UsageError
 
 TOKENIZED_TOGETHER = 256
@@ -38,15 +36,27 @@ def score(
         encode_pairs(model, checked_pairs(pairs, "(prompt, continuation)"), chat_formatted)
     )
     runner = model.backend().new_runner()
+    order = sorted(range(len(items)), key=items.__getitem__)  # brings common prefixes together
     scores, done = [0.0] * len(items), 0
-    for batch in _batches(model, runner, items):
-        sums = _sums(runner, [*batch.values()], [items[index].continuation for index in batch])
-        for index, total in zip(batch, sums, strict=True):
+    contexts = (_context(model, items[index]) for index in order)
+    for batch in open_in_batches(runner, contexts, model.batch_tokens()):
+        indices = order[done : done + len(batch)]
+        sums = summed(
+            runner.run(batch, last=True), [items[index].continuation for index in indices]
+        )
+        for index, total in zip(indices, sums[:, 0].tolist(), strict=True):
             scores[index] = total
         done += len(batch)
         if progress:
             progress(done, len(items))
     return scores
+
+
+def _context(model: Model, item: Scored) -> Context:
+    context = model.context(item.prompt)
+    context.tokens += item.continuation[:-1]
+    context.reads = len(item.continuation)
+    return context
 
 
 def encode_pairs(
@@ -70,7 +80,7 @@ def _split(model: Model, prompt: list[int], whole: list[int], name: str) -> Scor
         continuation = whole
         model.room_after(max(len(prompt), len(continuation)), name)
     else:
-        shared = len(commonprefix([prompt, whole]))
+        shared = shared_length(prompt, whole)
         prompt, continuation = whole[:shared], whole[shared:]
         if not prompt and model.tokenizer.bos_token_id is not None:
             prompt = [model.tokenizer.bos_token_id]
@@ -83,35 +93,3 @@ def _split(model: Model, prompt: list[int], whole: list[int], name: str) -> Scor
             "to stand in: give a longer prompt"
         )
     return Scored(array("i", prompt), array("i", continuation))
-
-
-def _batches(model: Model, runner: Runner, items: list[Scored]) -> Iterator[dict[int, Context]]:
-    """Open contexts, by item. Sorting brings common prefixes together."""
-    most_tokens = min(model.token_budget(), 4 * limits_for(model.device).pass_tokens)
-    batch: dict[int, Context] = {}
-    for index in sorted(range(len(items)), key=items.__getitem__):
-        prompt, continuation = items[index]
-        context = model.context(prompt)
-        context.tokens += continuation[:-1]
-        context.reads = len(continuation)
-        if batch and runner.held + runner.cost(context) > most_tokens + len(context.tokens):
-            yield batch
-            for finished in batch.values():
-                runner.close(finished)
-            batch = {}
-        runner.open(context)
-        batch[index] = context
-    if batch:
-        yield batch
-
-
-def _sums(
-    runner: Runner, contexts: list[Context], continuations: list[Sequence[int]]
-) -> list[float]:
-    targets = [token for continuation in continuations for token in continuation]
-    values = torch.empty(len(targets), dtype=torch.float64)
-    for logits, reads, rows in runner.run(contexts, last=True):
-        values[reads] = (
-            logits.log_softmax(1)[rows, [targets[read] for read in reads]].cpu().double()
-        )
-    return [part.sum().item() for part in values.split([len(each) for each in continuations])]

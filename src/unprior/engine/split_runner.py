@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from unprior.engine.runner import Context, Readout, Runner
+from unprior.engine.runner import Context, Readout, Runner, Watch
 
 
 class SplitRunner:
@@ -29,7 +29,9 @@ class SplitRunner:
     def welcomes(self, spare_share: float) -> bool:
         return self._short.welcomes(spare_share)
 
-    def run(self, contexts: Sequence[Context], *, last: bool = False) -> Iterator[Readout]:
+    def run(
+        self, contexts: Sequence[Context], *, last: bool = False, watch: Watch | None = None
+    ) -> Iterator[Readout]:
         for context in contexts:
             if self._home[context] is not self._runner_for(context):
                 self.close(context)
@@ -39,7 +41,7 @@ class SplitRunner:
             numbers = [read for read, home in enumerate(homes) if home is runner]
             if numbers:
                 for readout in runner.run(
-                    [c for c in contexts if self._home[c] is runner], last=last
+                    [c for c in contexts if self._home[c] is runner], last=last, watch=watch
                 ):
                     yield readout._replace(reads=[numbers[read] for read in readout.reads])
 

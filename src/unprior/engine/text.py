@@ -86,3 +86,9 @@ def checked_pairs(pairs: Iterable[tuple[str, str]], shape: str) -> list[tuple[st
         if not isinstance(pair, list | tuple) or [isinstance(x, str) for x in pair] != [True, True]:
             raise UsageError(f"expected a list of {shape} pairs of strings, but found {pair!r:.60}")
     return listed
+
+
+def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
+    """How many tokens the two start with in common."""
+    length = min(len(one), len(other))
+    return next((at for at in range(length) if one[at] != other[at]), length)

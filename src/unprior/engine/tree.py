@@ -1,4 +1,4 @@
-"""The prefix tree: each distinct prefix has one slot, which holds its last token's keys and values."""
+"""The prefix tree: each distinct prefix has a slot, for its last token's keys and values."""
 
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -12,12 +12,10 @@ from transformers import PreTrainedModel
 from unprior.engine.attention import Store, TreePass, current_pass
 from unprior.engine.layout import Span, lay_out
 from unprior.engine.limits import limits_for
-from unprior.engine.runner import Context, Readout
+from unprior.engine.runner import Context, Place, Readout, Watch
 from unprior.engine.tree import EMPTY, Path, PrefixTree
 
 SPAN_TOKENS = 128  # a long prompt is cut up, so that its early tokens skip the later keys
-
-Query = tuple[Context, int]  # a token, by its position in a context that holds it
 
 
 class TreeRunner:
@@ -41,10 +39,10 @@ class TreeRunner:
         return sum(tensor[0].nbytes for tensor in self._store.values())
 
     def cost(self, context: Context) -> int:
-        return self._tree.cost(context.tokens)
+        return self._tree.cost(_edges(context))
 
     def open(self, context: Context) -> None:
-        self._paths[context] = self._tree.extend(EMPTY, context.tokens)
+        self._paths[context] = self._tree.extend(EMPTY, _edges(context))
 
     def close(self, context: Context) -> None:
         self._tree.release(self._paths.pop(context))
@@ -52,7 +50,9 @@ class TreeRunner:
     def welcomes(self, spare_share: float) -> bool:
         return True
 
-    def run(self, contexts: Sequence[Context], *, last: bool = False) -> Iterator[Readout]:
+    def run(
+        self, contexts: Sequence[Context], *, last: bool = False, watch: Watch | None = None
+    ) -> Iterator[Readout]:
         readers: dict[int, list[int]] = defaultdict(list)  # slot -> the reads that it answers
         read = 0
         for context in contexts:
@@ -63,7 +63,10 @@ class TreeRunner:
                 read += 1
 
         for queries in self._passes(self._queries(contexts), readers):
-            kept, reads, rows = [], [], []
+            if watch:
+                watch([*queries.values()])
+            kept: list[int] = []
+            reads, rows = [], []
             for index, slot in enumerate(queries):
                 if slot in readers:
                     reads += readers[slot]
@@ -74,9 +77,9 @@ class TreeRunner:
             if kept:
                 yield Readout(logits, reads, rows)
 
-    def _queries(self, contexts: Sequence[Context]) -> dict[int, Query]:
+    def _queries(self, contexts: Sequence[Context]) -> dict[int, Place]:
         """By slot and depth first, the tokens that are read or have never been computed."""
-        queries: dict[int, Query] = {}
+        queries: dict[int, Place] = {}
         for context in sorted(contexts, key=lambda context: self._paths[context].tobytes()):
             path = self._paths[context]
             start = len(path) - context.reads
@@ -89,10 +92,10 @@ class TreeRunner:
         return queries
 
     def _passes(
-        self, queries: dict[int, Query], readers: dict[int, list[int]]
-    ) -> Iterator[dict[int, Query]]:
+        self, queries: dict[int, Place], readers: dict[int, list[int]]
+    ) -> Iterator[dict[int, Place]]:
         size = math.ceil(len(queries) / math.ceil(len(queries) / self._limits.pass_tokens))
-        batch: dict[int, Query] = {}
+        batch: dict[int, Place] = {}
         reads = 0
         for slot, query in queries.items():
             batch[slot] = query
@@ -103,7 +106,7 @@ class TreeRunner:
         if batch:
             yield batch
 
-    def _forward(self, queries: dict[int, Query], kept: list[int]) -> Tensor:
+    def _forward(self, queries: dict[int, Place], kept: list[int]) -> Tensor:
         runs: list[tuple[Context, list[int]]] = []
         for context, position in queries.values():
             if not runs or runs[-1][0] is not context or len(runs[-1][1]) == SPAN_TOKENS:
@@ -127,3 +130,11 @@ class TreeRunner:
         finally:
             current_pass.reset(outer)
         return output.logits[0].float()
+
+
+def _edges(context: Context) -> Sequence[Hashable]:
+    if context.branch is None:
+        return context.tokens
+    position, tag = context.branch
+    tokens = context.tokens
+    return [*tokens[:position], (tokens[position], tag), *tokens[position + 1 :]]

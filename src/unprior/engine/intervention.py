@@ -1,0 +1,222 @@
+"""One prompt's run, whose activations can be read, and replaced in any number of variants.
+
+A patch changes nothing below its layer or before its first position. So a variant is a branch of
+the prefix tree that starts there, and whose pass resumes from that layer.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, NamedTuple, get_args
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from unprior.engine.anatomy import dissect
+from unprior.engine.backend import Backend
+from unprior.engine.model import Model
+from unprior.engine.plain_runner import PlainRunner
+from unprior.engine.runner import Context, Place, Runner, open_in_batches, summed
+from unprior.engine.taps import Anatomy, Listener, listening, tapped
+from unprior.engine.tree_runner import TreeRunner
+from unprior.errors import UsageError
+
+Site = Literal["resid_pre", "resid_mid", "resid_post", "attn_out", "mlp_out", "head"]
+SITES: tuple[Site, ...] = get_args(Site)
+
+# What a sublayer adds to the stream, after any norm or scaling, lies between two taps.
+BETWEEN = {"attn_out": ("resid_pre", "resid_mid"), "mlp_out": ("resid_mid", "resid_post")}
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    site: Site
+    layer: int
+    positions: Sequence[int]
+    values: Tensor
+    """[positions, width], from `Run.at` on any donors."""
+    head: int | None = None
+    """At the site `head`, the one head to take from `values`."""
+
+
+class Answers(NamedTuple):
+    """Each is [..., answer], summed over an answer's tokens."""
+
+    log_probabilities: Tensor
+    logits: Tensor
+
+
+@dataclass(eq=False)
+class Variant(Context):
+    """The prompt and one answer, under one patch or none."""
+
+    answer: int = 0
+    patch: Patch | None = None
+    index: int = 0  # the patch's, in the caller's list
+
+
+Visit = Callable[[str, int, Tensor, Sequence[Place]], None]  # tap, layer, states, their places
+
+
+class Run:
+    """Runs a prompt, scores `answers` after it, and keeps its activations at `sites`."""
+
+    @torch.inference_mode()
+    def __init__(
+        self,
+        model: Model,
+        prompt: Sequence[int],
+        answers: Sequence[Sequence[int]],
+        sites: Iterable[Site],
+    ) -> None:
+        self._prompt, self._answers, sites = list(prompt), answers, {"resid_pre", *sites}
+        if unknown := sites.difference(SITES):
+            raise UsageError(f"unknown site {unknown.pop()!r}: choose from {', '.join(SITES)}")
+        self._architecture, self._batch_tokens = model.architecture, model.batch_tokens()
+        backend = model.backend()
+        if len(prompt) <= (backend.rope_switch or 0) < len(prompt) + max(map(len, answers)) - 1:
+            raise UsageError(
+                f"an answer crosses position {backend.rope_switch}, where this model changes how it "
+                "encodes the whole prompt: make the prompt a few tokens longer or shorter"
+            )
+        self._anatomy, network, on_tree = _subject(backend)
+        self.layers = len(self._anatomy.extras)
+        self.heads: int = getattr(network.config.get_text_config(), "num_attention_heads", 0)
+        self._runner: Runner = (
+            TreeRunner(network) if on_tree else PlainRunner(network, padding=False, caching=False)
+        )
+        # By tap and layer, a row for each distinct token: the prompt's, then the answers'.
+        self._states: dict[tuple[str, int], Tensor] = {}
+        self._rows: dict[tuple[int, ...], int] = {}
+        for answer in answers:
+            for end in range(1, len(answer)):
+                self._rows.setdefault(tuple(answer[:end]), len(prompt) + len(self._rows))
+
+        self._kept = {
+            (tap, layer)
+            for layer in range(self.layers)
+            for site in sites
+            if self._anatomy.has(site, layer)
+            for tap in self._taps(site, layer)
+        }
+        base = list(self._variants(None))
+        for variant in base:
+            self._runner.open(variant)  # and they stay open, for every branch to grow from
+        self._unpatched = self._read(base, self._keep, first_layer=0)
+        self.answers = Answers(*self._unpatched.T)
+
+    def has(self, site: Site, layer: int) -> bool:
+        return self._anatomy.has(site, layer)
+
+    def at(self, site: Site, layer: int) -> Tensor:
+        """Activations [position, width]. At the site `head`, the heads lie side by side."""
+        if not self.has(site, layer):
+            sites = ", ".join(other for other in SITES if self.has(other, layer))
+            raise UsageError(
+                f"layer {layer} of this {self._architecture} model has no {site}: it has {sites}"
+            )
+        states = [self._states[tap, layer][: len(self._prompt)] for tap in self._taps(site, layer)]
+        return states[1] - states[0] if states[1:] else states[0]
+
+    @torch.inference_mode()
+    def patched(self, patches: Sequence[Patch]) -> Answers:
+        """The answers under each patch, applied alone: [patch, answer]."""
+        results = self._unpatched.repeat(len(patches), 1, 1)
+        by_layer: dict[int, list[int]] = defaultdict(list)
+        for index, patch in enumerate(patches):
+            if self._matters(patch):
+                by_layer[patch.layer].append(index)
+        for layer, indices in by_layer.items():
+            variants = (each for index in indices for each in self._variants(patches[index], index))
+            for batch in open_in_batches(self._runner, variants, self._batch_tokens):
+                values = self._read(batch, partial(self._replace, layer), self._first_layer(layer))
+                results[[each.index for each in batch], [each.answer for each in batch]] = values
+        return Answers(*results.unbind(-1))
+
+    def _taps(self, site: Site, layer: int) -> tuple[str, ...]:
+        return BETWEEN[site] if site in BETWEEN and not self._anatomy.outputs[layer] else (site,)
+
+    def _first_layer(self, patched_layer: int) -> int:
+        return patched_layer if self._anatomy.resumable else 0
+
+    def _columns(self, patch: Patch) -> slice:
+        if patch.head is None:
+            return slice(None)
+        size = patch.values.shape[1] // self.heads
+        return slice(patch.head * size, (patch.head + 1) * size)
+
+    def _matters(self, patch: Patch) -> bool:
+        own, columns = self.at(patch.site, patch.layer)[list(patch.positions)], self._columns(patch)
+        if own.shape != patch.values.shape or min(patch.positions, default=0) < 0:
+            raise UsageError("a patch needs positions from 0 up, and a row of values for each")
+        # Past the last attention, a position reaches the output only if it is read itself.
+        past_attention = patch.layer == self.layers - 1 and patch.site != "resid_pre"
+        if past_attention and len(self._prompt) - 1 not in patch.positions:
+            return False
+        return not torch.equal(own[:, columns], patch.values[:, columns])
+
+    def _variants(self, patch: Patch | None, index: int = 0) -> Iterator[Variant]:
+        branch = (min(patch.positions), object()) if patch else None
+        for number, answer in enumerate(self._answers):
+            tokens = [*self._prompt, *answer[:-1]]
+            yield Variant(
+                tokens, len(answer), branch=branch, answer=number, patch=patch, index=index
+            )
+
+    def _read(self, variants: list[Variant], visit: Visit, first_layer: int) -> Tensor:
+        """For each variant, its answer's log-probability and logit."""
+        places: list[Place] = []
+
+        def watch(coming: Sequence[Place]) -> None:
+            places[:] = coming
+
+        def on_tap(tap: str, layer: int, states: Tensor) -> None:
+            visit(tap, layer, states.view(-1, states.shape[-1]), places)
+
+        with listening(Listener(on_tap, first_layer)):
+            readouts = self._runner.run(variants, last=True, watch=watch)
+            return summed(readouts, [self._answers[variant.answer] for variant in variants])
+
+    def _row(self, place: Place) -> int:
+        context, position = place
+        if position < len(self._prompt):
+            return position
+        return self._rows[tuple(context.tokens[len(self._prompt) : position + 1])]
+
+    def _keep(self, tap: str, layer: int, states: Tensor, places: Sequence[Place]) -> None:
+        if (tap, layer) in self._kept:
+            if (tap, layer) not in self._states:
+                rows = len(self._prompt) + len(self._rows)
+                self._states[tap, layer] = states.new_empty(rows, states.shape[1])
+            self._states[tap, layer][[*map(self._row, places)]] = states
+
+    def _replace(
+        self, patched_layer: int, tap: str, layer: int, states: Tensor, places: Sequence[Any]
+    ) -> None:
+        if layer != patched_layer:
+            return
+        if tap == "resid_pre" and self._first_layer(layer):
+            states.copy_(self._states[tap, layer][[*map(self._row, places)]])
+        for row, (variant, position) in enumerate(places):
+            patch = variant.patch
+            if position in patch.positions and (taps := self._taps(patch.site, layer))[-1] == tap:
+                value = patch.values[patch.positions.index(position)]
+                if taps[1:]:
+                    value = value + self._states[taps[0], layer][position]
+                states[row, self._columns(patch)] = value[self._columns(patch)]
+
+
+_subjects: WeakKeyDictionary[Backend, tuple[Anatomy, PreTrainedModel, bool]] = WeakKeyDictionary()
+
+
+def _subject(backend: Backend) -> tuple[Anatomy, PreTrainedModel, bool]:
+    """The model's anatomy, its tapped network, and whether that runs on the tree."""
+    if backend not in _subjects:
+        anatomy = dissect(backend.network)
+        on_tree = backend.path == "tree" and backend.rope_switch is None
+        network = backend.tree_network if on_tree and backend.tree_network else backend.network
+        _subjects[backend] = anatomy, tapped(network, anatomy), on_tree
+    return _subjects[backend]

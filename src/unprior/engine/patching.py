@@ -1,0 +1,137 @@
+"""`patch`: which activations of a clean run restore a corrupted run's answer."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from unprior.engine.intervention import Answers, Patch, Run, Site
+from unprior.engine.model import Model
+from unprior.engine.scoring import encode_pairs
+from unprior.engine.text import checked_pairs, shared_length
+from unprior.errors import UsageError
+
+
+@dataclass(frozen=True)
+class PatchGrid:
+    """Margins are log P(target) - log P(distractor)."""
+
+    margins: Tensor
+    """[layer, position], or [layer, head] at the site `head`."""
+    clean: float
+    corrupted: float
+    noise: float
+    """A gap between two margins that is this small may be rounding alone."""
+    layers: list[int]
+    positions: list[list[int]]
+    """For each column, the positions patched together."""
+    tokens: list[str]
+    """The corrupted prompt's, by position."""
+
+    @property
+    def degenerate(self) -> bool:
+        """Whether the clean and corrupted margins are too close for `recovery` to mean anything."""
+        return abs(self.clean - self.corrupted) <= self.noise
+
+    @property
+    def recovery(self) -> Tensor:
+        """0 at the corrupted margin and 1 at the clean one; NaN throughout if `degenerate`."""
+        gap = torch.nan if self.degenerate else self.clean - self.corrupted
+        return (self.margins - self.corrupted) / gap
+
+
+def patch(
+    model: Model,
+    clean: str,
+    corrupted: str,
+    target: str,
+    distractor: str,
+    site: Site = "resid_pre",
+    *,
+    layers: Iterable[int] | None = None,
+    positions: Iterable[int | Sequence[int]] | None = None,
+    chat_formatted: bool = False,
+) -> PatchGrid:
+    """Put the clean run's activations into the corrupted run, one cell of a grid at a time.
+
+    An entry of `positions` that is a list patches those positions together. At the site `head` the
+    columns are heads, each patched at all of `positions`. Negative numbers count from the end.
+    """
+    (donor, answers), (prompt, same_answers) = (
+        encode_question(model, text, [target, distractor], chat_formatted)
+        for text in (clean, corrupted)
+    )
+    if len(donor) != len(prompt):
+        raise UsageError(
+            f"the clean prompt has {len(donor)} tokens and the corrupted one {len(prompt)}: "
+            "choose words of the same length in tokens"
+        )
+    if answers != same_answers:
+        raise UsageError("the answers split into other tokens after each prompt: end both alike")
+    columns = [
+        sorted(
+            set(_indices(each if isinstance(each, Iterable) else [each], len(prompt), "position"))
+        )
+        for each in (range(len(prompt)) if positions is None else positions)
+    ]
+
+    source = Run(model, donor, answers, [site])
+    rows = _indices(range(source.layers) if layers is None else layers, source.layers, "layer")
+    donated, clean_margin = [source.at(site, layer) for layer in rows], margin(source.answers)
+    heads: Sequence[int | None] = [None] * len(columns)
+    if site == "head":
+        heads = range(source.heads)
+        columns = [sorted(set().union(*columns))] * len(heads)
+    del source  # frees its keys and values
+
+    agreed = shared_length(donor, prompt)  # up to there, the two runs are one
+    differing = [[position for position in column if position >= agreed] for column in columns]
+    patches = []
+    for layer, states in zip(rows, donated, strict=True):
+        values = {tuple(column): states[column] for column in differing}
+        patches += [
+            Patch(site, layer, column, values[tuple(column)], head)
+            for column, head in zip(differing, heads, strict=True)
+        ]
+    run = Run(model, prompt, answers, [site])
+    return PatchGrid(
+        margins=margin(run.patched(patches)).view(len(rows), len(columns)),
+        clean=clean_margin.item(),
+        corrupted=margin(run.answers).item(),
+        noise=rounding_noise(model),
+        layers=rows,
+        positions=columns,
+        tokens=[model.tokenizer.decode([token]) for token in prompt],
+    )
+
+
+def encode_question(
+    model: Model, prompt: str, answers: Sequence[str], chat_formatted: bool = False
+) -> tuple[list[int], list[list[int]]]:
+    """The tokens of a prompt and of each answer to it, split as `score` splits them."""
+    pairs = checked_pairs([(prompt, answer) for answer in answers], "(prompt, answer)")
+    items = list(encode_pairs(model, pairs, chat_formatted))
+    if any(item.prompt != items[0].prompt for item in items):
+        raise UsageError("an answer merges with the prompt's last token: start each with a space")
+    return list(items[0].prompt), [list(item.continuation) for item in items]
+
+
+def margin(answers: Answers) -> Tensor:
+    """The first answer's log-probability less the second's."""
+    return (answers.log_probabilities[..., 0] - answers.log_probabilities[..., 1]).float()
+
+
+def rounding_noise(model: Model) -> float:
+    """About the largest change in a margin, in nats, that the model's precision alone causes."""
+    return 2e-4 if model.dtype.itemsize >= 4 else 32 * torch.finfo(model.dtype).eps
+
+
+def _indices(given: Iterable[Any], size: int, name: str) -> list[int]:
+    indices = [operator.index(index) for index in given]
+    for index in indices:
+        if not -size <= index < size:
+            raise UsageError(f"there is no {name} {index}: choose from 0 to {size - 1}")
+    return [index % size for index in indices]

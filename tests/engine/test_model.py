@@ -1,0 +1,105 @@
+"""Loading, and wrapping a model that belongs to the caller."""
+
+import copy
+
+import pytest
+import tiny
+import torch
+from transformers import AutoTokenizer
+
+import unprior
+from unprior import UsageError
+from unprior.engine.transcript import Transcript
+
+PAIR = ("The cat sat", " on the mat")
+
+
+def test_the_caller_s_model_comes_back_unaltered():
+    built = tiny.network("gpt2").train()
+    before = copy.deepcopy(built)
+    model = unprior.Model(built, tiny.tokenizer())
+    scores = unprior.score(model, [PAIR])
+    unprior.generate(model, "The cat", max_tokens=3)
+
+    assert repr(built) == repr(before)
+    assert built.config.to_dict() == before.config.to_dict()
+    assert built.config._attn_implementation == before.config._attn_implementation
+    assert all(module.training for module in built.modules())
+    assert all(parameter.requires_grad for parameter in built.parameters())
+    torch.testing.assert_close(built.state_dict(), before.state_dict(), atol=0, rtol=0)
+    assert scores == pytest.approx([tiny.plain_score(before.eval(), tiny.tokenizer(), *PAIR)])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda built: built.model.layers[0].mlp.up_proj.weight.data[3].mul_(-4),
+        lambda built: built.model.norm.weight.data.mul_(2),
+        lambda built: setattr(built.model.norm.weight, "data", built.model.norm.weight.data * 2),
+        lambda built: built.model.layers[1].mlp.up_proj.register_forward_hook(
+            lambda *io: io[2] * 2
+        ),
+        lambda built: setattr(built.model.layers[1], "mlp", torch.nn.Identity()),
+    ],
+)
+def test_later_changes_to_the_caller_s_model_count(change):
+    built = tiny.network()
+    model = unprior.Model(built, tiny.tokenizer())
+    before = unprior.score(model, [PAIR])
+    change(built)
+    expected = pytest.approx([tiny.plain_score(built, tiny.tokenizer(), *PAIR)], abs=1e-4)
+    assert before != expected
+    assert unprior.score(model, [PAIR]) == expected
+
+
+def test_a_hub_model_is_float32_on_a_cpu_and_knows_its_revision(smol):
+    assert (smol.dtype, smol.context_length, len(smol.revision)) == (torch.float32, 8192, 40)
+
+
+def test_an_encoder_decoder_model_translates():
+    model = unprior.load("google/flan-t5-small", device="cpu")
+    prompt = "Translate English to German: The house is wonderful."
+    [[sample]] = unprior.generate(model, prompt, unprior.Sampling(temperature=0))
+    assert sample.text.startswith("Das Haus ist")
+    assert sample.finish_reason == "stop"
+
+
+def test_load_names_what_is_wrong(tmp_path):
+    def refusal(*arguments, **options):
+        with pytest.raises(UsageError) as caught:
+            unprior.load(*arguments, **options)
+        assert "\n" not in str(caught.value)
+        return str(caught.value)
+
+    assert "not a folder" in refusal(tmp_path / "absent")
+    assert "no config.json" in refusal(tmp_path)
+    assert "not available" in refusal(tmp_path, device="cuda:99")
+    assert "unknown dtype" in refusal(tmp_path, dtype="float7")
+
+    tiny.network().save_pretrained(tmp_path)
+    assert "tokenizer" in refusal(tmp_path)
+    tiny.tokenizer().save_pretrained(tmp_path)
+    tiny.network().model.save_pretrained(tmp_path)
+    assert "lacks weights" in refusal(tmp_path)
+    (tmp_path / "model.safetensors").write_bytes(b"cut short")
+    assert "cannot load" in refusal(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "prompt", "text"),
+    [
+        ("HuggingFaceTB/SmolLM2-135M-Instruct", "Say 🙂🙂", " naïve 灯台 🌊 ."),
+        ("google/flan-t5-small", "The keys", " are here ."),  # drops a text's leading space
+    ],
+)
+def test_text_arrives_in_whole_characters_with_its_spaces(name, prompt, text):
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    lead_in, whole = (
+        tokenizer.encode(t, add_special_tokens=False) for t in (prompt, prompt + text)
+    )
+    transcript, pieces = Transcript(tokenizer, lead_in, stops=[]), []
+    for token in whole[len(lead_in) :]:
+        transcript.add(token)
+        transcript.catch_up()
+        pieces.append(transcript.unshown(final=False))
+    assert "".join(pieces) == text
