@@ -1,0 +1,131 @@
+import io
+import json
+import subprocess
+import sys
+
+import pytest
+import tiny
+
+import unprior
+from unprior.cli.common import inert
+from unprior.cli.main import main
+
+DEFAULT = unprior.Sampling(xtc_probability=0.5, min_p=0.02)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model")
+    tiny.pair("gpt2")[0].save_pretrained(path)
+    tiny.tokenizer().save_pretrained(path)
+    return path
+
+
+@pytest.fixture
+def run(folder, capsys):
+    def generate(*arguments):
+        fixed = ["-m", str(folder), "--device", "cpu", "--seed", "3", "--max-tokens", "12"]
+        assert main(["generate", *map(str, arguments), *fixed]) == 0
+        return capsys.readouterr()
+
+    return generate
+
+
+def library(prompts, sampling=DEFAULT, **options):
+    results = unprior.generate(
+        tiny.pair("gpt2")[1], prompts, sampling, seed=3, max_tokens=12, **options
+    )
+    return [[completion.text for completion in completions] for completions in results]
+
+
+def texts(output):
+    return [[c["text"] for c in result["completions"]] for result in json.loads(output)["results"]]
+
+
+def test_one_sample_is_its_text_and_the_rest_goes_to_standard_error(run):
+    output = run("The cat")
+    assert output.out == library("The cat")[0][0] + "\n"
+    assert "--max-tokens 12" in output.err
+    assert "--seed 3" in output.err
+
+
+def test_several_samples_are_numbered(run):
+    [[first, second]] = library("The cat", n=2)
+    assert run("The cat", "-n", 2).out == f"[1] {first}\n\n[2] {second}\n\n"
+
+
+def test_a_file_of_prompts_as_json(run, tmp_path):
+    file = tmp_path / "prompts.csv"
+    file.write_text("id;Prompt\n1;The cat\n\n2;None\n")
+    output = run("--prompts", file, "--json", "-n", 2, "--no-chat").out
+    assert texts(output) == library(["The cat", "None"], n=2, chat=False)
+    assert unprior.Sampling(**json.loads(output)["sampling"]) == DEFAULT
+
+
+def test_standard_input_is_one_prompt(run, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("A café\nboat\n".encode())))
+    assert texts(run("--json").out) == library("A café\nboat")
+
+
+def test_options_override_the_preset(run):
+    arguments = ["--preset", "hot", "--xtc-probability", 1, "--min-p", 0, "--stop", r"\n"]
+    document = json.loads(run("The cat", "--json", *arguments).out)
+    expected = unprior.Sampling(temperature=1.3, xtc_threshold=0.05, xtc_probability=1)
+    assert (unprior.Sampling(**document["sampling"]), document["stop"]) == (expected, ["\n"])
+
+
+def test_explain_marks_each_token_and_lists_what_it_replaced(run):
+    arguments = ["The cat", "--explain", "--preset", "strong", "--xtc-threshold", 0.01]
+    [sample] = json.loads(run(*arguments, "--json").out)["results"][0]["completions"]
+    shown = run(*arguments).out
+    assert shown.count("⟦") == len(sample["interventions"]) > 0
+    assert shown.replace("⟦", "").replace("⟧", "").startswith(sample["text"])
+    assert repr(sample["interventions"][0]["excluded"][0][0]) in shown
+
+
+def test_a_conversation_carries_its_turns_until_it_starts_afresh(run, monkeypatch):
+    typed = io.StringIO("The cat\nA boat\n/new\nThe cat\n")
+    typed.isatty = lambda: True
+    monkeypatch.setattr(sys, "stdin", typed)
+    [[first]] = library("The cat")
+    turns = [("user", "The cat"), ("assistant", first), ("user", "A boat")]
+    [[second]] = library([[{"role": role, "content": content} for role, content in turns]])
+    assert run().out == f"\n> {first}\n\n> {second}\n\n> \n> {first}\n\n> \n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["hi"], "cannot load the model"),
+        ([" "], "the prompt is empty"),
+        (["hi", "--top-p", "2"], "top_p should be less than or equal to 1"),
+        (["hi", "--xtc-threshold", "0"], "threshold of 0"),
+        (["hi", "-n", "many"], "n should be a valid integer"),
+        (["hi", "--colour"], "--colour"),
+        (["--prompts", "absent.txt"], "no such file"),
+        (["hi", "--prompts", "absent.txt"], "not both"),
+    ],
+)
+def test_a_mistake_is_one_line_before_any_model_loads(arguments, message, tmp_path, capsys):
+    assert main(["generate", *arguments, "-m", str(tmp_path / "absent")]) == 2
+    output = capsys.readouterr()
+    assert (output.out, output.err.count("\n")) == ("", 1)
+    assert message in output.err
+
+
+def test_a_prompt_past_the_context_is_refused_before_any_output(folder, capsys):
+    assert main(["generate", tiny.CORPUS * 40, "--json", "-m", str(folder)]) == 2
+    output = capsys.readouterr()
+    assert (output.out, output.err.count("\n")) == ("", 1)
+    assert "context holds 1,024" in output.err
+
+
+def test_a_terminal_gets_no_escape_codes_from_a_model():
+    assert inert("a\x1b[2Jb\n\tc\r") == "a\ufffd[2Jb\n\tc\ufffd"
+
+
+def test_help_does_not_import_torch():
+    command = [sys.executable, "-X", "importtime", "-m", "unprior", "generate", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--xtc-probability" in result.stdout
+    assert "torch" not in {line.split()[-1] for line in result.stderr.splitlines()}
