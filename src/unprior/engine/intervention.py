@@ -79,8 +79,8 @@ class Run:
         backend = model.backend()
         if len(prompt) <= (backend.rope_switch or 0) < len(prompt) + max(map(len, answers)) - 1:
             raise UsageError(
-                f"an answer crosses position {backend.rope_switch}, where this model changes how it "
-                "encodes the whole prompt: make the prompt a few tokens longer or shorter"
+                f"an answer crosses position {backend.rope_switch}, where this model changes how "
+                "it encodes the whole prompt: make the prompt a few tokens longer or shorter"
             )
         self._anatomy, network, on_tree = _subject(backend)
         self.layers = len(self._anatomy.extras)
