@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup run test lint
+PEERS := .venv-peers
+GGUF := $(PEERS)/SmolLM2-135M-f32.gguf
+
+.PHONY: setup run test lint bench
 
 setup: .venv/installed
 
@@ -21,3 +24,15 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: setup $(GGUF)
+	$(BIN)/python benchmarks/sampling.py
+	$(BIN)/python benchmarks/generation.py $(if $(shell command -v llama-batched-bench),--gguf $(GGUF))
+	$(BIN)/python benchmarks/scoring.py
+	$(BIN)/python benchmarks/stroop.py $(PEERS)/bin/python
+	$(BIN)/python benchmarks/memory.py
+
+$(GGUF): benchmarks/peers.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet --requirement $<
+	$(PEERS)/bin/python benchmarks/write_gguf.py HuggingFaceTB/SmolLM2-135M-Instruct $@

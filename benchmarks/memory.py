@@ -20,6 +20,14 @@ def score(model, items):
     return f"score, {len(unprior.score(model, stroop_pairs(items))):,} pairs"
 
 
+def patch(model, repeats):
+    tail = " " + PROMPTS[0] * repeats
+    grid = unprior.patch(
+        model, "One" + tail, "Two" + tail, " a", " the", layers=[1, 25], positions=[0, 500, -1]
+    )
+    return f"patch, {len(grid.tokens):,} tokens, 6 cells"
+
+
 def measure(job, size):
     model = unprior.load(MODEL, device="cpu")
     title = job(model, size)
@@ -31,7 +39,8 @@ def measure(job, size):
 
 if __name__ == "__main__":
     print("\nPeak memory", flush=True)
-    for case in ((generate, 4), (generate, 16), (generate, 64), (score, 8), (score, 176)):
+    sizes = {generate: (4, 16, 64), score: (8, 176), patch: (22,)}
+    for case in ((job, size) for job in sizes for size in sizes[job]):
         process = multiprocessing.get_context("spawn").Process(target=measure, args=case)
         process.start()
         process.join()

@@ -1,0 +1,68 @@
+"""Runs one peer's job in the peers' environment: once for each line on standard input."""
+
+import json
+import sys
+import time
+
+import torch
+
+
+def lm_eval(model, pairs):
+    from lm_eval.api.instance import Instance
+    from lm_eval.models.huggingface import HFLM
+
+    harness = HFLM(model, dtype="float32", batch_size=32, device="cpu")
+    requests = [Instance("loglikelihood", {}, tuple(pair), 0) for pair in pairs]
+    return lambda: [score for score, _ in harness.loglikelihood(requests, disable_tqdm=True)]
+
+
+def transformer_lens(model, clean, corrupted, answers):
+    from transformer_lens.model_bridge import TransformerBridge
+    from transformer_lens.patching import get_act_patch_resid_pre
+
+    network = TransformerBridge.boot_transformers(model, device="cpu")
+    donor, tokens = (network.to_tokens(text, prepend_bos=False) for text in (clean, corrupted))
+    target, distractor = map(network.to_single_token, answers)
+
+    def margin(logits):
+        return logits[0, -1, target] - logits[0, -1, distractor]
+
+    def grid():
+        _, cache = network.run_with_cache(donor)
+        return get_act_patch_resid_pre(network, tokens, cache, margin).tolist()
+
+    return grid
+
+
+def nnsight(model, clean, corrupted, answers):
+    """One trace for each layer, with a row for each position and logits at the last one only."""
+    from nnsight import TransformersModel
+
+    network = TransformersModel(model, task="text-generation", device_map="cpu", dispatch=True)
+    blocks = network.transformer.h
+    donor, tokens = (torch.tensor([network.tokenizer.encode(text)]) for text in (clean, corrupted))
+    [target], [distractor] = map(network.tokenizer.encode, answers)
+    cells = torch.arange(tokens.shape[1])
+
+    def grid():
+        with network.trace(donor, logits_to_keep=1):
+            states = torch.stack([block.input[0] for block in blocks]).save()
+        rows = []
+        for block, donated in zip(blocks, states, strict=True):
+            with network.trace(tokens.repeat(len(cells), 1), logits_to_keep=1, use_cache=False):
+                block.input[cells, cells] = donated
+                logits = network.output.logits[:, -1].save()
+            rows.append((logits[:, target] - logits[:, distractor]).tolist())
+        return rows
+
+    return grid
+
+
+if __name__ == "__main__":
+    replies, sys.stdout = sys.stdout, sys.stderr  # peers print as they please
+    torch.set_grad_enabled(False)
+    job = globals()[sys.argv[1]](**json.loads(sys.stdin.readline()))
+    for _ in sys.stdin:
+        start = time.perf_counter()
+        result = job()
+        print(json.dumps([time.perf_counter() - start, result]), file=replies, flush=True)
