@@ -30,14 +30,6 @@ def limits_for(device: torch.device) -> Limits:
     return CPU if device.type == "cpu" else GPU
 
 
-def keep_heap_warm() -> None:
-    """Saves a seventh of a batched CPU step, which otherwise goes to page faults.
-
-    glibc hands freed memory back to the system, unless it has seen a block this large freed.
-    """
-    torch.empty(31 * MIB, dtype=torch.uint8, device="cpu")
-
-
 def memory_budget(device: torch.device, weight_bytes: int) -> int:
     """The bytes that cached keys and values may take."""
     if device.type == "cuda":

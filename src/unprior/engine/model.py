@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
+from unprior.engine import heap
 from unprior.engine.backend import Backend, choose_backend
-from unprior.engine.limits import keep_heap_warm, limits_for, memory_budget
+from unprior.engine.limits import limits_for, memory_budget
 from unprior.engine.runner import Context
 from unprior.engine.shadow import fingerprint
 from unprior.engine.text import Conversation, Encoder
@@ -55,7 +56,7 @@ class Model:
         self._original = None if _owned else hf_model
         self._fingerprint = None if _owned else fingerprint(hf_model)
         self._backend = choose_backend(hf_model, owned=_owned, fast=fast)
-        keep_heap_warm()
+        heap.keep_warm()
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, device={self.device}, dtype={self.dtype}, path={self.path!r})"

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+from unprior.engine import heap
+
 # Siblings that read the same input, and so can be one matrix product.
 FUSIBLE = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"))
 
@@ -90,6 +92,7 @@ def pack(network: nn.Module, *, fuse: bool) -> None:
         product = Product([getattr(parent, name) for name in names])
         for part, name in enumerate(names):
             setattr(parent, name, PackedLinear(getattr(parent, name), product, part))
+        heap.release_freed()
 
 
 @cache
