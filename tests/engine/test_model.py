@@ -103,3 +103,13 @@ def test_text_arrives_in_whole_characters_with_its_spaces(name, prompt, text):
         transcript.catch_up()
         pieces.append(transcript.unshown(final=False))
     assert "".join(pieces) == text
+
+
+def test_a_folder_s_revision_follows_its_weights(tmp_path):
+    built, revisions = tiny.network(), []
+    tiny.tokenizer().save_pretrained(tmp_path)
+    for scale in (1, 1, 2):
+        built.model.layers[0].mlp.up_proj.weight.data.mul_(scale)
+        built.save_pretrained(tmp_path)
+        revisions.append(unprior.load(tmp_path).revision)
+    assert revisions[0] == revisions[1] != revisions[2]

@@ -55,7 +55,8 @@ def load(
         raise UsageError(f"{name!r} has no tokenizer files: save the tokenizer beside the model")
     model = Model(network, tokenizer, memory=memory, fast=fast, _owned=True)
     if not Path(name).exists():
-        model.revision = extract_commit_hash(str(try_to_load_from_cache(name, "config.json")), None)
+        config_file = str(try_to_load_from_cache(name, "config.json"))
+        model.revision = extract_commit_hash(config_file, None) or model.revision
     return model
 
 

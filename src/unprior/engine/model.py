@@ -10,7 +10,7 @@ from unprior.engine import heap
 from unprior.engine.backend import Backend, choose_backend
 from unprior.engine.limits import limits_for, memory_budget
 from unprior.engine.runner import Context
-from unprior.engine.shadow import fingerprint
+from unprior.engine.shadow import digest, fingerprint
 from unprior.engine.text import Conversation, Encoder
 from unprior.errors import UsageError
 from unprior.sampling.protection import Protection
@@ -42,7 +42,7 @@ class Model:
         config = hf_model.config
         self.tokenizer = hf_tokenizer
         self.name: str = config.name_or_path or ""
-        self.revision: str | None = None  # the hub's commit, which only `load` knows
+        self.revision = digest(hf_model)  # `load` puts the hub's commit here, if there is one
         self.architecture: str = config.model_type
         self.parameter_count: int = hf_model.num_parameters()
         self.is_encoder_decoder: bool = config.is_encoder_decoder
@@ -86,7 +86,7 @@ class Model:
         """How to run the model as it is now: its owner may have trained, moved or hooked it."""
         if self._original is not None and (now := fingerprint(self._original)) != self._fingerprint:
             self._backend = choose_backend(self._original, owned=False, fast=self._fast)
-            self._fingerprint = now
+            self._fingerprint, self.revision = now, digest(self._original)
         return self._backend
 
     def encode_prompts(self, texts: Sequence[str]) -> list[list[int]]:

@@ -1,6 +1,7 @@
 """A copy of a network that the engine may rewire, at no cost in weights."""
 
 import copy
+import hashlib
 from itertools import chain
 from typing import Any
 
@@ -26,6 +27,16 @@ def fingerprint(network: PreTrainedModel) -> list[Any]:
         *((id(tensor), tensor.device, tensor.dtype) for tensor in tensors),
         *(p.detach().view(torch.int32).sum(dtype=torch.int32).item() for p in packed),
     ]
+
+
+def digest(network: PreTrainedModel) -> str:
+    """Tells checkpoints apart by a sample of each parameter's values."""
+    hashed = hashlib.sha256()
+    for parameter in network.parameters():
+        if not parameter.is_meta:
+            values = parameter.detach().flatten()
+            hashed.update(values[:: len(values) // 61 + 1].float().cpu().numpy().tobytes())
+    return f"weights-{hashed.hexdigest()[:16]}"
 
 
 def _plain_attributes(holder: object) -> list[Any]:
