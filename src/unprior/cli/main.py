@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
-from unprior.cli import generate, stroop
+from unprior.cli import generate, stroop, stroop_patch
 from unprior.cli.common import inert
 from unprior.errors import UsageError
 from unprior.options import describe
@@ -24,6 +24,7 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 app.command(generate.generate)
+stroop.app.command(stroop_patch.patch)
 app.command(stroop.app)
 
 

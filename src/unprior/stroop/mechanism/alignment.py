@@ -1,0 +1,75 @@
+"""From a prompt's characters to its tokens, and from one prompt's tokens to another's."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import chain, pairwise
+
+from unprior.engine.intervention import Run, Site
+from unprior.engine.model import Model
+from unprior.engine.patching import encode_question
+from unprior.engine.text import shared_length
+from unprior.errors import UsageError
+from unprior.stroop.mechanism.sites import ROLES
+from unprior.stroop.prompts import Chat, Span, answers, render
+from unprior.stroop.trials import Trial
+
+
+@dataclass(frozen=True)
+class Question:
+    """A prompt and its two answers, in tokens."""
+
+    tokens: list[int]
+    answers: list[list[int]]
+    spans: dict[str, range]
+    """The positions of each role."""
+
+    @property
+    def cuts(self) -> list[int]:
+        """The bounds of the spans and of the text around them, in order."""
+        bounds = ((span.start, span.stop) for span in self.spans.values())
+        return [0, *chain(*sorted(bounds)), len(self.tokens)]
+
+    def positions(self, roles: Iterable[str]) -> list[int]:
+        return [position for role in roles for position in self.spans[role]]
+
+
+@dataclass(frozen=True)
+class Examinee:
+    """A model, and whether it is asked through its chat template."""
+
+    model: Model
+    chat: Chat | None
+
+    def question(self, trial: Trial, neutral: str | None = None) -> Question:
+        """The conflict prompt or, given `neutral`, a control. Refuses what cannot be patched."""
+        prompt = render(trial.style, trial.item, neutral, self.chat)
+        tokens, choices = encode_question(
+            self.model, prompt.text, answers(trial.item), self.chat is not None
+        )
+        spans = {role: self._covering(prompt.text, getattr(prompt, role), tokens) for role in ROLES}
+        question = Question(tokens, choices, spans)
+        if not all(spans.values()) or question.cuts != sorted(question.cuts):
+            raise UsageError("two of its words share a token: part them in the template")
+        return question
+
+    def run(self, question: Question, sites: Iterable[Site]) -> Run:
+        return Run(self.model, question.tokens, question.answers, sites)
+
+    def _covering(self, text: str, span: Span, tokens: list[int]) -> range:
+        """With the space before the word. Uses prefixes, as not every tokenizer gives offsets."""
+        encode = self.model.encoder.bare if self.chat else self.model.encode_prompts
+        before, through = encode([text[: span[0]].rstrip(" "), text[: span[1]]])
+        whole = shared_length(through, tokens)
+        runs_on = whole < len(through)  # the word's last token takes in what follows it
+        return range(shared_length(before, tokens), whole + runs_on)
+
+
+def stretch(span: range, length: int) -> list[int]:
+    """`length` positions spread over `span`, ending on its last, which sees the whole word."""
+    return [max(0, span.start + (step * len(span) - 1) // length) for step in range(1, length + 1)]
+
+
+def counterparts(donor: Question, receiver: Question) -> list[int]:
+    """For each of the receiver's positions, the donor's that stands for it, span by span."""
+    pieces = zip(pairwise(donor.cuts), pairwise(receiver.cuts), strict=True)
+    return [at for given, (start, stop) in pieces for at in stretch(range(*given), stop - start)]

@@ -1,0 +1,85 @@
+"""The controls: the triplet at one point, with some or all of it taken from other prompts."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+
+import torch
+from torch import Tensor
+
+from unprior.engine.intervention import Answers, Patch
+from unprior.runs.folder import Record
+from unprior.stroop.mechanism.alignment import Examinee, stretch
+from unprior.stroop.mechanism.donors import draw_donors
+from unprior.stroop.mechanism.sites import ROLES, Point
+from unprior.stroop.trials import Trial
+
+Triplet = dict[str, Tensor]
+"""By role, activations [position, width]."""
+
+
+class Controls:
+    """`rows` are the sweep's, for the trials that give to and take from each other."""
+
+    def __init__(
+        self,
+        examinee: Examinee,
+        point: Point,
+        trials: Mapping[str, Trial],
+        rows: Sequence[Record],
+        seed: int,
+    ) -> None:
+        self._examinee, self._point, self._trials = examinee, point, trials
+        self._neutrals = {row["id"]: row["neutral"] for row in rows}
+        self._donors = draw_donors(rows, seed)
+        self._clean = cache(lambda key: self._triplet(key, self._neutrals[key]))
+
+    def measure(self, key: str) -> Record:
+        """Each condition's draws. A draw is the logits of both answers, then their log P."""
+        trial, donors, neutral = self._trials[key], self._donors[key], self._neutrals[key]
+        question = self._examinee.question(trial)
+        own, with_subject = self._clean(key), cache(partial(self._triplet, key))
+
+        @cache  # a donor that is drawn again gives the same patch, which then runs once
+        def patch(condition: str, donor: str) -> Patch:
+            if condition == "same_target":
+                triplet = own | {"target": with_subject(donor)["target"]}
+            elif condition == "swap":
+                triplet = own | {"target": self._clean(donor)["target"]}
+            else:
+                triplet = self._clean(donor)
+            values = [
+                triplet[role][stretch(range(len(triplet[role])), len(question.spans[role]))]
+                for role in ROLES
+            ]
+            return Patch(*self._point, question.positions(ROLES), torch.cat(values))
+
+        # The swap donors' subjects, so that these two controls differ in the target word alone.
+        subjects = [self._neutrals[donor] for donor in donors.swap]
+        taken = (neutral, trial.item.word, trial.item.target, trial.item.distractor)
+        sources = {
+            "matched": [key],
+            "same_target": [subject for subject in subjects if subject not in taken],
+            "swap": donors.swap,
+            "mismatch": donors.mismatch,
+        }
+        draws = {name: [patch(name, donor) for donor in given] for name, given in sources.items()}
+        patches = list(dict.fromkeys(each for drawn in draws.values() for each in drawn))
+        run = self._examinee.run(question, [self._point.site])
+        results = dict(zip(patches, _numbers(run.patched(patches)), strict=True))
+        clean = self._examinee.run(self._examinee.question(trial, neutral), [])
+        return {
+            "corrupted": _numbers(run.answers),
+            "draws": {"clean": [_numbers(clean.answers)]}
+            | {name: [results[each] for each in drawn] for name, drawn in draws.items()},
+            "donors": sources,
+        }
+
+    def _triplet(self, key: str, subject: str) -> Triplet:
+        question = self._examinee.question(self._trials[key], subject)
+        states = self._examinee.run(question, [self._point.site]).at(*self._point)
+        # Indexing by a list copies, so that the rest of the run is freed.
+        return {role: states[list(span)] for role, span in question.spans.items()}
+
+
+def _numbers(answers: Answers) -> list[float]:
+    return torch.cat([answers.logits, answers.log_probabilities], -1).tolist()

@@ -1,0 +1,120 @@
+"""The plots of `stroop patch`."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from unprior.runs.folder import Record
+from unprior.runs.report import COLOURS, Plot
+from unprior.stroop.effects import groups
+from unprior.stroop.mechanism.sites import GROUPS, TRIPLET, Point
+from unprior.stroop.plots import _zero_line
+
+CHANGE = "Change in margin (nats)"
+MOST_LABELS = 60
+
+
+def depth_plot(curves: pd.DataFrame, titles: Mapping[str, str], chosen: Point) -> Plot:
+    """`titles` names each filter's row of panels."""
+
+    def draw(figure: Figure) -> None:
+        panels = figure.subplots(len(titles), 2, sharex=True, sharey=True, squeeze=False)
+        for (name, rows), (left, right) in zip(groups(curves, "filter"), panels, strict=True):
+            for colour, (group, curve) in zip(COLOURS, groups(rows, "group"), strict=True):
+                axes = left if len(GROUPS[group]) == 1 else right
+                _curve(axes, curve, "black" if group == TRIPLET else colour, group)
+            left.set_ylabel("Recovery R")
+            left.set_title(titles[name], loc="left", fontsize=10, fontweight="bold")
+        for axes in panels.flat:
+            _zero_line(axes)
+            axes.axhline(1, color="0.6", linewidth=0.8, zorder=0)
+            axes.axvline(chosen.depth, color="0.3", linestyle=":", linewidth=1)
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        for axes in panels[-1]:
+            axes.set_xlabel("Depth (layers)")
+        singles, several = (axes.get_legend_handles_labels() for axes in panels[0])
+        figure.legend(*singles, loc="outside lower left", ncols=3)
+        figure.legend(*several, loc="outside lower right", ncols=2)
+
+    caption = (
+        "Both halves of the items, with 95% intervals. A whole depth is a layer's resid_pre, which "
+        "is the resid_post of the layer below; resid_mid lies halfway, and a curve is flat across "
+        "an MLP. The dotted line is the chosen site. "
+        "At depth 0, subject + query turns one prompt into the other, so R is 1 there "
+        "for any model, and values near 1 in early layers say little."
+    )
+    return Plot("Recovery over depth", draw, caption, (8.5, 1 + 2.6 * len(titles)))
+
+
+def position_plot(maps: Record) -> Plot:
+    labels = [
+        _visible(token) if token == clean else f"{_visible(token)} ← {_visible(clean)}"
+        for token, clean in zip(maps["tokens"], maps["clean_tokens"], strict=True)
+    ]
+
+    def draw(figure: Figure) -> None:
+        axes = _heat_map(figure, maps["by_position"], len(labels), maps["corrupted"])
+        differs = [
+            token != clean
+            for token, clean in zip(maps["tokens"], maps["clean_tokens"], strict=True)
+        ]
+        step = 1 + len(labels) // MOST_LABELS
+        shown = [at for at in range(len(labels)) if differs[at] or at % step == 0]
+        axes.set_xticks(shown, [labels[at] for at in shown], rotation=90, fontsize=9)
+        for at, label in zip(shown, axes.get_xticklabels(), strict=True):
+            label.set_fontweight("bold" if differs[at] else "normal")
+
+    caption = (
+        f"“{maps['word']}” is defined as “{maps['target']}”, against “{maps['distractor']}”. "
+        f"The margin is {maps['corrupted']:.2f}, and {maps['clean']:.2f} with "
+        f"“{maps['neutral']}” in the word's place. Each cell patches resid_pre at one token. "
+        "Earlier tokens are the same in both prompts, so patching them changes nothing."
+    )
+    return Plot(f"Layer by position, for “{maps['word']}”", draw, caption, (8.5, 5.2))
+
+
+def head_plot(maps: Record) -> Plot:
+    heads = max(len(layer or ()) for layer in maps["by_head"])
+
+    def draw(figure: Figure) -> None:
+        axes = _heat_map(figure, maps["by_head"], heads, maps["corrupted"])
+        axes.set_xlabel("Head")
+        axes.xaxis.set_major_locator(MaxNLocator(min(heads, 32), integer=True))
+
+    caption = "Each cell patches one head's output at every token."
+    if None in maps["by_head"]:
+        caption += " A grey layer has no attention heads."
+    return Plot(f"Layer by head, for “{maps['word']}”", draw, caption, (8.5, 4.2))
+
+
+def _curve(axes: Axes, curve: pd.DataFrame, colour: str, label: str) -> None:
+    axes.plot(curve["depth"], curve["recovery"], color=colour, label=label)
+    axes.fill_between(curve["depth"], curve["low"], curve["high"], color=colour, alpha=0.13, lw=0)
+
+
+def _heat_map(figure: Figure, layers: list[list[float] | None], width: int, origin: float) -> Axes:
+    """In nats, since one item's gap can be too small to divide by."""
+    changes = np.array([layer or [np.nan] * width for layer in layers]) - origin
+    reach = np.nanmax(np.abs(changes)) or 1
+    axes = figure.subplots()
+    image = axes.imshow(
+        changes,
+        cmap="RdBu",
+        vmin=-reach,
+        vmax=reach,
+        aspect="auto",
+        origin="lower",
+        interpolation="none",
+    )
+    figure.colorbar(image, label=CHANGE)
+    axes.set(ylabel="Layer", facecolor="0.75")
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    return axes
+
+
+def _visible(token: str) -> str:
+    return repr(token.strip(" ") or "␣")[1:-1]
