@@ -84,6 +84,7 @@ ARCHITECTURES = {
             "use_mamba_kernels": False,
         },
     ),
+    "mamba": ("mamba", "padded", {}),
     "t5": (
         "t5",
         "padded",

@@ -19,7 +19,7 @@ from unprior.sampling.chain import Sampler
 GREEDY = unprior.Sampling(temperature=0)
 
 
-def counted():
+def counted(**options):
     """A model, and the tokens and logits of each of its forward passes."""
     built, passes = tiny.network(), []
     built.register_forward_hook(
@@ -28,7 +28,7 @@ def counted():
         ),
         with_kwargs=True,
     )
-    model = unprior.Model(built, tiny.tokenizer())
+    model = unprior.Model(built, tiny.tokenizer(), **options)
     passes.clear()
     return model, passes
 
@@ -122,3 +122,10 @@ def test_any_forest_reads_like_plain_passes_while_slots_are_reused(rounds):
             runner.close(context)
         for context in kept:
             context.tokens.append(4)
+
+
+def test_samples_of_a_prompt_that_fills_the_budget_still_run_together():
+    model, passes = counted(memory=300 * tiny.pair()[1].backend().token_bytes)
+    unprior.generate(model, tiny.CORPUS * 7, n=8, max_tokens=16, min_tokens=16, chat=False, seed=0)
+    assert passes[0][0] > 300
+    assert len(passes) == 16

@@ -70,7 +70,8 @@ class Smear(torch.nn.Module):
 def test_an_unlisted_model_that_fits_no_cache_is_still_exact():
     built = tiny.network()
     built.model.layers[1].mlp = Smear(built.model.layers[1].mlp)
-    model = unprior.Model(built, tiny.tokenizer())
+    with pytest.warns(UserWarning, match="will generate slowly"):
+        model = unprior.Model(built, tiny.tokenizer())
     assert model.path == "uncached"
     assert_exact(built, model)
 

@@ -101,7 +101,7 @@ def test_chat_uses_the_template_with_one_bos(model):
     expected = tiny.plain_greedy(tiny.pair()[0], tiny.tokenizer().encode(rendered), 8)
     [[reply]] = unprior.generate(model, "Hello", GREEDY, system="Be brief", max_tokens=8)
     messages = [{"role": "system", "content": "Be brief"}, {"role": "user", "content": "Hello"}]
-    [[same]] = unprior.generate(model, [messages], GREEDY, max_tokens=8)
+    [[same]] = unprior.generate(model, messages, GREEDY, max_tokens=8)
     assert reply.token_ids == same.token_ids == expected
 
 
@@ -155,7 +155,7 @@ def test_a_sample_ends_with_the_context_and_a_longer_prompt_is_refused():
         ([""], {"chat": False}, "the prompt is empty"),
         (["a", " \n"], {}, "prompt 2 is empty"),
         ([None], {}, "should be a string"),
-        ([{"role": "user", "content": "a"}], {}, "list of messages"),
+        ([[{"role": "user"}]], {}, "list of messages"),
         (["\udcff"], {}, "not text"),
         (["a"], {"n": 0}, "n should be greater"),
         (["a"], {"stop": [""]}, "stop should have at least 1"),

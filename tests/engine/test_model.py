@@ -34,6 +34,9 @@ def test_the_caller_s_model_comes_back_unaltered():
     "change",
     [
         lambda built: built.model.layers[0].mlp.up_proj.weight.data[3].mul_(-4),
+        lambda built: built.model.layers[0].mlp.up_proj.weight.data.mul_(2),
+        lambda built: (w := built.lm_head.weight.data).copy_(w.flip(0)),
+        lambda built: setattr(built.model.layers[0].self_attn, "scaling", 2.0),
         lambda built: built.model.norm.weight.data.mul_(2),
         lambda built: setattr(built.model.norm.weight, "data", built.model.norm.weight.data * 2),
         lambda built: built.model.layers[1].mlp.up_proj.register_forward_hook(
@@ -113,3 +116,41 @@ def test_a_folder_s_revision_follows_its_weights(tmp_path):
         built.save_pretrained(tmp_path)
         revisions.append(unprior.load(tmp_path).revision)
     assert revisions[0] == revisions[1] != revisions[2]
+
+
+class Adapter(torch.nn.Module):
+    def __init__(self, inner):
+        super().__init__()
+        self.inner, self.strength = inner, {"default": 2.0}
+
+    def forward(self, states):
+        return self.inner(states) * self.strength["default"]
+
+
+def test_an_adapter_s_strength_counts_and_the_caller_s_autocast_does_not():
+    built = tiny.network()
+    built.model.layers[0].mlp = adapter = Adapter(built.model.layers[0].mlp)
+    model = unprior.Model(built, tiny.tokenizer())
+    adapter.strength["default"] = 0.0
+    with torch.autocast("cpu", dtype=torch.bfloat16):
+        scores = unprior.score(model, [PAIR])
+    assert scores == pytest.approx([tiny.plain_score(built, tiny.tokenizer(), *PAIR)], abs=1e-4)
+    assert model.path == "tree"
+
+
+def test_the_wrong_kind_of_model_or_tokenizer_is_named():
+    with pytest.raises(UsageError, match="expected an unprior model, got LlamaForCausalLM"):
+        unprior.generate(tiny.network(), "a")
+    with pytest.raises(UsageError, match="expected an unprior model, got str"):
+        unprior.score("gpt2", [PAIR])
+    with pytest.raises(UsageError, match="no embedding for the token"):
+        unprior.score(unprior.Model(tiny.network(vocab_size=260), tiny.tokenizer()), [PAIR])
+
+
+def test_a_decoder_starts_from_bos_where_it_has_no_token_of_its_own():
+    built = tiny.network("t5", decoder_start_token_id=0)
+    expected = tiny.plain_score(built, tiny.tokenizer(), *PAIR)
+    built.config.decoder_start_token_id = built.generation_config.decoder_start_token_id = None
+    assert unprior.score(unprior.Model(built, tiny.tokenizer()), [PAIR]) == pytest.approx(
+        [expected]
+    )

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from unprior.engine.runner import inference
 from unprior.engine.shadow import shadow
 from unprior.engine.taps import Anatomy, Listener, first_tensor, listening, tapped
 from unprior.errors import UsageError
@@ -29,7 +30,7 @@ class Call:
     outputs: dict[str, Tensor] = field(default_factory=dict)
 
 
-@torch.inference_mode()
+@inference()
 def dissect(network: PreTrainedModel) -> Anatomy:
     depth = getattr(network.config.get_text_config(), "num_hidden_layers", None)
     lists = [

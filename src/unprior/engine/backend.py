@@ -1,5 +1,6 @@
 """Chooses the fastest way to run a model that gives what its own forward pass gives."""
 
+import warnings
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -10,7 +11,7 @@ from transformers import PreTrainedModel
 from unprior.engine import attention
 from unprior.engine.packing import pack, packable
 from unprior.engine.plain_runner import PlainRunner
-from unprior.engine.runner import Runner
+from unprior.engine.runner import Runner, inference
 from unprior.engine.shadow import shadow
 from unprior.engine.split_runner import SplitRunner
 from unprior.engine.tree_runner import TreeRunner
@@ -46,7 +47,7 @@ class Backend:
         return SplitRunner(runner, long, self.rope_switch)
 
 
-@torch.no_grad()
+@inference()
 def choose_backend(network: PreTrainedModel, *, owned: bool, fast: bool) -> Backend:
     """Try each path on a small branching input. A network that is not `owned` stays as it is."""
     if not owned:
@@ -78,6 +79,11 @@ def choose_backend(network: PreTrainedModel, *, owned: bool, fast: bool) -> Back
                     backend.token_bytes = runner.token_bytes
                 return backend
     backend.path = "uncached"
+    warnings.warn(
+        f"{type(network).__name__} will generate slowly, with a whole forward pass for each token, "
+        f"because it cannot run with a cache ({backend.declined['unpadded']})",
+        stacklevel=1,
+    )
     return backend
 
 

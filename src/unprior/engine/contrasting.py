@@ -10,7 +10,7 @@ from pydantic import Field
 from torch import Tensor
 
 from unprior.engine.decoder import Decoder
-from unprior.engine.model import Model
+from unprior.engine.model import Model, checked_model
 from unprior.engine.request import Completion, Prompt, Request
 from unprior.engine.settings import Generation
 from unprior.engine.text import checked_pairs
@@ -48,6 +48,7 @@ def contrast(
 
     Only tokens with p+ of at least `plausibility` times the best p+ can be chosen.
     """
+    checked_model(model)
     mix = Contrast(weight=weight, plausibility=plausibility)
     options = Generation(max_tokens=max_tokens, stop=cast(Any, stop))
     encoded = [

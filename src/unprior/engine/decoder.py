@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from unprior.engine.limits import limits_for
-from unprior.engine.model import Model
+from unprior.engine.model import Model, checked_model
 from unprior.engine.request import Completion, Request
-from unprior.engine.runner import read_all
+from unprior.engine.runner import inference, read_all
 from unprior.sampling.chain import sample
 
 # A request joins if every row then has room for this many tokens. Reserving all of `max_tokens`
@@ -22,9 +22,9 @@ class Decoder:
     """Requests may be added or cancelled between any two steps. For one thread at a time."""
 
     def __init__(self, model: Model) -> None:
-        self.model = model
+        self.model = checked_model(model)
         self._runner = model.backend().new_runner()
-        self._budget = model.token_budget()
+        self._usual_budget = model.token_budget()
         self._most_rows = limits_for(model.device).rows
         self._waiting: deque[Request] = deque()
         self._running: list[Request] = []
@@ -61,7 +61,7 @@ class Decoder:
             for request in numbers:
                 self.cancel(request)
 
-    @torch.inference_mode()
+    @inference()
     def step(self) -> list[tuple[Request, str]]:
         """Give each running request a token. Returns them, each with its new text."""
         self._make_room()
@@ -111,6 +111,12 @@ class Decoder:
         while len(self._running) > 1 and self._runner.held + self._rows() > self._budget:
             self._waiting.appendleft(self._running[-1])
             self._remove(self._running[-1])
+
+    @property
+    def _budget(self) -> int:
+        """A prompt that fills the budget alone still leaves room for the samples that share it."""
+        oldest = self._running[0].prompt_tokens if self._running else 0
+        return max(self._usual_budget, oldest + self._usual_budget // 2)
 
     def _rows(self) -> int:
         return sum(len(request.contexts) for request in self._running)

@@ -17,7 +17,7 @@ from unprior.errors import UsageError
 from unprior.sampling.chain import Sampler
 from unprior.sampling.settings import Sampling
 
-Prompts = str | Iterable[str | Conversation]
+Prompts = str | Conversation | Iterable[str | Conversation]
 Samplings = Sampling | Iterable[Sampling] | None
 
 
@@ -56,7 +56,13 @@ def decode(
     decoder: Decoder, prompts: Prompts, sampling: Samplings, options: Generation, *, streamed: bool
 ) -> Iterator[Update]:
     """Check every prompt at once; generate as the result is read."""
-    given = [prompts] if isinstance(prompts, str) else list(prompts)
+    given: list[Any] = (
+        list(prompts)
+        if isinstance(prompts, Iterable) and not isinstance(prompts, str)
+        else [prompts]
+    )
+    if given and all(map(_is_message, given)):
+        given = [given]  # one conversation
     names = [f"prompt {index + 1}" if given[1:] else "the prompt" for index in range(len(given))]
     encoded = [_encode(decoder.model, *named, options) for named in zip(given, names, strict=True)]
     options = options.seeded()
@@ -98,7 +104,7 @@ def _samplers(
 def _per_prompt(sampling: Samplings, count: int) -> list[Sampling]:
     if sampling is None or isinstance(sampling, Sampling):
         return [sampling or Sampling()] * count
-    samplings = list(sampling)
+    samplings = list(sampling) if isinstance(sampling, Iterable) else []
     if len(samplings) != count or not all(isinstance(each, Sampling) for each in samplings):
         raise UsageError(f"sampling should be one Sampling, or one for each of {count} prompts")
     return samplings
@@ -106,7 +112,9 @@ def _per_prompt(sampling: Samplings, count: int) -> list[Sampling]:
 
 def _encode(model: Model, prompt: str | Conversation, name: str, options: Generation) -> Prompt:
     chat = options.chat and model.has_chat_template
-    if isinstance(prompt, str) and not (prompt.strip() if chat else prompt):
+    if isinstance(prompt, str) and not (
+        prompt.strip() if chat or model.is_encoder_decoder else prompt
+    ):
         tokens = []
     elif chat:
         tokens = model.encoder.conversation(_messages(prompt, options.system, name))

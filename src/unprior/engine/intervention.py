@@ -19,7 +19,7 @@ from unprior.engine.anatomy import dissect
 from unprior.engine.backend import Backend
 from unprior.engine.model import Model
 from unprior.engine.plain_runner import PlainRunner
-from unprior.engine.runner import Context, Place, Runner, open_in_batches, summed
+from unprior.engine.runner import Context, Place, Runner, inference, open_in_batches, summed
 from unprior.engine.taps import Anatomy, Listener, listening, tapped
 from unprior.engine.tree_runner import TreeRunner
 from unprior.errors import UsageError
@@ -64,7 +64,7 @@ Visit = Callable[[str, int, Tensor, Sequence[Place]], None]  # tap, layer, state
 class Run:
     """Runs a prompt, scores `answers` after it, and keeps its activations at `sites`."""
 
-    @torch.inference_mode()
+    @inference()
     def __init__(
         self,
         model: Model,
@@ -121,7 +121,7 @@ class Run:
         states = [self._states[tap, layer][: len(self._prompt)] for tap in self._taps(site, layer)]
         return states[1] - states[0] if states[1:] else states[0]
 
-    @torch.inference_mode()
+    @inference()
     def patched(self, patches: Sequence[Patch]) -> Answers:
         """The answers under each patch, applied alone: [patch, answer]."""
         results = self._unpatched.repeat(len(patches), 1, 1)

@@ -48,8 +48,8 @@ class Model:
         self.is_encoder_decoder: bool = config.is_encoder_decoder
         self.context_length = _context_length(config.get_text_config(decoder=True))
         self.eos_ids = _eos_ids(hf_model, hf_tokenizer)
-        self._decoder_start: int = hf_model.generation_config.decoder_start_token_id
-        self.encoder = Encoder(hf_tokenizer)
+        self._decoder_start = _decoder_start(hf_model) if self.is_encoder_decoder else 0
+        self.encoder = Encoder(hf_tokenizer, hf_model.get_input_embeddings())
         self.protection = Protection(hf_tokenizer, self.eos_ids)
 
         self._memory, self._fast = memory, fast
@@ -121,6 +121,15 @@ class Model:
         return self.context_length - tokens
 
 
+def checked_model(model: object) -> Model:
+    if not isinstance(model, Model):
+        raise UsageError(
+            f"expected an unprior model, got {type(model).__name__}: "
+            "use unprior.load(name) or unprior.Model(hf_model, hf_tokenizer)"
+        )
+    return model
+
+
 def _eos_ids(hf_model: PreTrainedModel, tokenizer: Any) -> frozenset[int]:
     """The one thing taken from a generation config, which often alone names the end of a turn."""
     config = hf_model.config.get_text_config(decoder=True)
@@ -129,6 +138,14 @@ def _eos_ids(hf_model: PreTrainedModel, tokenizer: Any) -> frozenset[int]:
         named = getattr(holder, "eos_token_id", None)
         ids.update(named if isinstance(named, list | tuple) else [named])
     return frozenset(token for token in ids if token is not None and 0 <= token < config.vocab_size)
+
+
+def _decoder_start(hf_model: PreTrainedModel) -> int:
+    for name in ("decoder_start_token_id", "bos_token_id"):
+        for holder in (hf_model.generation_config, hf_model.config.get_text_config(decoder=True)):
+            if (token := getattr(holder, name, None)) is not None:
+                return token
+    raise UsageError("the model names no first token for its decoder: set decoder_start_token_id")
 
 
 def _context_length(config: Any) -> int | None:

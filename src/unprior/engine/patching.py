@@ -51,8 +51,8 @@ def patch(
     distractor: str,
     site: Site = "resid_pre",
     *,
-    layers: Iterable[int] | None = None,
-    positions: Iterable[int | Sequence[int]] | None = None,
+    layers: int | Iterable[int] | None = None,
+    positions: int | Iterable[int | Sequence[int]] | None = None,
     chat_formatted: bool = False,
 ) -> PatchGrid:
     """Put the clean run's activations into the corrupted run, one cell of a grid at a time.
@@ -71,12 +71,8 @@ def patch(
         )
     if answers != same_answers:
         raise UsageError("the answers split into other tokens after each prompt: end both alike")
-    columns = [
-        sorted(
-            set(_indices(each if isinstance(each, Iterable) else [each], len(prompt), "position"))
-        )
-        for each in (range(len(prompt)) if positions is None else positions)
-    ]
+    chosen = range(len(prompt)) if positions is None else _several(positions)
+    columns = [sorted(set(_indices(each, len(prompt), "position"))) for each in chosen]
 
     source = Run(model, donor, answers, [site])
     rows = _indices(range(source.layers) if layers is None else layers, source.layers, "layer")
@@ -112,6 +108,8 @@ def encode_question(
     model: Model, prompt: str, answers: Sequence[str], chat_formatted: bool = False
 ) -> tuple[list[int], list[list[int]]]:
     """The tokens of a prompt and of each answer to it, split as `score` splits them."""
+    if not all(answers):
+        raise UsageError("the target and the distractor should each be text, such as ' Mary'")
     pairs = checked_pairs([(prompt, answer) for answer in answers], "(prompt, answer)")
     items = list(encode_pairs(model, pairs, chat_formatted))
     if any(item.prompt != items[0].prompt for item in items):
@@ -129,8 +127,13 @@ def rounding_noise(model: Model) -> float:
     return 2e-4 if model.dtype.itemsize >= 4 else 32 * torch.finfo(model.dtype).eps
 
 
-def _indices(given: Iterable[Any], size: int, name: str) -> list[int]:
-    indices = [operator.index(index) for index in given]
+def _several(given: Any) -> Iterable[Any]:
+    is_one = not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0
+    return [given] if is_one else given
+
+
+def _indices(given: Any, size: int, name: str) -> list[int]:
+    indices = [operator.index(index) for index in _several(given)]
     for index in indices:
         if not -size <= index < size:
             raise UsageError(f"there is no {name} {index}: choose from 0 to {size - 1}")

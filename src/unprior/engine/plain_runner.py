@@ -162,7 +162,8 @@ class PlainRunner:
             inputs["attention_mask"] = batch.source_mask
         else:
             inputs["input_ids"] = tokens
-            if self._padding:
+            # Past the prompt, only attention layers have padding to hide.
+            if self._padding and (batch.cache is None or not all(batch.cache.is_linear)):
                 inputs["attention_mask"] = batch.mask
                 if "position_ids" in self._accepts:
                     positions = (batch.mask.cumsum(1) - 1).clamp(min=0)

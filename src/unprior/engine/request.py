@@ -81,6 +81,7 @@ class Request:
         streamed: bool = False,
     ) -> None:
         self.contexts = [model.context(prompt.tokens) for prompt in prompts]
+        self.prompt_tokens = sum(len(prompt.tokens) for prompt in prompts)
         self.sampler, self.mix = sampler, mix
         self.completion: Completion | None = None
         self._model, self._options, self._streamed = model, options, streamed

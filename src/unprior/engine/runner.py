@@ -1,6 +1,7 @@
 """What `score` and the decoder ask of a model, whichever path computes it."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -59,6 +60,17 @@ class Runner(Protocol):
 
     def welcomes(self, spare_share: float) -> bool:
         """Whether new contexts should join now, with this share of the batch's room to spare."""
+
+
+@contextmanager
+def inference() -> Iterator[None]:
+    """No gradients, and the model's own precision whatever autocast the caller is under."""
+    with (
+        torch.inference_mode(),
+        torch.autocast("cpu", enabled=False),
+        torch.autocast("cuda", enabled=False),
+    ):
+        yield
 
 
 def read_all(runner: Runner, contexts: Sequence[Context]) -> Tensor:

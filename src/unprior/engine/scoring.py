@@ -4,10 +4,8 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-import torch
-
-from unprior.engine.model import Model
-from unprior.engine.runner import Context, open_in_batches, summed
+from unprior.engine.model import Model, checked_model
+from unprior.engine.runner import Context, inference, open_in_batches, summed
 from unprior.engine.text import checked_pairs, shared_length
 from unprior.errors import UsageError
 
@@ -19,7 +17,7 @@ class Scored(NamedTuple):
     continuation: Sequence[int]
 
 
-@torch.inference_mode()
+@inference()
 def score(
     model: Model,
     pairs: Iterable[tuple[str, str]],
@@ -62,6 +60,7 @@ def _context(model: Model, item: Scored) -> Context:
 def encode_pairs(
     model: Model, pairs: list[tuple[str, str]], chat_formatted: bool
 ) -> Iterator[Scored]:
+    checked_model(model)
     encode = model.encoder.bare if chat_formatted else model.encode_prompts
     for first in range(0, len(pairs), TOKENIZED_TOGETHER):
         chunk = pairs[first : first + TOKENIZED_TOGETHER]
@@ -72,24 +71,24 @@ def encode_pairs(
         else:
             wholes = encode([prompt + continuation for prompt, continuation in chunk])
         for number, ((text, _), whole) in enumerate(zip(chunk, wholes, strict=True), first + 1):
-            yield _split(model, tokens_of[text], whole, f"pair {number}")
+            yield _split(model, text, tokens_of[text], whole, f"pair {number}")
 
 
-def _split(model: Model, prompt: list[int], whole: list[int], name: str) -> Scored:
+def _split(model: Model, text: str, prompt: list[int], whole: list[int], name: str) -> Scored:
     if model.is_encoder_decoder:
         continuation = whole
         model.room_after(max(len(prompt), len(continuation)), name)
     else:
         shared = shared_length(prompt, whole)
         prompt, continuation = whole[:shared], whole[shared:]
-        if not prompt and model.tokenizer.bos_token_id is not None:
+        if not prompt and not text.strip() and model.tokenizer.bos_token_id is not None:
             prompt = [model.tokenizer.bos_token_id]
         model.room_after(len(prompt) + len(continuation), name)
     if not continuation:
         raise UsageError(f"{name} has no continuation to score: give at least one token")
     if not prompt:
         raise UsageError(
-            f"{name} has no whole token before its continuation, and the model has no BOS token "
-            "to stand in: give a longer prompt"
+            f"{name} has no whole token before its continuation, and no BOS token can stand in: "
+            "give a longer prompt"
         )
     return Scored(array("i", prompt), array("i", continuation))

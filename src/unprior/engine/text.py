@@ -1,8 +1,10 @@
 """From users' text and conversations to tokens."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import jinja2
@@ -15,8 +17,9 @@ GUARD = "\U0010fffd"  # a private-use character, set inside a control token's na
 
 
 class Encoder:
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: Any, embeddings: Any) -> None:
         self._tokenizer = tokenizer
+        self._known_ids: float = getattr(embeddings, "num_embeddings", math.inf)
 
     def bare(self, texts: Sequence[str], **options: Any) -> list[list[int]]:
         """Tokens with nothing added."""
@@ -73,6 +76,12 @@ class Encoder:
         encoded = self._tokenizer(
             list(texts), return_attention_mask=False, verbose=False, **options
         )
+        highest = max(chain.from_iterable(encoded["input_ids"]), default=0)
+        if highest >= self._known_ids:
+            raise UsageError(
+                f"the model has no embedding for the token {self._tokenizer.decode([highest])!r}: "
+                "use the tokenizer that it was trained with"
+            )
         return encoded["input_ids"]
 
 

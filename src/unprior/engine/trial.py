@@ -24,6 +24,8 @@ FLOAT32_TOLERANCE = 1e-4
 class Trial:
     def __init__(self, network: PreTrainedModel) -> None:
         self._tolerance = TOLERANCE.get(network.dtype, FLOAT32_TOLERANCE)
+        if network.device.type == "cuda" and torch.backends.cuda.matmul.fp32_precision == "tf32":
+            self._tolerance = max(self._tolerance, TOLERANCE[torch.float16])
         stride = max(1, min(network.config.get_text_config(decoder=True).vocab_size, 16_000) // 16)
         self._rows = [[token * stride for token in tokens] for tokens, _ in ROWS]
         tokens = torch.tensor(self._rows, device=network.device)

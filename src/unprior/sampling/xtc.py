@@ -29,7 +29,7 @@ def apply_xtc(
     logits: Tensor,
     threshold: float = 0.1,
     probability: float = 1.0,
-    protected: Iterable[int] | Tensor | None = None,
+    protected: int | Iterable[int] | Tensor | None = None,
     generator: torch.Generator | None = None,
 ) -> Tensor:
     """Return a copy of `logits` [batch, vocab] with the excluded tokens at -inf.
@@ -44,7 +44,7 @@ def apply_xtc(
         return logits.clone()
     coin_device = logits.device if generator is None else generator.device
     coins = torch.rand(len(logits), generator=generator, device=coin_device)
-    fires = (coins < probability).to(logits.device, non_blocking=coins.is_cpu)
+    fires = (coins < probability).to(logits.device, non_blocking=logits.is_cuda)
     return judge(logits, threshold, fires, _as_mask(protected, logits)).remove_from(logits)
 
 
@@ -64,14 +64,18 @@ def judge(logits: Tensor, threshold: float, fires: Tensor, protected: Tensor) ->
     return TopChoices(ids, probabilities, excluded & (fires & ~spared)[:, None])
 
 
-def _as_mask(protected: Iterable[int] | Tensor | None, logits: Tensor) -> Tensor:
+def _as_mask(protected: int | Iterable[int] | Tensor | None, logits: Tensor) -> Tensor:
     vocab = logits.shape[1]
     if not isinstance(protected, Tensor):
-        ids = [] if protected is None else list(protected)
+        ids = (
+            [protected]
+            if isinstance(protected, int)
+            else [*(() if protected is None else protected)]
+        )
         if strays := [token for token in ids if token is None or not 0 <= token < vocab]:
             raise UsageError(f"protected ids should be from 0 to {vocab - 1}, got {strays[0]}")
         protected = torch.tensor(ids, dtype=torch.long)
-    protected = protected.to(logits.device, non_blocking=protected.is_cpu)
+    protected = protected.to(logits.device, non_blocking=logits.is_cuda)
     if protected.dtype == torch.bool:
         return protected
     return logits.new_zeros(vocab, dtype=torch.bool).index_fill_(0, protected.long(), True)
