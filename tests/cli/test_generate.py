@@ -101,6 +101,8 @@ def test_a_conversation_carries_its_turns_until_it_starts_afresh(run, monkeypatc
         (["hi", "--top-p", "2"], "top_p should be less than or equal to 1"),
         (["hi", "--xtc-threshold", "0"], "threshold of 0"),
         (["hi", "-n", "many"], "n should be a valid integer"),
+        (["two", "words"], "quotation marks"),
+        (["- a list"], "after --"),
         (["hi", "--colour"], "--colour"),
         (["--prompts", "absent.txt"], "no such file"),
         (["hi", "--prompts", "absent.txt"], "not both"),

@@ -1,7 +1,7 @@
 """What every command shares: the consoles, the model options and the progress bar."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -39,21 +39,38 @@ class ModelOptions(Options):
         return load(self.model, device=self.device, dtype=self.dtype)
 
 
-@contextmanager
-def progress(description: str) -> Iterator[Callable[[int, int], None]]:
-    """A bar on standard error, if that is a terminal. Yields `report(done, total)`."""
-    from rich.progress import MofNCompleteColumn, Progress
+class Bar:
+    """Shown on standard error, if that is a terminal. Call it with `(done, total)`."""
 
-    with Progress(
-        *Progress.get_default_columns(),
-        MofNCompleteColumn(),
-        console=stderr,
-        transient=True,
-        redirect_stdout=stdout.is_terminal,
-        disable=not stderr.is_terminal,
-    ) as bar:
-        task = bar.add_task(description, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+    def __init__(self, description: str) -> None:
+        from rich.progress import MofNCompleteColumn, Progress
+
+        self.display = Progress(
+            *Progress.get_default_columns(),
+            MofNCompleteColumn(),
+            console=stderr,
+            transient=True,
+            redirect_stdout=False,
+            disable=not stderr.is_terminal,
+        )
+        self._task = self.display.add_task(description, total=None)
+
+    def __call__(self, done: int, total: int) -> None:
+        self.display.update(self._task, completed=done, total=total)
+
+    @contextmanager
+    def hidden(self) -> Iterator[None]:
+        """Out of the way, while whole lines go to standard output."""
+        self.display.stop()
+        yield
+        self.display.start()
+
+
+@contextmanager
+def progress(description: str) -> Iterator[Bar]:
+    bar = Bar(description)
+    with bar.display:
+        yield bar
 
 
 def note(message: str) -> None:

@@ -4,7 +4,7 @@ import io
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnknownOptionError, UnusedCliTokensError
 from pydantic import ValidationError
 
 from unprior.cli import generate, stroop, stroop_patch
@@ -46,6 +46,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _one_line(error: BaseException) -> str:
+    if isinstance(error, UnusedCliTokensError):
+        return f"unexpected {error.unused_tokens}: put text of several words in quotation marks"
+    if isinstance(error, UnknownOptionError) and " " in error.token.value + (
+        error.token.keyword or ""
+    ):
+        return "text that starts with a hyphen reads as an option: put it last, after --"
     cause = error if isinstance(error, ValidationError) else error.__cause__
     message = describe(cause) if isinstance(cause, ValidationError) else str(error)
     return " ".join(message.splitlines())

@@ -9,9 +9,9 @@ from dataclasses import asdict
 from rich.table import Table
 from rich.text import Text
 
-from unprior.cli.common import inert, note, progress, stdout
+from unprior.cli.common import Bar, inert, note, progress, stdout
 from unprior.engine.decoder import Decoder
-from unprior.engine.generation import decode, in_order
+from unprior.engine.generation import Update, decode, in_order
 from unprior.engine.model import Model
 from unprior.engine.request import Completion
 from unprior.engine.settings import Generation
@@ -47,13 +47,15 @@ def print_json(model: Model, prompts: list[str], sampling: Sampling, options: Ge
     options = options.seeded()
     results = _results(model, prompts, sampling, options)
     head = {"model": model.name, **options.model_dump(), "sampling": sampling.model_dump()}
-    print(json.dumps(head).removesuffix("}") + ', "results": [', end="")
+    print(json.dumps(head).removesuffix("}") + ', "results": [')
+    line = ""  # held back until it is known whether a comma follows
     try:
-        for index, (prompt, completions) in enumerate(results):
-            result = {"prompt": prompt, "completions": [*map(asdict, completions)]}
-            print(",\n" if index else "\n", json.dumps(result), sep="", end="", flush=True)
+        for prompt, completions in results:
+            if line:
+                print(line + ",", flush=True)
+            line = json.dumps({"prompt": prompt, "completions": [*map(asdict, completions)]})
     finally:
-        print("\n]}")
+        print(line + "\n]}")
 
 
 def converse(model: Model, sampling: Sampling, options: Generation) -> None:
@@ -88,6 +90,8 @@ def _next_line() -> str | None:
     except EOFError:
         print()
         return None
+    except KeyboardInterrupt:
+        return ""
 
 
 def _results(
@@ -95,11 +99,19 @@ def _results(
 ) -> Iterator[tuple[str, list[Completion]]]:
     updates = decode(Decoder(model), prompts, sampling, options, streamed=False)  # checks them all
 
+    def counted(bar: Bar) -> Iterator[Update]:
+        done = 0
+        bar(done, len(prompts) * options.n)
+        for update in updates:
+            done += update.completion is not None
+            bar(done, len(prompts) * options.n)
+            yield update
+
     def reported() -> Iterator[tuple[str, list[Completion]]]:
-        with progress("Generating") as report:
-            for index, completions in enumerate(in_order(updates, options.n)):
-                report(index + 1, len(prompts))
-                yield prompts[index], completions
+        with progress("Generating") as bar:
+            for result in zip(prompts, in_order(counted(bar), options.n), strict=True):
+                with bar.hidden():
+                    yield result
 
     return reported()
 
@@ -137,7 +149,9 @@ def _explain(completion: Completion) -> None:
     for step in completion.interventions:
         excluded = ", ".join(f"{token!r} {share:.0%}" for token, share in step.excluded)
         table.add_row(str(step.step + 1), Text(repr(step.chosen), "magenta"), Text(excluded))
-    stdout.print("", table)
+    with stdout.capture() as rendered:
+        stdout.print("", table)
+    print(rendered.get(), end="", flush=True)
 
 
 def _write(*parts: Styled) -> None:
