@@ -1,5 +1,6 @@
 """The mechanism study on tiny models, against one hook and one plain forward pass a patch."""
 
+import gc
 import json
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from transformers import RwkvConfig, RwkvForCausalLM
 import unprior
 from unprior import UsageError
 from unprior.cli.main import main
+from unprior.engine.intervention import Run
 from unprior.runs.folder import read_rows
 from unprior.stroop.mechanism.alignment import Examinee, counterparts, stretch
 from unprior.stroop.mechanism.selection import select
@@ -192,6 +194,7 @@ def test_at_the_embeddings_subject_and_query_recover_all_and_the_target_nothing(
     assert row["patched"]["target"][0] == row["corrupted"]
 
 
+@pytest.mark.filterwarnings("ignore:RwkvForCausalLM will generate slowly")
 def test_resid_mid_is_patched_apart_only_where_positions_mix_after_it():
     points = stream_points(tiny.pair()[1])
     assert (len(points), len(set(points.values()))) == (7, 4)
@@ -249,6 +252,16 @@ def test_an_interrupted_run_resumes_and_a_named_example_adds_its_maps(finished, 
     shown = len(maps["tokens"])
     torch.testing.assert_close(torch.tensor(maps["by_position"]), by_position[:, -shown:])
     torch.testing.assert_close(torch.tensor(maps["by_head"]), by_head)
+
+
+def test_no_run_outlives_its_trial(tmp_path):
+    def runs():
+        return sum(type(each) is Run for each in gc.get_objects())
+
+    gc.collect()
+    before, counts = runs(), set()
+    trace(tiny.pair()[1], tmp_path, PLAIN, STIMULI, lambda *_: counts.add(runs()))
+    assert counts == {before}
 
 
 def test_missing_sites_and_items_left_out_are_reported(tmp_path):

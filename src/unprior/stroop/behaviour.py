@@ -16,7 +16,7 @@ from unprior.stroop.filler import read_sentences
 from unprior.stroop.prompts import chat_of
 from unprior.stroop.regression import regress, with_scoring
 from unprior.stroop.settings import MeasureOptions
-from unprior.stroop.stimuli import Stimuli, load_stimuli
+from unprior.stroop.stimuli import Stimuli, load_stimuli, origin_of
 from unprior.stroop.trials import check_fit, plan_trials, score_trials
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def measure(
     `stimuli` takes the place of the items and styles that `options` would select.
     """
     options = options or MeasureOptions()
-    origin = _origin(options) if stimuli is None else "given in Python"
+    origin = origin_of(options, stimuli)
     stimuli = stimuli or load_stimuli(options)
     # Longest first: a prompt that the model cannot hold fails at the start, not at the end.
     distances = sorted({0, *options.distance}, reverse=True)
@@ -84,10 +84,3 @@ def measure(
         run.write_csv("effects.csv", effects.to_dict("records"))
         run.finish(summary, report.html())
     return Study(effects, summary, report)
-
-
-def _origin(options: MeasureOptions) -> str:
-    items, styles = (
-        path.name if path else "bundled, model-written" for path in (options.items, options.styles)
-    )
-    return f"items: {items}; styles: {styles}"

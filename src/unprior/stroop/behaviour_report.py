@@ -47,13 +47,20 @@ def behaviour_report(effects: pd.DataFrame, summary: Record, example: Sequence[s
         tables=tables,
         details=[_cells(summary), _margins(summary), _worst_items(near), _example(example)],
         facts={
-            "Model": f"{model['name']} ({model['dtype']})",
-            "Revision": model["revision"] or "unknown",
-            "Chat template": "used" if summary["chat"] else "not used",
-            "Stimuli": summary["stimuli"],
+            **run_facts(summary),
             "Size": f"{summary['overall']['items']} items in {len(summary['by_style'])} styles",
         },
     )
+
+
+def run_facts(summary: Record) -> Record:
+    model = summary["model"]
+    return {
+        "Model": f"{model['name']} ({model['dtype']})",
+        "Revision": model["revision"] or "unknown",
+        "Chat template": "used" if summary["chat"] else "not used",
+        "Stimuli": summary["stimuli"],
+    }
 
 
 def _finding(overall: Record) -> str:

@@ -20,7 +20,9 @@ MARKERS = "osD^vPX"
 LABEL_ROOM = 50  # characters of labels that fit side by side
 
 
-def grouped_plot(title: str, caption: str, cells: Mapping[str, Mapping[str, Estimate]]) -> Plot:
+def grouped_plot(
+    title: str, caption: str, cells: Mapping[str, Mapping[str, Estimate]], unit: str = INTERFERENCE
+) -> Plot:
     """`cells[group][series]`: groups run along the axis, and each series has a colour."""
 
     def draw(figure: Figure) -> None:
@@ -37,8 +39,8 @@ def grouped_plot(title: str, caption: str, cells: Mapping[str, Mapping[str, Esti
         crowded = len(cells) * max(map(len, cells)) > LABEL_ROOM
         slant, side = (30, "right") if crowded else (0, "center")
         axes.set_xticks(range(len(cells)), list(cells), rotation=slant, ha=side)
-        axes.set(xlim=(-0.5, len(cells) - 0.5), ylabel=INTERFERENCE)
-        _zero_line(axes)
+        axes.set(xlim=(-0.5, len(cells) - 0.5), ylabel=unit)
+        zero_line(axes)
         axes.legend(marks, names, loc="upper left", bbox_to_anchor=(1, 1))
 
     return Plot(title, draw, caption)
@@ -63,7 +65,7 @@ def distance_plot(by_distance: Mapping[str, Record]) -> Plot:
         right.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         for axes in (left, right):
             axes.set_xlabel("Words between definition and query")
-            _zero_line(axes)
+            zero_line(axes)
 
     return Plot("Interference against distance", draw, "Means with 95% intervals.")
 
@@ -99,7 +101,7 @@ def _scatter(axes: Axes, effects: pd.DataFrame) -> np.ndarray:
     means = effects.groupby(point, sort=False)[["prior_strength", "interference"]].mean()
     for _, rows in groups(means.reset_index(), "family"):
         axes.scatter(rows["prior_strength"], rows["interference"], s=14, alpha=0.65, lw=0)
-    _zero_line(axes)
+    zero_line(axes)
     return np.array([means["prior_strength"].min(), 0, means["prior_strength"].max()])
 
 
@@ -108,5 +110,5 @@ def _columns(estimates: Iterable[Estimate]) -> np.ndarray:
     return np.array([astuple(estimate) for estimate in estimates]).T
 
 
-def _zero_line(axes: Axes) -> None:
+def zero_line(axes: Axes) -> None:
     axes.axhline(0, color="0.6", linewidth=0.8, zorder=0)

@@ -91,6 +91,16 @@ def load_stimuli(options: StimulusOptions) -> Stimuli:
     return Stimuli(_sample(items, options.per_family), styles)
 
 
+def origin_of(options: StimulusOptions, given: Stimuli | None) -> str:
+    """Where the stimuli come from, for a report to state."""
+    if given:
+        return "given in Python"
+    items, styles = (
+        path.name if path else "bundled, model-written" for path in (options.items, options.styles)
+    )
+    return f"items: {items}; styles: {styles}"
+
+
 def _read_items(options: StimulusOptions) -> list[Item]:
     pool_rows = _rows(options.pool, "neutrals.csv", options, ["word"])
     pool = list(dict.fromkeys(_words(row["word"]) for row in pool_rows))

@@ -48,9 +48,9 @@ class Chooser:
         sign = -1 if sample.gaps.mean() < 0 else 1
         merit = {group: sign * gains.mean(1) for group, gains in sample.gains.items()}
         candidates = [at for at, point in enumerate(self.points) if point.layer >= self.from_layer]
-        best = merit[TRIPLET][candidates].max()
+        triplet = merit[TRIPLET][candidates]
         # Of points that differ by rounding alone the first is taken, on any device.
-        at = next(at for at in candidates if merit[TRIPLET][at] >= best - TIE)
+        at = candidates[np.argmax(triplet >= triplet.max() - TIE)]
         return Choice(at, max(PAIRS, key=lambda pair: merit[pair][at]))
 
     def over_splits(self, sample: Sample, seed: int) -> Record | None:

@@ -12,25 +12,26 @@ from unprior.runs.folder import Record
 from unprior.runs.report import COLOURS, Plot
 from unprior.stroop.effects import groups
 from unprior.stroop.mechanism.sites import GROUPS, TRIPLET, Point
-from unprior.stroop.plots import _zero_line
+from unprior.stroop.plots import zero_line
 
 CHANGE = "Change in margin (nats)"
-MOST_LABELS = 60
+MOST_LABELS = 45
 
 
 def depth_plot(curves: pd.DataFrame, titles: Mapping[str, str], chosen: Point) -> Plot:
     """`titles` names each filter's row of panels."""
 
     def draw(figure: Figure) -> None:
-        panels = figure.subplots(len(titles), 2, sharex=True, sharey=True, squeeze=False)
+        panels = figure.subplots(len(titles), 2, sharex=True, sharey="row", squeeze=False)
         for (name, rows), (left, right) in zip(groups(curves, "filter"), panels, strict=True):
             for colour, (group, curve) in zip(COLOURS, groups(rows, "group"), strict=True):
                 axes = left if len(GROUPS[group]) == 1 else right
                 _curve(axes, curve, "black" if group == TRIPLET else colour, group)
             left.set_ylabel("Recovery R")
-            left.set_title(titles[name], loc="left", fontsize=10, fontweight="bold")
+            flagged = ", flagged" * bool(rows["flag"].any())
+            left.set_title(titles[name] + flagged, loc="left", fontsize=10, fontweight="bold")
         for axes in panels.flat:
-            _zero_line(axes)
+            zero_line(axes)
             axes.axhline(1, color="0.6", linewidth=0.8, zorder=0)
             axes.axvline(chosen.depth, color="0.3", linestyle=":", linewidth=1)
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -42,10 +43,9 @@ def depth_plot(curves: pd.DataFrame, titles: Mapping[str, str], chosen: Point) -
 
     caption = (
         "Both halves of the items, with 95% intervals. A whole depth is a layer's resid_pre, which "
-        "is the resid_post of the layer below; resid_mid lies halfway, and a curve is flat across "
-        "an MLP. The dotted line is the chosen site. "
-        "At depth 0, subject + query turns one prompt into the other, so R is 1 there "
-        "for any model, and values near 1 in early layers say little."
+        "is the resid_post of the layer below; resid_mid lies halfway. The dotted line is the "
+        "chosen site. At depth 0, subject + query turns one prompt into the other if both have the "
+        "same length, so R is 1 there for any model, and values near 1 in early layers say little."
     )
     return Plot("Recovery over depth", draw, caption, (8.5, 1 + 2.6 * len(titles)))
 

@@ -7,6 +7,7 @@ import pandas as pd
 from unprior.runs.folder import Record
 from unprior.runs.report import Report, Table
 from unprior.stroop.analysis_report import size_caution
+from unprior.stroop.behaviour_report import run_facts
 from unprior.stroop.mechanism.choice import SPLITS
 from unprior.stroop.mechanism.donors import DERANGEMENTS, SWAPS
 from unprior.stroop.mechanism.plots import depth_plot, head_plot, position_plot
@@ -70,6 +71,7 @@ def mechanism_report(summary: Record, curves: pd.DataFrame, maps: Record) -> Rep
                 f"Held-out items, at {site}, with 95% intervals. Neutral is the whole neutral "
                 "prompt, and matched is its triplet.",
                 changes,
+                "Change from the conflict prompt (nats)",
             ),
             position_plot(maps),
             *([head_plot(maps)] if has_heads else []),
@@ -88,12 +90,7 @@ def mechanism_report(summary: Record, curves: pd.DataFrame, maps: Record) -> Rep
                 "What the model saw", [{"Conflict prompt": maps["prompt"]}], "The heat maps' item."
             ),
         ],
-        facts={
-            "Model": f"{model['name']} ({model['dtype']})",
-            "Revision": model["revision"] or "unknown",
-            "Chat template": "used" if summary["chat"] else "not used",
-            "Stimuli": summary["stimuli"],
-        },
+        facts=run_facts(summary),
     )
 
 

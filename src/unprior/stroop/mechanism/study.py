@@ -13,7 +13,7 @@ from unprior.engine.patching import rounding_noise
 from unprior.errors import UsageError
 from unprior.runs.folder import Progress, Record, RunFolder, Task
 from unprior.runs.report import Report
-from unprior.stroop.behaviour import NOT_SETTINGS, _origin
+from unprior.stroop.behaviour import NOT_SETTINGS
 from unprior.stroop.mechanism.alignment import Examinee
 from unprior.stroop.mechanism.choice import Chooser, halves
 from unprior.stroop.mechanism.controls import Controls
@@ -31,7 +31,7 @@ from unprior.stroop.mechanism.stream import stream_points
 from unprior.stroop.mechanism.summary import depth_curves, summarise, trial_table
 from unprior.stroop.mechanism.sweep import obstacle, sweep
 from unprior.stroop.prompts import chat_of
-from unprior.stroop.stimuli import Stimuli
+from unprior.stroop.stimuli import Stimuli, origin_of
 from unprior.stroop.trials import Trial, plan_trials
 
 COMMAND = "stroop patch"
@@ -54,7 +54,7 @@ def trace(
 ) -> Mechanism:
     """Run the study into the run folder `out`. The arguments are those of `behaviour.measure`."""
     options = options or PatchOptions()
-    origin = _origin(options) if stimuli is None else "given in Python"  # type: ignore[arg-type]
+    origin = origin_of(options, stimuli)
     example = named_example(options, stimuli)
     stimuli = stimuli or select(options)
     require_enough(len(stimuli.items), "add items, or give one pair of prompts to unprior.patch")
