@@ -213,3 +213,19 @@ def test_matches_the_published_gpt2_grid():
     recovery = sum(grid.margins - grid.corrupted for grid in grids) / gap
     expected = torch.tensor(published["resid_pre_layer_by_pos"])
     torch.testing.assert_close(recovery, expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("site", "layer", "position", "head", "message"),
+    [
+        ("head", 0, 1, 99, "no head 99"),
+        ("head", 9, 1, 0, "no layer 9"),
+        ("head", 0, 99, 0, "no position 99"),
+        ("mlp_out", 0, 1, None, "did not keep mlp_out"),
+    ],
+)
+def test_a_patch_outside_the_run_is_refused(site, layer, position, head, message):
+    model = tiny.pair()[1]
+    run = Run(model, *encode_question(model, CLEAN, ANSWERS), ["head"])
+    with pytest.raises(UsageError, match=message):
+        run.patched([Patch(site, layer, [position], torch.zeros(1, 32), head)])

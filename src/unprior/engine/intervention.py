@@ -75,6 +75,7 @@ class Run:
         self._prompt, self._answers, sites = list(prompt), answers, {"resid_pre", *sites}
         if unknown := sites.difference(SITES):
             raise UsageError(f"unknown site {unknown.pop()!r}: choose from {', '.join(SITES)}")
+        self._sites = sites
         self._architecture, self._batch_tokens = model.architecture, model.batch_tokens()
         backend = model.backend()
         if len(prompt) <= (backend.rope_switch or 0) < len(prompt) + max(map(len, answers)) - 1:
@@ -113,6 +114,9 @@ class Run:
 
     def at(self, site: Site, layer: int) -> Tensor:
         """Activations [position, width]. At the site `head`, the heads lie side by side."""
+        check_indices("layer", [layer], self.layers)
+        if site not in self._sites:
+            raise UsageError(f"this run did not keep {site}: name it in `sites`")
         if not self.has(site, layer):
             sites = ", ".join(other for other in SITES if self.has(other, layer))
             raise UsageError(
@@ -149,9 +153,14 @@ class Run:
         return slice(patch.head * size, (patch.head + 1) * size)
 
     def _matters(self, patch: Patch) -> bool:
+        check_indices("position", patch.positions, len(self._prompt))
+        if patch.head is not None:
+            check_indices("head", [patch.head], self.heads)
         own, columns = self.at(patch.site, patch.layer)[list(patch.positions)], self._columns(patch)
-        if own.shape != patch.values.shape or min(patch.positions, default=0) < 0:
-            raise UsageError("a patch needs positions from 0 up, and a row of values for each")
+        if own.shape != patch.values.shape:
+            raise UsageError(
+                "a patch needs a row of values, as wide as its site, for each position"
+            )
         # Past the last attention, a position reaches the output only if it is read itself.
         past_attention = patch.layer == self.layers - 1 and patch.site != "resid_pre"
         if past_attention and len(self._prompt) - 1 not in patch.positions:
@@ -207,6 +216,12 @@ class Run:
                 if taps[1:]:
                     value = value + self._states[taps[0], layer][position]
                 states[row, self._columns(patch)] = value[self._columns(patch)]
+
+
+def check_indices(name: str, indices: Iterable[int], size: int) -> None:
+    for index in indices:
+        if not 0 <= index < size:
+            raise UsageError(f"there is no {name} {index}: choose from 0 to {size - 1}")
 
 
 _subjects: WeakKeyDictionary[Backend, tuple[Anatomy, PreTrainedModel, bool]] = WeakKeyDictionary()

@@ -53,11 +53,9 @@ def load(
         )
     if not tokenizer.encode("a", add_special_tokens=False):
         raise UsageError(f"{name!r} has no tokenizer files: save the tokenizer beside the model")
-    model = Model(network, tokenizer, memory=memory, fast=fast, _owned=True)
-    if not Path(name).exists():
-        config_file = str(try_to_load_from_cache(name, "config.json"))
-        model.revision = extract_commit_hash(config_file, None) or model.revision
-    return model
+    cached = None if Path(name).exists() else try_to_load_from_cache(name, "config.json")
+    commit = extract_commit_hash(str(cached), None)
+    return Model(network, tokenizer, memory=memory, fast=fast, _owned=True, _commit=commit)
 
 
 def _device(name: str | torch.device | None) -> torch.device:

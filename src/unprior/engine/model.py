@@ -31,6 +31,7 @@ class Model:
         memory: int | None = None,
         fast: bool = True,
         _owned: bool = False,
+        _commit: str | None = None,
     ) -> None:
         if not hasattr(hf_model, "can_generate") or not hf_model.can_generate():
             raise UsageError(
@@ -42,7 +43,7 @@ class Model:
         config = hf_model.config
         self.tokenizer = hf_tokenizer
         self.name: str = config.name_or_path or ""
-        self.revision = digest(hf_model)  # `load` puts the hub's commit here, if there is one
+        self._revision = (_commit or digest(hf_model)) if _owned else ""
         self.architecture: str = config.model_type
         self.parameter_count: int = hf_model.num_parameters()
         self.is_encoder_decoder: bool = config.is_encoder_decoder
@@ -62,6 +63,11 @@ class Model:
         return f"Model({self.name!r}, device={self.device}, dtype={self.dtype}, path={self.path!r})"
 
     @property
+    def revision(self) -> str:
+        """The hub's commit or, for any other model, a digest of its weights as they are now."""
+        return self._revision if self._original is None else digest(self._original)
+
+    @property
     def device(self) -> torch.device:
         return self._backend.network.device
 
@@ -78,15 +84,18 @@ class Model:
     def has_chat_template(self) -> bool:
         return bool(self.tokenizer.chat_template)
 
-    def render_chat(self, messages: Conversation) -> str:
-        """The conversation in the model's chat template, up to the start of its reply."""
-        return self.encoder.render(messages)
+    def render_chat(self, messages: Conversation, *, date: str | None = None) -> str:
+        """The conversation in the model's chat template, up to the start of its reply.
+
+        A template that states today's date states `date` instead, if that is given.
+        """
+        return self.encoder.render(messages, date)
 
     def backend(self) -> Backend:
         """How to run the model as it is now: its owner may have trained, moved or hooked it."""
         if self._original is not None and (now := fingerprint(self._original)) != self._fingerprint:
             self._backend = choose_backend(self._original, owned=False, fast=self._fast)
-            self._fingerprint, self.revision = now, digest(self._original)
+            self._fingerprint = now
         return self._backend
 
     def encode_prompts(self, texts: Sequence[str]) -> list[list[int]]:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from unprior.engine.intervention import Answers, Patch, Run, Site
+from unprior.engine.intervention import Answers, Patch, Run, Site, check_indices
 from unprior.engine.model import Model
 from unprior.engine.scoring import encode_pairs
 from unprior.engine.text import checked_pairs, shared_length
@@ -133,8 +133,7 @@ def _several(given: Any) -> Iterable[Any]:
 
 
 def _indices(given: Any, size: int, name: str) -> list[int]:
-    indices = [operator.index(index) for index in _several(given)]
-    for index in indices:
-        if not -size <= index < size:
-            raise UsageError(f"there is no {name} {index}: choose from 0 to {size - 1}")
-    return [index % size for index in indices]
+    numbers = map(operator.index, _several(given))
+    indices = [index + size if -size <= index < 0 else index for index in numbers]
+    check_indices(name, indices, size)
+    return indices

@@ -33,12 +33,14 @@ def fingerprint(network: PreTrainedModel) -> list[Any]:
 
 
 def digest(network: PreTrainedModel) -> str:
-    """Tells checkpoints apart by a sample of each parameter's values."""
+    """Tells checkpoints apart on any machine: a sample catches broad edits, a sum narrow ones."""
     hashed = hashlib.sha256()
     for parameter in network.parameters():
         if not parameter.is_meta:
             values = parameter.detach().flatten()
             hashed.update(values[:: len(values) // 61 + 1].float().cpu().numpy().tobytes())
+            bits = {2: torch.int16, 4: torch.int32}.get(values.itemsize, torch.uint8)
+            hashed.update(b"%d" % values.view(bits).sum(dtype=bits).item())
     return f"weights-{hashed.hexdigest()[:16]}"
 
 

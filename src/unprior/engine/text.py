@@ -13,17 +13,15 @@ from unprior.errors import UsageError
 
 Conversation = Sequence[Mapping[str, str]]  # messages, each with a role and a content
 
-GUARD = "\U0010fffd"  # a private-use character, set inside a control token's name to disarm it
-
 
 class Encoder:
     def __init__(self, tokenizer: Any, embeddings: Any) -> None:
         self._tokenizer = tokenizer
         self._known_ids: float = getattr(embeddings, "num_embeddings", math.inf)
 
-    def bare(self, texts: Sequence[str], **options: Any) -> list[list[int]]:
+    def bare(self, texts: Sequence[str]) -> list[list[int]]:
         """Tokens with nothing added."""
-        return self._tokenize(texts, add_special_tokens=False, **options)
+        return self._tokenize(texts, add_special_tokens=False)
 
     def prompts(self, texts: Sequence[str]) -> list[list[int]]:
         """Tokens to be continued: with the tokenizer's BOS, if it adds one, but never its EOS."""
@@ -40,53 +38,47 @@ class Encoder:
         starts = (at for at in range(len(whole)) if whole[at : at + len(bare)] == bare)
         return whole[: next(starts, 0)]
 
-    def render(self, messages: Conversation) -> str:
-        """The conversation in the model's chat template, up to the start of its reply."""
-        try:
-            return self._tokenizer.apply_chat_template(
-                list(messages), tokenize=False, add_generation_prompt=True
-            )
-        except jinja2.TemplateError as error:
-            raise UsageError(f"the model's chat template refuses this prompt: {error}") from None
+    def render(self, messages: Conversation, date: str | None = None) -> str:
+        template = self._tokenizer.get_chat_template()
+        if date is not None:  # shadows the function that templates ask for today's date
+            template = "{% macro strftime_now(_) %}{{ fixed_date }}{% endmacro %}" + template
+        return self._chat(messages, tokenize=False, chat_template=template, fixed_date=date)
 
     def conversation(self, messages: Conversation) -> list[int]:
         """The tokens of `render`. A control token's name inside a message stays plain text."""
-        if not any(self._control.search(message["content"]) for message in messages):
-            return self.bare([self.render(messages)])[0]
-        guarded = [
-            {**message, "content": self._control.sub(_guard, message["content"])}
-            for message in messages
-        ]
-        tokens = []
-        for index, part in enumerate(self._control.split(self.render(guarded))):
-            is_text = index % 2 == 0
-            tokens += self.bare([part.replace(GUARD, "")], split_special_tokens=is_text)[0]
-        return tokens
+        _check_text(message["content"] for message in messages)
+        options = {"sanitize_control_tokens": True, "tokenizer_kwargs": {"verbose": False}}
+        return self._known([self._chat(messages, return_dict=False, **options)])[0]
 
-    @cached_property
-    def _control(self) -> re.Pattern[str]:
-        added = self._tokenizer.added_tokens_decoder.values()
-        names = sorted((token.content for token in added if token.special), key=len, reverse=True)
-        return re.compile(f"({'|'.join(map(re.escape, names)) or '(?!)'})")
+    def _chat(self, messages: Conversation, **options: Any) -> Any:
+        try:
+            return self._tokenizer.apply_chat_template(
+                list(messages), add_generation_prompt=True, **options
+            )
+        except (jinja2.TemplateError, ValueError) as error:
+            raise UsageError(f"the model's chat template refuses this prompt: {error}") from None
 
     def _tokenize(self, texts: Sequence[str], **options: Any) -> list[list[int]]:
-        for text in texts:
-            if re.search("[\ud800-\udfff]", text):
-                raise UsageError(f"{text[:40]!r} holds bytes that are not text: save it as UTF-8")
+        _check_text(texts)
         encoded = self._tokenizer(
             list(texts), return_attention_mask=False, verbose=False, **options
         )
-        highest = max(chain.from_iterable(encoded["input_ids"]), default=0)
+        return self._known(encoded["input_ids"])
+
+    def _known(self, rows: list[list[int]]) -> list[list[int]]:
+        highest = max(chain.from_iterable(rows), default=0)
         if highest >= self._known_ids:
             raise UsageError(
                 f"the model has no embedding for the token {self._tokenizer.decode([highest])!r}: "
                 "use the tokenizer that it was trained with"
             )
-        return encoded["input_ids"]
+        return rows
 
 
-def _guard(name: re.Match[str]) -> str:
-    return name[0][0] + GUARD + name[0][1:]
+def _check_text(texts: Iterable[str]) -> None:
+    for text in texts:
+        if re.search("[\ud800-\udfff]", text):
+            raise UsageError(f"{text[:40]!r} holds bytes that are not text: save it as UTF-8")
 
 
 def checked_pairs(pairs: Iterable[tuple[str, str]], shape: str) -> list[tuple[str, str]]:
