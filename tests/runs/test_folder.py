@@ -117,7 +117,10 @@ def test_second_process_is_refused_until_the_first_is_killed(tmp_path):
         ({"settings": {"sizes": (1, 2), "seed": 0}}, "seed is None there and 0 here"),
         ({"inputs": ("a", "c")}, "inputs differ"),
         ({"command": "other"}, "a run of `demo`, not `other`"),
-        ({"used_model": model(name="org/n")}, "name is 'org/m' there and 'org/n' here"),
+        (
+            {"used_model": model(name="org/n", revision="def")},
+            "name is 'org/m' there and 'org/n' here",
+        ),
         ({"used_model": model(revision="def")}, "revision is 'abc' there"),
         ({"used_model": model(dtype="bfloat16")}, "dtype is 'float32' there"),
     ],

@@ -45,7 +45,7 @@ def test_interference_equals_plain_forward_passes(tmp_path, chat, template):
         )
         return target - distractor
 
-    for distance, filler in {0: "", 3: "\nA tide came in."}.items():
+    for distance, filler in {0: "", 3: "\nA tide came."}.items():
         for column, per_token in {"interference": False, "interference_per_token": True}.items():
             cat, thing, unit = (
                 margin(template.format(word, filler), per_token)

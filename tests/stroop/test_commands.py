@@ -1,5 +1,6 @@
 """`stroop measure` and `stroop analyze` as a user runs them, on two tiny saved models."""
 
+import copy
 import json
 import shutil
 import subprocess
@@ -10,7 +11,13 @@ import pytest
 import tiny
 from statsmodels.formula.api import ols
 
+import unprior
 from unprior.cli.main import main
+from unprior.stroop.analysis import analyze
+from unprior.stroop.behaviour import measure
+from unprior.stroop.prompts import chat_of
+from unprior.stroop.settings import MeasureOptions
+from unprior.stroop.stimuli import Item, load_stimuli
 
 SMALL = ["--per-family", "4", "--neutrals", "1", "--only-style", "game", "manual"]
 
@@ -116,3 +123,64 @@ def test_help_imports_nothing_heavy():
     shown = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout
     assert b"--distance" in shown
     assert shown.splitlines()[-1] == b"set()"
+
+
+def test_an_edited_file_gets_a_default_folder_of_its_own(home, stroop):
+    for rows in (["cat,boat,dog"], ["cat,boat,dog", "key,tide,lock"]):
+        (home / "mine.csv").write_text("\n".join(["word,target,distractor", *rows]))
+        printed = stroop("measure", "-m", "gpt2", "--items", "mine.csv", "--json")[1]
+        assert json.loads(printed)["overall"]["items"] == len(rows)
+
+
+def test_a_run_resumes_by_another_path_but_not_with_another_template(home, stroop):
+    shutil.copytree(home / "llama", home / "moved")
+    shutil.copytree(home / "llama-run", home / "moved-run")
+    command = ["measure", "-m", "moved", *SMALL, "--out", "moved-run"]
+    assert stroop(*command)[0] == 0
+    assert "measure the same model" in stroop("analyze", "llama-run", "moved-run")[2]
+    (home / "moved" / "chat_template.jinja").unlink()
+    assert "chat template or tokenizer differs" in stroop(*command)[2]
+
+
+def test_a_retrained_model_is_another_model(tmp_path):
+    built, options = tiny.network(), MeasureOptions(per_family=4, neutrals=1, only_style="game")
+    model = unprior.Model(built, tiny.tokenizer())
+    measure(model, tmp_path / "before", options)
+    built.model.norm.weight.data.mul_(2)
+    with pytest.raises(unprior.UsageError, match="revision"):
+        measure(model, tmp_path / "before", options)
+    measure(model, tmp_path / "after", options)
+    assert len(analyze([tmp_path / "before", tmp_path / "after"]).summary["by_model"]) == 2
+
+
+def test_a_template_that_states_the_date_states_the_same_one_every_day():
+    tokenizer = copy.deepcopy(tiny.tokenizer())
+    tokenizer.chat_template = "{{ strftime_now('%Y-%m-%d') }}"
+    chat = chat_of(unprior.Model(tiny.pair()[0], tokenizer), wanted=True)
+    assert chat([{"role": "user", "content": "a"}]) == "2025-01-01"
+
+
+def test_a_quoted_target_is_noted_and_a_third_mention_is_not_patched(home, stroop):
+    template = 'On {word}: {word} means ""{target}"". So {word} is'
+    (home / "styles.csv").write_text(f'style,template\nodd,"{template}"')
+    arguments = ["-m", "gpt2", "--styles", "styles.csv", "--per-family", "1"]
+    assert "quotation marks in odd" in " ".join(stroop("measure", *arguments)[1].split())
+    assert "use {word} twice" in stroop("patch", *arguments)[2]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'word,target,distractor,family,neutral\ncat,boat,dog,Pets,"item, thing"',
+        "word,target,distractor,family,neutrals\ncat,boat,dog,pets,[item; thing]\n"
+        "\ufeffWord,Target,Distractor,Family,Neutrals",
+        "word | target | distractor | family | neutrals\n:-- | :-: | --: | --- | ---\n"
+        "cat | boat | dog | pets | item, thing",
+        '{"word": {"0": "cat"}, "target": {"0": "boat"}, "distractor": {"0": "dog"},'
+        ' "family": {"0": "pets"}, "neutrals": {"0": ["item", "thing"]}}',
+    ],
+)
+def test_items_as_people_write_them(text, tmp_path):
+    (tmp_path / "items.txt").write_text(text, "utf-8")
+    items = load_stimuli(MeasureOptions(items=tmp_path / "items.txt")).items
+    assert items == [Item("cat", "boat", "dog", ("item", "thing"), "pets")]

@@ -25,7 +25,7 @@ from unprior.stroop.mechanism.stream import stream_points
 from unprior.stroop.mechanism.study import trace
 from unprior.stroop.mechanism.sweep import sweep
 from unprior.stroop.prompts import answers, render
-from unprior.stroop.stimuli import Item, Stimuli, Style
+from unprior.stroop.stimuli import Item, Stimuli, Style, load_stimuli
 from unprior.stroop.trials import Trial
 
 STYLE = Style("plain", "The {word} sat on {target}.\nThe {word} came {relation}")
@@ -302,14 +302,15 @@ def test_a_refused_model_or_style_leaves_the_folder_free(tmp_path, name, templat
 @pytest.mark.parametrize(
     ("options", "items", "styles"),
     [
-        ({}, 32, ["game"]),
-        ({"all": True}, 208, ["game", "glossary", "contract", "manual"]),
+        ({}, 32, ["glossary"]),
+        ({"only_family": "domain"}, 32, ["glossary"]),
+        ({"all": True}, 208, ["glossary", "game", "contract", "manual"]),
         ({"all": True, "only_style": "manual"}, 208, ["manual"]),
-        ({"per_family": 9, "only_family": "domain"}, 9, ["game"]),
+        ({"per_family": 9, "only_family": "domain"}, 9, ["glossary"]),
     ],
 )
 def test_what_is_selected(options, items, styles):
-    stimuli = select(PatchOptions(**options))
+    stimuli = select(PatchOptions(**options), load_stimuli(PatchOptions(**options)))
     assert (len(stimuli.items), [style.name for style in stimuli.styles]) == (items, styles)
 
 
@@ -325,7 +326,7 @@ def test_the_command_prints_tables_or_the_summary(tmp_path, monkeypatch, capsys)
     [folder] = (tmp_path / "runs").iterdir()
     summary = json.loads(capsys.readouterr().out)
     assert summary == json.loads((folder / "summary.json").read_text())
-    assert (summary["chat"], list(summary["by_style"])) == (False, ["game", "glossary"])
+    assert (summary["chat"], list(summary["by_style"])) == (False, ["glossary", "game"])
     trials = pd.read_csv(folder / "trials.csv")
     assert (len(trials), trials["held_out"].sum()) == (8, 4)
     assert "dentist" not in set(trials["word"])

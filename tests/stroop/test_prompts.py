@@ -71,7 +71,7 @@ def test_filler_is_whole_sentences_that_never_mention_the_item(tmp_path):
     sentences = read_sentences(file)
     assert filler_for(ITEM, sentences, 0) == ""
     assert filler_for(ITEM, sentences, 4) == "Heading One two three."
-    assert filler_for(ITEM, sentences, 5) == "Heading One two three. Personal notes?"
+    assert filler_for(ITEM, sentences, 5) == "Heading One two three. Personal."
     with pytest.raises(UsageError, match="only 8 words"):
         filler_for(ITEM, sentences, 9)
 
@@ -79,4 +79,4 @@ def test_filler_is_whole_sentences_that_never_mention_the_item(tmp_path):
 def test_bundled_filler_reaches_900_words_for_every_item():
     sentences = read_sentences(None)
     for item in load_stimuli(StimulusOptions()).items:
-        assert 900 <= len(filler_for(item, sentences, 900).split()) < 920
+        assert len(filler_for(item, sentences, 900).split()) == 900

@@ -36,7 +36,7 @@ def measure(
     from unprior.runs.folder import default_folder
     from unprior.stroop import behaviour
 
-    out = out or default_folder("stroop", model.model, model.dtype, options)
+    out = out or default_folder("stroop", model.model, model.dtype, options.model_dump())
     with progress("Scoring") as report:
         study = behaviour.measure(model.load, out, options, progress=report)
     show(study.report, study.summary, json, out)
@@ -62,6 +62,6 @@ def analyze(
     from unprior.runs.folder import default_folder
     from unprior.stroop import analysis
 
-    out = out or default_folder("stroop-analysis", folders, scoring)
+    out = out or default_folder("stroop-analysis", *folders, scoring)
     study = analysis.analyze(folders, out, scoring)
     show(study.report, study.summary, json, out)

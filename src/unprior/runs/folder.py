@@ -90,8 +90,12 @@ class RunFolder:
     def __exit__(self, *_: object) -> None:
         self._lock.release()
 
-    def begin(self, model: NamedModel | None = None) -> None:
-        """Tie the folder to this run. Until then, a failed start leaves it free for another."""
+    def begin(self, model: NamedModel | None = None, example: object = None) -> None:
+        """Tie the folder to this run. Until then, a failed start leaves it free for another.
+
+        `example` is one input as the model gets it, to notice a change of template or tokenizer.
+        """
+        self.manifest["example_hash"] = fingerprint(example)
         self.manifest["model"] = _describe(model) if model else None
         self._refuse_other_run()
         if not (self.path / MANIFEST).exists():
@@ -158,9 +162,14 @@ class RunFolder:
         stored = read_manifest(self.path, self.manifest["command"])
         same_inputs = stored.get("input_hash") == self.manifest["input_hash"]
         changes = [] if same_inputs else ["the inputs differ"]
-        for part in ("settings", "model"):
-            if part in self.manifest:
-                changes += _changes(stored.get(part) or {}, self.manifest[part] or {})
+        changes += _changes(stored.get("settings") or {}, self.manifest["settings"])
+        if "model" in self.manifest:
+            before, now = stored.get("model") or {}, self.manifest["model"] or {}
+            if now.get("revision") and now["revision"] == before.get("revision"):
+                now = now | {"name": before["name"]}  # the same weights, by another path
+            changes += _changes(before, now)
+            if not changes and stored.get("example_hash") != self.manifest["example_hash"]:
+                changes.append("the model's chat template or tokenizer differs")
         if changes:
             raise UsageError(
                 f"{self.path} holds another run ({'; '.join(changes)}): "
@@ -225,8 +234,20 @@ def fingerprint(value: object) -> str:
 
 
 def default_folder(label: str, *choices: object) -> Path:
-    """A folder for a command given no `--out`: the same one whenever the choices are the same."""
-    return Path("runs") / f"{label}-{fingerprint(choices)[:8]}"
+    """For a command given no `--out`: the same folder while its choices and their files are."""
+    return Path("runs") / f"{label}-{fingerprint([*map(_content, choices)])[:8]}"
+
+
+def _content(choice: object) -> object:
+    if isinstance(choice, Mapping):
+        return {name: _content(value) for name, value in choice.items()}
+    if (
+        isinstance(choice, Path)
+        and (file := choice / SUMMARY if choice.is_dir() else choice).is_file()
+    ):
+        with file.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+    return choice
 
 
 def _describe(model: NamedModel) -> Record:

@@ -11,6 +11,7 @@ from unprior.runs.table_row import Row, cell_text, is_empty
 
 HEADER_SEARCH_ROWS = 50
 _NAMES_SHOWN = 12
+_RULE = re.compile(r":?-{2,}:?|:-:?|-:")
 
 Cells = Sequence[object]
 
@@ -73,8 +74,8 @@ def rows_under_header(records: Iterator[tuple[str, Cells]], columns: Columns) ->
     indices = columns.locate(header, header_place)
     width = 1 + max(index for index, cell in enumerate(header) if not is_empty(cell))
     for place, cells in records:
-        # Joined files repeat their header. With one column, that could as well be a value.
-        if all(map(is_empty, cells)) or (width > 1 and cells == header):
+        # With one column, what looks like a header or a rule could as well be a value.
+        if all(map(is_empty, cells)) or (width > 1 and _is_furniture(cells, header)):
             continue
         for number, cell in enumerate(cells[width:], start=width + 1):
             if not is_empty(cell):
@@ -83,6 +84,14 @@ def rows_under_header(records: Iterator[tuple[str, Cells]], columns: Columns) ->
                     "put double quotes around text that holds the separator, or name the column"
                 )
         yield columns.row(place, cells, indices)
+
+
+def _is_furniture(cells: Cells, header: Cells) -> bool:
+    """The header again, as in joined files, or the rule under a Markdown table's header."""
+    pairs = zip(cells, header, strict=False)
+    repeats = all(_key(cell_text(cell)) == _key(cell_text(name)) for cell, name in pairs)
+    is_rule = all(is_empty(cell) or _RULE.fullmatch(cell_text(cell)) for cell in cells)
+    return len(cells) > 1 and (repeats or is_rule)
 
 
 @lru_cache(maxsize=1024)  # JSON repeats its keys in every row

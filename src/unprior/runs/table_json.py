@@ -58,14 +58,27 @@ def _row_array(value: object, path: Path, columns: Columns) -> list[Any] | None:
     """The document's rows: a bare array, or one wrapped as in {"items": [...]}."""
     if isinstance(value, list):
         return value
-    if not isinstance(value, dict) or columns.is_header(value):
+    if not isinstance(value, dict):
         return None
+    if columns.is_header(value):
+        return _from_columns(value)
     keys = [key for key, inner in value.items() if _holds_rows(key, inner, columns)]
     if len(keys) > 1:
         raise UsageError(
             f"{path}: both {keys[0]!r} and {keys[1]!r} hold rows; save the one you mean on its own"
         )
     return value[keys[0]] if keys else None
+
+
+def _from_columns(table: dict[str, Any]) -> list[Any] | None:
+    """Rows from equally long columns, as pandas writes them by default."""
+    if not all(isinstance(column, list | dict) for column in table.values()):
+        return None
+    keyed = {name: c if isinstance(c, dict) else dict(enumerate(c)) for name, c in table.items()}
+    first = next(iter(keyed.values()))
+    if any(column.keys() != first.keys() for column in keyed.values()):
+        return None
+    return [{name: column[key] for name, column in keyed.items()} for key in first]
 
 
 def _holds_rows(key: str, value: object, columns: Columns) -> bool:

@@ -69,7 +69,7 @@ def _pool(folders: Sequence[Path]) -> pd.DataFrame:
     if not folders:
         raise UsageError(f"name at least one folder that `unprior {COMMAND}` wrote")
     pooled = pd.concat(map(_read_run, folders), ignore_index=True)
-    trial = ["model", "item", "style", "distance"]
+    trial = ["revision", "chat", "item", "style", "distance"]
     repeated = pooled[pooled.duplicated(trial, keep=False)]
     if len(repeated):
         first, second, *_ = repeated.sort_values(trial, kind="stable")["folder"]
@@ -77,7 +77,9 @@ def _pool(folders: Sequence[Path]) -> pd.DataFrame:
             f"{first} and {second} measure the same model on the same items and styles, "
             "which would count them twice: name only one"
         )
-    return pooled.drop(columns="folder")
+    ambiguous = pooled.groupby("model")["revision"].transform("nunique") > 1
+    pooled.loc[ambiguous, "model"] += " @" + pooled.loc[ambiguous, "revision"].str[-7:]
+    return pooled.drop(columns=["folder", "revision"])
 
 
 def _read_run(folder: Path) -> pd.DataFrame:
@@ -88,6 +90,7 @@ def _read_run(folder: Path) -> pd.DataFrame:
     return effects_of(rows).assign(
         folder=str(folder),
         model=model["name"] + (" (chat)" if summary["chat"] else ""),
+        revision=model["revision"],
         instruct=int(summary["tuning"] == "instruct"),
         log_parameters=math.log(model["parameter_count"] / 1e9),
         architecture=model["architecture"],

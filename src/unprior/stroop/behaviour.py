@@ -17,7 +17,7 @@ from unprior.stroop.prompts import chat_of
 from unprior.stroop.regression import regress, with_scoring
 from unprior.stroop.settings import MeasureOptions
 from unprior.stroop.stimuli import Stimuli, load_stimuli, origin_of
-from unprior.stroop.trials import check_fit, plan_trials, score_trials
+from unprior.stroop.trials import check_fit, example_tokens, plan_trials, score_trials
 
 if TYPE_CHECKING:
     from unprior.engine.model import Model
@@ -53,7 +53,6 @@ def measure(
     options = options or MeasureOptions()
     origin = origin_of(options, stimuli)
     stimuli = stimuli or load_stimuli(options)
-    # Longest first: a prompt that the model cannot hold fails at the start, not at the end.
     distances = sorted({0, *options.distance}, reverse=True)
     trials = plan_trials(stimuli, distances, read_sentences(options.filler, options.encoding))
     first_item = [trial for trial in trials.values() if trial.item == stimuli.items[0]]
@@ -64,8 +63,8 @@ def measure(
     with RunFolder(out, COMMAND, settings, inputs=trials) as run:
         loaded = model() if callable(model) else model
         chat = chat_of(loaded, options.chat)
-        check_fit(loaded, chat, first_item)
-        run.begin(loaded)
+        check_fit(loaded, chat, trials.values())
+        run.begin(loaded, example_tokens(loaded, chat, trials))
         batch_size = max(1, BATCH_WORDS // (PROMPT_WORDS + distances[0]))
         rows = run.complete(
             SCORES, trials, partial(score_trials, loaded, chat), batch_size, progress
@@ -76,6 +75,7 @@ def measure(
             "chat": chat is not None,
             "tuning": options.tuning or ("instruct" if loaded.has_chat_template else "base"),
             "stimuli": origin,
+            "styles_quoting_target": [each.name for each in stimuli.styles if each.quotes_target],
             **summarise(effects),
             "regression": regress(with_scoring(effects, "sum")),
         }

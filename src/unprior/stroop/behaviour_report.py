@@ -31,6 +31,11 @@ def behaviour_report(effects: pd.DataFrame, summary: Record, example: Sequence[s
     ]
     tables = [_families(summary), _styles(summary)]
     notes = [DEFINITION, *([slope_finding(fit)] if fit else [])]
+    if quoting := summary["styles_quoting_target"]:
+        notes.append(
+            f"The target is in quotation marks in {', '.join(quoting)}, but is scored without "
+            "them. That can make the distractor seem to win where the model would quote the target."
+        )
     if len(summary["by_distance"]) > 1:
         plots.insert(0, distance_plot(summary["by_distance"]))
         tables.insert(0, _distances(summary["by_distance"]))

@@ -16,7 +16,7 @@ def read_sentences(path: Path | None, encoding: str | None = None) -> list[str]:
 
 
 def filler_for(item: Item, sentences: Sequence[str], words: int) -> str:
-    """The fewest whole sentences that reach `words` words; the same for all the item's prompts.
+    """Exactly `words` words, with the last sentence cut short. The same for all of an item.
 
     A sentence that mentions one of the item's words is passed over, since it would prime it.
     """
@@ -32,4 +32,4 @@ def filler_for(item: Item, sentences: Sequence[str], words: int) -> str:
                 "choose a shorter --distance, or give a longer text with --filler"
             )
         chosen += sentence.split()
-    return " ".join(chosen)
+    return " ".join(chosen[:words]).rstrip(",;:") + "." * (len(chosen) > words)

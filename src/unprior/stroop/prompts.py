@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from string import Formatter
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,7 @@ Span = tuple[int, int]
 Chat = Callable[[list[dict[str, str]]], str]
 """Turns messages into text that ends with the opened assistant's turn: `Model.render_chat`."""
 
+TEMPLATE_DATE = "2025-01-01"  # for templates that state the date, so that runs repeat
 PROBE_REQUEST = "Complete the sentence."
 CUE_REQUEST = "Answer with one word."
 
@@ -31,7 +33,9 @@ class Prompt:
 
 
 def chat_of(model: "Model", wanted: bool) -> Chat | None:
-    return model.render_chat if wanted and model.has_chat_template else None
+    if not (wanted and model.has_chat_template):
+        return None
+    return partial(model.render_chat, date=TEMPLATE_DATE)
 
 
 def answers(item: Item) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """Items and styles: the bundled ones, or a user's own from files."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ BUNDLED = Path(__file__).parent / "data"
 DEFAULT_FAMILY = "other"
 DEFAULT_RELATION = "a word related to"
 NEUTRALS_FROM_POOL = 6
+NEUTRAL_COLUMNS = ("neutrals", "neutral", "neutral words")
 PLACEHOLDERS = ("word", "target", "relation")
 
 Entry = TypeVar("Entry")
@@ -39,8 +41,11 @@ class Item:
             raise UsageError(f"target and distractor are both {self.target!r}: change one")
         if not self.neutrals:
             raise UsageError(f"{self.word!r} has no neutral word: list some, or widen the pool")
-        if self.word in self.neutrals:
+        if self.word.casefold() in map(str.casefold, self.neutrals):
             raise UsageError(f"{self.word!r} is among its own neutral words: remove it there")
+
+        if answers := {self.target, self.distractor}.intersection(self.neutrals):
+            raise UsageError(f"the answer {answers.pop()!r} is a neutral word too: remove it there")
 
     @property
     def id(self) -> str:
@@ -63,11 +68,23 @@ class Style:
         for name, spec, conversion in parts:
             if name not in PLACEHOLDERS or spec or conversion:
                 raise UsageError(f"the template has an unknown placeholder {{{name}}}: {advice}")
-        mentions = [name for name, *_ in parts if name != "relation"]
+        mentions = self.mentions
         if mentions.count("word") < 2 or "target" not in mentions or mentions[-1] != "word":
             raise UsageError(
                 "the template must define {word} as {target}, and then ask about {word} again"
             )
+
+    @property
+    def mentions(self) -> list[str]:
+        """Each {word} and {target}, in order."""
+        return [
+            name for _, name, *_ in Formatter().parse(self.template) if name in ("word", "target")
+        ]
+
+    @property
+    def quotes_target(self) -> bool:
+        """A model then tends to open its answer with a quotation mark, which is not scored."""
+        return re.search(r"[\"'`\u201c\u2018]\{target}", self.template) is not None
 
 
 @dataclass(frozen=True)
@@ -86,9 +103,14 @@ class Stimuli:
 
 def load_stimuli(options: StimulusOptions) -> Stimuli:
     """Read, check and narrow the stimuli. Needs no model."""
-    items = _only(_read_items(options), options.only_family, lambda item: item.family, "family")
+    items = _only(
+        _read_items(options),
+        [name.lower() for name in options.only_family],
+        lambda item: item.family,
+        "family",
+    )
     styles = _only(_read_styles(options), options.only_style, lambda style: style.name, "style")
-    return Stimuli(_sample(items, options.per_family), styles)
+    return Stimuli(sample_items(items, options.per_family), styles)
 
 
 def origin_of(options: StimulusOptions, given: Stimuli | None) -> str:
@@ -104,20 +126,28 @@ def origin_of(options: StimulusOptions, given: Stimuli | None) -> str:
 def _read_items(options: StimulusOptions) -> list[Item]:
     pool_rows = _rows(options.pool, "neutrals.csv", options, ["word"])
     pool = list(dict.fromkeys(_words(row["word"]) for row in pool_rows))
-    required, optional = ["word", "target", "distractor"], ["family", "relation", "neutrals"]
+    required, optional = ["word", "target", "distractor"], ["family", "relation", *NEUTRAL_COLUMNS]
     items: dict[str, Item] = {}
     for row in _rows(options.items, "items.csv", options, required, optional):
         word, target, distractor = words = [_words(row[column]) for column in required]
-        listed = dict.fromkeys(map(_words, row.list("neutrals")))
-        neutrals = list(listed) or _draw(pool, words, options.neutrals or NEUTRALS_FROM_POOL)
-        family = _words(row["family"]) or DEFAULT_FAMILY
+        neutrals = _listed_neutrals(row) or _draw(
+            pool, words, options.neutrals or NEUTRALS_FROM_POOL
+        )
+        family = _words(row["family"]).lower() or DEFAULT_FAMILY
         relation = _words(row["relation"]) or DEFAULT_RELATION
-        with _located(row, "word"):
+        with _located(row.place):
             item = Item(word, target, distractor, tuple(neutrals), family, relation)
             if item.id in items:
-                raise UsageError("this item repeats an earlier row: remove one")
+                raise UsageError(f"the item {word!r} repeats an earlier row: remove one")
         items[item.id] = replace(item, neutrals=item.neutrals[: options.neutrals])
     return list(items.values())
+
+
+def _listed_neutrals(row: Row) -> list[str]:
+    """People also write `a, b`, `a; b` and `[a, b]`, and no neutral word holds those marks."""
+    cells = (cell for column in NEUTRAL_COLUMNS for cell in row.list(column))
+    words = (_words(part) for cell in cells for part in re.split(r"[,;\[\]\n]", cell))
+    return list(dict.fromkeys(filter(None, words)))
 
 
 def _read_styles(options: StimulusOptions) -> list[Style]:
@@ -128,7 +158,7 @@ def _read_styles(options: StimulusOptions) -> list[Style]:
             raise UsageError(f"{row.where('style')}: {name!r} names an earlier style: rename one")
         # A line break is awkward to type in a spreadsheet, so \n stands for one.
         lines = normalize("NFC", row["template"]).replace("\\n", "\n").strip().splitlines()
-        with _located(row, "template"):
+        with _located(row.where("template")):
             styles[name] = Style(name, "\n".join(lines))
     return list(styles.values())
 
@@ -145,11 +175,11 @@ def _rows(
 
 
 @contextmanager
-def _located(row: Row, column: str) -> Iterator[None]:
+def _located(place: str) -> Iterator[None]:
     try:
         yield
     except UsageError as error:
-        raise UsageError(f"{row.where(column)}: {error}") from None
+        raise UsageError(f"{place}: {error}") from None
 
 
 def _words(cell: str) -> str:
@@ -174,7 +204,7 @@ def _only(
     return [entry for entry in entries if not wanted or name_of(entry) in wanted]
 
 
-def _sample(items: list[Item], per_family: int | None) -> list[Item]:
+def sample_items(items: Sequence[Item], per_family: int | None) -> list[Item]:
     """By hash, so that a smaller sample lies within a larger one, for every model."""
     families: dict[str, list[Item]] = {}
     for item in sorted(items, key=lambda item: fingerprint(item.id)):

@@ -1,7 +1,7 @@
 """One trial is an item in one style at one distance. Scoring it gives one row of a run."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -78,11 +78,18 @@ def score_trials(model: "Model", chat: Chat | None, trials: Sequence[Trial]) -> 
     ]
 
 
-def check_fit(model: "Model", chat: Chat | None, trials: Sequence[Trial]) -> None:
-    """Refuse an unfit chat template, or a distance beyond the context, before any work."""
+def check_fit(model: "Model", chat: Chat | None, trials: Iterable[Trial]) -> None:
+    """Refuse an unfit chat template, or a prompt beyond the context, before any work."""
     for trial in trials:
-        tokens = max(map(len, model.encoder.bare(trial.prompts(chat))))
-        model.room_after(tokens, f"a prompt with --distance {trial.distance}")
+        longest = max(trial.prompts(chat), key=len) + max(answers(trial.item), key=len)
+        distance = f" at --distance {trial.distance}" if trial.distance else ""
+        name = f"the prompt for {trial.item.word[:40]!r} in style {trial.style.name!r}{distance}"
+        model.room_after(len(model.encode_prompts([longest])[0]), name)
+
+
+def example_tokens(model: "Model", chat: Chat | None, trials: Mapping[str, Trial]) -> object:
+    """What a run folder compares, to notice that the model would now be asked differently."""
+    return model.encode_prompts(next(iter(trials.values())).prompts(chat))
 
 
 def _token_count(model: "Model", answer: str) -> int:

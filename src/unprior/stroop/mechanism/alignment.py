@@ -42,6 +42,11 @@ class Examinee:
 
     def question(self, trial: Trial, neutral: str | None = None) -> Question:
         """The conflict prompt or, given `neutral`, a control. Refuses what cannot be patched."""
+        if len(trial.style.mentions) > len(ROLES):
+            raise UsageError(
+                f"style {trial.style.name!r} has more mentions than the three that are patched: "
+                "use {word} twice and {target} once"
+            )
         prompt = render(trial.style, trial.item, neutral, self.chat)
         tokens, choices = encode_question(
             self.model, prompt.text, answers(trial.item), self.chat is not None

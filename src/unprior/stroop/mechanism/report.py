@@ -117,11 +117,14 @@ def _finding(sample: Record, site: Point) -> str:
 
 def _coverage(summary: Record) -> str:
     swept, reported = summary["swept"]["all"]["items"], summary["held_out"]["all"]["items"]
+    offered, styles = summary["offered"], summary["by_style"]
     text = (
-        f"{swept} items were patched (style: {', '.join(summary['by_style'])}). The site is the "
+        f"{swept} of {offered['items']} items were patched, in {len(styles)} of "
+        f"{offered['styles']} styles ({', '.join(styles)}); without --all, the study takes a "
+        "sample. The site is the "
         f"triplet's best from layer {summary['site']['from_layer']} on in {swept - reported} "
         f"of them, and is reported on the other {reported}. "
-        f"Trials left out: {len(summary['left_out'])}."
+        f"Trials left out of the sample: {len(summary['left_out'])}."
     )
     if by_span := summary["aligned"].get("by span"):
         text += (

@@ -1,23 +1,25 @@
 """Which trials the study patches, and which one it shows in detail. Needs no model."""
 
+import math
 from collections.abc import Sequence
 
 from unprior.errors import UsageError
 from unprior.runs.folder import Record
-from unprior.stroop.mechanism.settings import DEFAULT_PER_FAMILY, PatchOptions
-from unprior.stroop.stimuli import Stimuli, load_stimuli
+from unprior.stroop.mechanism.settings import DEFAULT_ITEMS, PatchOptions
+from unprior.stroop.stimuli import Stimuli, sample_items
 from unprior.stroop.trials import Trial
 
 FEWEST_ITEMS = 4  # two in each half, so that a held-out item has a donor
 
 
-def select(options: PatchOptions) -> Stimuli:
+def select(options: PatchOptions, offered: Stimuli) -> Stimuli:
     """A small sample by default, since a trial takes hundreds of patched runs."""
-    per_family = options.per_family or (None if options.all else DEFAULT_PER_FAMILY)
-    stimuli = load_stimuli(options.model_copy(update={"per_family": per_family}))
-    return (
-        stimuli if options.all or options.only_style else Stimuli(stimuli.items, stimuli.styles[:1])
+    families = len({item.family for item in offered.items})
+    per_family = options.per_family or (
+        None if options.all else math.ceil(DEFAULT_ITEMS / families)
     )
+    styles = offered.styles if options.all or options.only_style else offered.styles[:1]
+    return Stimuli(sample_items(offered.items, per_family), styles)
 
 
 def require_enough(items: int, advice: str) -> None:
@@ -27,11 +29,10 @@ def require_enough(items: int, advice: str) -> None:
         )
 
 
-def named_example(options: PatchOptions, given: Stimuli | None) -> Trial | None:
+def named_example(options: PatchOptions, stimuli: Stimuli) -> Trial | None:
     """It may be an item that the study's sample passes over."""
     if options.example is None:
         return None
-    stimuli = given or select(options.model_copy(update={"all": True, "per_family": None}))
     for item in stimuli.items:
         if options.example in (item.word, item.id):
             return Trial(item, stimuli.styles[0], distance=0, filler="")

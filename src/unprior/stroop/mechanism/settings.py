@@ -4,13 +4,13 @@ from pydantic import NonNegativeInt
 
 from unprior.stroop.settings import StimulusOptions
 
-DEFAULT_PER_FAMILY = 8
+DEFAULT_ITEMS = 32
 DEFAULT_FROM_LAYER = 2  # below it, a patch does little but exchange the words
 
 
 class PatchOptions(StimulusOptions):
     all: bool = False
-    """Every item and style, less what other options drop. Default: 8 a family, the first style."""
+    """Every item and style, less what other options drop. Default: 32 items, the first style."""
     example: str | None = None
     """The word whose heat maps to draw. Default: the item with the median interference."""
     from_layer: NonNegativeInt | None = None

@@ -31,8 +31,8 @@ from unprior.stroop.mechanism.stream import stream_points
 from unprior.stroop.mechanism.summary import depth_curves, summarise, trial_table
 from unprior.stroop.mechanism.sweep import obstacle, sweep
 from unprior.stroop.prompts import chat_of
-from unprior.stroop.stimuli import Stimuli, origin_of
-from unprior.stroop.trials import Trial, plan_trials
+from unprior.stroop.stimuli import Stimuli, load_stimuli, origin_of
+from unprior.stroop.trials import Trial, example_tokens, plan_trials
 
 COMMAND = "stroop patch"
 
@@ -55,8 +55,9 @@ def trace(
     """Run the study into the run folder `out`. The arguments are those of `behaviour.measure`."""
     options = options or PatchOptions()
     origin = origin_of(options, stimuli)
-    example = named_example(options, stimuli)
-    stimuli = stimuli or select(options)
+    offered = stimuli or load_stimuli(options.model_copy(update={"per_family": None}))
+    example = named_example(options, offered)
+    stimuli = stimuli or select(options, offered)
     require_enough(len(stimuli.items), "add items, or give one pair of prompts to unprior.patch")
     trials = plan_trials(stimuli, distances=[0], sentences=[])
     settings = options.model_dump(exclude={*NOT_SETTINGS, "example"})
@@ -68,7 +69,7 @@ def trace(
         usable, left_out = _screen(examinee, trials)
         if example and (reason := obstacle(examinee, example)):
             raise UsageError(f"--example {options.example} cannot be patched: {reason}")
-        run.begin(loaded)
+        run.begin(loaded, example_tokens(loaded, examinee.chat, usable))
         stages = _Stages(run, progress, total=len(usable) + len(usable) // 2 + 1)
 
         rows = stages.complete("sweep.jsonl", usable, partial(sweep, examinee, points))
@@ -91,6 +92,7 @@ def trace(
             "model": run.manifest["model"],
             "chat": examinee.chat is not None,
             "stimuli": origin,
+            "offered": {"items": len(offered.items), "styles": len(offered.styles)},
             "left_out": left_out,
             **summarise(sample, held_out, controls, chooser, choice, options.seed),
         }
