@@ -29,7 +29,7 @@ def print_text(model: Model, prompts: list[str], sampling: Sampling, options: Ge
     else:
         cuts: Counter[str] = Counter()
         for prompt, completions in _results(model, prompts, sampling, options):
-            if prompts[1:]:
+            if len(prompts) > 1:
                 _write((f"> {prompt}\n\n", "bold"))
             for number, completion in enumerate(completions, 1):
                 _write((f"[{number}] " if options.n > 1 else "", "cyan"), *_body(completion))

@@ -63,7 +63,7 @@ def decode(
     )
     if given and all(map(_is_message, given)):
         given = [given]  # one conversation
-    names = [f"prompt {index + 1}" if given[1:] else "the prompt" for index in range(len(given))]
+    names = ["the prompt"] if len(given) == 1 else [f"prompt {n + 1}" for n in range(len(given))]
     encoded = [_encode(decoder.model, *named, options) for named in zip(given, names, strict=True)]
     options = options.seeded()
     requests = (
