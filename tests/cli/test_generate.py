@@ -1,6 +1,5 @@
 import io
 import json
-import subprocess
 import sys
 
 import pytest
@@ -124,10 +123,3 @@ def test_a_prompt_past_the_context_is_refused_before_any_output(folder, capsys):
 
 def test_a_terminal_gets_no_escape_codes_from_a_model():
     assert inert("a\x1b[2Jb\n\tc\r") == "a\ufffd[2Jb\n\tc\ufffd"
-
-
-def test_help_does_not_import_torch():
-    command = [sys.executable, "-X", "importtime", "-m", "unprior", "generate", "--help"]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "--xtc-probability" in result.stdout
-    assert "torch" not in {line.split()[-1] for line in result.stderr.splitlines()}

@@ -14,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from unprior.errors import UsageError
-from unprior.runs.files import MAX_BYTES, decode
-from unprior.runs.tables import read_table, read_text
+from unprior.runs.files import MAX_BYTES, decode, read_text
+from unprior.runs.tables import read_table
 
 STROOP = Path(__file__).parents[3] / "shared" / "data" / "stroop"
 COLUMNS = ["word", "target"]

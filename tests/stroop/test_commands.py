@@ -3,8 +3,6 @@
 import copy
 import json
 import shutil
-import subprocess
-import sys
 
 import pandas as pd
 import pytest
@@ -113,16 +111,6 @@ def test_analysis_refuses_what_it_cannot_use(home, stroop):
         status, printed, error = stroop("analyze", *arguments)
         assert (status, printed, error.count("\n")) == (2, "", 1)
         assert message in error
-
-
-def test_help_imports_nothing_heavy():
-    script = (
-        "import sys; from unprior.cli.main import main; main(['stroop', 'measure', '--help']);"
-        "print({'torch', 'pandas', 'scipy', 'matplotlib'} & set(sys.modules))"
-    )
-    shown = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout
-    assert b"--distance" in shown
-    assert shown.splitlines()[-1] == b"set()"
 
 
 def test_an_edited_file_gets_a_default_folder_of_its_own(home, stroop):

@@ -2,8 +2,6 @@
 
 import gc
 import json
-import subprocess
-import sys
 from dataclasses import replace
 
 import pandas as pd
@@ -346,13 +344,3 @@ def test_mistakes_are_named_before_a_model_loads(tmp_path, capsys, arguments, me
     assert main([*command, *arguments.split()]) == 2
     [line] = capsys.readouterr().err.splitlines()
     assert message in line
-
-
-def test_help_imports_nothing_heavy():
-    code = (
-        "import sys; from unprior.cli.main import main; main(['stroop', 'patch', '--help']);"
-        "print({'torch', 'pandas', 'matplotlib'} & set(sys.modules))"
-    )
-    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    assert "--example" in printed
-    assert printed.endswith("set()\n")

@@ -38,9 +38,11 @@ class Backend:
 
     def new_runner(self) -> Runner:
         caching = self.path != "uncached"
-        runner: Runner = PlainRunner(self.network, padding=self.path == "padded", caching=caching)
+        runner: Runner
         if self.path == "tree" and self.tree_network is not None:
             runner = TreeRunner(self.tree_network)
+        else:
+            runner = PlainRunner(self.network, padding=self.path == "padded", caching=caching)
         if self.rope_switch is None:
             return runner
         long = PlainRunner(self.network, padding=False, caching=caching)

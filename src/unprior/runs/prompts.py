@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from unprior.errors import UsageError
+from unprior.runs.files import read_text
 from unprior.runs.table_json import JSON_SUFFIXES
 from unprior.runs.table_row import cell_text
-from unprior.runs.tables import read_table, read_text
+from unprior.runs.tables import read_table
 
 _PLAIN_TEXT_SUFFIXES = {".txt", ".text", ""}  # a pipe such as /dev/stdin has no suffix
 

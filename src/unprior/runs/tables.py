@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from unprior.errors import UsageError
-from unprior.runs.files import decode, read_bytes, read_text
+from unprior.runs.files import decode, read_bytes
 from unprior.runs.table_columns import Columns
 from unprior.runs.table_csv import csv_rows
 from unprior.runs.table_json import is_json, json_rows
 from unprior.runs.table_row import Row, is_empty
 from unprior.runs.table_workbook import is_workbook, workbook_rows
 
-__all__ = ["Row", "read_table", "read_text"]
+__all__ = ["Row", "read_table"]
 
 
 def read_table(

@@ -62,7 +62,7 @@ def run_facts(summary: Record) -> Record:
     model = summary["model"]
     return {
         "Model": f"{model['name']} ({model['dtype']})",
-        "Revision": model["revision"] or "unknown",
+        "Revision": model["revision"],
         "Chat template": "used" if summary["chat"] else "not used",
         "Stimuli": summary["stimuli"],
     }
