@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
@@ -16,6 +17,12 @@ if TYPE_CHECKING:
 
 stdout = Console(markup=False, emoji=False, highlight=False)
 stderr = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+Out = Annotated[
+    Path | None,
+    Parameter(help="The run folder; repeat the command to resume. By default, one under ./runs."),
+]
+Json = Annotated[bool, Parameter(negative=(), help="Print the summary as JSON.")]
 
 
 @Parameter(name="*", group="Model")

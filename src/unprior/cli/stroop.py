@@ -5,16 +5,11 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
-from unprior.cli.common import ModelOptions, progress
+from unprior.cli.common import Json, ModelOptions, Out, progress
 from unprior.stroop.settings import MeasureOptions, Scoring
 
 app = App(name="stroop", help="Measure how a word's usual meaning resists a local definition.")
 
-Out = Annotated[
-    Path | None,
-    Parameter(help="The run folder; repeat the command to resume. By default, one under ./runs."),
-]
-Json = Annotated[bool, Parameter(negative=(), help="Print the summary as JSON.")]
 STIMULI = Parameter(name="*", group="Stimuli", show_default=False, consume_multiple=True)
 
 

@@ -2,8 +2,8 @@
 
 from typing import Annotated
 
-from unprior.cli.common import progress
-from unprior.cli.stroop import STIMULI, Float32ModelOptions, Json, Out
+from unprior.cli.common import Json, Out, progress
+from unprior.cli.stroop import STIMULI, Float32ModelOptions
 from unprior.stroop.mechanism.settings import PatchOptions
 
 
