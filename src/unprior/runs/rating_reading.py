@@ -1,0 +1,171 @@
+"""Reads filled sheets back: a spreadsheet for each rater, or Mechanical Turk's batch results."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from unprior.errors import UsageError
+from unprior.runs.folder import Record
+from unprior.runs.rating_sheets import Key, Question, read_key
+from unprior.runs.table_row import cell_text
+from unprior.runs.tables import Row, read_table
+
+_IDS = ("Input.id", "id")
+_RATERS = ("WorkerId", "rater")
+_PACKED = "Answer.taskAnswers"  # some batches hold all of an assignment's answers as JSON
+_STATUS, _REJECT = "AssignmentStatus", "Reject"
+_SPELLINGS = {"y": "yes", "true": "yes", "1": "yes", "n": "no", "false": "no", "0": "no"}
+
+
+@dataclass(frozen=True)
+class Rating:
+    item: str
+    rater: str
+    question: str
+    answer: str
+    """One of the question's answers, spelled as the question spells it."""
+    hidden: Record
+
+
+@dataclass
+class Ratings:
+    key: Key
+    ratings: list[Rating] = field(default_factory=list)
+    blank: int = 0
+    """Answers left empty."""
+    rejected: int = 0
+    """Mechanical Turk assignments that were rejected, and are left out."""
+
+    def of(self, question: str) -> list[Rating]:
+        return [rating for rating in self.ratings if rating.question == question]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        rated = len({rating.item for rating in self.ratings})
+        return {
+            "raters": len({rating.rater for rating in self.ratings}),
+            "ratings": len(self.ratings),
+            "rated_items": rated,
+            "unrated_items": len(self.key.items) - rated,
+            "blank": self.blank,
+            "rejected": self.rejected,
+        }
+
+
+def read_ratings(
+    key: str | Path,
+    files: Sequence[str | Path],
+    *,
+    study: str = "ratings",
+    encoding: str | None = None,
+) -> Ratings:
+    """Every rating in `files`, joined to its hidden data. `key` is the key file or its folder.
+
+    A file is one rater's, unless it has a column `WorkerId` or `rater`.
+    """
+    result = Ratings(read_key(Path(key), study))
+    paths = [Path(file) for file in files]
+    if not paths:
+        raise UsageError("name at least one filled sheet")
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise UsageError("one sheet is named twice: name each once")
+    places: dict[tuple[str, str, str], str] = {}
+    for path in paths:
+        _add_file(result, path, places, encoding)
+    if not result.ratings:
+        raise UsageError(
+            f"no ratings found ({result.blank} blank, {result.rejected} rejected): "
+            "name the sheets that raters filled in"
+        )
+    return result
+
+
+def _add_file(
+    result: Ratings, path: Path, places: dict[tuple[str, str, str], str], encoding: str | None
+) -> None:
+    key = result.key
+    answer_columns = [column for each in key.questions for column in _columns(each)]
+    columns = [*_IDS, *_RATERS, *answer_columns, _PACKED, _STATUS, _REJECT]
+    rows = read_table(path, [], columns, encoding)
+    _check_file(rows, path, key)
+    names_raters = any(_first(row, _RATERS) for row in rows)
+    for row in rows:
+        if row[_STATUS].casefold() == "rejected" or row[_REJECT]:
+            result.rejected += 1
+            continue
+        item = _item(row, key)
+        rater = _first(row, _RATERS) if names_raters else str(path)
+        for question in key.questions:
+            answer = _answer(row, question)
+            if answer is None:
+                result.blank += 1
+                continue
+            if not rater:
+                raise UsageError(f"{row.place} names no rater, though other rows do; fill it in")
+            if (rating := (item, rater, question.name)) in places:
+                raise UsageError(
+                    f"{row.place}: {rater} already rated {item}, at {places[rating]}; remove one "
+                    "of the two, or tell raters apart in a column named rater"
+                )
+            places[rating] = row.place
+            result.ratings.append(Rating(*rating, answer, key.items[item]))
+
+
+def _check_file(rows: Sequence[Row], path: Path, key: Key) -> None:
+    ids = {_first(row, _IDS).casefold() for row in rows} - {""}
+    if not ids:
+        raise UsageError(f"{path} has no column id or Input.id; keep the ids that were exported")
+    if ids.isdisjoint(key.items):
+        raise UsageError(
+            f"none of the ids in {path} is in the key: name the key that was exported with it"
+        )
+    for question in key.questions:
+        if all(row.raw(name) is None for row in rows for name in (*_columns(question), _PACKED)):
+            raise UsageError(
+                f"{path} has no answers under {' or '.join(_columns(question))}; "
+                "name a filled sheet, with the columns that were exported"
+            )
+
+
+def _item(row: Row, key: Key) -> str:
+    item = _first(row, _IDS).casefold()
+    if item not in key.items:
+        raise UsageError(
+            f"{row.place}: the id {item[:30]!r} is not in the key; restore it or remove the row"
+        )
+    return item
+
+
+def _answer(row: Row, question: Question) -> str | None:
+    given = _first(row, _columns(question)) or _packed_answer(row, question)
+    if not given:
+        return None
+    answers = {answer.casefold(): answer for answer in question.answers}
+    word = given.casefold()
+    answer = answers.get(word) or answers.get(_SPELLINGS.get(word, ""))
+    if answer is None:
+        raise UsageError(
+            f"{row.where(question.name)}: {given[:30]!r} is not a rating; "
+            f"write {' or '.join(question.answers)}, or leave it empty"
+        )
+    return answer
+
+
+def _packed_answer(row: Row, question: Question) -> str:
+    if not row[_PACKED]:
+        return ""
+    try:
+        return cell_text(json.loads(row[_PACKED])[0].get(question.name))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise UsageError(
+            f"{row.where(_PACKED)} is not readable; download the batch's results again"
+        ) from None
+
+
+def _columns(question: Question) -> tuple[str, str]:
+    return question.name, f"Answer.{question.name}"
+
+
+def _first(row: Row, columns: Sequence[str]) -> str:
+    return next((text for column in columns if (text := row[column])), "")
