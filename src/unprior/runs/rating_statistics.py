@@ -69,8 +69,8 @@ def crossed_mean(
     """The mean rating, and a test of it against `null`, for new prompts and new raters.
 
     The variance is a two-way cluster jackknife, and the t distribution counts whichever of prompts
-    and raters are fewer. With one rater the result speaks for that rater alone. `bounds` clips the
-    interval to the scale. Ratings that do not vary give no interval.
+    and raters are in effect fewer. With one rater the result speaks for that rater alone. `bounds`
+    clips the interval to the scale. Ratings that do not vary give no interval.
     """
     data = np.asarray(values, dtype=np.float64)
     if data.size == 0:
@@ -80,16 +80,16 @@ def crossed_mean(
     mean = float(data.mean())
     low = high = p_value = math.nan
     if prompt_count > 1:
-        variance, clusters = _jackknife(data, prompt), prompt_count
+        variance, clusters = _jackknife(data, prompt), _effective_count(prompt)
         if rater_count > 1:
             by_rater = _jackknife(data, rater)
             by_both = _jackknife(data, _numbered(prompt * rater_count + rater))
             # The two-way sum is noisy, and can fall below either of its parts.
             variance = max(variance + by_rater - by_both, variance, by_rater)
-            clusters = min(prompt_count, rater_count)
+            clusters = min(clusters, _effective_count(rater))
         p_value = float(math.isclose(mean, null, abs_tol=1e-12))
         if (error := math.sqrt(variance)) > 1e-12:
-            spread = stats.t(clusters - 1, scale=error)
+            spread = stats.t(max(clusters - 1, 1), scale=error)
             low, high = np.clip(mean + np.array(spread.interval(CONFIDENCE)), *bounds).tolist()
             p_value = 2 * float(spread.sf(abs(mean - null)))
         # Even when every prompt agrees, that is no stronger than so many coin tosses.
@@ -99,6 +99,11 @@ def crossed_mean(
 
 def _numbered(labels: ArrayLike) -> NDArray[np.intp]:
     return np.unique(np.asarray(labels), return_inverse=True)[1]
+
+
+def _effective_count(cluster: NDArray[np.intp]) -> float:
+    """Kish's count: fewer than there are, where some gave much more of the data than others."""
+    return float(cluster.size**2 / (np.bincount(cluster) ** 2).sum())
 
 
 def _jackknife(data: NDArray[np.float64], cluster: NDArray[np.intp]) -> float:
