@@ -82,3 +82,26 @@ def bootstrap(
         # A draw can leave the statistic undefined, as by missing a small group altogether.
         low, high = np.nanquantile(draws, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
     return Estimate(value, float(low), float(high))
+
+
+def sign_flip_test(differences: ArrayLike) -> float:
+    """The two-sided p-value that paired differences, one for each item, centre on zero.
+
+    Exact while the signs have few patterns, and from seeded random flips beyond that.
+    """
+    values = np.asarray(differences, dtype=np.float64)
+    if values.size == 0:
+        return math.nan
+    values = values[values != 0]  # flipping a tie changes nothing
+    if len(values) < 2:
+        return 1.0
+    result = stats.permutation_test(
+        (values,),
+        lambda flipped, axis: np.abs(flipped.sum(axis)),
+        permutation_type="samples",
+        alternative="greater",
+        n_resamples=2 * RESAMPLES,
+        batch=max(1, DRAWS_IN_MEMORY // len(values)),
+        rng=np.random.default_rng(0),
+    )
+    return float(result.pvalue)

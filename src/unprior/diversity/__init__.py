@@ -1,0 +1,1 @@
+"""How much variety a sampler setting gives, and what it costs."""

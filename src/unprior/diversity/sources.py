@@ -1,0 +1,66 @@
+"""Samples from a local model or from an endpoint, through one function."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from unprior.diversity.asking import Ask, Sample
+from unprior.diversity.endpoint import Endpoint
+from unprior.runs.folder import Record
+from unprior.runs.writing import to_json
+
+if TYPE_CHECKING:
+    from unprior.engine.model import Model
+    from unprior.engine.request import Completion
+
+Source: TypeAlias = "Model | Endpoint"
+"""Either can be given to `RunFolder.begin`."""
+
+
+def draw(source: Source, asks: Sequence[Ask], diagnose: bool = False) -> list[list[Sample]]:
+    """Each ask's samples. `diagnose` adds their likelihood, and what XTC did.
+
+    The random draws follow from seed, prompt and sample number alone. So batching and resuming
+    change nothing, and two settings give the same text until they first disagree.
+    """
+    if isinstance(source, Endpoint):
+        return source.draw(asks, diagnose)
+    from unprior.engine.generation import generate
+
+    # One call numbers a repeated prompt's draws onwards, so each setting has a call of its own.
+    groups: dict[Ask, dict[str, Any]] = defaultdict(dict)
+    for ask in asks:
+        groups[replace(ask, prompt="")][to_json(ask.prompt)] = ask.prompt
+    extras = {"logprobs": 0, "explain": True} if diagnose else {}
+    drawn = {}
+    for ask, prompts in groups.items():
+        options = {"n": ask.n, "max_tokens": ask.max_tokens, "seed": ask.seed, **extras}
+        completions = generate(source, list(prompts.values()), ask.sampling, **options)
+        for key, several in zip(prompts, completions, strict=True):
+            drawn[ask, key] = [_sample(each, diagnose) for each in several]
+    return [drawn[replace(ask, prompt=""), to_json(ask.prompt)] for ask in asks]
+
+
+def draw_rows(source: Source, asks: list[Ask], diagnose: bool = False) -> list[Record]:
+    """`draw` as work for `RunFolder.complete`: `{"samples": [...]}` for each ask."""
+    return [{"samples": list(map(asdict, samples))} for samples in draw(source, asks, diagnose)]
+
+
+def example_of(source: Source, prompt: str) -> object:
+    """The prompt as the model gets it, for `RunFolder.begin`."""
+    if isinstance(source, Endpoint):
+        return None
+    if source.has_chat_template:
+        prompt = source.render_chat([{"role": "user", "content": prompt}], date="1 January 2025")
+    return source.encode_prompts([prompt])
+
+
+def _sample(completion: "Completion", diagnose: bool) -> Sample:
+    sample = Sample(completion.text, completion.finish_reason, len(completion.token_ids))
+    if not diagnose:
+        return sample
+    logprobs = [token.logprob for token in completion.logprobs]
+    xtc = completion.xtc and asdict(completion.xtc)
+    return replace(sample, logprob=fmean(logprobs) if logprobs else None, xtc=xtc)

@@ -1,0 +1,52 @@
+"""Texts to evaluate, from a sweep's folder or from a user's table."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from unprior.errors import UsageError
+from unprior.runs.folder import read_rows, read_summary
+from unprior.runs.tables import read_table
+
+SWEEP_COMMAND = "diversity sweep"
+SAMPLES = "samples.jsonl"
+UNNAMED = "texts"
+
+
+@dataclass(frozen=True)
+class Text:
+    prompt: str
+    condition: str
+    sample: int
+    """Its number among those of its prompt and condition, from 0."""
+    text: str
+
+
+def read_texts(path: str | Path, encoding: str | None = None) -> list[Text]:
+    """A finished sweep's creative samples, or a table of `prompt`, `text` and maybe `condition`."""
+    path = Path(path)
+    return _from_sweep(path) if path.is_dir() else _from_table(path, encoding)
+
+
+def _from_sweep(folder: Path) -> list[Text]:
+    read_summary(folder, SWEEP_COMMAND)
+    return [
+        Text(row["prompt"], row["condition"], number, sample["text"])
+        for row in read_rows(folder / SAMPLES)
+        for number, sample in enumerate(row["samples"])
+    ]
+
+
+def _from_table(path: Path, encoding: str | None) -> list[Text]:
+    rows = read_table(path, ["prompt", "text"], ["condition"], encoding, may_be_empty=["text"])
+    if any(row["condition"] for row in rows):
+        for row in rows:
+            if not row["condition"]:
+                raise UsageError(f"{row.where('condition')} is empty; fill it in or remove the row")
+    seen: Counter[tuple[str, str]] = Counter()
+    texts = []
+    for row in rows:
+        group = (row["prompt"], row["condition"] or UNNAMED)
+        texts.append(Text(*group, seen[group], row["text"]))
+        seen[group] += 1
+    return texts
