@@ -10,9 +10,12 @@ from hypothesis import strategies as st
 from unprior import Sampling, UsageError, apply_xtc
 from unprior.sampling.chain import Sampler, sample, shape
 from unprior.sampling.protection import Protection
+from unprior.sampling.vocabulary import Vocabulary
 
 
 class Unprotected:
+    vocabulary = Vocabulary(tiny.tokenizer())
+
     def mask(self, words, vocab, device):
         return torch.zeros(vocab, dtype=torch.bool)
 

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from unprior.cli.common import Bar, inert, note, progress, stdout
 from unprior.engine.decoder import Decoder
-from unprior.engine.generation import Update, decode, in_order
+from unprior.engine.generation import Guide, Update, decode, in_order
 from unprior.engine.model import Model
 from unprior.engine.request import Completion
 from unprior.engine.settings import Generation
@@ -22,13 +22,20 @@ from unprior.sampling.settings import Sampling
 Styled = tuple[str, str]  # text, and a rich style
 
 
-def print_text(model: Model, prompts: list[str], sampling: Sampling, options: Generation) -> None:
+def print_text(
+    model: Model,
+    prompts: list[str],
+    sampling: Sampling,
+    options: Generation,
+    *,
+    guide: Guide | None = None,
+) -> None:
     options = options.seeded()
     if len(prompts) == options.n == 1:
-        _reply(Decoder(model), prompts[0], sampling, options)
+        _reply(Decoder(model), prompts[0], sampling, options, guide)
     else:
         cuts: Counter[str] = Counter()
-        for prompt, completions in _results(model, prompts, sampling, options):
+        for prompt, completions in _results(model, prompts, sampling, options, guide):
             if len(prompts) > 1:
                 _write((f"> {prompt}\n\n", "bold"))
             for number, completion in enumerate(completions, 1):
@@ -42,10 +49,17 @@ def print_text(model: Model, prompts: list[str], sampling: Sampling, options: Ge
     note(f"Repeat with --seed {options.seed}")
 
 
-def print_json(model: Model, prompts: list[str], sampling: Sampling, options: Generation) -> None:
+def print_json(
+    model: Model,
+    prompts: list[str],
+    sampling: Sampling,
+    options: Generation,
+    *,
+    guide: Guide | None = None,
+) -> None:
     """One document, written a prompt at a time, and closed even if the run is interrupted."""
     options = options.seeded()
-    results = _results(model, prompts, sampling, options)
+    results = _results(model, prompts, sampling, options, guide)
     head = {"model": model.name, **options.model_dump(), "sampling": sampling.model_dump()}
     print(json.dumps(head).removesuffix("}") + ', "results": [')
     line = ""  # held back until it is known whether a comma follows
@@ -58,7 +72,9 @@ def print_json(model: Model, prompts: list[str], sampling: Sampling, options: Ge
         print(line + "\n]}")
 
 
-def converse(model: Model, sampling: Sampling, options: Generation) -> None:
+def converse(
+    model: Model, sampling: Sampling, options: Generation, *, guide: Guide | None = None
+) -> None:
     if not model.has_chat_template:
         raise UsageError(f"{model.name} has no chat template for a conversation: give a prompt")
     with contextlib.suppress(ImportError):
@@ -74,7 +90,7 @@ def converse(model: Model, sampling: Sampling, options: Generation) -> None:
         elif line:
             asked = [*messages, {"role": "user", "content": line}]
             try:
-                reply = _reply(decoder, asked, sampling, options)
+                reply = _reply(decoder, asked, sampling, options, guide)
             except KeyboardInterrupt:
                 decoder = Decoder(model)  # the old one may have stopped halfway through a step
                 note("\nStopped. That turn is left out of the conversation.")
@@ -95,9 +111,10 @@ def _next_line() -> str | None:
 
 
 def _results(
-    model: Model, prompts: list[str], sampling: Sampling, options: Generation
+    model: Model, prompts: list[str], sampling: Sampling, options: Generation, guide: Guide | None
 ) -> Iterator[tuple[str, list[Completion]]]:
-    updates = decode(Decoder(model), prompts, sampling, options, streamed=False)  # checks them all
+    # Checks every prompt, before anything is printed.
+    updates = decode(Decoder(model), prompts, sampling, options, streamed=False, guide=guide)
 
     def counted(bar: Bar) -> Iterator[Update]:
         done = 0
@@ -117,10 +134,14 @@ def _results(
 
 
 def _reply(
-    decoder: Decoder, prompt: str | Conversation, sampling: Sampling, options: Generation
+    decoder: Decoder,
+    prompt: str | Conversation,
+    sampling: Sampling,
+    options: Generation,
+    guide: Guide | None,
 ) -> Completion:
     live = not options.explain
-    for update in decode(decoder, [prompt], sampling, options, streamed=live):
+    for update in decode(decoder, [prompt], sampling, options, streamed=live, guide=guide):
         if live:
             _write((update.text, ""))
     completion = update.completion

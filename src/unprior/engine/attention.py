@@ -65,12 +65,14 @@ class TreePass(Cache):
         self,
         store: Store,
         size: int,
+        capacity: int,
         slots: np.ndarray,
         positions: np.ndarray,
         blocks: Sequence[Block],
     ) -> None:
+        """A store with fewer than `size` slots grows to `capacity`."""
         super().__init__(layers=[])
-        self._store, self._size = store, size
+        self._store, self._size, self._capacity = store, size, capacity
         self._slots, self._positions = Rows(slots), positions
         self._blocks = [(block, Rows(block.queries), Rows(block.slots)) for block in blocks]
         queries = np.concatenate([block.queries.ravel() for block in blocks])
@@ -128,7 +130,7 @@ class TreePass(Cache):
             self._store[name] = states.new_empty(0, *states.shape[1:])
         tensor = self._store[name]
         if len(tensor) < self._size:
-            grown = states.new_empty(self._size * 5 // 4 + 256, *states.shape[1:])
+            grown = states.new_empty(self._capacity, *states.shape[1:])
             grown[: len(tensor)] = tensor
             tensor = self._store[name] = grown
         self._slots.put(tensor, states)

@@ -36,11 +36,12 @@ class Backend:
         is_long_rope = rope.get("rope_type") == "longrope"
         return rope["original_max_position_embeddings"] if is_long_rope else None
 
-    def new_runner(self) -> Runner:
+    def new_runner(self, keep: int = 0) -> Runner:
+        """On the tree, closed contexts stay cached while all tokens number at most `keep`."""
         caching = self.path != "uncached"
         runner: Runner
         if self.path == "tree" and self.tree_network is not None:
-            runner = TreeRunner(self.tree_network)
+            runner = TreeRunner(self.tree_network, keep)
         else:
             runner = PlainRunner(self.network, padding=self.path == "padded", caching=caching)
         if self.rope_switch is None:

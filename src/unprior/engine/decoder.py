@@ -2,16 +2,19 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import accumulate, islice
 
 import torch
 from torch import Tensor
 
 from unprior.engine.limits import limits_for
+from unprior.engine.logprobs import Logprobs
 from unprior.engine.model import Model, checked_model
 from unprior.engine.request import Completion, Request
-from unprior.engine.runner import inference, read_all
-from unprior.sampling.chain import sample
+from unprior.engine.runner import Runner, inference, read_all
+from unprior.errors import UsageError
+from unprior.sampling.chain import UNDRAWABLE, choose
+from unprior.sampling.draw import NO_TOKEN
 
 # A request joins if every row then has room for this many tokens. Reserving all of `max_tokens`
 # would leave the batch nearly empty, since most samples end long before.
@@ -21,10 +24,17 @@ HEADROOM = 128
 class Decoder:
     """Requests may be added or cancelled between any two steps. For one thread at a time."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, *, keep_prefixes: bool = False) -> None:
+        """`keep_prefixes` suits a long life with callers who wait.
+
+        What finished requests computed then stays cached up to the memory budget, and a
+        newcomer's long prompt is computed a part at each step, while the other rows go on.
+        """
         self.model = checked_model(model)
-        self._runner = model.backend().new_runner()
+        self._backend = model.backend()
         self._usual_budget = model.token_budget()
+        self._keep = self._usual_budget if keep_prefixes else 0
+        self._runner = self._backend.new_runner(self._keep)
         self._most_rows = limits_for(model.device).rows
         self._waiting: deque[Request] = deque()
         self._running: list[Request] = []
@@ -41,7 +51,8 @@ class Decoder:
     def run(self, requests: Iterable[Request]) -> Iterator[tuple[int, str, Completion | None]]:
         """Step until all are done, taking requests no sooner than they can be used.
 
-        Yields a request's number, its new text and, the last time, its completion.
+        Yields a request's number, its new text and, the last time, its completion. Raises the
+        error of the first request that fails.
         """
         unread = enumerate(requests)
         numbers: dict[Request, int] = {}
@@ -53,6 +64,8 @@ class Decoder:
                 if not numbers:
                     return
                 for request, text in self.step():
+                    if request.error:
+                        raise request.error
                     if request.completion:
                         yield numbers.pop(request), text, request.completion
                     elif text:
@@ -63,30 +76,76 @@ class Decoder:
 
     @inference()
     def step(self) -> list[tuple[Request, str]]:
-        """Give each running request a token. Returns them, each with its new text."""
+        """Give running requests a token. Returns them, each with its new text.
+
+        One that cannot go on is returned with its `error` set, and harms no other.
+        """
         self._make_room()
         self._admit()
-        running = list(self._running)
-        if not running:
+        ready = self._ready()
+        if not ready:
             return []
-        samplers = [request.sampler for request in running]
-        tokens = sample(self._logits(), samplers, self.model.protection)
-        news = [(each, each.advance(token)) for each, token in zip(running, tokens, strict=True)]
-        for request in running:
-            if request.completion:
+        logits = _read(self._runner, ready)
+        if logits[:, 0].isnan().any():
+            news = [(request, "") for request in self._drop_poisoned(ready, logits)]
+            if news:
+                return news
+            logits = torch.cat([*map(self._alone, ready)])
+        news = self._advance(ready, logits)
+        for request in ready:
+            if request.finished:
                 self._remove(request)
         return news
 
-    def _logits(self) -> Tensor:
-        running = self._running
-        logits = read_all(self._runner, [c for request in running for c in request.contexts])
-        if any(request.mix for request in running):
-            parts = logits.split([len(request.contexts) for request in running])
-            pairs = zip(running, parts, strict=True)
-            logits = torch.stack([each.mix(part) if each.mix else part[0] for each, part in pairs])
-        if too_short := [[row] for row, request in enumerate(running) if not request.may_stop]:
+    def _ready(self) -> list[Request]:
+        """The running requests, less any whose prompt would hold the others up for over a pass."""
+        if not (self._keep and any(request.started for request in self._running)):
+            return list(self._running)
+        allowance = limits_for(self.model.device).pass_tokens
+        ready = []
+        for request in self._running:
+            for context in () if request.started else request.contexts:
+                needed = self._runner.prepare(context, allowance)
+                allowance = 0 if needed is None else allowance - needed
+                if needed is None:
+                    break
+            else:
+                ready.append(request)
+        return ready
+
+    def _advance(self, requests: list[Request], logits: Tensor) -> list[tuple[Request, str]]:
+        logprobs = Logprobs(logits, _first_rows(requests), [r.options.logprobs for r in requests])
+        logits = _mixed(requests, logits)
+        if too_short := [[row] for row, request in enumerate(requests) if not request.may_stop]:
             logits[too_short, list(self.model.eos_ids)] = -torch.inf
-        return logits
+        tokens = choose(logits, [request.sampler for request in requests], self.model.protection)
+        news = []
+        for request, token, logprob in zip(requests, tokens, logprobs.of(tokens), strict=True):
+            if token == NO_TOKEN and not request.error:
+                request.error = UsageError(UNDRAWABLE)
+            news.append((request, "" if request.error else request.advance(token, logprob)))
+        return news
+
+    def _drop_poisoned(self, requests: list[Request], logits: Tensor) -> list[Request]:
+        """No mask hides NaN, so it spreads. Fail the requests that give it alone; forget all."""
+        self._runner = self._backend.new_runner(self._keep)
+        for request in self._running:
+            _open(self._runner, request)
+        parts = logits.split([len(request.contexts) for request in requests])
+        poisoned = [
+            request
+            for request, part in zip(requests, parts, strict=True)
+            if part.isnan().any() and self._alone(request).isnan().any()
+        ]
+        for request in poisoned:
+            request.error = UsageError(UNDRAWABLE)
+            self._remove(request)
+        return poisoned
+
+    def _alone(self, request: Request) -> Tensor:
+        runner = self._backend.new_runner()
+        _open(runner, request)
+        return _read(runner, [request])
 
     def _admit(self) -> None:
         rows, growth = self._rows(), sum(map(_growth, self._running))
@@ -103,8 +162,9 @@ class Decoder:
             ):
                 return
             self._running.append(self._waiting.popleft())
-            for context in request.contexts:
-                self._runner.open(context)
+            _open(self._runner, request)
+            if not request.started:
+                request.cached_tokens = self._runner.cached(request.contexts[0])
 
     def _make_room(self) -> None:
         """Past the budget, the newest requests go back to wait. They lose only cached states."""
@@ -125,6 +185,32 @@ class Decoder:
         self._running.remove(request)
         for context in request.contexts:
             self._runner.close(context)
+
+
+def _open(runner: Runner, request: Request) -> None:
+    for context in request.contexts:
+        runner.open(context)
+
+
+def _read(runner: Runner, requests: list[Request]) -> Tensor:
+    return read_all(runner, [context for request in requests for context in request.contexts])
+
+
+def _first_rows(requests: list[Request]) -> list[int]:
+    return [0, *accumulate(len(request.contexts) for request in requests[:-1])]
+
+
+def _mixed(requests: list[Request], logits: Tensor) -> Tensor:
+    """From a row for each context to a row for each request."""
+    firsts = _first_rows(requests)
+    mixed = logits if len(logits) == len(requests) else logits[firsts]
+    for row, (request, first) in enumerate(zip(requests, firsts, strict=True)):
+        if request.mix:
+            try:
+                mixed[row] = request.mix(logits[first : first + len(request.contexts)])
+            except Exception as error:  # a mix is its caller's code, and may fail in any way
+                request.error = error
+    return mixed
 
 
 def _growth(request: Request) -> int:

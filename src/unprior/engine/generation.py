@@ -2,15 +2,15 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from unprior.engine.decoder import Decoder
 from unprior.engine.model import Model
-from unprior.engine.request import Completion, Prompt, Request
+from unprior.engine.request import Completion, Mix, Prompt, Request
 from unprior.engine.settings import Generation
 from unprior.engine.text import Conversation
 from unprior.errors import UsageError
@@ -31,29 +31,59 @@ class Update:
     completion: Completion | None
 
 
+class Guide(Protocol):
+    """Steers sampling by what the model would say in other contexts."""
+
+    def contexts(
+        self, prompt: str | Conversation, encode: Callable[[str | Conversation], Prompt]
+    ) -> list[Prompt]:
+        """The contexts that share each token. Seeds, penalties and logprobs follow the first."""
+
+    def mix(self) -> Mix | None:
+        """A fresh mix for one sample. Its logits go through the whole sampler chain."""
+
+
 def generate(
-    model: Model, prompts: Prompts, sampling: Samplings = None, **options: Any
+    model: Model,
+    prompts: Prompts,
+    sampling: Samplings = None,
+    *,
+    guide: Guide | None = None,
+    **options: Any,
 ) -> list[list[Completion]]:
     """For each prompt, its `n` completions.
 
     A prompt is a string or a list of chat messages. `sampling` is one setting for all prompts, or
     one for each. The options are the fields of `Generation`: `n`, `max_tokens`, `min_tokens`,
-    `stop`, `seed`, `chat`, `system` and `explain`.
+    `stop`, `seed`, `chat`, `system`, `explain` and `logprobs`.
     """
     generation = Generation(**options)
-    updates = decode(Decoder(model), prompts, sampling, generation, streamed=False)
+    updates = decode(Decoder(model), prompts, sampling, generation, streamed=False, guide=guide)
     return list(in_order(updates, generation.n))
 
 
 def stream(
-    model: Model, prompts: Prompts, sampling: Samplings = None, **options: Any
+    model: Model,
+    prompts: Prompts,
+    sampling: Samplings = None,
+    *,
+    guide: Guide | None = None,
+    **options: Any,
 ) -> Iterator[Update]:
     """As `generate`, but yields text as it comes."""
-    return decode(Decoder(model), prompts, sampling, Generation(**options), streamed=True)
+    return decode(
+        Decoder(model), prompts, sampling, Generation(**options), streamed=True, guide=guide
+    )
 
 
 def decode(
-    decoder: Decoder, prompts: Prompts, sampling: Samplings, options: Generation, *, streamed: bool
+    decoder: Decoder,
+    prompts: Prompts,
+    sampling: Samplings,
+    options: Generation,
+    *,
+    streamed: bool,
+    guide: Guide | None = None,
 ) -> Iterator[Update]:
     """Check every prompt at once; generate as the result is read."""
     given: list[Any] = (
@@ -64,11 +94,15 @@ def decode(
     if given and all(map(_is_message, given)):
         given = [given]  # one conversation
     names = ["the prompt"] if len(given) == 1 else [f"prompt {n + 1}" for n in range(len(given))]
-    encoded = [_encode(decoder.model, *named, options) for named in zip(given, names, strict=True)]
-    options = options.seeded()
+    model, options = decoder.model, options.seeded()
+    encoded = [_contexts(model, *named, options, guide) for named in zip(given, names, strict=True)]
+    samplings = _per_prompt(sampling, len(given))
+    for each in set(samplings):
+        each.check_ids(model.vocab_size)
     requests = (
-        Request(decoder.model, [prompt], sampler, options, streamed=streamed)
-        for prompt, sampler in _samplers(encoded, _per_prompt(sampling, len(given)), options)
+        request
+        for contexts, each, first in zip(encoded, samplings, _firsts(encoded, options), strict=True)
+        for request in _requests(model, contexts, each, options, guide, streamed, first)
     )
     return (
         Update(*divmod(number, options.n), text, completion)
@@ -88,17 +122,64 @@ def in_order(updates: Iterable[Update], n: int) -> Iterator[list[Completion]]:
             prompt += 1
 
 
-def _samplers(
-    prompts: list[Prompt], samplings: list[Sampling], options: Generation
-) -> Iterator[tuple[Prompt, Sampler]]:
+def requests_for(
+    model: Model,
+    prompt: str | Conversation,
+    sampling: Sampling,
+    options: Generation,
+    *,
+    guide: Guide | None = None,
+    streamed: bool = False,
+    name: str = "the prompt",
+) -> list[Request]:
+    """One prompt's `n` requests, which give what `generate` gives it."""
+    contexts = _contexts(model, prompt, name, options, guide)
+    return list(_requests(model, contexts, sampling, options.seeded(), guide, streamed))
+
+
+def samplers_for(
+    prompt: Prompt, sampling: Sampling, options: Generation, first: int = 0
+) -> Iterator[Sampler]:
     """A sample's draws follow from the seed, its prompt and its number among that prompt's."""
+    identity = int.from_bytes(_identity(prompt, options.seeded()))
+    for number in range(first, first + options.n):
+        yield Sampler(sampling, np.random.default_rng([number, identity]))
+
+
+def _identity(prompt: Prompt, options: Generation) -> bytes:
+    return hashlib.sha256(f"{options.seed} {list(prompt.tokens)}".encode()).digest()
+
+
+def _firsts(encoded: list[list[Prompt]], options: Generation) -> Iterator[int]:
+    """The number of each prompt's first sample: a prompt given twice goes on counting."""
     drawn: Counter[bytes] = Counter()
-    for prompt, sampling in zip(prompts, samplings, strict=True):
-        identity = hashlib.sha256(f"{options.seed} {list(prompt.tokens)}".encode()).digest()
-        for _ in range(options.n):
-            random = np.random.default_rng([drawn[identity], int.from_bytes(identity)])
-            drawn[identity] += 1
-            yield prompt, Sampler(sampling, random)
+    for prompt, *_ in encoded:
+        identity = _identity(prompt, options)
+        yield drawn[identity]
+        drawn[identity] += options.n
+
+
+def _contexts(
+    model: Model, prompt: str | Conversation, name: str, options: Generation, guide: Guide | None
+) -> list[Prompt]:
+    def encode(text: str | Conversation) -> Prompt:
+        return encode_prompt(model, text, name, options)
+
+    return [encode(prompt)] if guide is None else guide.contexts(prompt, encode)
+
+
+def _requests(
+    model: Model,
+    contexts: list[Prompt],
+    sampling: Sampling,
+    options: Generation,
+    guide: Guide | None,
+    streamed: bool,
+    first: int = 0,
+) -> Iterator[Request]:
+    for sampler in samplers_for(contexts[0], sampling, options, first):
+        mix = None if guide is None else guide.mix()
+        yield Request(model, contexts, sampler, options, mix=mix, streamed=streamed)
 
 
 def _per_prompt(sampling: Samplings, count: int) -> list[Sampling]:
@@ -110,7 +191,10 @@ def _per_prompt(sampling: Samplings, count: int) -> list[Sampling]:
     return samplings
 
 
-def _encode(model: Model, prompt: str | Conversation, name: str, options: Generation) -> Prompt:
+def encode_prompt(
+    model: Model, prompt: str | Conversation, name: str, options: Generation
+) -> Prompt:
+    """Text or messages as `generate` reads them. Errors call the prompt `name`."""
     chat = options.chat and model.has_chat_template
     if isinstance(prompt, str) and not (
         prompt.strip() if chat or model.is_encoder_decoder else prompt

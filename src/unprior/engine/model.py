@@ -48,6 +48,7 @@ class Model:
         self.parameter_count: int = hf_model.num_parameters()
         self.is_encoder_decoder: bool = config.is_encoder_decoder
         self.context_length = _context_length(config.get_text_config(decoder=True))
+        self.vocab_size: int = config.get_text_config(decoder=True).vocab_size
         self.eos_ids = _eos_ids(hf_model, hf_tokenizer)
         self._decoder_start = _decoder_start(hf_model) if self.is_encoder_decoder else 0
         self.encoder = Encoder(hf_tokenizer, hf_model.get_input_embeddings())

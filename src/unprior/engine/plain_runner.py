@@ -50,6 +50,12 @@ class PlainRunner:
     def close(self, context: Context) -> None:
         del self._batch_of[context]
 
+    def cached(self, context: Context) -> int:
+        return 0
+
+    def prepare(self, context: Context, most_tokens: int) -> int | None:
+        return 0
+
     def welcomes(self, spare_share: float) -> bool:
         return spare_share >= 0.75  # newcomers form a batch of their own, so let them gather
 

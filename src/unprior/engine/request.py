@@ -29,6 +29,36 @@ class Intervention:
 
 
 @dataclass(frozen=True)
+class XtcCounts:
+    """What XTC did over a sample's draws, the one that stopped it included."""
+
+    steps: int = 0
+    could_act: int = 0
+    """Steps with something to exclude and no protected token in the way, coin and pause aside."""
+    acted: int = 0
+    mass_removed: float = 0.0
+    """The probability that was excluded, summed over steps."""
+
+    def after(self, sampler: Sampler) -> "XtcCounts":
+        return XtcCounts(
+            self.steps + 1,
+            self.could_act + sampler.could_act,
+            self.acted + bool(sampler.excluded),
+            self.mass_removed + sum(sampler.excluded.values()),
+        )
+
+
+@dataclass(frozen=True)
+class TokenLogprob:
+    """A chosen token under the unmodified model: before any mix, penalty or filter."""
+
+    token_id: int
+    logprob: float
+    top: list[tuple[int, float]]
+    """The likeliest ids and their log-probabilities, best first."""
+
+
+@dataclass(frozen=True)
 class Completion:
     text: str
     token_ids: list[int]
@@ -38,6 +68,10 @@ class Completion:
     seed: int | None = None
     interventions: list[Intervention] = field(default_factory=list)
     """Filled in with `explain=True`."""
+    xtc: XtcCounts = XtcCounts()
+    """Filled in with `explain=True`."""
+    logprobs: list[TokenLogprob] = field(default_factory=list)
+    """With the option `logprobs`, one for each of `token_ids`."""
 
 
 @dataclass(frozen=True)
@@ -80,17 +114,34 @@ class Request:
         mix: Mix | None = None,
         streamed: bool = False,
     ) -> None:
+        sampler.settings.check_ids(model.vocab_size)
         self.contexts = [model.context(prompt.tokens) for prompt in prompts]
         self.prompt_tokens = sum(len(prompt.tokens) for prompt in prompts)
         self.sampler, self.mix = sampler, mix
         self.completion: Completion | None = None
-        self._model, self._options, self._streamed = model, options, streamed
+        self.error: Exception | None = None
+        """Why the request ended without a completion."""
+        self.cached_tokens = 0
+        """How many of the first prompt's tokens were already computed when the request joined."""
+        self.logprobs: list[TokenLogprob] = []
+        self.options = options
+        self._model, self._streamed = model, streamed
+        self._xtc = XtcCounts()
         self._max_tokens = min(prompt.max_tokens for prompt in prompts)
         self._tokens: list[int] = []
         self._interventions: list[Intervention] = []
         lead_in = prompts[0].tokens if prompts[0].continued else ()
         self._transcript = Transcript(model.tokenizer, lead_in, options.stop)
-        sampler.history = list(self.contexts[0].tokens)
+        sampler.begin(self.contexts[0].tokens, prompts[0].continued)
+        sampler.watched = options.explain
+
+    @property
+    def started(self) -> bool:
+        return bool(self._tokens)
+
+    @property
+    def finished(self) -> bool:
+        return self.completion is not None or self.error is not None
 
     @property
     def remaining(self) -> int:
@@ -98,11 +149,11 @@ class Request:
 
     @property
     def may_stop(self) -> bool:
-        return len(self._tokens) >= self._options.min_tokens
+        return len(self._tokens) >= self.options.min_tokens
 
-    def advance(self, token: int) -> str:
+    def advance(self, token: int, logprob: TokenLogprob | None = None) -> str:
         """Take the chosen token. Returns the text that is now safe to show."""
-        transcript, options = self._transcript, self._options
+        transcript, options = self._transcript, self.options
         start = transcript.certain
         stopped = token in self._model.eos_ids
         if not stopped:
@@ -110,17 +161,27 @@ class Request:
         if stopped or self.remaining == 1 or self._streamed or options.stop or options.explain:
             transcript.catch_up()
         stopped = stopped or (self.may_stop and transcript.cut_at_stop(start))
-        if options.explain and self.sampler.excluded:
-            self._interventions.append(self._intervention(token, start))
+        if options.explain:
+            self._xtc = self._xtc.after(self.sampler)
+            if self.sampler.excluded:
+                self._interventions.append(self._intervention(token, start))
 
         if not stopped:
             self._tokens.append(token)
+            if logprob:
+                self.logprobs.append(logprob)
             for context in self.contexts:
                 context.tokens.append(token)
         if stopped or not self.remaining:
             reason: Literal["stop", "length"] = "stop" if stopped else "length"
             self.completion = Completion(
-                transcript.text, self._tokens, reason, options.seed, self._interventions
+                transcript.text,
+                self._tokens,
+                reason,
+                options.seed,
+                self._interventions,
+                self._xtc,
+                self.logprobs,
             )
         return transcript.unshown(final=self.completion is not None)
 

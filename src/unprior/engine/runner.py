@@ -58,6 +58,15 @@ class Runner(Protocol):
         starts contexts, row by row, just before it runs.
         """
 
+    def cached(self, context: Context) -> int:
+        """How many of an open context's first tokens a run would not have to compute."""
+
+    def prepare(self, context: Context, most_tokens: int) -> int | None:
+        """How many unread tokens a run of `context` would compute, if that is within `most_tokens`.
+
+        Otherwise this computes so many ahead, and gives None. A runner that cannot do so gives 0.
+        """
+
     def welcomes(self, spare_share: float) -> bool:
         """Whether new contexts should join now, with this share of the batch's room to spare."""
 

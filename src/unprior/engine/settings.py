@@ -27,6 +27,8 @@ class Generation(Options):
     """A system prompt."""
     explain: bool = False
     """Record each token where XTC stepped in, and what it excluded."""
+    logprobs: int | None = Field(default=None, ge=0, le=20)
+    """Record each token's log-probability under the unmodified model, and this many rivals'."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

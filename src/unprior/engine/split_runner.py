@@ -26,6 +26,12 @@ class SplitRunner:
     def close(self, context: Context) -> None:
         self._home.pop(context).close(context)
 
+    def cached(self, context: Context) -> int:
+        return self._home[context].cached(context)
+
+    def prepare(self, context: Context, most_tokens: int) -> int | None:
+        return self._home[context].prepare(context, most_tokens)
+
     def welcomes(self, spare_share: float) -> bool:
         return self._short.welcomes(spare_share)
 

@@ -14,7 +14,9 @@ EMPTY: Path = np.empty(0, dtype=np.int64)
 class PrefixTree:
     """Slots that no path uses keep their content, and can be found again, until one is needed."""
 
-    def __init__(self) -> None:
+    def __init__(self, keep: int = 0) -> None:
+        """The tree grows to `keep` slots before it takes an idle one."""
+        self._keep = keep
         # An edge names its parent by a serial number that is never reused, as slots are.
         self._slot_of: dict[tuple[int, Hashable], int] = {}
         self._edge: list[tuple[int, Hashable]] = []
@@ -64,7 +66,7 @@ class PrefixTree:
         return slots
 
     def _claim(self, edge: tuple[int, Hashable]) -> int:
-        if self._idle:
+        if self._idle and self.size >= self._keep:
             slot, _ = self._idle.popitem(last=False)
             del self._slot_of[self._edge[slot]]
             self.computed.discard(slot)

@@ -1,6 +1,7 @@
 """The fast path: contexts live in a prefix tree, and a pass computes only tokens that are new."""
 
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
@@ -19,13 +20,13 @@ SPAN_TOKENS = 128  # a long prompt is cut up, so that its early tokens skip the 
 
 
 class TreeRunner:
-    def __init__(self, network: PreTrainedModel) -> None:
-        """`network` must have the tree as its attention implementation."""
+    def __init__(self, network: PreTrainedModel, keep: int = 0) -> None:
+        """`network` must have the tree as its attention. Up to `keep` tokens stay cached, idle."""
         self._network = network
         self._device = network.device
         self._limits = limits_for(self._device)
         self._most_reads = self._limits.logit_values // network.config.get_text_config().vocab_size
-        self._tree = PrefixTree()
+        self._tree, self._keep = PrefixTree(keep), keep
         self._paths: dict[Context, Path] = {}
         self._store: Store = {}
 
@@ -46,6 +47,21 @@ class TreeRunner:
 
     def close(self, context: Context) -> None:
         self._tree.release(self._paths.pop(context))
+
+    def cached(self, context: Context) -> int:
+        slots = self._paths[context][: -context.reads].tolist()
+        missing = (at for at, slot in enumerate(slots) if slot not in self._tree.computed)
+        return next(missing, len(slots))
+
+    def prepare(self, context: Context, most_tokens: int) -> int | None:
+        done = self.cached(context)
+        if (left := len(context.tokens) - context.reads - done) <= most_tokens:
+            return left
+        if most_tokens:
+            slots = self._paths[context][done : done + most_tokens].tolist()
+            self._forward({slot: (context, at) for at, slot in enumerate(slots, done)}, kept=[])
+            self._tree.computed.update(slots)
+        return None
 
     def welcomes(self, spare_share: float) -> bool:
         return True
@@ -117,7 +133,9 @@ class TreeRunner:
         tokens = [context.tokens[position] for context, position in queries.values()]
 
         blocks = lay_out(spans, self._limits)
-        tree_pass = TreePass(self._store, self._tree.size, np.array([*queries]), positions, blocks)
+        size = self._tree.size
+        capacity = min(size * 5 // 4 + 256, self._keep if size <= self._keep else sys.maxsize)
+        tree_pass = TreePass(self._store, size, capacity, np.array([*queries]), positions, blocks)
         outer = current_pass.set(tree_pass)
         try:
             output = self._network(

@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from unprior.errors import UsageError
-
 BLOCK = 128  # divides most vocabularies
+NO_TOKEN = -1  # for a row that holds NaN or is all -inf
 
 
 def noise_width(vocab: int) -> int:
@@ -41,10 +40,4 @@ def best(logits: Tensor) -> list[int]:
 
 
 def _checked(tokens: Tensor, scores: Tensor) -> list[int]:
-    chosen = tokens.where(scores.isfinite(), -1).tolist()
-    if -1 in chosen:
-        raise UsageError(
-            "no token can be drawn, because the logits hold NaN or are all -inf: "
-            "if the model runs in float16, load it in bfloat16 or float32"
-        )
-    return chosen
+    return tokens.where(scores.isfinite(), NO_TOKEN).tolist()

@@ -5,7 +5,7 @@ tie with the last one kept are kept too, so no result depends on a sort's order.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -17,6 +17,15 @@ def apply_repetition_penalty(logits: Tensor, seen: Sequence[Sequence[int]], pena
     cells = tuple(torch.from_numpy(np.stack([rows, np.concatenate(seen)])).to(logits.device))
     scores = logits[cells]
     logits[cells] = torch.where(scores < 0, scores * penalty, scores / penalty)
+
+
+def apply_penalties(logits: Tensor, penalties: Sequence[Mapping[int, float]]) -> None:
+    """Take each row's penalties off the logits of their tokens."""
+    rows = [row for row, each in enumerate(penalties) for _ in each]
+    if rows:
+        tokens = [token for each in penalties for token in each]
+        sizes = [size for each in penalties for size in each.values()]
+        logits[rows, tokens] -= logits.new_tensor(sizes)
 
 
 def apply_temperature(logits: Tensor, temperature: float) -> None:

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from unprior.sampling.vocabulary import Vocabulary
+
 
 class Protection:
     """End-of-text tokens, control tokens, line breaks, and the words that a user adds."""
@@ -14,6 +16,7 @@ class Protection:
     def __init__(self, tokenizer: Any, eos_ids: Iterable[int]) -> None:
         self._tokenizer = tokenizer
         self._eos_ids = set(eos_ids)
+        self.vocabulary = Vocabulary(tokenizer)
         self.mask = lru_cache(maxsize=64)(self._mask)
 
     def _mask(self, words: tuple[str, ...], vocab: int, device: torch.device) -> Tensor:
@@ -27,8 +30,7 @@ class Protection:
         tokenizer = self._tokenizer
         # Chat markers such as <think> are added tokens, but often not flagged as special.
         control = {token for text, token in tokenizer.get_added_vocab().items() if text.strip()}
-        texts = tokenizer.batch_decode([[token] for token in range(len(tokenizer))])
-        line_breaks = {token for token, text in enumerate(texts) if "\n" in text}
+        line_breaks = {token for token, text in enumerate(self.vocabulary.texts) if "\n" in text}
         return self._eos_ids | control | set(tokenizer.all_special_ids) | line_breaks
 
     def _word_ids(self, word: str) -> set[int]:

@@ -1,8 +1,9 @@
 """The sampling options and their presets. No torch here, so that `--help` is instant."""
 
-from typing import Any, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from unprior.errors import UsageError
 from unprior.options import Options, Strings
@@ -16,6 +17,8 @@ PRESETS: dict[Preset, dict[str, Any]] = {
     "strong": {"xtc_probability": 1.0},
     "hot": {"xtc_probability": 0.75, "xtc_threshold": 0.05, "temperature": 1.3},
 }
+
+Bias = tuple[Annotated[int, Field(ge=0)], Annotated[float, Field(ge=-100, le=100)]]
 
 
 class Sampling(Options):
@@ -35,19 +38,47 @@ class Sampling(Options):
     """Eta sampling's floor, such as 0.0003; 0 is off."""
     repetition_penalty: float = Field(default=1.0, gt=0)
     """Above 1, discourages tokens already in the prompt or the sample."""
+    presence_penalty: float = Field(default=0.0, ge=-2, le=2)
+    """Taken off the logit of each token already in the sample."""
+    frequency_penalty: float = Field(default=0.0, ge=-2, le=2)
+    """Taken off a token's logit for each time that it is in the sample."""
+    logit_bias: tuple[Bias, ...] = ()
+    """A token id, and a number from -100 to 100 to add to its logit."""
+    dry_multiplier: float = Field(default=0.0, ge=0)
+    """DRY's penalty on carrying on a run of tokens seen before, such as 0.8; 0 is off."""
+    dry_base: float = Field(default=1.75, ge=1)
+    """How many times the penalty grows with each further token of the run."""
+    dry_allowed_length: int = Field(default=2, ge=1)
+    """The longest run that may be repeated for free."""
+    dry_penalty_last_n: int = Field(default=-1, ge=-1)
+    """How many of the latest tokens DRY searches; -1 or 0 is all."""
+    dry_sequence_breakers: Strings = ("\n", ":", '"', "*")
+    """Strings that end a run."""
     xtc_probability: float = Field(default=0.0, ge=0, le=1)
     """The chance that XTC acts at a step; 0 is off."""
     xtc_threshold: float = Field(default=0.1, ge=0, le=1)
     """Of the tokens at least this likely, XTC keeps only the least likely."""
+    xtc_pause_in_code: bool = True
+    """XTC rests inside fenced code blocks."""
     protected_words: Strings = ()
     """Words that XTC never excludes, besides line breaks and control tokens."""
     temperature_last: bool = False
     """Apply the temperature after truncation and XTC, as llama.cpp does."""
 
+    @field_validator("logit_bias", mode="before")
+    @classmethod
+    def _as_pairs(cls, bias: Any) -> Any:
+        return tuple(bias.items()) if isinstance(bias, Mapping) else () if bias is None else bias
+
     @model_validator(mode="after")
     def _check_xtc(self) -> Self:
         check_xtc(self.xtc_threshold, self.xtc_probability)
         return self
+
+    def check_ids(self, vocab: int) -> None:
+        for token, _ in self.logit_bias:
+            if token >= vocab:
+                raise UsageError(f"logit_bias ids should be from 0 to {vocab - 1}, got {token}")
 
     @classmethod
     def preset(cls, name: Preset, **changes: Any) -> Self:

@@ -14,11 +14,13 @@ ROUNDING = 1e-6
 
 
 class TopChoices(NamedTuple):
-    """Each row's likeliest tokens, best first, and XTC's verdict on them. All [batch, k]."""
+    """Each row's likeliest tokens, best first, and XTC's verdict on them: [batch, k]."""
 
     ids: Tensor
     probabilities: Tensor
     excluded: Tensor
+    could_act: Tensor
+    """[batch]: whether something would be excluded, if the coin fell that way."""
 
     def remove_from(self, logits: Tensor) -> Tensor:
         kept = logits.gather(1, self.ids).masked_fill(self.excluded, -torch.inf)
@@ -61,7 +63,8 @@ def judge(logits: Tensor, threshold: float, fires: Tensor, protected: Tensor) ->
     excluded = eligible & (ids != survivor)
 
     spared = (excluded & protected.expand_as(logits).gather(1, ids)).any(1)
-    return TopChoices(ids, probabilities, excluded & (fires & ~spared)[:, None])
+    could_act = excluded.any(1) & ~spared
+    return TopChoices(ids, probabilities, excluded & (fires & could_act)[:, None], could_act)
 
 
 def _as_mask(protected: int | Iterable[int] | Tensor | None, logits: Tensor) -> Tensor:
