@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from unprior.engine.request import Completion as Completion
     from unprior.engine.scoring import score as score
     from unprior.errors import UsageError as UsageError
+    from unprior.sampling.for_transformers import XTCLogitsProcessor as XTCLogitsProcessor
+    from unprior.sampling.for_transformers import generate_kwargs as generate_kwargs
     from unprior.sampling.settings import Sampling as Sampling
     from unprior.sampling.xtc import apply_xtc as apply_xtc
 
@@ -26,9 +28,11 @@ _HOMES = {
     "Sampling": "sampling.settings",
     "Update": "engine.generation",
     "UsageError": "errors",
+    "XTCLogitsProcessor": "sampling.for_transformers",
     "apply_xtc": "sampling.xtc",
     "contrast": "engine.contrasting",
     "generate": "engine.generation",
+    "generate_kwargs": "sampling.for_transformers",
     "load": "engine.loading",
     "patch": "engine.patching",
     "score": "engine.scoring",

@@ -1,6 +1,7 @@
 """The draw: one token for each row, from random numbers that the row brings."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -37,6 +38,12 @@ def draw(logits: Tensor, noise: Tensor) -> list[int]:
 def best(logits: Tensor) -> list[int]:
     top, tokens = logits.max(1)
     return _checked(tokens, top)
+
+
+def leave_only(logits: Tensor, rows: Sequence[int], tokens: Sequence[int]) -> None:
+    """Make each row's token certain, so that another engine's draw can give nothing else."""
+    logits[list(rows)] = -torch.inf
+    logits[list(rows), list(tokens)] = 0
 
 
 def _checked(tokens: Tensor, scores: Tensor) -> list[int]:

@@ -9,6 +9,7 @@ from unprior.sampling.settings import Sampling
 from unprior.sampling.vocabulary import Vocabulary
 
 MOST_PENALTY = 1e9  # as good as a ban, and far from overflow
+FEW_TOKENS = 16  # quicker to add one by one than to read the history anew
 
 
 class Repeats:
@@ -50,13 +51,13 @@ class Repeats:
         }
 
     def _catch_up(self, history: Sequence[int]) -> None:
-        if len(history) == len(self._tokens) + 1:
-            longer = np.where(self._tokens == history[-1], self._lengths + 1, 0)
-            self._lengths = np.concatenate([[0], longer])
-            self._tokens = np.append(self._tokens, history[-1])
-        elif len(history) != len(self._tokens):
+        if len(history) - len(self._tokens) > FEW_TOKENS:
             self._tokens = np.array(history)
             self._lengths = np.array([0, *_prefix_matches(history[::-1])[:0:-1]])
+        for token in history[len(self._tokens) :]:
+            longer = np.where(self._tokens == token, self._lengths + 1, 0)
+            self._lengths = np.concatenate([[0], longer])
+            self._tokens = np.append(self._tokens, token)
 
     def _find_breakers(self, texts: list[str], breakers: Sequence[str]) -> None:
         text = self._tail + "".join(texts)

@@ -14,7 +14,8 @@ from torch import Tensor
 
 def apply_repetition_penalty(logits: Tensor, seen: Sequence[Sequence[int]], penalty: float) -> None:
     rows = np.repeat(np.arange(len(seen)), [len(tokens) for tokens in seen])
-    cells = tuple(torch.from_numpy(np.stack([rows, np.concatenate(seen)])).to(logits.device))
+    ids = np.concatenate(seen, dtype=np.int64, casting="unsafe")  # an empty row reads as floats
+    cells = tuple(torch.from_numpy(np.stack([rows, ids])).to(logits.device))
     scores = logits[cells]
     logits[cells] = torch.where(scores < 0, scores * penalty, scores / penalty)
 

@@ -1,0 +1,108 @@
+"""The sampler chain inside transformers' `generate` and pipelines."""
+
+from functools import lru_cache
+from itertools import dropwhile
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import LogitsProcessor, LogitsProcessorList
+
+from unprior.errors import UsageError
+from unprior.sampling.chain import UNDRAWABLE, Sampler, shape
+from unprior.sampling.draw import NO_TOKEN, best, leave_only
+from unprior.sampling.protection import Protection
+from unprior.sampling.settings import Sampling
+
+# Each way in which a checkpoint, a pipeline or transformers' defaults could change the choice.
+NEUTRAL = {
+    "do_sample": True,
+    "num_beams": 1,
+    "temperature": 1.0,
+    "top_k": 0,
+    "top_p": 1.0,
+    "typical_p": 1.0,
+    "epsilon_cutoff": 0.0,
+    "eta_cutoff": 0.0,
+    "repetition_penalty": 1.0,
+    "encoder_repetition_penalty": 1.0,
+    "no_repeat_ngram_size": 0,
+    "encoder_no_repeat_ngram_size": 0,
+    "min_length": 0,
+    "min_new_tokens": None,
+    "min_p": None,
+    "top_h": None,
+    "guidance_scale": None,
+    "sequence_bias": None,
+    "bad_words_ids": None,
+    "suppress_tokens": None,
+    "begin_suppress_tokens": None,
+    "exponential_decay_length_penalty": None,
+    "watermarking_config": None,
+}
+
+
+def generate_kwargs(tokenizer: Any, sampling: Sampling) -> dict[str, Any]:
+    """Arguments that make `model.generate` or a pipeline sample by `sampling` and nothing else."""
+    processors = LogitsProcessorList([XTCLogitsProcessor(tokenizer, sampling)])
+    return {**NEUTRAL, "logits_processor": processors}
+
+
+class XTCLogitsProcessor(LogitsProcessor):
+    """Every step of `sampling` but the draw. `transformers.set_seed` makes it repeatable.
+
+    transformers applies its own samplers around it, top-k 50 by default, unless they are turned
+    off, as `generate_kwargs` does. For one `generate` call at a time.
+    """
+
+    supports_continuous_batching = False
+
+    def __init__(self, tokenizer: Any, sampling: Sampling) -> None:
+        if not isinstance(sampling, Sampling):
+            raise UsageError(
+                f"expected a tokenizer and an unprior.Sampling, got {type(sampling).__name__}: "
+                'for example, unprior.Sampling.preset("medium")'
+            )
+        self._sampling, self._pad = sampling, tokenizer.pad_token_id
+        self._protection = _protection(tokenizer, len(tokenizer))
+        self._samplers: list[Sampler] = []
+        self._seen = torch.empty(0, 0, dtype=torch.long)
+        self._prompt_width = 0
+
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        self._sampling.check_ids(scores.shape[1])
+        self._follow(input_ids.cpu(), np.random.default_rng(int(torch.randint(2**62, ()))))
+        shaped = shape(scores.to(torch.float32, copy=True), self._samplers, self._protection)
+        if NO_TOKEN in (tokens := best(shaped)):
+            raise UsageError(UNDRAWABLE)
+        if self._sampling.temperature == 0:
+            leave_only(shaped, range(len(tokens)), tokens)
+        return shaped
+
+    def _follow(self, ids: Tensor, random: np.random.Generator) -> None:
+        """Nothing tells a processor that a call has begun, or that rows were swapped or cut."""
+        seen, width = self._seen, self._prompt_width
+        same_call = width < ids.shape[1] <= seen.shape[1] + 1 and ids[:, :width].equal(
+            seen[:, :width]
+        )
+        if same_call and ids[:, :-1].equal(seen):
+            for sampler, token in zip(self._samplers, ids[:, -1].tolist(), strict=True):
+                sampler.history.append(token)
+                sampler.random = random
+        else:
+            self._prompt_width = width if same_call else ids.shape[1]
+            self._samplers = [self._sampler(row, random) for row in ids.tolist()]
+        self._seen = ids.clone()
+
+    def _sampler(self, row: list[int], random: np.random.Generator) -> Sampler:
+        sampler = Sampler(self._sampling, random)
+        sampler.begin([*dropwhile(lambda token: token == self._pad, row[: self._prompt_width])])
+        sampler.history += row[self._prompt_width :]
+        return sampler
+
+
+@lru_cache(maxsize=4)
+def _protection(tokenizer: Any, size: int) -> Protection:
+    """Reading a vocabulary is slow. `size` tells a tokenizer that has gained tokens."""
+    return Protection(tokenizer, eos_ids=())
