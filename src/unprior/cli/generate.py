@@ -3,16 +3,20 @@
 import re
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 
-from unprior.cli.common import ModelOptions
+from unprior.cli.common import ModelOptions, note
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError
 from unprior.runs.files import decode
 from unprior.runs.prompts import read_prompts
 from unprior.sampling.settings import Preset, Sampling
+from unprior.stroop.settings import GLOSSARY_STRENGTH
+
+if TYPE_CHECKING:
+    from unprior.stroop.glossary.entries import Glossary
 
 MIN_P = 0.02
 ESCAPES = {"n": "\n", "t": "\t", "\\": "\\"}
@@ -24,6 +28,10 @@ def generate(
     *,
     prompts: Path | None = None,
     encoding: str | None = None,
+    glossary: Annotated[Path | None, Parameter(group="Glossary")] = None,
+    glossary_strength: Annotated[
+        float, Parameter(group="Glossary", validator=validators.Number(gte=0, lte=100))
+    ] = GLOSSARY_STRENGTH,
     json: Annotated[bool, Parameter(negative=())] = False,
     model: ModelOptions = ModelOptions(),
     options: Annotated[Generation, Parameter(name="*", group="Length and format")] = Generation(),
@@ -41,7 +49,11 @@ def generate(
     prompts
         A text file with one prompt a line, or a table with a `prompt` column.
     encoding
-        The file's encoding, if it is not UTF-8, UTF-16 or Windows-1252.
+        The files' encoding, if it is not UTF-8, UTF-16 or Windows-1252.
+    glossary
+        Hold the model to this file's definitions of the terms that a prompt uses.
+    glossary_strength
+        How hard to push against the terms' usual meanings; 0 only adds the definitions.
     json
         Print one JSON document, with the settings and the seed.
     preset
@@ -53,14 +65,29 @@ def generate(
     texts = _prompts(prompt, prompts, encoding)
     if texts is None and (json or options.n > 1 or not options.chat):
         raise UsageError("a conversation takes no --json, -n or --no-chat: give a prompt")
+    if glossary is None and glossary_strength != GLOSSARY_STRENGTH:
+        raise UsageError("--glossary-strength needs a glossary: add --glossary FILE")
+    terms = _glossary(glossary, encoding) if glossary else None
     loaded = model.load()
 
     from unprior.cli import samples
+    from unprior.stroop.remedy import glossary_guide
 
+    guide = glossary_guide(loaded, terms, strength=glossary_strength) if terms else None
     if texts is None:
-        samples.converse(loaded, sampling, options)
+        samples.converse(loaded, sampling, options, guide=guide)
     else:
-        (samples.print_json if json else samples.print_text)(loaded, texts, sampling, options)
+        show = samples.print_json if json else samples.print_text
+        show(loaded, texts, sampling, options, guide=guide)
+
+
+def _glossary(path: Path, encoding: str | None) -> "Glossary":
+    from unprior.stroop.glossary.reading import read_glossary
+
+    glossary = read_glossary(path, encoding)
+    for skipped in glossary.skipped:
+        note(f"Skipped {skipped}")
+    return glossary
 
 
 def _prompts(prompt: str | None, file: Path | None, encoding: str | None) -> list[str] | None:

@@ -66,15 +66,16 @@ def render(
 
 def prior_probe(item: Item, chat: Chat | None = None) -> str:
     """Asks about the word with no definition, to find the strength of its usual meaning."""
-    return _opening(PROBE_REQUEST, chat) + f"{item.relation} {item.word} is"
+    return opening(PROBE_REQUEST, chat) + f"{item.relation} {item.word} is"
 
 
 def answer_cue(chat: Chat | None = None) -> str:
     """Asks nothing, to find which of two answers the model likes better anyway."""
-    return _opening(CUE_REQUEST, chat) + "Answer:"
+    return opening(CUE_REQUEST, chat) + "Answer:"
 
 
-def _opening(request: str, chat: Chat | None) -> str:
+def opening(request: str, chat: Chat | None) -> str:
+    """What goes before a probe: under a chat template, a user's turn with this request."""
     return chat([{"role": "user", "content": request}]) if chat else ""
 
 
@@ -93,8 +94,8 @@ def _in_chat(prompt: Prompt, chat: Chat) -> Prompt:
     body, _, cue = prompt.text.rpartition("\n")
     request = body.rstrip()  # many chat templates trim a message
     if not request:
-        return _splice(prompt, 0, 0, _opening(PROBE_REQUEST, chat))
-    before, found, after = _opening(request, chat).rpartition(request)
+        return _splice(prompt, 0, 0, opening(PROBE_REQUEST, chat))
+    before, found, after = opening(request, chat).rpartition(request)
     if not found:
         raise UsageError("this model's chat template rewrites the user's message: pass --no-chat")
     prompt = _splice(prompt, len(request), len(prompt.text) - len(cue), after)

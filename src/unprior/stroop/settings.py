@@ -40,3 +40,15 @@ class MeasureOptions(StimulusOptions):
     """Text file that --distance takes its document text from."""
     tuning: Literal["base", "instruct"] | None = None
     """A label for `stroop analyze`. Default: instruct if the model has a chat template."""
+
+
+GLOSSARY_STRENGTH = 3.0
+
+
+class AuditOptions(Options):
+    encoding: str | None = None
+    """The glossary's encoding, if it is not UTF-8, UTF-16 or Windows-1252."""
+    renames: bool = True
+    """Propose and measure a new name for each term at risk."""
+    chat: bool = True
+    """Use the model's chat template, where it has one."""

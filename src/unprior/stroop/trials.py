@@ -53,11 +53,7 @@ def score_trials(model: "Model", chat: Chat | None, trials: Sequence[Trial]) -> 
         for prompt in trial.prompts(chat)
         for answer in answers(trial.item)
     ]
-    scores = unprior.score(model, pairs, chat_formatted=chat is not None)
-    if not all(map(math.isfinite, scores)):
-        raise UsageError(
-            f"{model.name} gave a score that is not finite: use --dtype float32 and a new --out"
-        )
+    scores = finite_scores(model, pairs, chat)
     by_prompt = zip(scores[::2], scores[1::2], strict=True)
     return [
         {
@@ -76,6 +72,15 @@ def score_trials(model: "Model", chat: Chat | None, trials: Sequence[Trial]) -> 
         }
         for trial in trials
     ]
+
+
+def finite_scores(model: "Model", pairs: list[tuple[str, str]], chat: Chat | None) -> list[float]:
+    scores = unprior.score(model, pairs, chat_formatted=chat is not None)
+    if not all(map(math.isfinite, scores)):
+        raise UsageError(
+            f"{model.name} gave a score that is not finite: use --dtype float32 and a new --out"
+        )
+    return scores
 
 
 def check_fit(model: "Model", chat: Chat | None, trials: Iterable[Trial]) -> None:

@@ -1,0 +1,51 @@
+"""`unprior audit`: which terms of a glossary or a contract a model is likely to misread."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from unprior.cli.common import Json, Out, note, progress
+from unprior.cli.stroop import Float32ModelOptions
+from unprior.errors import UsageError
+from unprior.stroop.settings import AuditOptions
+
+
+def audit(
+    glossary: Path,
+    /,
+    *,
+    out: Out = None,
+    json: Json = False,
+    fail_above: float | None = None,
+    options: Annotated[AuditOptions, Parameter(name="*")] = AuditOptions(),
+    model: Float32ModelOptions = Float32ModelOptions(),
+) -> None:
+    """Find the terms of a glossary that a model will misread, and propose new names.
+
+    Parameters
+    ----------
+    glossary
+        A table of terms and definitions, YAML, JSON, Markdown, or a contract as text or DOCX.
+    fail_above
+        Exit with status 1 if a term at risk has a pull above this; 0 fails on any such term.
+    """
+    if fail_above is not None and math.isnan(fail_above):
+        raise UsageError("--fail-above should be a number, such as 4")
+
+    from unprior.stroop.glossary.reading import read_glossary
+
+    terms = read_glossary(glossary, options.encoding)
+
+    from unprior.cli.results import show
+    from unprior.runs.folder import default_folder
+    from unprior.stroop.audit import study
+
+    out = out or default_folder("audit", terms.entries, model.model, model.dtype, options.chat)
+    with progress("Auditing") as report:
+        result = study.audit(model.load, terms, out, options, report)
+    show(result.report, result.summary, json, out)
+    if fail_above is not None and (failed := result.flagged_above(fail_above)):
+        note(f"Terms at risk with a pull above {fail_above:g}: {len(failed)}")
+        raise SystemExit(1)

@@ -1,0 +1,46 @@
+"""How likely a model finds each word as the next one."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from unprior.engine.model import Model
+from unprior.engine.runner import inference, open_in_batches, read_all
+from unprior.engine.text import Encoder, shared_length
+from unprior.stroop.audit.words import telling_words
+
+FEWEST_WHOLE_WORDS = 200
+
+
+@inference()
+def next_log_probabilities(model: Model, prompts: Sequence[str], chat_formatted: bool) -> Tensor:
+    """[prompts, vocab]"""
+    encoded = (model.encoder.bare if chat_formatted else model.encode_prompts)(prompts)
+    runner = model.backend().new_runner()
+    batches = open_in_batches(runner, map(model.context, encoded), model.batch_tokens())
+    return torch.cat([read_all(runner, batch).log_softmax(1).cpu() for batch in batches])
+
+
+def first_tokens(encoder: Encoder, words: Sequence[str]) -> list[int]:
+    return [tokens[0] for tokens in _tokens(encoder, words)]
+
+
+@lru_cache(maxsize=2)
+def answer_words(encoder: Encoder) -> tuple[list[str], Tensor]:
+    """The words that are one token each, and those tokens.
+
+    Where a tokenizer spells words out, each first token stands for its commonest word.
+    """
+    spelled = dict(zip(telling_words(), _tokens(encoder, telling_words()), strict=True))
+    whole = [word for word, tokens in spelled.items() if len(tokens) == 1]
+    words = whole if len(whole) >= FEWEST_WHOLE_WORDS else list(spelled)
+    by_token = {spelled[word][0]: word for word in reversed(words)}
+    return list(by_token.values()), torch.tensor(list(by_token))
+
+
+def _tokens(encoder: Encoder, words: Sequence[str]) -> list[list[int]]:
+    """After another word, since some tokenizers treat the start of a text differently."""
+    lead, *spelled = encoder.bare(["is", *(f"is {word}" for word in words)])
+    return [tokens[shared_length(lead, tokens) :] or tokens for tokens in spelled]

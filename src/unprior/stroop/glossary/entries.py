@@ -1,0 +1,123 @@
+"""A glossary's entries, and the rules for what a reader finds twice or finds incomplete."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from unprior.errors import UsageError
+from unprior.stroop.glossary.markup import tidy
+
+MAX_TERM_LENGTH = 120
+QUOTES = "\"'\u201c\u201d\u2018\u2019\u201e\xab\xbb"
+_QUALIFIER = re.compile(r"(?<=\S) \([^()]*\)$")
+_POINTER = re.compile(
+    r"see\b|as (?:defined|set (?:out|forth)) (?:in|above|below)|the (?:\w+ )?meaning(?:s|\(s\))? "
+    r"(?:given|set|ascribed|assigned|attributed|specified|provided|stated|defined|in|as|that)\b",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    term: str
+    definition: str
+    targets: tuple[str, ...] = ()
+    """The user's own words for the defined meaning; otherwise the audit derives them."""
+    distractors: tuple[str, ...] = ()
+    """The same for the usual meaning."""
+
+    @property
+    def name(self) -> str:
+        """The term as a sentence would use it: `merge`, for `merge (Git)`."""
+        return _QUALIFIER.sub("", self.term)
+
+    @property
+    def points_elsewhere(self) -> bool:
+        """As in "the meaning given in Section 4", which holds no meaning itself."""
+        return _POINTER.match(self.definition) is not None
+
+
+@dataclass(frozen=True)
+class Found:
+    """An entry as a reader met it."""
+
+    place: str
+    entry: Entry
+    in_passing: bool = False
+    """Defined by a bracket such as (the "Buyer"), which gives way to a definition proper."""
+
+
+@dataclass(frozen=True)
+class Skipped:
+    place: str
+    term: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.place} ({self.term!r}): {self.reason}"
+
+
+@dataclass(frozen=True)
+class Glossary:
+    entries: tuple[Entry, ...]
+    skipped: tuple[Skipped, ...] = field(default=(), compare=False)
+
+
+def collect(findings: Iterable[Found | Skipped], source: str) -> Glossary:
+    """One entry for each term, in the order of their first appearance."""
+    kept: dict[str, Found] = {}
+    skipped: list[Skipped] = []
+    for finding in findings:
+        found = _checked(finding) if isinstance(finding, Found) else finding
+        if isinstance(found, Skipped):
+            skipped.append(found)
+        elif (key := found.entry.term.casefold()) in kept:
+            kept[key], dropped = _choose(kept[key], found)
+            skipped.append(dropped)
+        else:
+            kept[key] = found
+    if not kept:
+        detail = f" ({skipped[0].place}: {skipped[0].reason})" if skipped else ""
+        raise UsageError(
+            f"{source} has no definitions{detail}; give a table with the columns term and "
+            'definition, a mapping from terms to definitions, or clauses such as "Fee" means ...'
+        )
+    return Glossary(tuple(found.entry for found in kept.values()), tuple(skipped))
+
+
+def _checked(found: Found) -> Found | Skipped:
+    term, definition = tidy(found.entry.term), tidy(found.entry.definition)
+    if len(term) > 2 and term[0] in QUOTES and term[-1] in QUOTES:
+        term = term[1:-1].strip()
+    if not term:
+        return Skipped(found.place, "", "it has no term")
+    if len(term) > MAX_TERM_LENGTH:
+        return Skipped(found.place, term[:40], f"its term is over {MAX_TERM_LENGTH} characters")
+    if not re.search(r"\w", definition):
+        return Skipped(found.place, term, "it has no definition")
+    if re.search("[\ud800-\udfff]", term + definition):
+        raise UsageError(f"{found.place} holds half of a character (\\ud800 to \\udfff); remove it")
+    return replace(found, entry=replace(found.entry, term=term, definition=definition))
+
+
+def _choose(first: Found, second: Found) -> tuple[Found, Skipped]:
+    if _wording(first.entry) == _wording(second.entry):
+        winner, loser, reason = first, second, "it repeats the entry at"
+    elif _authority(first) != _authority(second) or first.entry.points_elsewhere:
+        winner, loser = sorted([first, second], key=_authority, reverse=True)
+        reason = "the term is defined more fully at"
+    else:
+        raise UsageError(
+            f"{second.entry.term!r} is defined twice, in different ways: at {first.place} as "
+            f"{first.entry.definition[:60]!r}, and at {second.place} as "
+            f"{second.entry.definition[:60]!r}; keep one, or rename one"
+        )
+    return winner, Skipped(loser.place, loser.entry.term, f"{reason} {winner.place}")
+
+
+def _wording(entry: Entry) -> object:
+    return entry.definition.casefold().rstrip(".;"), entry.targets, entry.distractors
+
+
+def _authority(found: Found) -> int:
+    return 0 if found.entry.points_elsewhere else 1 if found.in_passing else 2

@@ -1,0 +1,109 @@
+"""Entries from the lists and mappings of YAML and JSON."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from unprior.errors import UsageError
+from unprior.runs.table_row import Row, cell_text, is_empty
+from unprior.runs.yaml_file import MAX_DEPTH
+from unprior.stroop.glossary.entries import Found, Skipped
+from unprior.stroop.glossary.fields import NAMED, entry_in
+
+WRAPPERS = {"glossary", "terms", "definitions", "entries", "items"}
+_ENGLISH = re.compile(r"en(?:[-_][a-z]{2})?|english", re.IGNORECASE)
+_LANGUAGE = re.compile(r"[a-z]{2}(?:[-_][A-Za-z]{2})?")
+
+Findings = Iterator[Found | Skipped]
+
+
+def nested_entries(value: Any, place: str, depth: int = 0) -> Findings:
+    if depth > MAX_DEPTH:
+        raise UsageError(f"{place[:80]}: nested over {MAX_DEPTH} levels deep; flatten it")
+    if isinstance(value, list):
+        for number, item in enumerate(value, 1):
+            yield from _listed(item, f"{place}, entry {number}", depth + 1)
+    elif isinstance(value, dict):
+        yield from _mapping(value, place, depth + 1)
+    elif not is_empty(value):
+        yield Skipped(place, cell_text(value)[:40], "it is not a term with a definition")
+
+
+def _listed(item: Any, place: str, depth: int) -> Findings:
+    if isinstance(item, list) and len(item) == 2 and not any(map(_is_container, item)):
+        yield entry_in(Row(place, dict(zip(NAMED.required, item, strict=True))))
+    elif isinstance(item, dict) and (found := _record(item, place)):
+        yield found
+    else:
+        yield from nested_entries(item, place, depth)
+
+
+def _mapping(mapping: dict[str, Any], place: str, depth: int) -> Findings:
+    if wrapped := _wrappers(mapping):
+        for key, value in mapping.items():
+            if key in wrapped:
+                yield from nested_entries(value, place, depth)
+            else:
+                yield Skipped(place, key, f"it is outside {wrapped[0]!r}")
+    elif len(NAMED.found_in(mapping)) == len(mapping) and NAMED.is_header(mapping):
+        yield from nested_entries(_transposed(mapping), place, depth)
+    else:
+        for key, value in mapping.items():
+            yield from _keyed(key, value, f"{place}, key {key[:40]!r}", depth)
+
+
+def _keyed(key: str, value: Any, place: str, depth: int) -> Findings:
+    value = _in_english(value)
+    if isinstance(value, dict) and (found := _record(value, place, key)):
+        yield found
+    elif _is_container(value := _joined(value)):
+        yield from nested_entries(value, place, depth)  # a section
+    else:
+        yield entry_in(Row(place, {"term": key, "definition": value}))
+
+
+def _record(record: dict[str, Any], place: str, key: str = "") -> Found | Skipped | None:
+    """The entry in a mapping whose keys name fields. `key` is the term, unless it has its own."""
+    if isinstance(english := _in_english(record), dict):
+        record = record | english
+    present = NAMED.found_in(record)
+    if _wrappers(record):
+        return None
+    if "definition" in present or ("term" in present and not key):
+        cells = [_joined(_in_english(value)) for value in record.values()]
+        row = NAMED.row(place, cells, NAMED.locate(list(record), place))
+        if not any(_is_container(row.raw(name)) for name in NAMED.required):
+            return entry_in(Row(place, row.cells | {"term": row["term"] or key}))
+    for language, inner in record.items():
+        if _LANGUAGE.fullmatch(language) and isinstance(inner, dict) and NAMED.is_header(inner):
+            return Skipped(place, key or str(record.get("slug", "")), "it has no English text")
+    return None
+
+
+def _wrappers(mapping: dict[str, Any]) -> list[str]:
+    return [key for key, each in mapping.items() if key.lower() in WRAPPERS and _is_container(each)]
+
+
+def _transposed(columns: dict[str, Any]) -> list[dict[str, Any]]:
+    """Rows from a mapping of columns, as pandas writes them, or from a single entry."""
+    if not all(map(_is_container, columns.values())):
+        return [columns]
+    keyed = {name: c if isinstance(c, dict) else dict(enumerate(c)) for name, c in columns.items()}
+    keys = dict.fromkeys(key for column in keyed.values() for key in column)
+    return [{name: column.get(key) for name, column in keyed.items()} for key in keys]
+
+
+def _in_english(value: Any) -> Any:
+    keys = filter(_ENGLISH.fullmatch, value) if isinstance(value, dict) else ()
+    return next((value[key] for key in keys), value)
+
+
+def _joined(value: Any) -> Any:
+    """A definition written as a list of its parts."""
+    if isinstance(value, list) and not any(map(_is_container, value)):
+        return "; ".join(map(cell_text, value))
+    return value
+
+
+def _is_container(value: Any) -> bool:
+    return isinstance(value, list | dict)

@@ -1,0 +1,74 @@
+"""Entries from tables: those that name their columns, and any other with just two."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
+
+from unprior.errors import UsageError
+from unprior.runs.table_columns import Cells, Columns
+from unprior.runs.table_row import Row, cell_text, is_empty
+from unprior.runs.tables import _parse
+from unprior.stroop.glossary.entries import Found, Skipped
+from unprior.stroop.glossary.fields import FIELDS, NAMED, NamedColumns, entry_in
+
+HEADING_WORDS = 2
+
+
+class _NoHeaderError(UsageError):
+    pass
+
+
+class _NamedOrNone(NamedColumns):
+    def no_header_error(self, path: Path, rejected: dict[str, Cells]) -> UsageError:
+        return _NoHeaderError(str(super().no_header_error(path, rejected)))
+
+
+@dataclass(frozen=True)
+class _TwoColumns(Columns):
+    """Starts at the first row with several cells, and keeps that row: it may be an entry."""
+
+    first: list[Row] = field(default_factory=list)
+
+    def found_in(self, header: Iterable[object]) -> list[str]:
+        cells = [text for cell in header if (text := cell_text(cell))]
+        # Split at the wrong separator, the first cell would hold the right one.
+        return self.names if len(cells) > 1 and not set(cells[0]) & set(",;\t|") else []
+
+    def locate(self, header: Cells, place: str) -> dict[str, int]:
+        filled = [index for index, cell in enumerate(header) if not is_empty(cell)]
+        if len(filled) > len(self.names):
+            raise _NoHeaderError
+        indices = dict(zip(self.names, filled, strict=True))
+        self.first.append(self.row(place, header, indices))
+        return indices
+
+    def no_header_error(self, path: Path, rejected: dict[str, Cells]) -> UsageError:
+        return _NoHeaderError()
+
+
+def table_entries(data: bytes, path: Path, encoding: str | None) -> Iterable[Found | Skipped]:
+    try:
+        named = _NamedOrNone(NAMED.required, NAMED.optional)
+        return map(entry_in, _parse(data, path, named, encoding))
+    except _NoHeaderError as unnamed:
+        columns = _TwoColumns(FIELDS[:2])
+        try:
+            rows = _parse(data, path, columns, encoding)
+        except _NoHeaderError:
+            raise UsageError(f"found no definitions in {unnamed}") from None
+        return unnamed_entries([*columns.first, *rows])
+
+
+def unnamed_entries(rows: Sequence[Row]) -> Iterator[Found | Skipped]:
+    """The first row is a heading if it has a usual name, or is far shorter than the others."""
+    first, *others = rows
+    lengths = [len(row["definition"].split()) for row in rows]
+    if NAMED.found_in(first.cells.values()) or (
+        others and lengths[0] <= HEADING_WORDS < median(lengths[1:]) - 1
+    ):
+        reason = "it was read as the heading; if it is an entry, add a row term, definition above"
+        yield Skipped(first.place, first["term"], reason)
+    else:
+        yield entry_in(first)
+    yield from map(entry_in, others)

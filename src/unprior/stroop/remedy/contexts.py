@@ -1,0 +1,97 @@
+"""A prompt with the definitions of the terms that it uses, and the same prompt without them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from unprior.engine.text import Conversation
+from unprior.stroop.glossary.clauses import MEANS
+from unprior.stroop.glossary.entries import Entry, Glossary
+from unprior.stroop.glossary.mentions import Key, Mention, TermIndex, key_of
+
+# Tags and the addresses of links, which a pasted document has and its parsed entries lack.
+_MARKUP = re.compile(r"</?[a-zA-Z]+(?:\s[^<>]{0,200})?/?>|(?<=\])(?:\([^()\s]*\)|\{[^{}\s]*\})")
+_DEFINES = re.compile(
+    rf"[\"'\u201d\u2019*_`\]\s]*(?:\([^()]{{1,60}}\)\W{{0,3}})?(?:now )?"
+    rf"(?:(?i:{MEANS})|stands for\b|as\b|[:=|\t\u2013\u2014]|- )"
+)
+_WORD = re.compile(r"[^\W_]+")
+_CLOSING = re.compile(r"[\"'\u201d\u2019*_`\]).;| ]*\n?")
+_SENTENCE_START = re.compile(r".*(?:\n|[.!?;] )", re.DOTALL)
+_LEAD_IN = 80  # characters, such as: For this agreement, the term "
+
+Span = tuple[int, int]
+
+
+class Definitions:
+    def __init__(self, glossary: Glossary) -> None:
+        self._index = TermIndex(entry.name for entry in glossary.entries)
+        self._entries: dict[Key, list[Entry]] = {}
+        for entry in glossary.entries:
+            self._entries.setdefault(key_of(entry.name), []).append(entry)
+
+    def with_and_without(self, prompt: str | Conversation) -> list[str | Conversation]:
+        """Two prompts, or the one given if it uses no term.
+
+        A definition that the prompt lacks goes in front of it, or of the first user's message.
+        """
+        if isinstance(prompt, str):
+            return [texts[0] for texts in self._versions([prompt], 0)]
+        first = next((n for n, message in enumerate(prompt) if message["role"] == "user"), 0)
+        return [
+            [{**message, "content": text} for message, text in zip(prompt, texts, strict=True)]
+            for texts in self._versions([message["content"] for message in prompt], first)
+        ]
+
+    def _versions(self, texts: list[str], first: int) -> list[list[str]]:
+        uses = [list(self._uses(text)) for text in texts]
+        used = list(dict.fromkeys(entry for each in uses for entry, _ in each))
+        if not used:
+            return [texts]
+        stated = {entry for each in uses for entry, span in each if span}
+        bare = [
+            _cut(text, [span for _, span in each if span])
+            for text, each in zip(texts, uses, strict=True)
+        ]
+        missing = [entry for entry in used if entry not in stated]
+        defined = list(texts)
+        defined[first] = _stated(missing) + texts[first]
+        return [defined, bare] if any(map(str.strip, bare)) else [defined]
+
+    def _uses(self, text: str) -> Iterator[tuple[Entry, Span | None]]:
+        """Each mention's entry, with the span of its definition if that is what follows."""
+        visible = _MARKUP.sub(lambda markup: " " * len(markup[0]), text)
+        for mention in self._index.find(visible):
+            for entry in self._entries[mention.key]:
+                # The pronoun "it" is no use of the term IT.
+                if not (entry.name.isupper() and visible[mention.start : mention.end].islower()):
+                    yield entry, _definition_at(visible, mention, entry)
+
+
+def _stated(entries: Sequence[Entry]) -> str:
+    lines = [f'"{entry.term}" means {entry.definition.rstrip(".")}.\n' for entry in entries]
+    return f"In this text, {''.join(lines)}\n" if lines else ""
+
+
+def _definition_at(text: str, mention: Mention, entry: Entry) -> Span | None:
+    link = _DEFINES.match(text, mention.end)
+    wanted = _WORD.findall(entry.definition.casefold())
+    words = list(islice(_WORD.finditer(text, link.end()), len(wanted))) if link else []
+    if not words or [word[0].casefold() for word in words] != wanted:
+        return None
+    closing = _CLOSING.match(text, words[-1].end())
+    end = closing.end() if closing else words[-1].end()
+    if not re.search("[.;\n]", text[words[-1].end() : end]) and end < len(text):
+        return None  # the sentence goes on, so it says or asks something more
+    lead_in = max(0, mention.start - _LEAD_IN)
+    sentence = _SENTENCE_START.match(text, lead_in, mention.start)
+    return (sentence.end() if sentence else mention.start if lead_in else 0), end
+
+
+def _cut(text: str, spans: list[Span]) -> str:
+    parts, done = [], 0
+    for start, end in sorted(spans):
+        parts.append(text[done:start])
+        done = max(done, end)
+    kept = "".join(parts) + text[done:]
+    return kept.lstrip("\n") if spans else kept

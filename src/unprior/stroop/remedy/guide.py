@@ -1,0 +1,54 @@
+"""`glossary_guide`: what `generate` takes as `guide` to follow a glossary."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from unprior.engine.generation import Guide
+from unprior.engine.model import Model, checked_model
+from unprior.engine.request import Mix, Prompt
+from unprior.engine.text import Conversation
+from unprior.stroop.glossary.reading import GlossarySource, read_glossary
+from unprior.stroop.remedy.contexts import Definitions
+from unprior.stroop.remedy.weighting import AdaptiveContrast
+from unprior.stroop.settings import GLOSSARY_STRENGTH
+
+PLAUSIBILITY = 0.01
+
+
+@dataclass(frozen=True)
+class GlossaryGuide:
+    definitions: Definitions
+    contrast: Mix | None
+
+    def contexts(
+        self, prompt: str | Conversation, encode: Callable[[str | Conversation], Prompt]
+    ) -> list[Prompt]:
+        given = encode(prompt)  # refuses a malformed prompt in the engine's own words
+        versions = self.definitions.with_and_without(prompt)[: 2 if self.contrast else 1]
+        return [given if version == prompt else encode(version) for version in versions]
+
+    def mix(self) -> Mix | None:
+        return self._mixed if self.contrast else None
+
+    def _mixed(self, logits: Tensor) -> Tensor:
+        return self.contrast(logits) if self.contrast and len(logits) > 1 else logits[0]
+
+
+def glossary_guide(
+    model: Model,
+    glossary: GlossarySource,
+    *,
+    strength: float = GLOSSARY_STRENGTH,
+    encoding: str | None = None,
+) -> Guide:
+    """Puts the definitions of the terms that a prompt uses in it, and contrasts it with the prompt
+    without them. `glossary` is a file's path or a mapping from terms to definitions.
+
+    `strength` scales the contrast; at 0 the definitions are only added.
+    """
+    checked_model(model)
+    contrast = AdaptiveContrast(strength=strength, plausibility=PLAUSIBILITY)
+    definitions = Definitions(read_glossary(glossary, encoding))
+    return GlossaryGuide(definitions, contrast if strength else None)

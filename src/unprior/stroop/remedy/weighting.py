@@ -1,0 +1,28 @@
+"""A contrast whose weight follows, at each step, how far the two contexts disagree."""
+
+import math
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from unprior.engine.contrasting import LEAST_LOG_PROBABILITY, Contrast
+from unprior.options import Options
+
+
+class AdaptiveContrast(Options):
+    """AdaCAD (arXiv 2409.07394), with a gain: the weight is `strength` times the divergence."""
+
+    strength: float = Field(ge=0)
+    plausibility: float = Field(ge=0, le=1)
+
+    def __call__(self, logits: Tensor) -> Tensor:
+        weight = self.strength * divergence(logits)
+        return Contrast(weight=weight, plausibility=self.plausibility)(logits)
+
+
+def divergence(logits: Tensor) -> float:
+    """Jensen-Shannon, in bits: 0 where the two rows agree, and 1 where they share nothing."""
+    both = logits.log_softmax(1).clamp(min=LEAST_LOG_PROBABILITY)  # [2, vocab]
+    middle = torch.logaddexp(both[0], both[1]) - math.log(2)
+    return (both.exp() * (both - middle)).sum().item() / (2 * math.log(2))
