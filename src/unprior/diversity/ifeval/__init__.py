@@ -1,0 +1,1 @@
+"""IFEval: what a sampler setting costs in following instructions."""

@@ -1,0 +1,120 @@
+"""IFEval's prompts, and responses that were written elsewhere."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from unprior.diversity.ifeval.checker import Checker, Prompt
+from unprior.errors import UsageError
+from unprior.extras import require
+from unprior.runs.folder import Record
+from unprior.runs.tables import Row, read_table
+
+DATASET = "google/IFEval"
+UNNAMED = "responses"
+_REQUIRED = ("prompt", "instruction_id_list", "kwargs")
+
+
+def read_prompts(
+    path: str | Path | None, checker: Checker, encoding: str | None = None
+) -> list[Prompt]:
+    """From a file or, without one, from the Hugging Face hub."""
+    rows = read_table(Path(path), _REQUIRED, ["key"], encoding) if path else _hub_rows()
+    prompts = []
+    places: dict[tuple[str, str], str] = {}
+    for number, row in enumerate(rows, start=1):
+        prompt = _prompt(row, number)
+        for column, value in (("key", prompt.key), ("prompt", _plain(prompt.text))):
+            if (first := places.setdefault((column, value), row.place)) != row.place:
+                raise UsageError(f"{row.where(column)} repeats {first}; change or remove one")
+        if fault := checker.fault(prompt):
+            raise UsageError(f"{row.place}: {fault}; mend the row or remove it")
+        prompts.append(prompt)
+    return prompts
+
+
+def read_responses(
+    path: Path, prompts: Sequence[Prompt], encoding: str | None = None
+) -> tuple[list[Record], int]:
+    """The responses that answer one of `prompts`, and the number that answer none."""
+    optional = ["prompt", "key", "condition", "sample", "finish_reason"]
+    rows = read_table(path, ["response"], optional, encoding, may_be_empty=["response"])
+    by_text = {_plain(prompt.text): prompt.key for prompt in prompts}
+    by_key = {prompt.key: prompt.key for prompt in prompts}
+    responses = []
+    places: dict[tuple[str, str, str], str] = {}
+    for row in rows:
+        if not (row["prompt"] or row["key"]):
+            raise UsageError(f"{row.place} has no prompt or key; say which prompt it answers")
+        key = by_text.get(_plain(row["prompt"])) if row["prompt"] else by_key.get(row["key"])
+        if key is None:
+            continue
+        condition = row["condition"] or UNNAMED
+        if (first := places.setdefault((condition, key, row["sample"]), row.place)) != row.place:
+            raise UsageError(
+                f"{row.place} answers the same prompt as {first}; remove one, "
+                "or tell them apart in a column named condition or sample"
+            )
+        responses.append(
+            {
+                "condition": condition,
+                "key": key,
+                "sample": row["sample"],
+                "response": row.exact("response"),
+                "finish_reason": row["finish_reason"] or None,
+            }
+        )
+    if not responses:
+        raise UsageError(f"no response in {path} answers one of the prompts; check --prompts")
+    return responses, len(rows) - len(responses)
+
+
+def _hub_rows() -> list[Row]:
+    datasets = require("datasets", "diversity")
+    try:
+        records = datasets.load_dataset(DATASET, split="train")
+    except (OSError, ValueError, RuntimeError) as error:
+        raise UsageError(
+            f"cannot fetch {DATASET} from the Hugging Face hub ({type(error).__name__}): "
+            "save its ifeval_input_data.jsonl, and name that with --prompts"
+        ) from error
+    return [Row(f"{DATASET}, row {number}", record) for number, record in enumerate(records, 1)]
+
+
+def _prompt(row: Row, number: int) -> Prompt:
+    instructions, arguments = row.list("instruction_id_list"), _parsed(row.raw("kwargs"))
+    if not (
+        instructions
+        and isinstance(arguments, list)
+        and len(arguments) == len(instructions)
+        and all(isinstance(each, dict) for each in arguments)
+    ):
+        raise UsageError(
+            f"{row.where('kwargs')} should be a JSON list with an object for each instruction, "
+            'as in [{}, {"num_bullets": 3}]'
+        )
+    return Prompt(row["key"] or str(number), row.exact("prompt"), instructions, _set(arguments))
+
+
+def _parsed(cell: Any) -> Any:
+    try:
+        return json.loads(cell) if isinstance(cell, str) else cell
+    except (ValueError, RecursionError):
+        return None
+
+
+def _set(arguments: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The hub's copy lists every argument, mostly as null, and pandas turns 3 into 3.0."""
+    return [
+        {
+            name: int(value) if isinstance(value, float) and value.is_integer() else value
+            for name, value in sorted(each.items())
+            if value
+        }
+        for each in arguments
+    ]
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.split())

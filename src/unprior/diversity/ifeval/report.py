@@ -1,0 +1,137 @@
+"""The IFEval report."""
+
+from collections.abc import Sequence
+from functools import partial
+from importlib.metadata import version
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from unprior.diversity.ifeval.summary import ACCURACIES
+from unprior.diversity.outcome import draw_changes, p_text
+from unprior.runs.folder import Record
+from unprior.runs.report import Plot, Report, Table
+from unprior.runs.statistics import Estimate
+
+LEVEL = 0.05
+HEADLINE = "prompt_strict"
+
+
+def ifeval_report(summary: Record, instructions: Sequence[Record]) -> Report:
+    conditions, baseline = summary["conditions"], summary["baseline"]
+    compared = {name: each for name, each in conditions.items() if "change" in each}
+    accuracies = [
+        {"Condition": name} | {_label(each): _points(result[each]) for each in ACCURACIES}
+        for name, result in conditions.items()
+    ]
+    changes = [
+        {
+            "Condition": "" if number else name,
+            "Accuracy": _label(accuracy),
+            "Change": _points(result["change"][accuracy], "+"),
+            "p": p_text(result["p_value"][accuracy]),
+        }
+        for name, result in compared.items()
+        for number, accuracy in enumerate(ACCURACIES)
+    ]
+    tables = [
+        Table("Accuracy (%)", accuracies, "With 95% intervals over prompts."),
+        Table(f"Change from {baseline} (points)", changes, "Paired by prompt; sign-flip tests."),
+        Table("Responses", [_response_row(*each) for each in conditions.items()]),
+    ]
+    plot = Plot(
+        f"Change from {baseline}",
+        partial(_draw, compared),
+        "In points of accuracy, with 95% intervals over prompts.",
+        (8.5, 1.2 + 0.35 * len(compared)),
+    )
+    model = {"Model": summary["model"]["name"]} if summary["model"] else {}
+    return Report(
+        title="IFEval",
+        finding=_finding(summary, compared),
+        notes=_notes(summary),
+        plots=[plot] if compared else [],
+        tables=[table for table in tables if table.rows],
+        details=[_by_instruction(instructions)],
+        facts=model | {"Checker": f"lm-eval {version('lm_eval')}"},
+    )
+
+
+def _finding(summary: Record, compared: Record) -> str:
+    sentences = [
+        f"Prompt-strict accuracy is {summary[HEADLINE]:.1%} on {summary['prompts']} prompts"
+        + (f" for {summary['baseline']}." if compared else ".")
+    ]
+    clear = [name for name, result in compared.items() if result["p_value"][HEADLINE] < LEVEL]
+    sentences += [
+        f"With {name} it changes by {_points(compared[name]['change'][HEADLINE], '+')} points."
+        for name in clear
+    ]
+    if unclear := [name for name in compared if name not in clear]:
+        sentences.append(f"The data show no clear change with {' or '.join(unclear)}.")
+    return " ".join(sentences)
+
+
+def _notes(summary: Record) -> list[str]:
+    conditions = summary["conditions"]
+    notes = []
+    if summary["max_tokens"]:
+        notes.append(
+            f"Responses were capped at {summary['max_tokens']} tokens. One that is cut off is "
+            "checked as it stands, so compare scores only under the same cap."
+        )
+    if missing := [
+        f"{result['missing_responses']} of {result['missing_responses'] + result['prompts']}"
+        + (f" for {name}" if len(conditions) > 1 else "")
+        for name, result in conditions.items()
+        if result["missing_responses"]
+    ]:
+        notes.append(f"Prompts with no response, which are left out: {'; '.join(missing)}.")
+    if summary["unmatched_responses"]:
+        notes.append(
+            f"Responses to none of the prompts, also left out: {summary['unmatched_responses']}."
+        )
+    if all(result["responses"] == result["prompts"] for result in conditions.values()):
+        notes.append(
+            "With one response to a prompt, Distinct-2 is the variety within a response. "
+            "It falls with length."
+        )
+    return notes
+
+
+def _response_row(name: str, result: Record) -> Record:
+    cut_off = {} if result["cut_off"] is None else {"Cut off": f"{result['cut_off']:.0%}"}
+    return {
+        "Condition": name,
+        "Prompts": result["prompts"],
+        **cut_off,
+        "Words": f"{result['words']:.0f}",
+        "Distinct-2": f"{result['distinct_2']:.3f}",
+    }
+
+
+def _by_instruction(instructions: Sequence[Record]) -> Table:
+    rows = [
+        {"Instruction": instruction}
+        | {
+            condition: f"{own['strict'].sum()} of {len(own)}"
+            for condition, own in checks.groupby("condition", sort=False)
+        }
+        for instruction, checks in pd.DataFrame(instructions).groupby("instruction")
+    ]
+    return Table("Followed strictly, by instruction", rows)
+
+
+def _draw(compared: Record, figure: Figure) -> None:
+    grid = figure.subplots(1, len(ACCURACIES), sharex=True, sharey=True)
+    for axes, accuracy in zip(grid, ACCURACIES, strict=True):
+        draw_changes(axes, {name: each["change"][accuracy] for name, each in compared.items()}, 100)
+        axes.set_title(_label(accuracy), fontsize=10)
+
+
+def _points(share: Estimate, sign: str = "") -> str:
+    return f"{share:{sign}.1%}".replace("%", "")
+
+
+def _label(accuracy: str) -> str:
+    return accuracy.replace("_", " ").capitalize()

@@ -1,0 +1,1 @@
+"""Scores for samples from a blinded panel of models."""

@@ -1,0 +1,58 @@
+"""Judges as the command line names them: local models, or models behind endpoints."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeAlias
+
+from unprior.diversity.endpoint import KEY_VARIABLE, Connection, Endpoint, connect
+from unprior.diversity.sources import Source
+from unprior.errors import UsageError
+
+Judge: TypeAlias = "Source | Callable[[], Source]"
+"""A model or an endpoint, or a function that loads one when its turn comes."""
+
+_FORM = "URL,model=NAME,key=VARIABLE"
+
+
+def parse_judges(
+    descriptions: Sequence[str], load: Callable[[str], Source], **connection: Any
+) -> dict[str, Judge]:
+    """By name. Endpoints are reached at once, and `load` gets each other description later."""
+    judges: dict[str, Judge] = {}
+    for number, description in enumerate(descriptions, start=1):
+        judge: Judge
+        if "://" in description:
+            with named_errors(f"judge {number}"):
+                name, judge = _endpoint(description, connection)
+        else:
+            name, judge = description, partial(load, description)
+        if name in judges:
+            raise UsageError(f"two judges are called {name}: drop one, or add name=OTHER to a URL")
+        judges[name] = judge
+    return judges
+
+
+@contextmanager
+def named_errors(judge: str) -> Iterator[None]:
+    """Says which judge failed, and puts the fix in the terms of a judge's description."""
+    try:
+        yield
+    except UsageError as error:
+        message = str(error).replace("with --model", "as in URL,model=NAME")
+        message = message.replace(KEY_VARIABLE, "a variable, and name it as in URL,key=VARIABLE")
+        raise UsageError(f"{judge}: {message}") from None
+
+
+def _endpoint(description: str, connection: dict[str, Any]) -> tuple[str, Endpoint]:
+    url, *parts = (part.strip() for part in description.split(","))
+    options = {name: value for name, _, value in (part.partition("=") for part in parts)}
+    if (
+        len(options) < len(parts)
+        or set(options) - {"model", "key", "name"}
+        or "" in options.values()
+    ):
+        raise UsageError(f"write an endpoint as {_FORM}")  # quotes nothing: it may hold a key
+    # No default variable, so that one judge's key never goes to another's server.
+    endpoint = connect(Connection(url, options.get("key"), **connection), options.get("model"))
+    return options.get("name", endpoint.name), endpoint

@@ -1,0 +1,1 @@
+"""A blinded comparison of two conditions by people."""

@@ -1,0 +1,82 @@
+"""Exports blinded pairs: a condition's text and the baseline's, for the same prompt."""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from unprior.diversity.conditions import BASELINE
+from unprior.diversity.selection import select
+from unprior.diversity.texts import Text
+from unprior.errors import UsageError
+from unprior.runs.ratings import Item, Question, Sheets, write_sheets
+
+STUDY = "diversity study"
+SIDES = ("A", "B")
+TIE = "tie"
+QUESTIONS = [
+    Question("creativity", "Which text is more creative?", (*SIDES, TIE)),
+    Question("quality", "Which text is better overall?", (*SIDES, TIE)),
+]
+INSTRUCTIONS = (
+    "Two texts were written for the same prompt. Read both, then answer each question with A, B "
+    "or tie. Their order is random. A text may have been cut off by a length limit; do not count "
+    "that against it."
+)
+
+
+def export(
+    texts: Sequence[Text],
+    out: str | Path,
+    conditions: Sequence[str] = (),
+    *,
+    baseline: str = BASELINE,
+    per_prompt: int | None = None,
+    seed: int = 0,
+) -> Sheets:
+    """Write sheets that set each of `conditions` against `baseline`, and their key.
+
+    `conditions` may be left out where the texts have only one besides the baseline.
+    """
+    groups: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for text in select(texts, conditions, baseline, per_prompt):
+        groups[text.condition][text.prompt].append(text.text)
+    if baseline not in groups or len(groups) < 2:
+        raise UsageError(
+            "a study needs two conditions: give a sweep, or a table with a condition column, "
+            "and name one besides the baseline in --conditions"
+        )
+    references = groups.pop(baseline)
+    if len(groups) > 1 and not conditions:
+        raise UsageError(f"name what to compare with --conditions, from {'  '.join(groups)}")
+    rng = random.Random(seed)
+    items = [item for name in groups for item in _items(name, groups[name], references, rng)]
+    about = {"baseline": baseline, "conditions": list(groups)}
+    return write_sheets(out, items, QUESTIONS, INSTRUCTIONS, study=STUDY, about=about, seed=seed)
+
+
+def _items(
+    condition: str,
+    texts: dict[str, list[str]],
+    references: dict[str, list[str]],
+    rng: random.Random,
+) -> list[Item]:
+    # A sweep's samples of one number share their random draws, so each meets the next one.
+    pairs = [
+        (prompt, text, reference)
+        for prompt, others in references.items()
+        for text, reference in zip(texts.get(prompt, ()), others[1:] + others[:1], strict=False)
+    ]
+    if not pairs:
+        raise UsageError(f"{condition} shares no prompt with the baseline: give both the same ones")
+    rng.shuffle(pairs)
+    items = []
+    for number, (prompt, text, reference) in enumerate(pairs, start=rng.randrange(2)):
+        first, second = (reference, text) if number % 2 else (text, reference)
+        items.append(
+            Item(
+                shown={"prompt": prompt, "text_a": first.strip(), "text_b": second.strip()},
+                hidden={"condition": condition, "side": SIDES[number % 2], "prompt": prompt},
+            )
+        )
+    return items
