@@ -105,6 +105,7 @@ def test_logit_bias_comes_before_the_temperature_and_is_hashable():
     sampler = sampler_after([0], logit_bias={"1": 3, 4: -100}, temperature=2)
     assert shifts(sampler).tolist() == [0, 1.5, 0, 0, -50]
     assert {sampler.settings} == {Sampling(**sampler.settings.model_dump(mode="json"))}
+    assert Sampling(logit_bias=["1", "3", "4", "-100"]).logit_bias == sampler.settings.logit_bias
 
 
 @pytest.mark.parametrize(

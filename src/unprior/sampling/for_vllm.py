@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor
-from vllm.tokenizers import cached_tokenizer_from_config
-from vllm.v1.worker.gpu.sample.logits_processor import LogitsProcessor
+from vllm.tokenizers import cached_tokenizer_from_config  # type: ignore[import-not-found]
+from vllm.v1.worker.gpu.sample.logits_processor import (  # type: ignore[import-not-found]
+    LogitsProcessor,
+)
 
 from unprior.errors import UsageError
 from unprior.sampling.chain import Sampler, choose

@@ -1,6 +1,7 @@
 """The sampling options and their presets. No torch here, so that `--help` is instant."""
 
 from collections.abc import Mapping
+from itertools import zip_longest
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -68,7 +69,11 @@ class Sampling(Options):
     @field_validator("logit_bias", mode="before")
     @classmethod
     def _as_pairs(cls, bias: Any) -> Any:
-        return tuple(bias.items()) if isinstance(bias, Mapping) else () if bias is None else bias
+        if isinstance(bias, Mapping):
+            return tuple(bias.items())
+        if isinstance(bias, list | tuple) and all(isinstance(word, str) for word in bias):
+            return tuple(zip_longest(bias[::2], bias[1::2]))  # as the command line gives them
+        return () if bias is None else bias
 
     @model_validator(mode="after")
     def _check_xtc(self) -> Self:
