@@ -18,9 +18,9 @@ def interleave_rotary(weight, heads):
 
 
 def main(model, out):
-    config, tokenizer = (
+    config, tokenizer, chat = (
         json.loads(Path(hf_hub_download(model, name)).read_bytes())
-        for name in ("config.json", "tokenizer.json")
+        for name in ("config.json", "tokenizer.json", "tokenizer_config.json")
     )
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     writer = gguf.GGUFWriter(out, "llama")
@@ -37,9 +37,14 @@ def main(model, out):
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list(sorted(vocabulary, key=vocabulary.get))
+    control = {token["id"] for token in tokenizer["added_tokens"]}
+    kinds = {True: gguf.TokenType.CONTROL, False: gguf.TokenType.NORMAL}
+    writer.add_token_types([kinds[token in control] for token in range(len(vocabulary))])
     writer.add_token_merges(tokenizer["model"]["merges"])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
+    writer.add_add_bos_token(False)
+    writer.add_chat_template(chat["chat_template"])
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     for name, weight in load_file(hf_hub_download(model, "model.safetensors")).items():

@@ -8,6 +8,7 @@ from unprior.sampling.settings import PRESETS, Sampling
 
 BASELINE = "baseline"
 PAUSE = "pause"
+SYMBOLS = {"xtc_probability": "ρ", "xtc_threshold": "τ", "temperature": "T"}
 NAMED: dict[str, dict[str, Any]] = {
     BASELINE: {},
     **{name: values for name, values in PRESETS.items() if values},
@@ -23,9 +24,10 @@ def grid(probabilities: Sequence[float], thresholds: Sequence[float]) -> list[st
     ]
 
 
+PROBABILITIES, THRESHOLDS = (0.25, 0.5, 1.0), (0.05, 0.1, 0.2)
 GROUPS = {
     "presets": ["light", "medium", "strong"],
-    "grid": grid([0.25, 0.5, 1], [0.05, 0.1, 0.2]),
+    "grid": grid(PROBABILITIES, THRESHOLDS),
     "comparators": [
         "temperature=1.1",
         "temperature=1.3",
@@ -71,8 +73,6 @@ def parse_condition(name: str) -> Sampling:
                 f"unknown condition {part!r}: choose from {', '.join([*NAMED, *GROUPS])}, "
                 "or write options as in xtc_probability=0.5,temperature=1.1"
             )
-    if "xtc_pause_in_code" not in Sampling.model_fields:  # TEMPORARY
-        del values["xtc_pause_in_code"]
     try:
         sampling = Sampling(**values | changes)
     except UsageError as error:
@@ -80,6 +80,13 @@ def parse_condition(name: str) -> Sampling:
     if not sampling.xtc_probability and (PAUSE in parts or "xtc_threshold" in changes):
         raise UsageError(f"condition {name!r} leaves XTC off: add a preset or an xtc_probability")
     return sampling
+
+
+def label(name: str) -> str:
+    """A condition's name, short enough for a table or a plot."""
+    for option, symbol in SYMBOLS.items():
+        name = name.replace(f"{option}=", f"{symbol}=")
+    return name
 
 
 def _parts(name: str) -> list[str]:

@@ -10,16 +10,17 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from unprior.diversity.asking import Ask, Sample
+from unprior.diversity.settings import KEY_VARIABLE as KEY_VARIABLE
+from unprior.diversity.settings import EndpointOptions
 from unprior.errors import UsageError
 from unprior.extras import require
 from unprior.runs.folder import fingerprint
 from unprior.sampling.settings import Sampling
 
-# Not OPENAI_API_KEY: that key is for one company's server, and the URL here can be anyone's.
-KEY_VARIABLE = "UNPRIOR_API_KEY"
 # The client would add others from the environment, which were meant for OpenAI.
 HEADERS_SENT = {"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent"}
 QUOTED_CHARACTERS = 200
+_DEFAULTS = EndpointOptions()
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,9 @@ class Connection:
 
     url: str
     key_variable: str | None = KEY_VARIABLE
-    concurrency: int = 8
-    timeout: float = 600
-    retries: int = 3
+    concurrency: int = _DEFAULTS.concurrency
+    timeout: float = _DEFAULTS.timeout
+    retries: int = _DEFAULTS.retries
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "url", _base_url(self.url))
@@ -200,13 +201,14 @@ def _sampler_fields(sampling: Sampling) -> dict[str, Any]:
     chain = ["top_k", "top_p", "min_p", "typ_p", "xtc"]
     last = sampling.temperature_last or sampling.temperature == 0
     xtc = sampling.model_dump(include={"xtc_probability", "xtc_threshold", "xtc_pause_in_code"})
+    order = [*chain, "temperature"] if last else ["temperature", *chain]
     return sampling.model_dump(exclude={"temperature", "top_p"}) | {
-        "samplers": ["penalties", *([*chain, "temperature"] if last else ["temperature", *chain])],
+        "samplers": ["penalties", "dry", *order],
+        "logit_bias": dict(sampling.logit_bias),
+        "dry_penalty_last_n": sampling.dry_penalty_last_n or -1,  # to llama.cpp, 0 is off
         "repeat_penalty": sampling.repetition_penalty,
         "repeat_last_n": -1,
-        "presence_penalty": 0,
-        "frequency_penalty": 0,
-        "dry_multiplier": 0,
+        "top_n_sigma": -1,
         "dynatemp_range": 0,
         "mirostat": 0,
         "vllm_xargs": xtc,

@@ -50,11 +50,22 @@ def draw_rows(source: Source, asks: list[Ask], diagnose: bool = False) -> list[R
 
 def example_of(source: Source, prompt: str) -> object:
     """The prompt as the model gets it, for `RunFolder.begin`."""
-    if isinstance(source, Endpoint):
-        return None
-    if source.has_chat_template:
-        prompt = source.render_chat([{"role": "user", "content": prompt}], date="1 January 2025")
-    return source.encode_prompts([prompt])
+    return (
+        None if isinstance(source, Endpoint) else source.encode_prompts([as_given(source, prompt)])
+    )
+
+
+def as_given(model: "Model", prompt: str) -> str:
+    if not model.has_chat_template:
+        return prompt
+    return model.render_chat([{"role": "user", "content": prompt}], date="1 January 2025")
+
+
+def check_prompts(model: "Model", prompts: Sequence[str]) -> None:
+    """Refuse at once a prompt that does not fit, rather than when its turn comes."""
+    encoded = model.encode_prompts([as_given(model, prompt) for prompt in prompts])
+    for prompt, tokens in zip(prompts, encoded, strict=True):
+        model.room_after(len(tokens), f"the prompt {prompt[:40]!r}")
 
 
 def _sample(completion: "Completion", diagnose: bool) -> Sample:

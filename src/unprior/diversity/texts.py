@@ -29,10 +29,12 @@ def read_texts(path: str | Path, encoding: str | None = None) -> list[Text]:
 
 
 def _from_sweep(folder: Path) -> list[Text]:
-    read_summary(folder, SWEEP_COMMAND)
+    # The file also holds the temperatures that were tried on the way to the matched one.
+    tried = read_summary(folder, SWEEP_COMMAND).get("discarded", ())
     return [
         Text(row["prompt"], row["condition"], number, sample["text"])
         for row in read_rows(folder / SAMPLES)
+        if row["condition"] not in tried
         for number, sample in enumerate(row["samples"])
     ]
 

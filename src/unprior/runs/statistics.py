@@ -12,6 +12,8 @@ from scipy import stats
 CONFIDENCE = 0.95
 RESAMPLES = 5000
 DRAWS_IN_MEMORY = 2_000_000
+EXACT_FLIPS = 14  # up to this many differences, every pattern of signs is tried
+FLIPS = 19_999
 
 
 @dataclass(frozen=True)
@@ -93,15 +95,16 @@ def sign_flip_test(differences: ArrayLike) -> float:
     if values.size == 0:
         return math.nan
     values = values[values != 0]  # flipping a tie changes nothing
-    if len(values) < 2:
-        return 1.0
-    result = stats.permutation_test(
-        (values,),
-        lambda flipped, axis: np.abs(flipped.sum(axis)),
-        permutation_type="samples",
-        alternative="greater",
-        n_resamples=2 * RESAMPLES,
-        batch=max(1, DRAWS_IN_MEMORY // len(values)),
-        rng=np.random.default_rng(0),
-    )
-    return float(result.pvalue)
+    observed = abs(values.sum()) - 1e-9 * np.abs(values).sum()  # equal sums can round apart
+
+    def as_extreme(flips: NDArray[np.integer]) -> int:
+        return int((np.abs((1 - 2 * flips) @ values) >= observed).sum())
+
+    if len(values) <= EXACT_FLIPS:
+        patterns = np.arange(2 ** len(values))
+        return as_extreme(patterns[:, None] >> np.arange(len(values)) & 1) / len(patterns)
+    random = np.random.default_rng(0)
+    batch = max(1, DRAWS_IN_MEMORY // len(values))
+    sizes = [min(batch, FLIPS - start) for start in range(0, FLIPS, batch)]
+    hits = sum(as_extreme(random.integers(2, size=(size, len(values)))) for size in sizes)
+    return (hits + 1) / (FLIPS + 1)

@@ -1,0 +1,109 @@
+"""Draws a sweep's samples into its run folder, and scores them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from itertools import product
+from statistics import fmean
+
+from unprior.diversity.asking import Ask, Sample
+from unprior.diversity.metrics import sample_metrics
+from unprior.diversity.plan import Plan
+from unprior.diversity.scores import Scores
+from unprior.diversity.settings import SweepOptions
+from unprior.diversity.sources import Source, draw
+from unprior.diversity.tasks import Task
+from unprior.diversity.texts import SAMPLES
+from unprior.runs.folder import Progress, Record, RunFolder
+from unprior.sampling.settings import Sampling
+
+# Enough to keep a batch full while its short samples end, and few enough that a kill loses little.
+BATCH_SAMPLES = 256
+FRESH_SEED = 1_000_003
+
+Conditions = Mapping[str, Sampling]
+
+
+@dataclass
+class Collector:
+    run: RunFolder
+    source: Source
+    plan: Plan
+    options: SweepOptions
+    likelihood: bool = True
+    progress: Progress | None = None
+    tokens: int = 0
+    _done: int = field(default=0, init=False)
+    _ahead: int = field(default=0, init=False)
+
+    def expect(self, conditions: int) -> None:
+        """For the progress bar: this many conditions are to be sampled next."""
+        self._ahead = self._done + conditions * (len(self.plan.prompts) + len(self.plan.tasks))
+
+    def creative(self, conditions: Conditions, fresh: bool = False) -> dict[str, Scores]:
+        options, prompts = self.options, self.plan.prompts
+        ask = Ask("", Sampling(), options.max_tokens, options.n, options.seed + fresh * FRESH_SEED)
+        file = "fresh_samples.jsonl" if fresh else SAMPLES
+        found = {}
+        for name, drawn in self._draw(file, conditions, prompts, ask, diagnose=True).items():
+            texts = {prompt: [each.text for each in drawn[prompt]] for prompt in prompts}
+            found[name] = Scores.of_texts(texts)
+            for prompt, samples in drawn.items():
+                unknown = {} if self.likelihood else {"logprob": None}
+                found[name].add(prompt, sample_metrics(samples) | unknown)
+        return found
+
+    def add_accuracy(
+        self, scores: Mapping[str, Scores], conditions: Conditions, fresh: bool = False
+    ) -> None:
+        options, tasks = self.options, self.plan.tasks
+        n = options.confirm_samples if fresh else options.task_samples
+        ask = Ask("", Sampling(), options.task_tokens, n, options.seed + fresh * FRESH_SEED)
+        file = "fresh_replies.jsonl" if fresh else "replies.jsonl"
+        prompts = [task.prompt for task in tasks]
+        for name, drawn in self._draw(file, conditions, prompts, ask, diagnose=False).items():
+            for task in tasks:
+                scores[name].add(task.prompt, _task_metrics(task, drawn[task.prompt]))
+
+    def resample(self, conditions: Conditions, names: Sequence[str]) -> dict[str, Scores]:
+        chosen = {name: conditions[name] for name in names}
+        self.expect(len(chosen))
+        scores = self.creative(chosen, fresh=True)
+        self.add_accuracy(scores, chosen, fresh=True)
+        return scores
+
+    def _draw(
+        self, file: str, conditions: Conditions, prompts: list[str], ask: Ask, diagnose: bool
+    ) -> dict[str, dict[str, list[Sample]]]:
+        tasks = {
+            f"{name} {number}": (name, replace(ask, prompt=prompt, sampling=sampling))
+            for (name, sampling), (number, prompt) in product(
+                conditions.items(), enumerate(prompts)
+            )
+        }
+        batch_size = min(len(prompts), max(1, BATCH_SAMPLES // ask.n))
+        work = partial(_rows, self.source, diagnose)
+        drawn: dict[str, dict[str, list[Sample]]] = {name: {} for name in conditions}
+        for row in self.run.complete(file, tasks, work, batch_size, self._report):
+            samples = drawn[row["condition"]][row["prompt"]] = [Sample(**s) for s in row["samples"]]
+            self.tokens += sum(sample.tokens or 0 for sample in samples)
+        self._done += len(tasks)
+        return drawn
+
+    def _report(self, done: int, total: int) -> None:
+        if self.progress:
+            self.progress(self._done + done, max(self._ahead, self._done + total))
+
+
+def _rows(source: Source, diagnose: bool, batch: list[tuple[str, Ask]]) -> list[Record]:
+    drawn = draw(source, [ask for _, ask in batch], diagnose)
+    return [
+        {"condition": name, "prompt": ask.prompt, "samples": list(map(asdict, samples))}
+        for (name, ask), samples in zip(batch, drawn, strict=True)
+    ]
+
+
+def _task_metrics(task: Task, replies: Sequence[Sample]) -> dict[str, float]:
+    cut = [reply.finish_reason == "length" for reply in replies]
+    passed = fmean(map(task.passes, [reply.text for reply in replies], cut))
+    return {"accuracy": passed, f"accuracy_{task.kind}": passed, "replies_cut_off": fmean(cut)}

@@ -1,0 +1,96 @@
+"""A sweep's recommendation, in words."""
+
+import shlex
+
+from unprior.diversity.conditions import BASELINE, label
+from unprior.diversity.result import gain_of, points_of, times
+from unprior.diversity.scores import GAIN
+from unprior.runs.folder import Record
+
+
+def finding(summary: Record) -> str:
+    verdict = summary["recommendation"]
+    budget = f"{verdict['budget']:g} points of task accuracy"
+    match verdict["status"]:
+        case "recommended":
+            name = verdict["setting"]
+            return f"For a budget of {budget}, use {label(name)}. {_evidence(verdict, name)}"
+        case "cannot tell":
+            name = min(verdict["finalists"], key=lambda name: _rank(verdict["finalists"][name]))
+            return (
+                f"The data cannot tell these settings apart well enough to recommend one for a "
+                f"budget of {budget}. The nearest is {label(name)}. {_evidence(verdict, name)}"
+            )
+        case "tasks too hard":
+            passed = summary["conditions"][BASELINE]["accuracy"].mean
+            return (
+                f"The data cannot tell these settings apart by their cost: the baseline passes "
+                f"only {passed:.0%} of the tasks, so even nonsense would keep to a budget of "
+                f"{budget}. Give easier --tasks, more --task-tokens or a smaller --budget."
+            )
+    return (
+        f"The data cannot tell any setting to be better than the baseline: none gained variety "
+        f"within a budget of {budget} and {verdict['max_perplexity']:g} times the perplexity."
+    )
+
+
+def advice(summary: Record) -> list[str]:
+    verdict = summary["recommendation"]
+    notes = []
+    if name := verdict["setting"]:
+        notes.append(
+            f"To use it: unprior generate {flags(summary['conditions'][name]['sampling'])}"
+        )
+    if verdict["ties"]:
+        notes.append(
+            "It is not shown to gain more than these, which also seem to be within the budget: "
+            + "; ".join(map(label, verdict["ties"]))
+            + "."
+        )
+    if verdict["status"] == "cannot tell":
+        notes.append(
+            "More prompts or a larger -n narrow the gain's interval, and more tasks or "
+            "--confirm-samples the loss's. Another --budget reuses this folder's samples."
+        )
+    return notes
+
+
+def shortfalls(verdict: Record, name: str) -> list[str]:
+    worst = verdict["finalists"][name]["worst_case"]
+    faults = {
+        "the gain may be none": not worst.gain > 0,
+        "the loss may be over the budget": worst.loss > verdict["budget"],
+        f"its text may have over {verdict['max_perplexity']:g} times the perplexity": (
+            times(worst.nats) > verdict["max_perplexity"]
+        ),
+    }
+    return [fault for fault, found in faults.items() if found]
+
+
+def flags(sampling: Record) -> str:
+    words = []
+    for option, value in sampling.items():
+        name = option.replace("_", "-")
+        if isinstance(value, bool):
+            words.append(f"--{name}" if value else f"--no-{name}")
+        else:
+            for each in value if isinstance(value, tuple) else [value]:
+                words += [f"--{name}", f"{each:g}" if isinstance(each, float) else str(each)]
+    return shlex.join(words)
+
+
+def _evidence(verdict: Record, name: str) -> str:
+    test = verdict["finalists"][name]
+    faults = shortfalls(verdict, name)
+    return (
+        f"On fresh samples it changes Distinct-2 by {gain_of(test):+.1f}% at equal length, and "
+        f"accuracy by {points_of(test):+.1f} points"
+        + (f", but {' and '.join(faults)}." if faults else ".")
+    )
+
+
+def _rank(test: Record) -> tuple[bool, float, float]:
+    """Those with a proven gain come first, and of those the one that risks least."""
+    worst = test["worst_case"]
+    unproven = not worst.gain > 0
+    return unproven, 0 if unproven else worst.loss, -test[GAIN]["difference"].mean

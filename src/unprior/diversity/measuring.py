@@ -1,0 +1,175 @@
+"""The sweep's metrics, for texts from anywhere."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+from unprior.diversity.conditions import BASELINE, label
+from unprior.diversity.embedding import add_embedding_distance, load_embedder
+from unprior.diversity.result import (
+    INTERVALS,
+    METRICS,
+    Result,
+    condition_rows,
+    heading,
+    tests_table,
+    value_text,
+)
+from unprior.diversity.scores import GAIN, Scores, add_by_prompt, prompt_rows, summarise
+from unprior.diversity.settings import MAX_SAMPLES, MeasureOptions
+from unprior.diversity.sources import as_given, example_of
+from unprior.diversity.texts import UNNAMED, Text, read_texts
+from unprior.errors import UsageError
+from unprior.runs.folder import Progress, Record, RunFolder
+from unprior.runs.report import Report, Table
+
+if TYPE_CHECKING:
+    from unprior.engine.model import Model
+
+COMMAND = "diversity measure"
+TESTED = [GAIN, "repeat_trigram_rate", "self_bleu_4", "embedding_distance"]
+WIDEST_TABLE = 3  # conditions
+
+Groups = dict[str, dict[str, list[str]]]  # texts by condition, then prompt
+
+
+def measure(
+    texts: str | Path | Iterable[Text] | Mapping[str, Iterable[str]],
+    out: str | Path,
+    options: MeasureOptions | None = None,
+    model: "Model | Callable[[], Model] | None" = None,
+    progress: Progress | None = None,
+) -> Result:
+    """Measure a table, a sweep's folder, or `{prompt: texts}`. A `model` adds their likelihood."""
+    options = options or MeasureOptions()
+    groups = _grouped(
+        read_texts(texts, options.encoding) if isinstance(texts, str | Path) else texts
+    )
+    baseline = _baseline(groups, options.baseline)
+    settings = {"baseline": baseline, "embedder": options.embedder if options.embedding else None}
+    with RunFolder(out, COMMAND, settings, inputs=groups) as run:
+        loaded = model() if callable(model) else model
+        if options.embedding:
+            load_embedder(options.embedder)
+        run.begin(loaded, loaded and example_of(loaded, next(iter(groups[baseline]))))
+        scores = {name: Scores.of_texts(each) for name, each in groups.items()}
+        if options.embedding:
+            add_embedding_distance(run, options.embedder, scores, progress)
+        if loaded:
+            work = partial(_likelihood_rows, loaded)
+            add_by_prompt(run, "likelihood.jsonl", scores, work, progress)
+        results = summarise(scores, baseline)
+        for name, result in results.items():
+            result |= _counts(groups[name])
+        summary = {"conditions": results, "baseline": baseline, "model": run.manifest["model"]}
+        if len(results) == 1:
+            summary = {name: each for name, each in results[baseline].items() if name != "change"}
+        report = _report(results, baseline)
+        run.write_csv("conditions.csv", condition_rows(results))
+        run.write_csv("prompts.csv", prompt_rows(scores))
+        run.finish(summary, report.html())
+    return Result(summary, report)
+
+
+def _grouped(texts: Iterable[Text] | Mapping[str, Iterable[str]]) -> Groups:
+    groups: Groups = {}
+    if isinstance(texts, Mapping):
+        if any(isinstance(each, str) for each in texts.values()):
+            raise UsageError("each prompt should have a list of texts, not one string")
+        texts = [Text(prompt, UNNAMED, 0, text) for prompt in texts for text in texts[prompt]]
+    for text in texts:
+        several = groups.setdefault(text.condition, {}).setdefault(text.prompt, [])
+        several.append(text.text)
+        if len(several) > MAX_SAMPLES:
+            raise UsageError(
+                f"the prompt {text.prompt[:40]!r} has over {MAX_SAMPLES:,} texts, and Self-BLEU "
+                "compares every pair: measure a random part of them"
+            )
+    if not groups:
+        raise UsageError("there are no texts to measure: give at least one")
+    return groups
+
+
+def _baseline(groups: Groups, wanted: str | None) -> str:
+    for name in groups:
+        if name == wanted or (
+            wanted not in groups and name.lower() == (wanted or BASELINE).lower()
+        ):
+            return name
+    if wanted is not None:
+        raise UsageError(f"no condition {wanted!r}: choose --baseline from {', '.join(groups)}")
+    return next(iter(groups))
+
+
+def _likelihood_rows(model: "Model", batch: list[tuple[str, Sequence[str]]]) -> list[Record]:
+    from unprior.engine.scoring import score
+
+    rows = []
+    for prompt, texts in batch:
+        chat = model.has_chat_template
+        replies = [text if chat else " " + text for text in texts if text]
+        sums = score(
+            model, [(as_given(model, prompt), each) for each in replies], chat_formatted=chat
+        )
+        lengths = [len(model.tokenizer.encode(each, add_special_tokens=False)) for each in replies]
+        means = [total / length for total, length in zip(sums, lengths, strict=True)]
+        rows.append({"logprob": fmean(means) if means else None})
+    return rows
+
+
+def _counts(texts: Mapping[str, list[str]]) -> dict[str, int]:
+    return {
+        "prompts": len(texts),
+        "texts": sum(map(len, texts.values())),
+        "empty_texts": sum(not text.strip() for each in texts.values() for text in each),
+        "prompts_with_one_text": sum(len(each) == 1 for each in texts.values()),
+    }
+
+
+def _report(results: dict[str, Record], baseline: str) -> Report:
+    first, names = results[baseline], list(results)
+    finding = (
+        f"{first['texts']:,} texts for {first['prompts']:,} prompts have a Distinct-2 of "
+        f"{value_text(first, 'distinct_2')}, at {first['words'].mean:.0f} words each."
+    )
+    tables = [
+        Table(
+            "Metrics",
+            [
+                {"Metric": heading(metric)}
+                | {label(name): value_text(results[name], metric) for name in some}
+                for metric in METRICS
+                if metric in first
+            ],
+        )
+        for some in (names[at : at + WIDEST_TABLE] for at in range(0, len(names), WIDEST_TABLE))
+    ]
+    if len(results) > 1:
+        finding = f"{label(baseline)}: {finding}"
+        tables += [table for table in [tests_table(results, TESTED, baseline)] if table.rows]
+    return Report("Diversity of texts", finding, _notes(results, baseline), tables=tables)
+
+
+def _notes(results: dict[str, Record], baseline: str) -> list[str]:
+    notes = [
+        "Distinct-n falls as a prompt's texts get longer or more, and nonsense maximises it. "
+        + INTERVALS
+    ]
+    cautions = {
+        "empty_texts": "Empty texts, which count as having no words",
+        "prompts_with_one_text": "Prompts with one text, left out of the pairwise metrics",
+    }
+    for count, caution in cautions.items():
+        if total := sum(result[count] for result in results.values()):
+            notes.append(f"{caution}: {total:,}.")
+    if apart := [name for name, each in results.items() if name != baseline and not each["change"]]:
+        notes.append(f"No prompt in common with {baseline}, so no test: {'; '.join(apart)}.")
+    additions = {"embedding_distance": "--embedding", "logprob": "--model"}
+    missing = [
+        f"{flag} adds {heading(metric).lower()}"
+        for metric, flag in additions.items()
+        if metric not in results[baseline]
+    ]
+    return [*notes, "; ".join(missing) + "."] if missing else notes

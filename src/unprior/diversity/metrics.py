@@ -1,0 +1,73 @@
+"""The metrics of one prompt's samples. One that the samples leave undefined is NaN."""
+
+import math
+import zlib
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+
+import numpy as np
+
+from unprior.diversity.asking import Sample
+from unprior.diversity.bleu import self_bleu
+from unprior.diversity.words import Ids, ngrams, words_of
+
+Metrics = dict[str, float]
+
+
+def text_metrics(texts: Sequence[str]) -> Metrics:
+    samples = [words_of(text) for text in texts]
+    orders = list(ngrams(samples, 3))
+    raw = "\n".join(texts).encode(errors="replace")
+    return {
+        **{f"distinct_{n}": _distinct(ids) for n, (_, ids) in enumerate(orders, start=1)},
+        "repeat_trigram_rate": _repeat_rate(*orders[2]),
+        "self_bleu_4": self_bleu(samples),
+        "compression_ratio": len(raw) / len(zlib.compress(raw, 9)) if any(texts) else math.nan,
+        "words": fmean(map(len, samples)),
+    }
+
+
+def sample_metrics(samples: Sequence[Sample]) -> Metrics:
+    """What generation adds to the texts' own metrics."""
+    counts = [sample.xtc for sample in samples if sample.xtc]
+
+    def per(name: str, unit: str) -> float:
+        units = sum(count[unit] for count in counts)
+        return sum(count[name] for count in counts) / units if units else math.nan
+
+    return {
+        "tokens": _mean(sample.tokens for sample in samples),
+        "cut_off": fmean(sample.finish_reason == "length" for sample in samples),
+        "logprob": _mean(sample.logprob for sample in samples),
+        "xtc_could_act": per("could_act", "steps"),
+        "xtc_acted": per("acted", "steps"),
+        "xtc_mass_removed": per("mass_removed", "acted"),
+    }
+
+
+def distinct_2_at_equal_length(texts: Sequence[str], others: Sequence[str]) -> tuple[float, float]:
+    """Distinct-2 of both sets, cut to the same number of samples and the same lengths.
+
+    Samples are paired by rank of length and cut to the shorter, so brevity earns nothing.
+    """
+    count = min(len(texts), len(others))
+    ranked = [sorted(map(words_of, each[:count]), key=len) for each in (texts, others)]
+    lengths = [min(map(len, pair)) for pair in zip(*ranked, strict=True)]
+    cut = [[words[:n] for words, n in zip(each, lengths, strict=True)] for each in ranked]
+    first, second = (_distinct(list(ngrams(each, 2))[1][1]) for each in cut)
+    return first, second
+
+
+def _distinct(ids: Ids) -> float:
+    return len(np.unique(ids)) / len(ids) if len(ids) else math.nan
+
+
+def _repeat_rate(owners: Ids, ids: Ids) -> float:
+    span = ids.max(initial=0) + 1
+    distinct, every = np.bincount(np.unique(owners * span + ids) // span), np.bincount(owners)
+    return _mean(1 - distinct[every > 0] / every[every > 0])
+
+
+def _mean(values: Iterable[float | None]) -> float:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else math.nan

@@ -1,0 +1,123 @@
+"""What the diversity commands return, and the tables that they share."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, astuple, dataclass
+
+from unprior.diversity.conditions import label
+from unprior.diversity.scores import GAIN
+from unprior.runs.folder import Record
+from unprior.runs.report import Report, Table
+from unprior.runs.statistics import Estimate
+
+UNKNOWN = Estimate(math.nan, math.nan, math.nan)
+# Each metric's heading, and how its numbers are written.
+METRICS = {
+    "distinct_1": ("Distinct-1", ".3f"),
+    "distinct_2": ("Distinct-2", ".3f"),
+    "distinct_3": ("Distinct-3", ".3f"),
+    "repeat_trigram_rate": ("Repeat trigram rate", ".4f"),
+    "self_bleu_4": ("Self-BLEU-4", ".3f"),
+    "embedding_distance": ("Embedding distance", ".3f"),
+    "compression_ratio": ("Compression ratio", ".2f"),
+    "words": ("Words", ".1f"),
+    "tokens": ("Tokens", ".1f"),
+    "cut_off": ("Cut off", ".0%"),
+    "logprob": ("Log-probability a token", ".2f"),
+    "xtc_could_act": ("Steps where XTC could act", ".1%"),
+    "xtc_acted": ("Steps where it did", ".1%"),
+    "xtc_mass_removed": ("Mass removed when it did", ".2f"),
+    "accuracy": ("All tasks", ".0%"),
+    "replies_cut_off": ("Replies cut off", ".0%"),
+}
+GAIN_HEADING = "Distinct-2 at equal length, %"
+INTERVALS = "Brackets hold 95% bootstrap intervals over prompts or tasks."
+
+
+@dataclass(frozen=True)
+class Result:
+    summary: Record
+    report: Report
+
+
+def heading(metric: str) -> str:
+    if metric == GAIN:
+        return "Distinct-2 at equal length"
+    return METRICS[metric][0] if metric in METRICS else metric.removeprefix("accuracy_")
+
+
+def value_text(result: Record, metric: str) -> str:
+    return format(result.get(metric, UNKNOWN), METRICS.get(metric, METRICS["accuracy"])[1])
+
+
+def percent(estimate: Estimate) -> Estimate:
+    return Estimate(*(100 * number + 0.0 for number in astuple(estimate)))
+
+
+def gain_of(change: Record, metric: str = GAIN) -> Estimate:
+    """A metric's change from the baseline, in percent."""
+    return percent(change[metric]["relative"]) if metric in change else UNKNOWN
+
+
+def points_of(change: Record, metric: str = "accuracy") -> Estimate:
+    return percent(change[metric]["difference"]) if metric in change else UNKNOWN
+
+
+def perplexity_of(change: Record) -> Estimate:
+    """As a multiple of the baseline's."""
+    fall = change["logprob"]["difference"] if "logprob" in change else UNKNOWN
+    return Estimate(*(times(-number) for number in (fall.mean, fall.high, fall.low)))
+
+
+def times(nats: float) -> float:
+    return math.inf if nats > 700 else math.exp(nats)
+
+
+def p_text(p: float) -> str:
+    return "n/a" if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def metric_table(
+    title: str, results: Mapping[str, Record], metrics: Sequence[str], caption: str = ""
+) -> Table:
+    known = [
+        metric
+        for metric in metrics
+        if any(not math.isnan(each.get(metric, UNKNOWN).mean) for each in results.values())
+    ]
+    rows = [
+        {"Setting": label(name)} | {heading(metric): value_text(result, metric) for metric in known}
+        for name, result in results.items()
+    ]
+    return Table(title, rows, caption)
+
+
+def tests_table(results: Mapping[str, Record], metrics: Sequence[str], baseline: str) -> Table:
+    rows = [
+        {"Setting": label(name)}
+        | {
+            heading(metric): f"{gain_of(change, metric):+.1f}\np {p_text(change[metric]['p_holm'])}"
+            for metric in metrics
+            if metric in change
+        }
+        for name, result in results.items()
+        if (change := result["change"])
+    ]
+    caption = "Sign-flip tests, paired by prompt; p is Holm-adjusted over the settings in a column."
+    return Table(f"Change from {label(baseline)}, in percent", rows, caption)
+
+
+def condition_rows(results: Mapping[str, Record]) -> list[Record]:
+    """A row for each condition and metric."""
+    rows = []
+    for name, result in results.items():
+        values = {metric: each for metric, each in result.items() if isinstance(each, Estimate)}
+        for metric in values | result["change"]:
+            row = {"condition": name, "metric": metric, **asdict(values.get(metric, UNKNOWN))}
+            if change := result["change"].get(metric):
+                for kind in ("difference", "relative"):
+                    names = (kind, f"{kind}_low", f"{kind}_high")
+                    row |= dict(zip(names, astuple(change[kind]), strict=True))
+                row |= {"p": change["p"], "p_holm": change["p_holm"]}
+            rows.append(row)
+    return rows

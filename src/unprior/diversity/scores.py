@@ -1,0 +1,137 @@
+"""A condition's scores on each prompt, and how they differ from another condition's."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unprior.diversity.metrics import distinct_2_at_equal_length, text_metrics
+from unprior.runs.folder import Progress, Record, RunFolder
+from unprior.runs.statistics import Estimate, bootstrap, mean_interval, sign_flip_test
+
+GAIN = "distinct_2_equal_length"
+BATCH_PROMPTS = 32
+Numbers = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Paired:
+    """One metric under two conditions, on the prompts where both define it."""
+
+    ours: Numbers
+    theirs: Numbers
+
+    @property
+    def differences(self) -> Numbers:
+        return self.ours - self.theirs
+
+    @property
+    def difference(self) -> float:
+        return float(self.differences.mean()) if len(self.ours) else math.nan
+
+    def change(self) -> Record:
+        return {
+            "difference": mean_interval(self.differences),
+            "relative": bootstrap(lambda ours, theirs: ours / theirs - 1, self.ours, self.theirs),
+            "p": sign_flip_test(self.differences),
+        }
+
+
+@dataclass
+class Scores:
+    """`values[metric][prompt]`, where the metric is defined, and each prompt's texts."""
+
+    texts: Mapping[str, Sequence[str]]
+    values: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    @staticmethod
+    def of_texts(texts: Mapping[str, Sequence[str]]) -> "Scores":
+        scores = Scores(texts)
+        for prompt, several in texts.items():
+            scores.add(prompt, text_metrics(several))
+        return scores
+
+    def add(self, prompt: str, metrics: Mapping[str, float | None]) -> None:
+        for metric, value in metrics.items():
+            known = self.values.setdefault(metric, {})
+            if value is not None and not math.isnan(value):
+                known[prompt] = value
+
+    def mean(self, metric: str) -> float:
+        values = list(self.values.get(metric, {}).values())
+        return float(np.mean(values)) if values else math.nan
+
+    def estimates(self) -> dict[str, Estimate]:
+        return {name: mean_interval(list(each.values())) for name, each in self.values.items()}
+
+    def against(self, other: "Scores", metric: str) -> Paired:
+        if metric == GAIN:
+            return _paired(self.equal_length(other).values())
+        ours, theirs = self.values.get(metric, {}), other.values.get(metric, {})
+        return _paired((ours[prompt], theirs[prompt]) for prompt in ours if prompt in theirs)
+
+    def equal_length(self, other: "Scores") -> dict[str, tuple[float, float]]:
+        pairs = {
+            prompt: distinct_2_at_equal_length(texts, other.texts[prompt])
+            for prompt, texts in self.texts.items()
+            if prompt in other.texts
+        }
+        return {prompt: pair for prompt, pair in pairs.items() if not math.isnan(pair[0])}
+
+
+def add_by_prompt(
+    run: RunFolder,
+    file: str,
+    conditions: Mapping[str, Scores],
+    work: Callable[[list[tuple[str, Sequence[str]]]], list[Record]],
+    progress: Progress | None = None,
+) -> None:
+    """Add the metrics that a model gives: `work` turns each (prompt, texts) into a row of them."""
+    cells = {
+        f"{name} {number}": (scores, prompt)
+        for name, scores in conditions.items()
+        for number, prompt in enumerate(scores.texts)
+    }
+    tasks = {key: (prompt, scores.texts[prompt]) for key, (scores, prompt) in cells.items()}
+    for row in run.complete(file, tasks, work, BATCH_PROMPTS, progress):
+        scores, prompt = cells[row.pop("id")]
+        scores.add(prompt, row)
+
+
+def summarise(conditions: Mapping[str, Scores], baseline: str) -> dict[str, Record]:
+    """Each condition's estimates and, under `change`, its paired comparison with the baseline."""
+    summary: dict[str, Record] = {}
+    changes: dict[str, list[Record]] = {}
+    for name, scores in conditions.items():
+        summary[name] = {**scores.estimates(), "change": {}}
+        for metric in [GAIN, *scores.values] if name != baseline else []:
+            paired = scores.against(conditions[baseline], metric)
+            if len(paired.ours):
+                summary[name]["change"][metric] = change = paired.change()
+                changes.setdefault(metric, []).append(change)
+    for family in changes.values():
+        _add_holm(family)
+    return summary
+
+
+def prompt_rows(conditions: Mapping[str, Scores]) -> list[Record]:
+    """A row for each condition and prompt."""
+    rows: dict[tuple[str, str], Record] = {}
+    for name, scores in conditions.items():
+        for metric, values in scores.values.items():
+            for prompt, value in values.items():
+                rows.setdefault((name, prompt), {"condition": name, "prompt": prompt})
+                rows[name, prompt][metric] = value
+    return list(rows.values())
+
+
+def _add_holm(family: list[Record]) -> None:
+    adjusted = 0.0
+    for rank, change in enumerate(sorted(family, key=lambda change: change["p"])):
+        adjusted = change["p_holm"] = min(1.0, max(adjusted, (len(family) - rank) * change["p"]))
+
+
+def _paired(pairs: Iterable[tuple[float, float]]) -> Paired:
+    return Paired(*np.array(list(pairs), dtype=np.float64).reshape(-1, 2).T)

@@ -1,0 +1,74 @@
+"""The options of the diversity commands. Imports nothing heavy, so that `--help` is quick."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from unprior.options import Options, Strings
+
+# Not OPENAI_API_KEY: that key is for one company's server, and an endpoint can be anyone's.
+KEY_VARIABLE = "UNPRIOR_API_KEY"
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+MAX_SAMPLES = 5000  # for one prompt; Self-BLEU compares every pair
+
+
+class EndpointOptions(Options):
+    endpoint: str | None = None
+    """The URL of an OpenAI-compatible server with XTC, to use in place of a local model."""
+    key_variable: str = KEY_VARIABLE
+    """The environment variable that holds the server's key, if it needs one."""
+    concurrency: int = Field(default=8, ge=1, le=256)
+    """Requests at a time."""
+    timeout: float = Field(default=600, gt=0)
+    """Seconds to wait for an answer."""
+    retries: int = Field(default=3, ge=0)
+    """Further tries after a time-out, a lost connection, a rate limit or a server's error."""
+
+
+class TextOptions(Options):
+    encoding: str | None = None
+    """Text encoding of your files, if it is not UTF-8, UTF-16 or Windows-1252."""
+    embedding: bool = False
+    """Measure embedding distance, which loads a small model."""
+    embedder: str = EMBEDDER
+    """The sentence-transformers model for embedding distance."""
+
+
+class MeasureOptions(TextOptions):
+    baseline: str | None = None
+    """The condition that others are compared with. Default: `baseline`, or else the first."""
+
+
+class SweepOptions(TextOptions):
+    conditions: Strings = ()
+    """Settings to set against the baseline: light, medium, strong, hot; the groups presets, grid,
+    comparators, composed; or your own, such as `medium,min_p=0.02`. Default: all, and the pause."""
+    probabilities: tuple[float, ...] = ()
+    """The grid's XTC probabilities. Default: 0.25 0.5 1."""
+    thresholds: tuple[float, ...] = ()
+    """The grid's XTC thresholds. Default: 0.05 0.1 0.2."""
+    match: str | None = None
+    """Find the temperature with this setting's Distinct-2, or `none`. Default: medium if it is a
+    condition, or else the first with XTC."""
+    budget: float = Field(default=10, ge=0, le=100)
+    """Points of task accuracy that the recommended setting may lose."""
+    max_perplexity: float = Field(default=2, ge=1)
+    """How many times the baseline's perplexity its creative text may have."""
+    prompts: Path | None = None
+    """Creative prompts, one a line or in a column `prompt`. Default: the bundled 24."""
+    tasks: Path | None = None
+    """Table of checkable tasks. Default: the bundled 48."""
+    n: int = Field(default=4, ge=2, le=MAX_SAMPLES)
+    """Samples for each creative prompt."""
+    max_tokens: int = Field(default=96, ge=2)
+    """The most tokens in a creative sample."""
+    task_samples: int = Field(default=2, ge=1, le=MAX_SAMPLES)
+    """Samples for each task."""
+    task_tokens: int = Field(default=64, ge=1)
+    """The most tokens in the reply to a task."""
+    confirm_samples: int = Field(default=8, ge=1, le=MAX_SAMPLES)
+    """Fresh samples for each task, for the few settings that might be recommended."""
+    seed: int = 0
+    """Another seed gives an independent sweep."""
+    embedding: bool = True
+    """Measure embedding distance, which loads a small model."""

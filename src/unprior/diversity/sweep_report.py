@@ -1,0 +1,198 @@
+"""A sweep's report: the recommendation, then fronts, the heat map, samples and every metric."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from unprior.diversity.conditions import BASELINE, label
+from unprior.diversity.finding import advice, finding, shortfalls
+from unprior.diversity.plots import ACCURACY, heat_map, pareto_plot, repetition_plot
+from unprior.diversity.result import (
+    GAIN_HEADING,
+    INTERVALS,
+    gain_of,
+    heading,
+    metric_table,
+    p_text,
+    perplexity_of,
+    points_of,
+    tests_table,
+    times,
+)
+from unprior.runs.folder import Record
+from unprior.runs.report import Report, Table
+from unprior.runs.statistics import Estimate
+
+PROMPTS_SHOWN = 4
+VARIETY = ["distinct_1", "distinct_2", "distinct_3", "embedding_distance"]
+REPETITION = ["repeat_trigram_rate", "self_bleu_4", "compression_ratio"]
+LENGTH = ["words", "tokens", "cut_off", "logprob"]
+DIAGNOSTICS = ["xtc_could_act", "xtc_acted", "xtc_mass_removed"]
+TESTED = ["distinct_2", "repeat_trigram_rate", "self_bleu_4", "embedding_distance", "accuracy"]
+
+Texts = Mapping[str, Mapping[str, Sequence[str]]]  # by condition, then prompt
+
+
+def sweep_report(summary: Record, texts: Texts) -> Report:
+    results, model = summary["conditions"], summary["model"]
+    kinds = [metric for metric in results[BASELINE] if metric.startswith("accuracy")]
+    with_xtc = {
+        name: each for name, each in results.items() if "xtc_probability" in each["sampling"]
+    }
+    tables = [_overview(summary), _finalists(summary), _matched(summary), _pauses(summary)]
+    details = [
+        _samples(summary, texts),
+        metric_table("Variety", results, VARIETY, "Higher is more varied."),
+        metric_table("Repetition", results, REPETITION, "Higher is more redundant."),
+        metric_table("Length and likelihood", results, LENGTH, "Under the unmodified model."),
+        metric_table("Tasks passed", results, [*kinds, "replies_cut_off"]),
+        metric_table("What XTC did", with_xtc, DIAGNOSTICS, "On the creative prompts."),
+        tests_table(results, TESTED, BASELINE),
+    ]
+    return Report(
+        title=f"Sampler sweep: {model['name']}",
+        finding=finding(summary),
+        notes=[*advice(summary), *_cautions(summary), _method(summary)],
+        plots=[pareto_plot(summary), *heat_map(summary), repetition_plot(summary)],
+        tables=[table for table in tables if table.rows],
+        details=[table for table in details if len(table.columns) > 1],
+        facts={
+            "Model": f"{model['name']}, {model['dtype']}",
+            "Revision": model["revision"] or "not known",
+            "Embedding model": summary["settings"]["embedder"] or "none",
+            "Seed": summary["settings"]["seed"],
+            "Generated tokens": f"{summary['generated_tokens']:,}",
+        },
+    )
+
+
+def _method(summary: Record) -> str:
+    settings = summary["settings"]
+    prompts, tasks = (
+        f"{summary[what]} {'bundled, model-written ' * summary['bundled'][what]}{what}"
+        for what in ("prompts", "tasks")
+    )
+    return (
+        f"Each setting wrote {settings['n']} samples of up to {settings['max_tokens']} tokens for "
+        f"{prompts}, and {settings['task_samples']} replies to {tasks}; the baseline passes "
+        f"{summary['conditions'][BASELINE]['accuracy']:.0%}. {INTERVALS}"
+    )
+
+
+def _cautions(summary: Record) -> list[str]:
+    notes, baseline = [], summary["conditions"][BASELINE]
+    if left_out := summary["left_out"]:
+        names = "; ".join(map(label, left_out))
+        notes.append(f"Left out, since the server is not known to obey them: {names}.")
+    if summary["model"]["architecture"] == "endpoint":
+        notes.append("XTC is the server's own, which may not protect line breaks or the end token.")
+    if math.isnan(baseline["logprob"].mean):
+        notes.append(
+            "The server gives no likelihood under the unmodified model, so only the tasks guard "
+            "against nonsense: read the samples."
+        )
+    if (share := baseline["replies_cut_off"].mean) > 0.5:
+        notes.append(f"{share:.0%} of the baseline's task replies were cut off by --task-tokens.")
+    return notes
+
+
+def _trade(change: Record) -> dict[str, str]:
+    return {
+        GAIN_HEADING: f"{gain_of(change):+.1f}",
+        ACCURACY: f"{points_of(change):+.1f}",
+        "Perplexity, ×": f"{perplexity_of(change).mean:.2f}".replace("nan", "n/a"),
+    }
+
+
+def _overview(summary: Record) -> Table:
+    rows = [
+        {"Setting": label(name) + " *" * (name in summary["pareto_front"])}
+        | _trade(result["change"])
+        | {"Words": f"{result['words'].mean:.0f}"}
+        for name, result in summary["conditions"].items()
+        if name != BASELINE
+    ]
+    words = summary["conditions"][BASELINE]["words"].mean
+    return Table(f"Change from the baseline, of {words:.0f} words (* is on the Pareto front)", rows)
+
+
+def _finalists(summary: Record) -> Table:
+    verdict = summary["recommendation"]
+    rows = []
+    for name, test in verdict["finalists"].items():
+        worst = test["worst_case"]
+        limits = f"loses {worst.loss:.1f} points"
+        limits += "" if math.isnan(worst.nats) else f", perplexity ×{times(worst.nats):.2f}"
+        rows.append(
+            {
+                "Setting": label(name),
+                GAIN_HEADING: f"{gain_of(test):+.1f}",
+                ACCURACY: f"{points_of(test):+.1f}",
+                "At worst": limits,
+                "Verdict": "; ".join(shortfalls(verdict, name)) or "confirmed",
+            }
+        )
+    caption = (
+        "The best of many noisy results flatters itself, so the finalists were sampled afresh. "
+        "The worst case is a one-sided 95% bound that holds for all of them at once."
+    )
+    return Table("Finalists, on fresh samples", rows, caption)
+
+
+def _matched(summary: Record) -> Table:
+    if not (matched := summary["matched"]):
+        return Table("", [])
+    rows = [
+        {
+            "Setting": label(name),
+            "Distinct-2, %": f"{gain_of(change, 'distinct_2'):+.1f}",
+            ACCURACY: f"{points_of(change):+.1f}",
+            "% gained for a point lost": rate_text(rate),
+        }
+        for name, rate in matched["gain_per_point"].items()
+        if (change := summary["conditions"][name]["change"])
+    ]
+    gap = matched["xtc_minus_temperature"]
+    caption = (
+        f"Against that temperature, XTC differs by {gain_of(gap, 'distinct_2'):+.1f}% in "
+        f"Distinct-2, which shows how close the match is, and by {points_of(gap):+.1f} points of "
+        f"accuracy (p {p_text(gap['accuracy']['p'])}). ∞ means that there may be no loss."
+    )
+    title = f"Temperature {matched['temperature']:g} is nearest to {label(matched['xtc'])}"
+    return Table(f"{title} in Distinct-2", rows, caption)
+
+
+def rate_text(rate: Estimate) -> str:
+    return f"{rate:.2f}".replace("inf", "∞")
+
+
+def _pauses(summary: Record) -> Table:
+    rows = [
+        {
+            "Setting": label(name),
+            "Tasks": heading(kind),
+            "Baseline": f"{summary['conditions'][BASELINE][kind].mean:.0%}",
+            "Plain": f"{summary['conditions'][pause['plain']][kind].mean:.0%}",
+            "Paused": f"{summary['conditions'][name][kind].mean:.0%}",
+            "Paused − plain, points": f"{points_of(pause['change'], kind):+.1f}",
+            "p": p_text(change["p"]),
+        }
+        for name, pause in summary["pauses"].items()
+        for kind, change in pause["change"].items()
+    ]
+    return Table("The pause in fenced code", rows, "The share of tasks passed.")
+
+
+def _samples(summary: Record, texts: Texts) -> Table:
+    verdict, matched = summary["recommendation"], summary["matched"] or {}
+    wanted = [BASELINE, verdict["setting"], matched.get("xtc"), matched.get("condition"), *texts]
+    names = list(dict.fromkeys(filter(None, wanted)))[:4]
+    rows = [
+        {"Prompt": prompt} | {label(name): texts[name][prompt][number].strip() for name in names}
+        for prompt in list(texts[BASELINE])[:PROMPTS_SHOWN]
+        for number in range(2)
+    ]
+    caption = (
+        "The first two samples of the first prompts. A row shares its random draws, so its texts "
+        "agree until the settings first choose differently."
+    )
+    return Table("Samples side by side", rows, caption)

@@ -1,0 +1,184 @@
+"""The sweep of one model, from conditions to a finished run folder."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+
+from unprior.diversity.collecting import Collector
+from unprior.diversity.conditions import BASELINE, parse_condition
+from unprior.diversity.embedding import add_embedding_distance, load_embedder
+from unprior.diversity.endpoint import Endpoint
+from unprior.diversity.matching import gain_per_point, match_temperature
+from unprior.diversity.plan import Plan, name_in, plan_sweep
+from unprior.diversity.probe import Support, check_support
+from unprior.diversity.recommendation import pareto_front, recommend
+from unprior.diversity.result import Result, condition_rows
+from unprior.diversity.scores import GAIN, Scores, prompt_rows, summarise
+from unprior.diversity.settings import SweepOptions
+from unprior.diversity.sources import Source, check_prompts, example_of
+from unprior.diversity.sweep_report import sweep_report
+from unprior.diversity.texts import SWEEP_COMMAND
+from unprior.errors import UsageError
+from unprior.runs.folder import Progress, Record, RunFolder
+from unprior.sampling.settings import Sampling
+
+# The budget is not among them: it changes no sample, and another can be tried on a finished sweep.
+SETTINGS = {"n", "max_tokens", "task_samples", "task_tokens", "confirm_samples", "seed"}
+
+
+def sweep(
+    model: "Source | Callable[[], Source]",
+    out: str | Path,
+    options: SweepOptions | None = None,
+    progress: Progress | None = None,
+) -> Result:
+    """Sweep into the run folder `out`, resuming whatever it already holds.
+
+    `model` is a local model, an endpoint from `connect`, or a function that gives either, to be
+    called once files and folder have been checked.
+    """
+    options = options or SweepOptions()
+    plan = plan_sweep(options)
+    settings = options.model_dump(include=SETTINGS) | {
+        "conditions": list(plan.conditions),
+        "match": plan.match,
+        "embedder": options.embedder if options.embedding else None,
+    }
+    with RunFolder(out, SWEEP_COMMAND, settings, inputs=[plan.prompts, plan.tasks]) as run:
+        source = model() if callable(model) else model
+        support = _support(source, plan)
+        if options.embedding:
+            load_embedder(options.embedder)  # fails now, and not after the samples
+        run.begin(source, example_of(source, plan.prompts[0]))
+
+        conditions = {n: each for n, each in plan.conditions.items() if n not in support.left_out}
+        collector = Collector(run, source, plan, options, support.likelihood, progress)
+        scores, matched, discarded = _sample(collector, conditions)
+        if options.embedding:
+            add_embedding_distance(run, options.embedder, scores)
+        verdict = recommend(scores, options, partial(collector.resample, conditions))
+        results = _results(conditions, scores)
+        summary = {
+            "model": run.manifest["model"],
+            "settings": settings,
+            "input_hash": run.manifest["input_hash"],
+            "prompts": len(plan.prompts),
+            "tasks": len(plan.tasks),
+            "bundled": {"prompts": options.prompts is None, "tasks": options.tasks is None},
+            "generated_tokens": collector.tokens,
+            "recommendation": verdict,
+            "matched": matched and _matched(scores, conditions, *matched),
+            "pauses": _pauses(scores, conditions),
+            "pareto_front": _front(results),
+            "conditions": results,
+            "left_out": support.left_out,
+            "discarded": discarded,
+        }
+        report = sweep_report(summary, {name: each.texts for name, each in scores.items()})
+        run.write_csv("conditions.csv", condition_rows(results))
+        run.write_csv("prompts.csv", prompt_rows(scores))
+        run.finish(summary, report.html())
+    return Result(summary, report)
+
+
+def _support(source: Source, plan: Plan) -> Support:
+    if not isinstance(source, Endpoint):
+        check_prompts(source, [*plan.prompts, *(task.prompt for task in plan.tasks)])
+        return Support({})
+    support = check_support(source, plan.conditions)
+    if plan.match in support.left_out or len(support.left_out) == len(plan.conditions) - 1:
+        fields = " and ".join(dict.fromkeys(support.left_out.values()))
+        raise UsageError(
+            f"{source.connection.url} is not known to obey {fields}: choose other conditions, "
+            "or use a local model"
+        )
+    return support
+
+
+def _sample(
+    collector: Collector, conditions: dict[str, Sampling]
+) -> tuple[dict[str, Scores], tuple[str, str] | None, list[str]]:
+    """Scores, the matched pair, and temperatures tried in vain. The match joins `conditions`."""
+    collector.expect(len(conditions) + bool(collector.plan.match))
+    scores = collector.creative({BASELINE: conditions[BASELINE]})
+    if not scores[BASELINE].values["distinct_2"]:
+        raise UsageError(
+            "the model's replies are empty, perhaps since it thinks first: raise --max-tokens "
+            "and --task-tokens, or turn its thinking off, and choose another --out"
+        )
+    scores |= collector.creative({n: each for n, each in conditions.items() if n != BASELINE})
+    tried: dict[str, Scores] = {}
+
+    def at(temperature: float) -> tuple[str, Sampling]:
+        name = f"temperature={temperature:g}"
+        return name_in(conditions, parse_condition(name)) or name, parse_condition(name)
+
+    def distinct_at(temperature: float) -> float:
+        name, sampling = at(temperature)
+        tried.update(collector.creative({name: sampling}))
+        return tried[name].mean("distinct_2")
+
+    matched = None
+    if (xtc := collector.plan.match) and scores[xtc].values["distinct_2"]:
+        known = {
+            each.temperature: scores[name].mean("distinct_2")
+            for name, each in conditions.items()
+            if each == at(each.temperature)[1]
+        }
+        name, sampling = at(match_temperature(scores[xtc].mean("distinct_2"), known, distinct_at))
+        if name in tried:
+            conditions[name], scores[name] = sampling, tried.pop(name)
+        matched = xtc, name
+    collector.add_accuracy(scores, conditions)
+    return scores, matched, list(tried)
+
+
+def _results(conditions: Mapping[str, Sampling], scores: Mapping[str, Scores]) -> dict[str, Record]:
+    results = summarise(scores, BASELINE)
+    for name, result in results.items():
+        result["sampling"] = conditions[name].model_dump(exclude_defaults=True)
+        if not conditions[name].xtc_probability:
+            result["sampling"].pop("xtc_pause_in_code", None)
+        pairs = scores[name].equal_length(scores[BASELINE])
+        result["gain_by_prompt"] = {prompt: ours - base for prompt, (ours, base) in pairs.items()}
+    return results
+
+
+def _matched(
+    scores: Mapping[str, Scores], conditions: Mapping[str, Sampling], xtc: str, heated: str
+) -> Record:
+    def rate(name: str) -> object:
+        versus = partial(scores[name].against, scores[BASELINE])
+        return gain_per_point(versus("distinct_2"), versus("accuracy"))
+
+    return {
+        "xtc": xtc,
+        "condition": heated,
+        "temperature": conditions[heated].temperature,
+        "gain_per_point": {name: rate(name) for name in (xtc, heated)},
+        "xtc_minus_temperature": {
+            metric: scores[xtc].against(scores[heated], metric).change()
+            for metric in ("distinct_2", "accuracy", "logprob")
+        },
+    }
+
+
+def _pauses(scores: Mapping[str, Scores], conditions: dict[str, Sampling]) -> dict[str, Record]:
+    """What the pause changes, for each condition whose plain twin is in the sweep."""
+    pauses = {}
+    for name, sampling in conditions.items():
+        plain = name_in(conditions, sampling.model_copy(update={"xtc_pause_in_code": False}))
+        if plain and plain != name:
+            kinds = [metric for metric in scores[name].values if metric.startswith("accuracy")]
+            change = {kind: scores[name].against(scores[plain], kind).change() for kind in kinds}
+            pauses[name] = {"plain": plain, "change": change}
+    return pauses
+
+
+def _front(results: Mapping[str, Record]) -> list[str]:
+    points = {
+        name: (change[GAIN]["relative"].mean, -change["accuracy"]["difference"].mean)
+        for name, result in results.items()
+        if GAIN in (change := result["change"])
+    }
+    return pareto_front({BASELINE: (0.0, 0.0)} | points)

@@ -1,0 +1,220 @@
+import itertools
+import json
+import math
+import re
+import zlib
+from statistics import fmean
+
+import numpy as np
+import pytest
+import tiny
+from hypothesis import given
+from hypothesis import strategies as st
+from sacrebleu.metrics import BLEU
+
+from unprior import UsageError
+from unprior.cli.main import main
+from unprior.diversity import bleu, embedding
+from unprior.diversity.asking import Sample
+from unprior.diversity.measuring import measure
+from unprior.diversity.metrics import distinct_2_at_equal_length, sample_metrics, text_metrics
+from unprior.diversity.plan import BUNDLED
+from unprior.diversity.settings import EMBEDDER
+from unprior.diversity.tasks import Task, read_tasks
+from unprior.diversity.words import words_of
+from unprior.runs.tables import read_table
+
+SAMPLES = st.lists(st.lists(st.sampled_from("abcd"), max_size=12), min_size=2, max_size=5)
+
+
+def sacrebleu_mean(samples):
+    oracle = BLEU(tokenize="none", smooth_method="exp", effective_order=True)
+    pairs = itertools.permutations(map(" ".join, samples), 2)
+    return fmean(oracle.sentence_score(one, [other]).score / 100 for one, other in pairs)
+
+
+@given(SAMPLES)
+def test_self_bleu_is_sacrebleus(samples):
+    assert bleu.self_bleu(samples) == pytest.approx(sacrebleu_mean(samples), abs=1e-12)
+
+
+def test_self_bleu_in_blocks(monkeypatch):
+    monkeypatch.setattr(bleu, "PAIRS_IN_MEMORY", 20)
+    samples = np.random.default_rng(0).choice(list("abcdef"), (9, 30)).tolist()
+    assert bleu.self_bleu(samples) == pytest.approx(sacrebleu_mean(samples))
+
+
+@given(SAMPLES)
+def test_counts_are_those_of_plain_sets(samples):
+    def grams(words, n):
+        return [tuple(words[at : at + n]) for at in range(len(words) - n + 1)]
+
+    found = text_metrics([" ".join(sample) for sample in samples])
+    for n in (1, 2, 3):
+        pooled = [gram for sample in samples for gram in grams(sample, n)]
+        expected = len(set(pooled)) / len(pooled) if pooled else math.nan
+        assert found[f"distinct_{n}"] == pytest.approx(expected, nan_ok=True)
+    rates = [1 - len(set(each)) / len(each) for s in samples if (each := grams(s, 3))]
+    expected = fmean(rates) if rates else math.nan
+    assert found["repeat_trigram_rate"] == pytest.approx(expected, nan_ok=True)
+
+
+def test_metrics_worked_by_hand():
+    texts = ["The cat, the cat, the CAT!", "the dog"]
+    found = text_metrics(texts)
+    assert (found["distinct_2"], found["repeat_trigram_rate"], found["words"]) == (0.5, 0.5, 4)
+    assert found["compression_ratio"] == 34 / len(zlib.compress("\n".join(texts).encode(), 9))
+
+
+def test_diagnostics_pool_their_steps():
+    counts = [(10, 4, 2, 1.0), (30, 4, 2, 2.0)]
+    names = ("steps", "could_act", "acted", "mass_removed")
+    found = sample_metrics(
+        [Sample("", "stop", xtc=dict(zip(names, c, strict=True))) for c in counts]
+    )
+    assert [found[f"xtc_{name}"] for name in names[1:]] == [0.2, 0.1, 0.75]
+
+
+def test_words():
+    text = "Don't stop—Ünï_cöde, Привет 3.5 m² ❤️"
+    assert words_of(text) == re.findall(r"\w+", text.lower())
+    assert words_of("猫がiPhoneを見た。") == ["猫", "が", "iphone", "を", "見", "た"]
+    assert words_of("हिन्दी भाषा") == ["हिन्दी", "भाषा"]
+    assert words_of("cafe\u0301") == ["café"]
+
+
+def test_brevity_gains_nothing_at_equal_length():
+    long = [" ".join(row) for row in np.random.default_rng(0).choice(list("abcdefgh"), (4, 80))]
+    short = [text[:20] for text in long]
+    assert text_metrics(short)["distinct_2"] > 2 * text_metrics(long)["distinct_2"]
+    ours, theirs = distinct_2_at_equal_length(short, long)
+    assert ours == theirs
+
+
+def test_embedding_distance_is_the_mean_over_pairs():
+    texts = ["A cat sleeps.", "The kitten is asleep.", "Interest rates rose."]
+    vectors = embedding.load_embedder(EMBEDDER).encode(texts, normalize_embeddings=True)
+    expected = fmean(1 - one @ other for one, other in itertools.combinations(vectors, 2))
+    groups = [("", [*texts, " "]), ("", texts[:1]), ("", texts[:1] * 2)]
+    found = [row["embedding_distance"] for row in embedding.embedding_rows(EMBEDDER, groups)]
+    assert found == [pytest.approx(expected, abs=1e-5), None, pytest.approx(0, abs=1e-5)]
+
+
+def measured(tmp_path, capsys, table, *flags):
+    (tmp_path / "texts.csv").write_text(table)
+    status = main(
+        ["diversity", "measure", str(tmp_path / "texts.csv"), f"--out={tmp_path}/out", *flags]
+    )
+    return status, capsys.readouterr()
+
+
+def test_measure_command(tmp_path, capsys):
+    table = "Prompt;Text\np;a b a b a\np;a b c\nq;x y z\nq;x y z\nr;\n"
+    found = json.loads(measured(tmp_path, capsys, table, "--json")[1].out)
+    assert found["distinct_2"] == {"mean": 0.5, "low": 0.5, "high": 0.5}
+    assert found["repeat_trigram_rate"]["mean"] == pytest.approx(1 / 12)
+    first = sacrebleu_mean([list("ababa"), list("abc")])
+    assert found["self_bleu_4"] == pytest.approx({"mean": (first + 1) / 2, "low": first, "high": 1})
+    assert (found["empty_texts"], found["prompts_with_one_text"]) == (1, 1)
+
+
+def test_measure_keeps_conditions_apart(tmp_path, capsys):
+    rows = [("new", "a b c"), ("new", "d e f"), ("Baseline", "a b c"), ("Baseline", "a b c")]
+    table = "condition,text,prompt\n" + "".join(
+        f"{c},{t},p{p}\n" for p in range(6) for c, t in rows
+    )
+    found = json.loads(measured(tmp_path, capsys, table, "--json")[1].out)
+    change = found["conditions"]["new"]["change"]["distinct_2"]
+    assert (change["relative"]["mean"], change["p"]) == (1, 2 / 2**6)
+    status, printed = measured(tmp_path, capsys, table, "--baseline=old")
+    assert status == 2 and "choose --baseline from new, Baseline" in printed.err
+
+
+def test_measure_gives_likelihood(tmp_path):
+    network, model = tiny.pair()
+    prompt = model.tokenizer.encode(
+        model.render_chat([{"role": "user", "content": "the"}]), add_special_tokens=False
+    )
+    reply = model.tokenizer.encode("the cat sat", add_special_tokens=False)
+    logprobs = tiny.plain_logits(network, prompt, reply[:-1]).log_softmax(-1)
+    found = measure({"the": ["the cat sat", ""]}, tmp_path, model=model).summary["logprob"].mean
+    assert found == pytest.approx(logprobs[range(len(reply)), reply].mean().item(), abs=1e-4)
+
+
+def test_measure_refuses_too_many_texts(tmp_path):
+    with pytest.raises(UsageError, match="over 5,000 texts"):
+        measure({"p": ["a"] * 5001}, tmp_path)
+
+
+ADD = {"defines": "add(a, b)"}
+AGE = {"json": {"name": "Amara", "age": 34}}
+
+
+@pytest.mark.parametrize(
+    ("checks", "reply", "passes"),
+    [
+        ({"contains": ("Rome",), "max_words": 3}, "It is rome.", True),
+        ({"contains": ("Rome",), "max_words": 3}, "It is surely Rome.", False),
+        ({"contains": ("cat",)}, "A catalogue", False),
+        ({"omits": ("cat",)}, "A cat.", False),
+        ({"omits": ("cat",)}, "", False),
+        ({"starts": "Dear Maria", "ends": "thank you"}, '"Dear Maria, thank you!"', True),
+        ({"starts": "Dear Maria"}, "Here it is: Dear Maria", False),
+        ({"ends": "thank you"}, "Thank you, Maria", False),
+        ({"items": 2}, "1. a\n2) b", True),
+        ({"items": 2}, "- a\n- b\n- c", False),
+        ({"max_words": 1}, "<think>Let me see.</think> Cold", True),
+        (AGE, 'Here:\n```json\n{"name": "amara", "age": "34"}\n```', True),
+        (AGE, '{"name": "Amara", "age": 43}', False),
+        (AGE, '{"name": "Amara", "age": 34,}', False),
+        (AGE, '{"a":' * 100_000, False),
+        (
+            ADD,
+            "Sure:\n```python\nimport math\ndef add(x, y):\n    return math.fsum([x, y])\n```",
+            True,
+        ),
+        (ADD, "def add(a, b):\n    return sum(n for n in (a, b))", True),
+        (ADD, "def add(a, b):\n    return a + c", False),
+        (ADD, "def add(a, b)\n    return a + b", False),
+        (ADD, "def add(a):\n    return a", False),
+        (ADD, "def add(a, b):\n    print(a + b)", False),
+        (ADD, "(" * 100_000, False),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_checks(checks, reply, passes):
+    assert Task("", **checks).passes(reply) is passes
+
+
+def test_code_is_never_run_and_may_be_cut_off(tmp_path):
+    reply = (
+        f"```\nopen({str(tmp_path / 'ran')!r}, 'w')\ndef add(a, b):\n    return a + b\nprint(add("
+    )
+    assert Task("", **ADD).passes(reply, cut_off=True)
+    assert not Task("", **ADD).passes(reply)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_bundled_prompts_and_tasks():
+    rows = read_table(BUNDLED / "prompts.csv", ["genre", "prompt"])
+    assert [len({row[column] for row in rows}) for column in ("genre", "prompt")] == [12, 24]
+    tasks = read_tasks(BUNDLED / "tasks.jsonl")
+    assert [task.kind for task in tasks] == ["instruction"] * 16 + ["json"] * 16 + ["code"] * 16
+    assert not any(task.passes("purple monkey") for task in tasks)
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("prompt,kind\nHi,chat", "has no check"),
+        ("prompt,max_words\nHi,few", "whole number"),
+        ("prompt,json\nHi,[1]", "not a JSON object"),
+        ("prompt,defines\nHi,add", "not a signature"),
+        ("prompt,contains\nHi,!", "holds no word"),
+        ("prompt,contains\nHi,a\nHi,b", "repeats a prompt"),
+    ],
+)
+def test_bad_tasks(tmp_path, table, message):
+    (tmp_path / "tasks.csv").write_text(table)
+    with pytest.raises(UsageError, match=message):
+        read_tasks(tmp_path / "tasks.csv")

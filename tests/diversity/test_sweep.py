@@ -1,0 +1,159 @@
+import json
+import pickle
+
+import pytest
+import tiny
+
+import unprior
+from unprior import Sampling, UsageError
+from unprior.cli.main import main
+from unprior.diversity.asking import Ask
+from unprior.diversity.comparing import compare
+from unprior.diversity.conditions import parse_condition, parse_conditions
+from unprior.diversity.measuring import measure
+from unprior.diversity.plan import plan_sweep
+from unprior.diversity.settings import SweepOptions
+from unprior.diversity.sources import draw
+from unprior.diversity.sweeping import sweep
+from unprior.diversity.texts import read_texts
+from unprior.runs.folder import read_rows
+
+PROMPTS = ["the cat", "<script>a dog", "=a tree"]
+
+
+@pytest.fixture(scope="module")
+def options(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("inputs")
+    (folder / "prompts.txt").write_text("\n".join(PROMPTS))
+    (folder / "tasks.csv").write_text("prompt,max_words\nthe sea,3\nthe sky,50\na hill,50\n")
+    return SweepOptions(
+        conditions=["strong,xtc_threshold=0.02", "strong,xtc_threshold=0.02,pause", "top_k=2"],
+        prompts=folder / "prompts.txt",
+        tasks=folder / "tasks.csv",
+        n=3,
+        max_tokens=16,
+        task_tokens=6,
+        confirm_samples=2,
+        embedding=False,
+    )
+
+
+@pytest.fixture(scope="module")
+def swept(options, tmp_path_factory):
+    out = tmp_path_factory.mktemp("sweep")
+    return out, sweep(tiny.pair()[1], out, options)
+
+
+def test_conditions():
+    assert parse_condition(" Medium, Min-P = 0.02") == Sampling(
+        xtc_probability=0.5, min_p=0.02, xtc_pause_in_code=False
+    )
+    assert parse_condition("strong,pause") == Sampling(xtc_probability=1)
+    assert list(parse_conditions(["medium", "xtc_probability=0.5", "temperature=1.15"])) == [
+        "medium",
+        "temperature=1.15",
+    ]
+
+
+def test_the_default_plan_is_the_papers():
+    plan = plan_sweep(SweepOptions())
+    assert (len(plan.conditions), plan.match, len(plan.prompts)) == (20, "medium", 24)
+    assert [name for name, each in plan.conditions.items() if each.xtc_pause_in_code] == [
+        "strong,pause"
+    ]
+    own = plan_sweep(SweepOptions(conditions="grid", probabilities=[0, 0.3], thresholds=[0.15]))
+    assert list(own.conditions) == ["baseline", "xtc_probability=0.3,xtc_threshold=0.15"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--conditions", "medum"], "unknown condition 'medum'"),
+        (["--conditions", "light,medium"], "put spaces between"),
+        (["--conditions", "temperature=hot"], "temperature should be a valid number"),
+        (["--conditions", "xtc_threshold=0.2"], "leaves XTC off"),
+        (["--conditions", "baseline"], "besides the baseline"),
+        (["--probabilities", "2"], "xtc_probability should be"),
+        (["--match", "top_k=5"], "one setting with XTC"),
+        (["-n", "1"], "n should be"),
+        (["--prompts", "absent.txt"], "no such file"),
+    ],
+)
+def test_mistakes_are_caught_before_the_model_loads(tmp_path, capsys, flags, message):
+    assert main(["diversity", "sweep", "-m", "no/model", f"--out={tmp_path}", *flags]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_samples_do_not_depend_on_their_batch():
+    model = tiny.pair()[1]
+    asks = [Ask(p, s, 8, n=2) for p in ("a", "b", "a") for s in (Sampling(), Sampling(top_k=3))]
+    asks = pickle.loads(pickle.dumps(asks))
+    assert draw(model, asks) == [draw(model, [ask])[0] for ask in asks]
+
+
+def test_samples_and_likelihood_are_the_models_own(swept):
+    network, model = tiny.pair()
+    row = next(r for r in read_rows(swept[0] / "samples.jsonl") if r["condition"] == "top_k=2")
+    [plain] = unprior.generate(model, row["prompt"], Sampling(top_k=2), n=3, max_tokens=16, seed=0)
+    assert [each["text"] for each in row["samples"]] == [each.text for each in plain]
+    prompt = model.encoder.conversation([{"role": "user", "content": row["prompt"]}])
+    tokens = plain[0].token_ids
+    logprobs = tiny.plain_logits(network, prompt, tokens[:-1]).log_softmax(-1)
+    expected = logprobs[range(len(tokens)), tokens].mean().item()
+    assert row["samples"][0]["logprob"] == pytest.approx(expected, abs=1e-4)
+
+
+def test_summary_and_report(swept, tmp_path):
+    out, result = swept
+    results = result.summary["conditions"]
+    strong = results["strong,xtc_threshold=0.02"]
+    assert strong["xtc_acted"].mean == strong["xtc_could_act"].mean > 0
+    assert results["baseline"]["xtc_acted"].mean == 0
+    assert result.summary["matched"]["condition"] in results
+    [pause] = result.summary["pauses"].values()
+    assert pause["change"]["accuracy"]["p"] == 1  # no fences, so the same replies
+
+    assert {text.condition for text in read_texts(out)} == set(results)
+    again = measure(out, tmp_path).summary["conditions"]
+    assert [each["distinct_2"].mean for each in again.values()] == pytest.approx(
+        [each["distinct_2"].mean for each in results.values()]
+    )
+    page = (out / "report.html").read_text()
+    parts = ['class="finding"', "Pareto front:", "probability and threshold", "side by side"]
+    assert sorted(parts, key=page.index) == parts
+    assert "<script>" not in page and "&lt;script&gt;" in page
+    assert ",'=a tree," in (out / "prompts.csv").read_text()
+
+
+def test_resumes_to_the_same_result(swept, options, tmp_path):
+    def interrupt(done, total):
+        if done == 5:
+            raise KeyboardInterrupt
+
+    model = tiny.pair()[1]
+    with pytest.raises(KeyboardInterrupt):
+        sweep(model, tmp_path, options, interrupt)
+    with pytest.raises(UsageError, match="unfinished"):
+        read_texts(tmp_path)
+    with pytest.raises(UsageError, match="n is 3 there and 4 here"):
+        sweep(model, tmp_path, options.model_copy(update={"n": 4}))
+    sweep(model, tmp_path, options)
+    assert read_texts(tmp_path) == read_texts(swept[0])
+
+
+def test_compare(swept, options, tmp_path, capsys):
+    first, result = swept
+    other = options.model_copy(update={"conditions": ("top_k=2.0",), "seed": 1})
+    second = sweep(tiny.pair()[1], tmp_path / "second", other)
+    arguments = [str(first), str(tmp_path / "second"), f"--out={tmp_path}/both", "--json"]
+    assert main(["diversity", "compare", *arguments]) == 0
+    summary = json.loads(capsys.readouterr().out)
+    gains = [
+        each.summary["conditions"][name]["change"]["distinct_2_equal_length"]["difference"].mean
+        for each, name in ((result, "top_k=2"), (second, "top_k=2.0"))
+    ]
+    [gap] = summary["gain_minus_first"]["top_k=2"].values()
+    assert gap["difference"]["mean"] == pytest.approx(gains[1] - gains[0])
+    assert summary["differences"] == []
+    with pytest.raises(UsageError, match="two or more"):
+        compare([first, first], tmp_path / "same")
