@@ -82,8 +82,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append((self.headers["Authorization"], body))
-        grade = int(re.search(r"worth (\d)", body["messages"][0]["content"])[1])
-        reply = self.server.reply(grade)
+        worth = re.search(r"worth (\d)", body["messages"][0]["content"])
+        reply = self.server.reply(worth and int(worth[1]))
         self.answer({"choices": [{"message": {"content": reply}, "finish_reason": "stop"}]})
 
     def answer(self, value):
@@ -190,3 +190,15 @@ def test_a_local_model_that_babbles_gives_no_grades(tmp_path):
     assert outcome.summary["unparsable"] == 2
     assert math.isnan(outcome.summary["conditions"]["medium"]["grades"]["overall"].mean)
     assert outcome.report.finding.startswith("No verdict could be parsed")
+
+
+def test_ifeval_stops_at_a_server_that_ignores_xtc_and_runs_without_it(serve, tmp_path, capsys):
+    prompts = tmp_path / "prompts.jsonl"
+    row = {"prompt": "No commas.", "instruction_id_list": ["punctuation:no_comma"], "kwargs": [{}]}
+    prompts.write_text(json.dumps(row))
+    server = serve("plain", lambda _: "None here")
+    arguments = ["diversity", "ifeval", "--prompts", str(prompts), "--endpoint", server.url]
+    arguments += ["--out", str(tmp_path / "out"), "--json"]
+    assert main(arguments) == 2 and "ignores xtc_probability" in capsys.readouterr().err
+    assert main([*arguments, "--conditions", "baseline"]) == 0
+    assert json.loads(capsys.readouterr().out)["prompt_strict"]["mean"] == 1

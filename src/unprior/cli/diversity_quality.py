@@ -1,14 +1,16 @@
 """`unprior diversity ifeval`, `judge` and `study`: what a setting does to quality."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
 from unprior.cli.common import Json, ModelOptions, Out, inert, note, progress, stdout
+from unprior.cli.diversity import SERVER, _source
 from unprior.diversity.conditions import BASELINE
 from unprior.diversity.ifeval.settings import IfevalOptions
 from unprior.diversity.judge.settings import JudgeOptions
+from unprior.diversity.settings import EndpointOptions
 from unprior.errors import UsageError
 
 if TYPE_CHECKING:
@@ -25,6 +27,16 @@ Encoding = Annotated[
 ]
 GENERATING = Parameter(name="*", group="Generating", consume_multiple=True)
 JUDGING = Parameter(name="*", group="Judging", consume_multiple=True)
+IN_JUDGE = Parameter(parse=False)  # each --judge says it for itself
+
+
+class LocalJudges(ModelOptions):
+    model: Annotated[str, IN_JUDGE] = ""
+
+
+class ServedJudges(EndpointOptions):
+    endpoint: Annotated[None, IN_JUDGE] = None
+    key_variable: Annotated[str, IN_JUDGE] = ""
 
 
 def ifeval(
@@ -37,6 +49,7 @@ def ifeval(
     json: Json = False,
     options: Annotated[IfevalOptions, GENERATING] = IfevalOptions(),
     model: ModelOptions = ModelOptions(),
+    server: Annotated[EndpointOptions, SERVER] = EndpointOptions(),
 ) -> None:
     """Score instruction following, on responses that you give or that it generates.
 
@@ -54,20 +67,20 @@ def ifeval(
     from unprior.runs.folder import default_folder
 
     if responses:
-        if options.model_fields_set or model.model_fields_set:
+        if any(group.model_fields_set for group in (options, model, server)):
             raise UsageError("--responses are scored as they are: drop the options for generating")
         out = out or default_folder("ifeval", prompts, responses, baseline, encoding)
-        outcome = evaluation.score(responses, out, prompts, baseline=baseline, encoding=encoding)
+        result = evaluation.score(responses, out, prompts, baseline=baseline, encoding=encoding)
     else:
         if baseline != BASELINE:
             raise UsageError("--baseline names a condition in --responses: give those, or drop it")
-        choices = (prompts, model.model_dump(exclude={"device"}), options.model_dump())
-        out = out or default_folder("ifeval", *choices)
+        source, identity = _source(model, server)
+        out = out or default_folder("ifeval", prompts, *identity, options.model_dump())
         with progress("Generating") as report:
-            outcome = evaluation.evaluate(
-                model.load, out, prompts, options, encoding=encoding, progress=report
+            result = evaluation.evaluate(
+                source, out, prompts, options, encoding=encoding, progress=report
             )
-    show(outcome.report, outcome.summary, json, out)
+    show(result.report, result.summary, json, out)
 
 
 def judge(
@@ -79,8 +92,8 @@ def judge(
     out: Out = None,
     json: Json = False,
     options: Annotated[JudgeOptions, JUDGING] = JudgeOptions(),
-    device: str | None = None,
-    dtype: Literal["float32", "bfloat16", "float16"] | None = None,
+    local: LocalJudges = LocalJudges(),
+    servers: Annotated[ServedJudges, SERVER] = ServedJudges(),
 ) -> None:
     """Have a blinded panel of models grade texts on seven criteria.
 
@@ -96,14 +109,14 @@ def judge(
     from unprior.runs.folder import default_folder
 
     def load(name: str) -> "Source":
-        return ModelOptions(model=name, device=device, dtype=dtype).load()
+        return local.model_copy(update={"model": name}).load()
 
     samples = read_texts(texts, encoding)
-    judges = parse_judges(judge, load)
-    out = out or default_folder("judge", texts, judge, dtype, options.model_dump())
+    judges = parse_judges(judge, load, **servers.model_dump(exclude={"endpoint", "key_variable"}))
+    out = out or default_folder("judge", texts, judge, local.dtype, options.model_dump())
     with progress("Judging") as report:
-        outcome = panel.judge(samples, judges, out, options, report)
-    show(outcome.report, outcome.summary, json, out)
+        result = panel.judge(samples, judges, out, options, report)
+    show(result.report, result.summary, json, out)
 
 
 @study.command
@@ -177,5 +190,5 @@ def analyze(
     from unprior.runs.folder import default_folder
 
     out = out or default_folder("study", list(map(str, sheets)), *sheets)
-    outcome = analysis.analyze(key, sheets, out, encoding)
-    show(outcome.report, outcome.summary, json, out)
+    result = analysis.analyze(key, sheets, out, encoding)
+    show(result.report, result.summary, json, out)

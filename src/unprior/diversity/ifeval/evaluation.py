@@ -13,8 +13,8 @@ from unprior.diversity.ifeval.inputs import read_prompts, read_responses
 from unprior.diversity.ifeval.report import ifeval_report
 from unprior.diversity.ifeval.settings import IfevalOptions
 from unprior.diversity.ifeval.summary import summarise
-from unprior.diversity.outcome import Outcome
 from unprior.diversity.probe import check_support
+from unprior.diversity.result import Result
 from unprior.diversity.selection import check_baseline
 from unprior.diversity.sources import Source, draw_rows, example_of
 from unprior.errors import UsageError
@@ -34,7 +34,7 @@ def score(
     *,
     baseline: str = BASELINE,
     encoding: str | None = None,
-) -> Outcome:
+) -> Result:
     """Check a file of responses. Without `prompts`, those on the Hugging Face hub are used."""
     checker = Checker()
     asked = read_prompts(prompts, checker, encoding)
@@ -54,7 +54,7 @@ def evaluate(
     *,
     encoding: str | None = None,
     progress: Progress | None = None,
-) -> Outcome:
+) -> Result:
     """Generate responses under the baseline and each condition, resuming `out`, and check them.
 
     `model` may be a function that loads it, to be called once files and folder have been checked.
@@ -118,7 +118,7 @@ def _finish(
     responses: Sequence[Record],
     baseline: str,
     facts: Mapping[str, object],
-) -> Outcome:
+) -> Result:
     by_key = {prompt.key: prompt for prompt in prompts}
     checked = [row | checker.check(by_key[row["key"]], row["response"]) for row in responses]
     instructions = [
@@ -133,4 +133,4 @@ def _finish(
     report = ifeval_report(summary, instructions)
     run.write_csv("instructions.csv", instructions)
     run.finish(summary, report.html())
-    return Outcome(summary, report)
+    return Result(summary, report)

@@ -7,13 +7,15 @@ from importlib.metadata import version
 import pandas as pd
 from matplotlib.figure import Figure
 
+from unprior.diversity.changes import draw_changes
+from unprior.diversity.conditions import label
 from unprior.diversity.ifeval.summary import ACCURACIES
-from unprior.diversity.outcome import draw_changes, p_text
+from unprior.diversity.recommendation import LEVEL
+from unprior.diversity.result import p_text
 from unprior.runs.folder import Record
 from unprior.runs.report import Plot, Report, Table
 from unprior.runs.statistics import Estimate
 
-LEVEL = 0.05
 HEADLINE = "prompt_strict"
 
 
@@ -21,13 +23,13 @@ def ifeval_report(summary: Record, instructions: Sequence[Record]) -> Report:
     conditions, baseline = summary["conditions"], summary["baseline"]
     compared = {name: each for name, each in conditions.items() if "change" in each}
     accuracies = [
-        {"Condition": name} | {_label(each): _points(result[each]) for each in ACCURACIES}
+        {"Condition": label(name)} | {_heading(each): _points(result[each]) for each in ACCURACIES}
         for name, result in conditions.items()
     ]
     changes = [
         {
-            "Condition": "" if number else name,
-            "Accuracy": _label(accuracy),
+            "Condition": "" if number else label(name),
+            "Accuracy": _heading(accuracy),
             "Change": _points(result["change"][accuracy], "+"),
             "p": p_text(result["p_value"][accuracy]),
         }
@@ -102,7 +104,7 @@ def _notes(summary: Record) -> list[str]:
 def _response_row(name: str, result: Record) -> Record:
     cut_off = {} if result["cut_off"] is None else {"Cut off": f"{result['cut_off']:.0%}"}
     return {
-        "Condition": name,
+        "Condition": label(name),
         "Prompts": result["prompts"],
         **cut_off,
         "Words": f"{result['words']:.0f}",
@@ -126,12 +128,12 @@ def _draw(compared: Record, figure: Figure) -> None:
     grid = figure.subplots(1, len(ACCURACIES), sharex=True, sharey=True)
     for axes, accuracy in zip(grid, ACCURACIES, strict=True):
         draw_changes(axes, {name: each["change"][accuracy] for name, each in compared.items()}, 100)
-        axes.set_title(_label(accuracy), fontsize=10)
+        axes.set_title(_heading(accuracy), fontsize=10)
 
 
 def _points(share: Estimate, sign: str = "") -> str:
     return f"{share:{sign}.1%}".replace("%", "")
 
 
-def _label(accuracy: str) -> str:
+def _heading(accuracy: str) -> str:
     return accuracy.replace("_", " ").capitalize()

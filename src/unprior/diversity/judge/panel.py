@@ -10,7 +10,7 @@ from unprior.diversity.judge.report import judge_report
 from unprior.diversity.judge.rubric import question, verdict
 from unprior.diversity.judge.settings import JudgeOptions
 from unprior.diversity.judge.summary import summarise
-from unprior.diversity.outcome import Outcome
+from unprior.diversity.result import Result
 from unprior.diversity.selection import select
 from unprior.diversity.sources import Source, draw, example_of
 from unprior.diversity.texts import Text
@@ -29,7 +29,7 @@ def judge(
     out: str | Path,
     options: JudgeOptions | None = None,
     progress: Progress | None = None,
-) -> Outcome:
+) -> Result:
     """Have each of the named `judges` grade the texts, into the run folder `out`.
 
     Each judge's replies are a run of their own inside it, so a judge can be added later.
@@ -55,10 +55,10 @@ def judge(
         summary = summarise(rows, options.baseline)
         for name, model in models.items():
             summary["judges"][name]["model"] = model
-        outcome = Outcome(summary, judge_report(summary, rows))
+        result = Result(summary, judge_report(summary, rows))
         run.write_csv("verdicts.csv", rows)
-        run.finish(summary, outcome.report.html())
-    return outcome
+        run.finish(summary, result.report.html())
+    return result
 
 
 def reply_rows(source: Source, max_tokens: int, questions: list[str]) -> list[Record]:

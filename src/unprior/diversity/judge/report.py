@@ -5,12 +5,13 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
+from unprior.diversity.changes import draw_changes
 from unprior.diversity.judge.rubric import CRITERIA
-from unprior.diversity.outcome import draw_changes, p_text
+from unprior.diversity.recommendation import LEVEL
+from unprior.diversity.result import p_text
 from unprior.runs.folder import Record
 from unprior.runs.report import Plot, Report, Table
 
-LEVEL = 0.05
 REPLIES_SHOWN = 5
 REPLY_CHARACTERS = 300
 CONDITIONS_NAMED = 3
@@ -45,7 +46,7 @@ def judge_report(summary: Record, rows: Sequence[Record]) -> Report:
         plots=[plot] if compared else [],
         tables=[table for table in tables if table.rows],
         details=[table for table in (replies, *each_judge) if table.rows],
-        facts={"Judges": ", ".join(summary["judges"]), "Texts": summary["texts"]},
+        facts={"Texts": summary["texts"]},
     )
 
 
@@ -74,17 +75,18 @@ def _finding(summary: Record, graded: Record, compared: Record) -> str:
 def _differences(result: Record) -> list[str]:
     clear = [name for name in CRITERIA if result["p_value"][name] < LEVEL]
     sides = {
-        "better": [_label(name) for name in clear if result["change"][name].mean > 0],
-        "worse": [_label(name) for name in clear if result["change"][name].mean < 0],
+        "better": [_spaced(name) for name in clear if result["change"][name].mean > 0],
+        "worse": [_spaced(name) for name in clear if result["change"][name].mean < 0],
     }
     return [f"{side} on {', '.join(names)}" for side, names in sides.items() if names]
 
 
 def _notes(summary: Record, verdicts: int) -> list[str]:
+    judges = ", ".join(f"({number}) {name}" for number, name in enumerate(summary["judges"], 1))
     notes = [
-        "Models gave these grades, not people. Higher is better on every criterion, repetition "
-        "too. Intervals and tests are over prompts, for these judges, and are not corrected for "
-        "the number of comparisons."
+        f"Models gave these grades, not people: {judges}. Higher is better on every criterion, "
+        "repetition too. Intervals and tests are over prompts, for these judges, and are not "
+        "corrected for the number of comparisons."
     ]
     if summary["unparsable"]:
         notes.append(
@@ -103,7 +105,7 @@ def _grade_rows(conditions: Record) -> list[Record]:
         for number, criterion in enumerate(CRITERIA):
             row = {
                 "Condition": "" if number else name,
-                "Criterion": _label(criterion),
+                "Criterion": _spaced(criterion),
                 "Grade": result["grades"][criterion],
             }
             if "change" in result:
@@ -114,10 +116,12 @@ def _grade_rows(conditions: Record) -> list[Record]:
 
 
 def _agreement_rows(summary: Record) -> list[Record]:
+    numbers = {name: number for number, name in enumerate(summary["judges"], start=1)}
     return [
         {
-            "Judges": "" if number else f"{' and '.join(pair['judges'])} ({pair['texts']} texts)",
-            "Criterion": _label(criterion),
+            "Judges": "" if number else "{} and {}".format(*map(numbers.get, pair["judges"])),
+            "Texts": "" if number else pair["texts"],
+            "Criterion": _spaced(criterion),
             "Same grade": f"{result['same_grade']:.0%}",
             "Weighted kappa": result["weighted_kappa"],
             "Spearman": result["spearman"],
@@ -154,10 +158,10 @@ def _draw(compared: Record, figure: Figure) -> None:
     grid = figure.subplots(2, PLOT_COLUMNS, sharex=True, sharey=True).ravel()
     for axes, criterion in zip(grid, CRITERIA, strict=False):
         draw_changes(axes, {name: each["change"][criterion] for name, each in compared.items()})
-        axes.set_title(_label(criterion), fontsize=10)
+        axes.set_title(_spaced(criterion), fontsize=10)
         axes.tick_params(labelbottom=True)
     grid[-1].remove()
 
 
-def _label(criterion: str) -> str:
+def _spaced(criterion: str) -> str:
     return criterion.replace("_", " ")

@@ -29,7 +29,8 @@ length limit; do not count that against it.
 Grade the text with a whole number from 1 to 5 on each criterion. Higher is always better.
 {criteria}
 
-Reply with one JSON object and nothing else. Its keys are {names}. Each value is your grade."""
+Reply with this JSON object and nothing else, with each N replaced by your grade:
+{{{names}}}"""
 
 _DECORATION = r"""[ \t"'*`]*"""
 _MENTION = re.compile(
@@ -52,7 +53,7 @@ def question(prompt: str, text: str) -> str:
         prompt=prompt,
         text=text,
         criteria="\n".join(f"- {name} is {scale}." for name, scale in CRITERIA.items()),
-        names=", ".join(f'"{name}"' for name in CRITERIA),
+        names=", ".join(f'"{name}": N' for name in CRITERIA),
     )
 
 

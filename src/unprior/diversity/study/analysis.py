@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unprior.diversity.outcome import Outcome
+from unprior.diversity.result import Result
 from unprior.diversity.study.pairs import QUESTIONS, SIDES, STUDY, TIE
 from unprior.diversity.study.report import study_report
 from unprior.runs.folder import Record, RunFolder
@@ -18,7 +18,7 @@ RESULTS = {1: "win", 0: "tie", -1: "loss"}
 
 def analyze(
     key: str | Path, sheets: Sequence[str | Path], out: str | Path, encoding: str | None = None
-) -> Outcome:
+) -> Result:
     """Unblind the filled `sheets` with the export's `key`, into the run folder `out`."""
     filled = read_ratings(key, sheets, study=STUDY, encoding=encoding)
     decided = [rating for rating in filled.ratings if rating.answer != TIE]
@@ -52,7 +52,7 @@ def analyze(
         run.begin()
         run.write_csv("ratings.csv", rows)
         run.finish(summary, report.html())
-    return Outcome(summary, report)
+    return Result(summary, report)
 
 
 def _compare(ratings: Sequence[Rating]) -> Record:

@@ -4,11 +4,11 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
-from unprior.diversity.outcome import p_text
+from unprior.diversity.recommendation import LEVEL
+from unprior.diversity.result import p_text
 from unprior.runs.folder import Record
 from unprior.runs.report import Plot, Report, Table
 
-LEVEL = 0.05
 FEW_RATERS = 5
 COLOURS = {"win": "C0", "tie": "#cccccc", "loss": "C1"}
 
