@@ -15,7 +15,6 @@ from workloads import MODEL, STROOP_DATA
 import unprior
 from unprior.runs.statistics import Estimate
 from unprior.runs.tables import read_table
-from unprior.stroop.audit.findings import FLAG_FROM
 from unprior.stroop.audit.study import audit
 from unprior.stroop.behaviour import measure
 from unprior.stroop.glossary.entries import Entry, Glossary
@@ -66,9 +65,7 @@ def pulls(findings):
 
 
 def show(name, findings):
-    strong = [
-        each.interference.mean >= FLAG_FROM and each.interference.low > 0 for each in findings
-    ]
+    strong = [each.pulls_firmly for each in findings]
     print(f"{name}: flagged {share([each.flagged for each in findings])}", end="; ")
     print(f"by the pull alone {share(strong)}; median pull {np.median(pulls(findings)):.1f}")
     if any(each.rename for each in findings):

@@ -7,7 +7,7 @@ from typing import Literal
 
 from unprior.runs.folder import Record
 from unprior.runs.statistics import Estimate
-from unprior.stroop.audit.margins import gain
+from unprior.stroop.audit.margins import gain, is_steady
 from unprior.stroop.audit.words import is_coined
 from unprior.stroop.glossary.entries import Entry
 
@@ -59,7 +59,11 @@ class Finding:
                 return "usual sense"
         if pull.mean < FLAG_FROM:
             return "weak pull"
-        return "at risk" if pull.low > 0 else "unclear"
+        return "at risk" if self.pulls_firmly else "unclear"
+
+    @property
+    def pulls_firmly(self) -> bool:
+        return self.interference.mean >= FLAG_FROM and is_steady(self.margins, self.neutral_margins)
 
     @property
     def flagged(self) -> bool:

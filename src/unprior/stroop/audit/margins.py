@@ -55,6 +55,11 @@ def measure_margins(model: "Model", chat: Chat | None, namings: Sequence[Naming]
     ]
 
 
+def is_steady(before: Sequence[float], after: Sequence[float]) -> bool:
+    """Whether the margin rises in every wording, or in all but one."""
+    return bool(np.less_equal(after, before).sum() <= 1)
+
+
 def gain(before: Sequence[float], after: Sequence[float]) -> Estimate:
     """Paired by wording. A t interval, since a bootstrap of six values runs far too narrow."""
     differences = np.subtract(after, before)

@@ -8,7 +8,7 @@ from itertools import count, dropwhile, takewhile
 
 from unprior.runs.folder import Record
 from unprior.stroop.audit.findings import FLAG_FROM, Finding, Rename
-from unprior.stroop.audit.margins import Naming, gain
+from unprior.stroop.audit.margins import Naming, gain, is_steady
 from unprior.stroop.audit.wordings import cased_like, neutrals_for, tested_part
 from unprior.stroop.audit.words import WORD, is_content, resembles
 from unprior.stroop.glossary.entries import Entry
@@ -21,7 +21,7 @@ Measure = Callable[[Mapping[str, Naming]], list[Record]]
 
 
 def with_renames(findings: Sequence[Finding], measure: Measure) -> list[Finding]:
-    """A name that leaves too much interference stands only if no later one does better."""
+    """A name that helps too little, or not surely, stands only if no later one does better."""
     names = Names([finding.entry for finding in findings])
     waiting = [(each, names.free_for(each.entry)) for each in findings if each.flagged]
     best: dict[str, Rename] = {}
@@ -31,14 +31,17 @@ def with_renames(findings: Sequence[Finding], measure: Measure) -> list[Finding]
         for (finding, _), naming, row in zip(waiting, tried, rows, strict=True):
             rename = Rename(naming.names[0], gain(finding.margins, row["margins"]))
             rival = best.get(finding.entry.term)
-            if rename.gain.low > 0 and (not rival or rename.gain.mean > rival.gain.mean):
+            helps = rename.gain.mean > 0 and is_steady(finding.margins, row["margins"])
+            if helps and (not rival or rename.gain.low > rival.gain.low):
                 best[finding.entry.term] = rename
         waiting = [pair for pair in waiting if not _mended(pair[0], best.get(pair[0].entry.term))]
     return [replace(each, rename=best.get(each.entry.term)) for each in findings]
 
 
 def _mended(finding: Finding, rename: Rename | None) -> bool:
-    return rename is not None and finding.interference.mean - rename.gain.mean < FLAG_FROM
+    if rename is None:
+        return False
+    return rename.gain.low > 0 and finding.interference.mean - rename.gain.mean < FLAG_FROM
 
 
 class Names:

@@ -142,7 +142,7 @@ def _plot(findings: Sequence[Finding], total: int) -> Plot:
 
     title = "Terms by risk" + (f": the first {len(findings)}" if total > len(findings) else "")
     caption = (
-        "A term is at risk if its dot is past the dashed line and its bar is clear of 0, unless "
-        "it is coined or is defined in its usual sense."
+        "A term is at risk if its dot is past the dashed line and at most one wording shows no "
+        "pull, unless it is coined or is defined in its usual sense."
     )
     return Plot(title, draw, caption, (8.5, 0.8 + 0.22 * len(findings)))

@@ -8,8 +8,8 @@ from markdown_it.token import Token
 
 _PARSER = MarkdownIt("commonmark").enable("strikethrough")
 _MARKS = re.compile(r"[*_`\[<&\\~{]")
-_INVISIBLE = re.compile("[\xad\u200b\u2060\ufeff]")
-_BRACKETED_SPAN = re.compile(r"\[([^\[\]]{1,300})\](?:\{[^{}]{0,200}\}|\[[^\[\]]{0,100}\])")
+_INVISIBLE = re.compile("[\xad\u200b\u2060\ufeff]|\x1b\\[[0-9;]*m")
+_BRACKETED_SPAN = re.compile(r"(?<!\w)\[([^\[\]]{1,300})\](?:\{[^{}]{0,200}\}|\[[^\[\]]{0,100}\])")
 _ANNOTATION = re.compile(r"\{(?:#|: ?[#.])[^{}]{1,200}\}|\[\^[\w-]{1,40}\]")
 # Other angle brackets are text, as in List<String>.
 _INLINE_TAG = re.compile(

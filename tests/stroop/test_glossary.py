@@ -1,0 +1,216 @@
+"""Glossaries as people keep them give the same entries, or a message that names the cause."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import docx
+import openpyxl
+import pandas as pd
+import pytest
+import yaml
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls
+
+from unprior.errors import UsageError
+from unprior.stroop.glossary.markup import plain_text
+from unprior.stroop.glossary.mentions import TermIndex
+from unprior.stroop.glossary.reading import read_glossary
+
+SHARED = Path(__file__).parents[3] / "shared" / "data" / "glossaries"
+COVER, PASS = "one guest at a meal", "the counter, where plates are checked"
+CLEAN = {"Cover": COVER, "Pass": PASS}
+RECORDS = [{"Term": term, "Definition": text} for term, text in CLEAN.items()]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(name, text):
+        (tmp_path / name).write_text(text, "utf-8")
+        return read_glossary(tmp_path / name)
+
+    return read
+
+
+def pairs(glossary):
+    return {entry.term: entry.definition.rstrip(".") for entry in glossary.entries}
+
+
+SAME = {
+    "named.csv": f'term,definition\nCover,{COVER}\nPass,"{PASS}"\n',
+    "other-names.csv": f"Definitions\n\nNo;Meaning;Defined Term\n1;{COVER};Cover\n2;{PASS};Pass\n",
+    "headless.tsv": f"Pass\t{PASS}\nCover\t{COVER}\n",
+    "headless.csv": f"Pass;{PASS}\nCover;{COVER}\n",
+    "foreign.csv": f"Begriff;Bedeutung\nCover;{COVER}\nPass;{PASS}\n",
+    "table.txt": f'term,definition\nCover,{COVER}\nPass,"{PASS}"\n',
+    "mapping.yml": yaml.dump(CLEAN),
+    "records.yaml": yaml.dump({"title": "Ours", "terms": RECORDS}),
+    "sections.yml": yaml.dump({"Front": {"Cover": {"def": COVER}}, "Back": [{"Pass": PASS}]}),
+    "languages.yml": yaml.dump([{"de": RECORDS[0], "en": record} for record in RECORDS]),
+    "aliases.yml": f"Cover: {{note: &a {COVER}, def: *a}}\nPass: {{<<: {{def: '{PASS}'}}}}",
+    "mapping.json": json.dumps(CLEAN),
+    "pairs.json": json.dumps(list(CLEAN.items())),
+    "pandas.json": pd.DataFrame(RECORDS).to_json(),
+    "lines.jsonl": "\n".join(map(json.dumps, RECORDS)),
+    "list.md": "# Terms\n\nSome prose.\n\n[Cover]{#c}\n:   one **guest**\nat a [meal](#m)\n"
+    "Pass\n\n: the counter,\n\n    where plates are checked\n\nMore prose.\n",
+    "table.md": f"| **Term** | Meaning |\n|:--|--|\n| `Cover` | {COVER} |\n| Pass | means {PASS} |",
+    "unnamed.md": f"What | It is\n--|--\nCover | {COVER}\nPass | {PASS}\n",
+    "bold.md": f"# Terms\n\n- **Cover**: {COVER}\n- **Pass** \u2014 {PASS}\n",
+    "labels.txt": f"Cover: {COVER}\nPass - {PASS}\n",
+    "straight.txt": f'1.1 "Cover" means {COVER}; and\n1.2 "Pass" shall mean {PASS}.\n2. Pay now.',
+    "curly.txt": f"\u201cCover\u201d means one guest\nat a meal.\n\n\u2018Pass\u2019 means {PASS}.",
+    "run-on.txt": f'Here, "Cover" means {COVER}; and the term "Pass" refers to {PASS}.',
+    "unwrapped.txt": f'"Cover" means {COVER}.\nThe Host pays.\n"Pass", in a kitchen, means {PASS}.',
+    "unquoted.md": f"**Cover** means {COVER}.\n\n**Pass** means {PASS}.\n\nThis means war.",
+    "bracket.txt": f'Prices: {COVER} (the "Cover") and {PASS} (each, a \u201cPass\u201d).',
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_every_form_gives_the_same_entries(read, name):
+    assert pairs(read(name, SAME[name])) == CLEAN
+
+
+def test_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [("Our glossary",), ("Word", "Description"), *CLEAN.items()]:
+        book.active.append(row)
+    book.save(tmp_path / "g.xlsx")
+    assert pairs(read_glossary(tmp_path / "g.xlsx")) == CLEAN
+
+
+def test_word_document_with_runs_tracked_changes_lists_and_tables(tmp_path):
+    document = docx.Document()
+    paragraph = document.add_paragraph("\u201c")
+    paragraph.add_run("Cover").bold = True
+    paragraph.add_run("\u201d means ")
+    for xml in (
+        "<w:del {}><w:r><w:delText>no </w:delText></w:r></w:del>",
+        f"<w:ins {{}}><w:r><w:t>{COVER}.</w:t></w:r></w:ins>",
+    ):
+        paragraph._p.append(parse_xml(xml.format(nsdecls("w"))))
+    for text in ('"Kit" means:', "tables; and", "chairs.", "The Host pays."):
+        document.add_paragraph(text)
+    cells = document.add_table(1, 2).rows[0].cells
+    cells[0].text, cells[1].text = '"Pass"', f"means {PASS};"
+    document.save(tmp_path / "c.docx")
+    assert pairs(read_glossary(tmp_path / "c.docx")) == CLEAN | {"Kit": "tables; and chairs"}
+
+
+def test_a_contract_with_pointers_lists_and_things_that_are_not_definitions(read):
+    glossary = read(
+        "c.md",
+        'This deed is between Acme Inc., a Delaware company ("Seller"), and B. Jones (the "Buyer").'
+        '\n\nGoods are sold "as is" (see "Risks").\n\n**Payment**: due in May.\n\n'
+        '"Buyer" has the meaning given above.\n\n"Tax" has the meaning given in Schedule 1.\n\n'
+        '"Loss" or "Losses" means:\n\n(a) damage; and\n\n(b) theft.\n\n(c) The Buyer insures.',
+    )
+    assert pairs(glossary) == {
+        "Seller": "Acme Inc., a Delaware company",
+        "Buyer": "B. Jones",
+        "Tax": "the meaning given in Schedule 1",
+        "Loss": "(a) damage; and (b) theft",
+        "Losses": "(a) damage; and (b) theft",
+    }
+    assert [entry.term for entry in glossary.entries if entry.points_elsewhere] == ["Tax"]
+    assert [each.term for each in glossary.skipped] == ["Buyer", "Payment"]
+
+
+def test_skipped_entries_come_with_place_and_reason(read):
+    glossary = read("g.csv", "term,definition\na,first\nb,\n,orphan\nA,First.\n")
+    assert [(each.place[-5:], each.reason[:14]) for each in glossary.skipped] == [
+        ("row 3", "it has no defi"),
+        ("row 4", "it has no term"),
+        ("row 5", "it repeats the"),
+    ]
+    foreign = read("g.yml", yaml.dump([{"en": RECORDS[0]}, {"slug": "x", "de": RECORDS[1]}]))
+    assert [(each.term, each.reason) for each in foreign.skipped] == [
+        ("x", "it has no English text")
+    ]
+
+
+def test_overrides_and_words_that_yaml_would_convert(read):
+    text = "term,definition,target,distractor\nCover,one guest,diner,lid|hide\nPass,a counter,,\n"
+    given, plain = read("g.csv", text).entries
+    assert (given.targets, given.distractors, plain.targets) == (("diner",), ("lid", "hide"), ())
+    assert pairs(read("g.yml", "NO: Norway\n007: an agent\nnull: no value\nterm: a year\n")) == {
+        "NO": "Norway",
+        "007": "an agent",
+        "null": "no value",
+        "term": "a year",
+    }
+
+
+LAUGHS = "a0: &a0 lol\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
+REFUSED = {
+    "empty.csv": ("", "is empty"),
+    "blank.md": (" \n\n", "is empty"),
+    "empty.docx": ("", "is empty"),
+    "header.csv": ("term,definition\n", "no definitions"),
+    "words.csv": ("apple\npear\n", "no definitions"),
+    "wide.csv": ("a,b,c\n1,2,3\n", "no column term, definition"),
+    "prose.txt": ("Note: we met.\nIt rained.\nWe left.\n", "no definitions"),
+    "words.json": ('["a", "b"]', "no definitions"),
+    "twice.csv": ("term,definition\nfee,a price\nFee,a fine\n", "twice.*row 2.*row 3"),
+    "twice.txt": ('"Fee" means a price.\n\n"Fee" means a fine.', "twice.*line 1.*line 3"),
+    "twice.yml": ("fee: a price\nfee: a fine\n", "line 2: 'fee' is defined twice"),
+    "twice.json": ('{"fee": "a price", "fee": "a fine"}', "'fee' appears twice"),
+    "same.csv": ("term,definition,target,distractor\na,b,c,C\n", "both target and distractor"),
+    "broken.yml": ("a: b: c\n", "line 1: not valid YAML"),
+    "laughs.yml": (LAUGHS, "aliases unfold"),
+    "loop.yml": ("a: &a [*a]\n", "no finished anchor"),
+    "deep.yml": ("[" * 60 + "]" * 60, "nested over 50"),
+    "deep.json": ('{"a":' * 200 + "1" + "}" * 200, "nested over 50"),
+    "text.docx": ("hello", "not a readable Word document"),
+    "scan.pdf": ("%PDF", "save it as DOCX"),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_refusals_name_the_cause(read, name):
+    text, cause = REFUSED[name]
+    with pytest.raises(UsageError, match=cause):
+        read(name, text)
+
+
+def test_word_document_that_unpacks_too_large(tmp_path, monkeypatch):
+    monkeypatch.setattr("unprior.runs.word_file.MAX_BYTES", 10**6)
+    with zipfile.ZipFile(tmp_path / "c.docx", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("word/document.xml", " " * (10**6 + 1))
+    with pytest.raises(UsageError, match="unpacks to over the limit"):
+        read_glossary(tmp_path / "c.docx")
+
+
+@pytest.mark.parametrize("source", [{}, {"a": ""}, {"a": 1}, ["a"]])
+def test_bad_mappings(source):
+    with pytest.raises(UsageError, match="glossary"):
+        read_glossary(source)
+
+
+def test_markup_goes_and_other_symbols_stay():
+    marked = '<span id="x">**a**</span> [b](#c_(d)) [e][f]&amp;`<g>`[^1]<br>h'
+    assert plain_text(marked) == "a b e&<g> h"
+    assert (
+        plain_text("List<String>, 2 * 3, a_b_c, x[i][j]") == "List<String>, 2 * 3, a_b_c, x[i][j]"
+    )
+
+
+def test_terms_are_found_whole_in_any_case_and_in_the_plural():
+    text = "Third-party boxes, the parties' C++ class and partying C classes"
+    found = TermIndex(["party", "Third Party", "box", "C++", "class"]).find(text)
+    assert [text[start:end] for start, end, _ in found] == [
+        *("Third-party", "boxes", "parties", "C++", "class", "classes")
+    ]
+
+
+@pytest.mark.skipif(not SHARED.exists(), reason="no ../shared/data/glossaries")
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [("commonpaper_csa.md", 33), ("git_novice_reference.md", 14), ("glosario.yml", 633)],
+)
+def test_published_glossaries_load_whole(name, count):
+    glossary = read_glossary(SHARED / name)
+    assert (len(glossary.entries), glossary.skipped) == (count, ())
+    text = " ".join(entry.term + entry.definition for entry in glossary.entries)
+    assert not any(markup in text for markup in ("<span", "](", "{#", '"**'))

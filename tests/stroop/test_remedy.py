@@ -1,0 +1,106 @@
+"""Generating with a glossary: the two contexts, the adaptive weight, and the whole loop."""
+
+import json
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from scipy.spatial.distance import jensenshannon
+
+import unprior
+from unprior.cli.main import main
+from unprior.stroop.glossary.reading import read_glossary
+from unprior.stroop.remedy import glossary_guide
+from unprior.stroop.remedy.contexts import Definitions
+from unprior.stroop.remedy.guide import PLAUSIBILITY
+from unprior.stroop.remedy.weighting import AdaptiveContrast, divergence
+
+GLOSSARY = {"boat": "a small cat.", "tide (sea)": "the keys", "IT": "the keeper"}
+STATED = 'In this text, "boat" means a small cat.\n\n'
+GREEDY = unprior.Sampling(temperature=0)
+versions = Definitions(read_glossary(GLOSSARY)).with_and_without
+
+
+def test_only_the_definitions_that_a_prompt_needs_are_added():
+    assert versions("Is it the Boats?") == [STATED + "Is it the Boats?", "Is it the Boats?"]
+    assert versions("A boathouse, is it?") == ["A boathouse, is it?"]
+    assert '"tide (sea)" means the keys.\n"IT" means the keeper.' in versions("tide, IT")[0]
+
+
+@pytest.mark.parametrize(
+    "stated",
+    [
+        'For this deed, "Boat" shall mean a small cat. ',
+        '<span id="1">**\u201cBoat\u201d**</span> means a [small](#s)\ncat.\n',
+        "[boat]{#boat}\n:   A small cat.\n",
+        "| boat | a small cat |\n",
+    ],
+)
+def test_a_definition_in_the_prompt_is_not_repeated_and_is_cut_from_the_other(stated):
+    prompt = f"Read this.\n{stated}What is a boat?"
+    assert versions(prompt) == [prompt, "Read this.\nWhat is a boat?"]
+
+
+@pytest.mark.parametrize("prompt", ["Does boat mean a small cat?", "Boat: a small cat or a dog"])
+def test_a_question_is_not_taken_for_a_definition(prompt):
+    assert versions(prompt) == [STATED + prompt, prompt]
+
+
+def test_a_conversation_gets_its_definitions_in_the_first_user_message():
+    turns = [("system", "Be brief."), ("user", "Hello"), ("assistant", "Hi"), ("user", "A boat?")]
+    messages = [{"role": role, "content": content} for role, content in turns]
+    defined, bare = versions(messages)
+    assert [each["content"] for each in defined] == ["Be brief.", STATED + "Hello", "Hi", "A boat?"]
+    assert bare == messages
+
+
+def test_the_weight_is_nothing_in_agreement_and_whole_in_disagreement():
+    same = torch.tensor([[0.2, 0.8], [0.2, 0.8]]).log()
+    assert AdaptiveContrast(strength=3, plausibility=0)(same).exp().tolist() == pytest.approx(
+        [0.2, 0.8], abs=1e-6
+    )
+    assert divergence(torch.tensor([[1.0, 0.0], [0.0, 1.0]]).log()) == pytest.approx(1)
+
+
+def test_generation_matches_plain_forward_passes():
+    network, model = tiny.pair()
+    prompt, chosen = "The boat came in", []
+    contexts = [tiny.tokenizer().encode(text) for text in (STATED + prompt, prompt)]
+    for _ in range(12):
+        p, q = (tiny.plain_logits(network, c, chosen)[-1].softmax(0).numpy() for c in contexts)
+        scores = np.log(p) + 20 * jensenshannon(p, q, base=2) ** 2 * np.log(p / q)
+        chosen.append(int(np.where(p >= PLAUSIBILITY * p.max(), scores, -np.inf).argmax()))
+
+    def tokens(strength):
+        guide = glossary_guide(model, GLOSSARY, strength=strength)
+        [[done]] = unprior.generate(model, prompt, GREEDY, guide=guide, chat=False, max_tokens=12)
+        return done.token_ids
+
+    assert tokens(20) == chosen
+    assert tokens(0) == tiny.plain_greedy(network, contexts[0], 12) != chosen
+
+
+def test_it_composes_with_xtc_and_streams_and_leaves_other_prompts_alone():
+    _, model = tiny.pair()
+    sampling = unprior.Sampling(xtc_probability=1, xtc_threshold=0.01, min_p=0.01)
+    prompts, options = ["The boat", "The stairs"], {"seed": 1, "max_tokens": 16, "explain": True}
+    guide = glossary_guide(model, GLOSSARY)
+    [boat], [stairs] = unprior.generate(model, prompts, sampling, guide=guide, **options)
+    [plain_boat], [plain_stairs] = unprior.generate(model, prompts, sampling, **options)
+    assert boat.interventions and boat.text != plain_boat.text
+    assert stairs.token_ids == plain_stairs.token_ids
+    updates = unprior.stream(model, prompts[0], sampling, guide=guide, **options)
+    assert "".join(update.text for update in updates) == boat.text
+
+
+def test_the_command_gives_what_python_gives(tmp_path, monkeypatch, capsys):
+    _, model = tiny.pair()
+    monkeypatch.setattr("unprior.cli.common.ModelOptions.load", lambda self: model)
+    (tmp_path / "g.json").write_text(json.dumps(GLOSSARY))
+    flags = ["--temperature", "0", "--preset", "off", "--max-tokens", "8", "--json"]
+    assert main(["generate", "The boat", "--glossary", str(tmp_path / "g.json"), *flags]) == 0
+    guide = glossary_guide(model, tmp_path / "g.json")
+    [[expected]] = unprior.generate(model, "The boat", GREEDY, guide=guide, max_tokens=8)
+    [result] = json.loads(capsys.readouterr().out)["results"]
+    assert result["completions"][0]["token_ids"] == expected.token_ids
