@@ -123,6 +123,7 @@ sys.exit(main(sys.argv[1:]))
     [
         ({"kwargs": [{}, {}]}, "row 2: .* takes num_bullets"),
         ({"kwargs": [{"num_bullets": "two"}, {}]}, "row 2: the checker cannot use"),
+        ({"kwargs": [{"num_bullets": float("nan")}, {}]}, "takes num_bullets"),
         ({"kwargs": [{}]}, "an object for each instruction"),
         ({"instruction_id_list": ["rhyme", NO_COMMA]}, "'rhyme' is not an IFEval instruction"),
         ({"key": 1}, "row 2, column key repeats"),

@@ -42,7 +42,7 @@ def sheets(tmp_path):
 
 @pytest.fixture
 def filled(sheets):
-    return [row | {"fluent": "Yes", "sound": "n"} for row in rows_of(sheets.sheet)]
+    return [row | {"fluent": "Yes.", "sound": "n"} for row in rows_of(sheets.sheet)]
 
 
 def test_raters_get_shuffled_rows_and_nothing_hidden(sheets):

@@ -1,6 +1,7 @@
 """Reads filled sheets back: a spreadsheet for each rater, or Mechanical Turk's batch results."""
 
 import json
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -142,7 +143,7 @@ def _answer(row: Row, question: Question) -> str | None:
     if not given:
         return None
     answers = {answer.casefold(): answer for answer in question.answers}
-    word = given.casefold()
+    word = unicodedata.normalize("NFKC", given).casefold().removesuffix(".")
     answer = answers.get(word) or answers.get(_SPELLINGS.get(word, ""))
     if answer is None:
         raise UsageError(

@@ -120,7 +120,9 @@ def _finish(
     facts: Mapping[str, object],
 ) -> Result:
     by_key = {prompt.key: prompt for prompt in prompts}
-    checked = [row | checker.check(by_key[row["key"]], row["response"]) for row in responses]
+    checked: list[Record] = [
+        row | checker.check(by_key[row["key"]], row["response"]) for row in responses
+    ]
     instructions = [
         {name: row[name] for name in ("condition", "key", "sample")}
         | {"instruction": instruction, "strict": strict, "loose": loose}

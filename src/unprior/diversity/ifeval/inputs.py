@@ -1,6 +1,7 @@
 """IFEval's prompts, and responses that were written elsewhere."""
 
 import json
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -47,7 +48,7 @@ def read_responses(
     for row in rows:
         if not (row["prompt"] or row["key"]):
             raise UsageError(f"{row.place} has no prompt or key; say which prompt it answers")
-        key = by_text.get(_plain(row["prompt"])) if row["prompt"] else by_key.get(row["key"])
+        key = by_text.get(_plain(row["prompt"])) if row["prompt"] else by_key.get(_key(row))
         if key is None:
             continue
         condition = row["condition"] or UNNAMED
@@ -94,7 +95,11 @@ def _prompt(row: Row, number: int) -> Prompt:
             f"{row.where('kwargs')} should be a JSON list with an object for each instruction, "
             'as in [{}, {"num_bullets": 3}]'
         )
-    return Prompt(row["key"] or str(number), row.exact("prompt"), instructions, _set(arguments))
+    return Prompt(_key(row) or str(number), row.exact("prompt"), instructions, _set(arguments))
+
+
+def _key(row: Row) -> str:
+    return row["key"].removesuffix(".0")
 
 
 def _parsed(cell: Any) -> Any:
@@ -105,12 +110,12 @@ def _parsed(cell: Any) -> Any:
 
 
 def _set(arguments: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The hub's copy lists every argument, mostly as null, and pandas turns 3 into 3.0."""
+    """The hub's copy lists every argument, mostly as null; pandas writes 3.0 and NaN."""
     return [
         {
             name: int(value) if isinstance(value, float) and value.is_integer() else value
             for name, value in sorted(each.items())
-            if value
+            if value and (not isinstance(value, float) or math.isfinite(value))
         }
         for each in arguments
     ]
