@@ -26,34 +26,44 @@ Json = Annotated[bool, Parameter(negative=(), help="Print the summary as JSON.")
 
 
 @Parameter(name="*", group="Model")
-class ModelOptions(Options):
-    model: Annotated[str, Parameter(alias="-m")] = DEFAULT_MODEL
-    """A Hugging Face id or a folder."""
+class Hardware(Options):
     device: str | None = None
     """Such as cpu, cuda:1 or mps. By default, the fastest one present."""
     dtype: Literal["float32", "bfloat16", "float16"] | None = None
     """By default, float32 on a CPU and the checkpoint's elsewhere."""
 
+
+class ModelOptions(Hardware):
+    model: Annotated[str, Parameter(alias="-m")] = DEFAULT_MODEL
+    """A Hugging Face id or a folder."""
+
     def load(self) -> "Model":
         with stderr.status("Starting"):
-            from transformers.utils import logging
+            quiet_models()
 
             from unprior.engine.loading import load
 
-        logging.set_verbosity_error()
-        if not stderr.is_terminal:
-            logging.disable_progress_bar()
         return load(self.model, device=self.device, dtype=self.dtype)
+
+
+def quiet_models() -> None:
+    """Keeps transformers' advice off the screen, and its progress bars out of logs."""
+    from transformers.utils import logging
+
+    logging.set_verbosity_error()
+    if not stderr.is_terminal:
+        logging.disable_progress_bar()
 
 
 class Bar:
     """Shown on standard error, if that is a terminal. Call it with `(done, total)`."""
 
     def __init__(self, description: str) -> None:
-        from rich.progress import MofNCompleteColumn, Progress
+        from rich.progress import MofNCompleteColumn, Progress, TextColumn
 
         self.display = Progress(
-            *Progress.get_default_columns(),
+            TextColumn("{task.description}", markup=False),
+            *Progress.get_default_columns()[1:],
             MofNCompleteColumn(),
             console=stderr,
             transient=True,
@@ -64,6 +74,14 @@ class Bar:
 
     def __call__(self, done: int, total: int) -> None:
         self.display.update(self._task, completed=done, total=total)
+
+    def stage(self, description: str) -> "Bar":
+        """Start again, for the next part of the work."""
+        self.display.remove_task(self._task)
+        self._task = self.display.add_task(inert(description), total=None)
+        if not stderr.is_terminal:
+            note(description)
+        return self
 
     @contextmanager
     def hidden(self) -> Iterator[None]:

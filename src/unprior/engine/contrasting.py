@@ -1,7 +1,7 @@
 """`contrast`: decoding that favours what one prompt makes likelier than another."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -10,6 +10,7 @@ from pydantic import Field
 from torch import Tensor
 
 from unprior.engine.decoder import Decoder
+from unprior.engine.generation import Update, in_order
 from unprior.engine.model import Model, checked_model
 from unprior.engine.request import Completion, Prompt, Request
 from unprior.engine.settings import Generation
@@ -62,5 +63,10 @@ def contrast(
         Request(model, prompts, Sampler(GREEDY, np.random.default_rng(0)), options, mix=mix)
         for prompts in encoded
     )
-    done = {number: ended for number, _, ended in Decoder(model).run(requests) if ended}
-    return [done[number] for number in range(len(encoded))]
+    return list(completions(model, requests))
+
+
+def completions(model: Model, requests: Iterable[Request]) -> Iterator[Completion]:
+    """Each request's completion, as soon as it and all earlier ones are done."""
+    updates = (Update(number, 0, text, end) for number, text, end in Decoder(model).run(requests))
+    return (completion for [completion] in in_order(updates, 1))

@@ -1,13 +1,21 @@
 """From a hub id or a folder to a `Model`."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+    PreTrainedModel,
+)
 from transformers.utils.hub import extract_commit_hash
 
 from unprior.engine.model import Model
@@ -30,11 +38,19 @@ def load(
     The device is CUDA, MPS or the CPU, whichever comes first. The dtype is float32 on a CPU and the
     checkpoint's elsewhere. For `memory` and `fast`, see `Model`. A checkpoint's code never runs.
     """
+    network, tokenizer, commit = load_network(name, device, dtype)
+    return Model(network, tokenizer, memory=memory, fast=fast, _owned=True, _commit=commit)
+
+
+def load_network(
+    name: str | os.PathLike[str], device: str | torch.device | None, dtype: str | torch.dtype | None
+) -> tuple[PreTrainedModel, Any, str | None]:
+    """The model as transformers has it, its tokenizer, and its commit on the hub."""
     name = os.path.expanduser(name)  # noqa: PTH111 (a Path would rewrite a hub id on Windows)
-    place = _device(device)
+    place = choose_device(device)
     precision = _dtype(dtype, place)
-    try:
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    config = load_config(name)
+    with _explained(name):
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         kind: Any = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
         network, report = kind.from_pretrained(
@@ -44,8 +60,6 @@ def load(
             trust_remote_code=False,
             output_loading_info=True,
         )
-    except (OSError, ValueError, SafetensorError) as error:
-        raise UsageError(f"cannot load the model {name!r}: {_cause(name, error)}") from error
     if missing := sorted(report["missing_keys"]):
         raise UsageError(
             f"{name!r} lacks weights that a language model needs, such as {missing[0]}: "
@@ -54,11 +68,24 @@ def load(
     if not tokenizer.encode("a", add_special_tokens=False):
         raise UsageError(f"{name!r} has no tokenizer files: save the tokenizer beside the model")
     cached = None if Path(name).exists() else try_to_load_from_cache(name, "config.json")
-    commit = extract_commit_hash(str(cached), None)
-    return Model(network, tokenizer, memory=memory, fast=fast, _owned=True, _commit=commit)
+    return network, tokenizer, extract_commit_hash(str(cached), None)
 
 
-def _device(name: str | torch.device | None) -> torch.device:
+def load_config(name: str) -> Any:
+    """Quick, and so a way to check a name long before its model is needed."""
+    with _explained(name):
+        return AutoConfig.from_pretrained(os.path.expanduser(name), trust_remote_code=False)  # noqa: PTH111
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, SafetensorError) as error:
+        raise UsageError(f"cannot load the model {name!r}: {_cause(name, error)}") from error
+
+
+def choose_device(name: str | torch.device | None) -> torch.device:
     if name in (None, "auto"):
         if torch.cuda.is_available():
             return torch.device("cuda")

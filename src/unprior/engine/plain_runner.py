@@ -121,8 +121,7 @@ class PlainRunner:
             watch([(each, len(each.tokens) + column) for each in distinct for column in columns])
         batch = Batch({}, None, mask)
         if members[0].source:
-            sources, batch.source_mask = self._pad([each.source for each in distinct], "right")
-            batch.encoded = self._network.get_encoder()(sources, attention_mask=batch.source_mask)
+            batch.encoded, batch.source_mask = self._encode([each.source for each in distinct])
 
         width = max(member.reads for member in members)
         logits = self._forward(batch, tokens, width, keep)
@@ -133,6 +132,15 @@ class PlainRunner:
             for member, row in zip(members, rows, strict=True)
             for back in range(member.reads, 0, -1)
         ]
+
+    def _encode(self, sources: list[Sequence[int]]) -> tuple[Any, Tensor]:
+        """Each distinct source goes through the encoder once."""
+        row_of: dict[tuple[int, ...], int] = {}
+        rows = [row_of.setdefault(tuple(source), len(row_of)) for source in sources]
+        tokens, mask = self._pad([*row_of], "right")
+        encoded = self._network.get_encoder()(tokens, attention_mask=mask)
+        encoded.last_hidden_state = encoded.last_hidden_state[rows]
+        return encoded, mask[rows]
 
     def _continue(self, batch: Batch, members: list[Context]) -> Tensor:
         row_of = {context: row for row, context in enumerate(batch.lengths)}

@@ -1,23 +1,16 @@
 """`score`: how likely a model finds given continuations."""
 
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
 
 from unprior.engine.model import Model, checked_model
-from unprior.engine.runner import Context, inference, open_in_batches, summed
 from unprior.engine.text import checked_pairs, shared_length
+from unprior.engine.token_scoring import Scored, score_tokens
 from unprior.errors import UsageError
 
 TOKENIZED_TOGETHER = 256
 
 
-class Scored(NamedTuple):
-    prompt: Sequence[int]
-    continuation: Sequence[int]
-
-
-@inference()
 def score(
     model: Model,
     pairs: Iterable[tuple[str, str]],
@@ -30,31 +23,8 @@ def score(
     The two are tokenised together, and a token that spans the join counts as continuation.
     `chat_formatted` says that the prompts come from `Model.render_chat`, and so need no BOS.
     """
-    items = list(
-        encode_pairs(model, checked_pairs(pairs, "(prompt, continuation)"), chat_formatted)
-    )
-    runner = model.backend().new_runner()
-    order = sorted(range(len(items)), key=items.__getitem__)  # brings common prefixes together
-    scores, done = [0.0] * len(items), 0
-    contexts = (_context(model, items[index]) for index in order)
-    for batch in open_in_batches(runner, contexts, model.batch_tokens()):
-        indices = order[done : done + len(batch)]
-        sums = summed(
-            runner.run(batch, last=True), [items[index].continuation for index in indices]
-        )
-        for index, total in zip(indices, sums[:, 0].tolist(), strict=True):
-            scores[index] = total
-        done += len(batch)
-        if progress:
-            progress(done, len(items))
-    return scores
-
-
-def _context(model: Model, item: Scored) -> Context:
-    context = model.context(item.prompt)
-    context.tokens += item.continuation[:-1]
-    context.reads = len(item.continuation)
-    return context
+    checked = checked_pairs(pairs, "(prompt, continuation)")
+    return score_tokens(model, list(encode_pairs(model, checked, chat_formatted)), progress)
 
 
 def encode_pairs(

@@ -125,11 +125,12 @@ class RunFolder:
             stream.truncate(file.read_bytes().rfind(b"\n") + 1)  # a kill can tear the last line
             for start in range(0, len(waiting), batch_size):
                 keys = waiting[start : start + batch_size]
-                for key, row in zip(keys, work([tasks[key] for key in keys]), strict=True):
+                made = zip(keys, work([tasks[key] for key in keys]), strict=True)
+                for count, (key, row) in enumerate(made, start + 1):
                     stream.write(json.dumps({"id": key, **row}).encode() + b"\n")
-                stream.flush()
+                    stream.flush()
+                    report(len(tasks) - len(waiting) + count, len(tasks))
                 os.fsync(stream.fileno())
-                report(len(tasks) - len(waiting) + start + len(keys), len(tasks))
         rows = {row["id"]: row for row in read_rows(file)}
         return [rows[key] for key in tasks]
 
@@ -245,9 +246,19 @@ def _content(choice: object) -> object:
         isinstance(choice, Path)
         and (file := choice / SUMMARY if choice.is_dir() else choice).is_file()
     ):
-        with file.open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()
+        return _file_digest(file)
     return choice
+
+
+def folder_digest(folder: Path) -> str:
+    """A hash of the files directly in a folder, hidden ones aside."""
+    files = sorted(file for file in folder.glob("[!.]*") if file.is_file())
+    return fingerprint({file.name: _file_digest(file) for file in files})
+
+
+def _file_digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _describe(model: NamedModel) -> Record:

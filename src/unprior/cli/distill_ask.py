@@ -1,0 +1,83 @@
+"""`unprior distill ask`: a student's rationale and answer for new questions."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from unprior.cli.common import Hardware, inert, quiet_models, stdout
+from unprior.cli.distill import READING
+from unprior.distill.settings import Reading
+from unprior.errors import UsageError
+
+if TYPE_CHECKING:
+    from unprior.distill.questions import Question
+
+
+def ask(
+    student: Path,
+    question: str | None = None,
+    /,
+    *,
+    choices: Annotated[tuple[str, ...], Parameter(consume_multiple=True, show_default=False)] = (),
+    rationale: str | None = None,
+    questions: str | None = None,
+    json: Annotated[bool, Parameter(negative=())] = False,
+    reading: Annotated[Reading, READING] = Reading(),
+    hardware: Hardware = Hardware(),
+) -> None:
+    """Get a student's rationale and answer, or the answer that follows from yours.
+
+    Parameters
+    ----------
+    student
+        A student, or the folder that `distill train` or `distill run` wrote.
+    choices
+        As in --choices red green blue. By default, those that all its training questions had.
+    rationale
+        A corrected rationale, which takes the place of the student's own.
+    questions
+        A table of questions, or a hub id.
+    json
+        Print the replies as JSON, with each choice's probability.
+    """
+    from unprior.distill.card import find_student
+    from unprior.runs.writing import to_json
+
+    _, card = find_student(student)
+    if (question is None) == (questions is None):
+        raise UsageError("give either a question or --questions FILE")
+    if questions and rationale is not None:
+        raise UsageError("--rationale corrects one question: give that question, not --questions")
+    offered = tuple(choices[0].split("|")) if len(choices) == 1 else choices or card.choices
+    asked = _asked(question, questions, tuple(map(str.strip, offered)), reading)
+    quiet_models()
+
+    from unprior.distill.student import load_student
+
+    loaded = load_student(student, device=hardware.device, dtype=hardware.dtype)
+    replies = loaded.ask(asked, [rationale] * len(asked))
+    if json:
+        print(to_json(replies))
+        return
+    for number, reply in enumerate(replies):
+        if questions:
+            stdout.print("\n" * bool(number) + inert(reply.question), style="dim", soft_wrap=True)
+        stdout.print(f"Rationale: {inert(reply.rationale)}", soft_wrap=True)
+        belief = reply.probabilities[reply.answer]
+        stdout.print(f"Answer: {inert(reply.answer)} ({belief:.0%})", style="bold", soft_wrap=True)
+
+
+def _asked(
+    question: str | None, table: str | None, choices: tuple[str, ...], reading: Reading
+) -> list["Question"]:
+    from unprior.distill.questions import Question, one_line
+    from unprior.distill.reading import read_unanswered
+
+    if table:
+        return read_unanswered(table, choices, reading)
+    if not (question and question.strip()):
+        raise UsageError("the question is empty: give some text")
+    if not choices:
+        raise UsageError("give the question's choices, as in --choices red green blue")
+    return [Question(one_line(question), choices)]

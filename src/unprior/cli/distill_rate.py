@@ -1,0 +1,66 @@
+"""`unprior distill rate`: have people rate rationales, blind."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+from pydantic import PositiveInt
+
+from unprior.cli.common import Json, Out, inert, stdout
+
+app = App(name="rate", help="Have people rate rationales, blind.", sort_key=6)
+
+
+@app.command
+def export(
+    *folders: Annotated[Path, Parameter(name="DIR")],
+    out: Path,
+    questions: PositiveInt = 100,
+    seed: int = 0,
+) -> None:
+    """Write a shuffled sheet for raters, and a key to keep from them.
+
+    Parameters
+    ----------
+    folders
+        Folders that `distill rationalize` or `distill run` wrote, one for each source.
+    out
+        A new folder.
+    questions
+        How many questions to draw. Each gives one row for every source.
+    seed
+        Fixes the draw and the order.
+    """
+    from unprior.distill.sheets import export_sheets
+
+    sheets = export_sheets(folders, out, questions, seed)
+    lines = f"Give raters {sheets.sheet.parent} ({sheets.rows:,} rows).\nKeep {sheets.key} back."
+    stdout.print(inert(lines), soft_wrap=True)
+
+
+@app.command
+def analyze(
+    *sheets: Annotated[Path, Parameter(name="SHEET")],
+    key: Path,
+    encoding: str | None = None,
+    out: Out = None,
+    json: Json = False,
+) -> None:
+    """Read filled sheets: each source's ratings, and Fleiss' kappa.
+
+    Parameters
+    ----------
+    key
+        The folder that `export` wrote, or its key.json.
+    sheets
+        One filled sheet for each rater, or Mechanical Turk's batch results.
+    encoding
+        Their encoding, if it is not UTF-8, UTF-16 or Windows-1252.
+    """
+    from unprior.cli.results import show
+    from unprior.distill.sheets import read_sheets
+    from unprior.runs.folder import default_folder
+
+    out = out or default_folder("ratings", key, *sheets)
+    result = read_sheets(key, sheets, out, encoding)
+    show(result.report, result.summary, json, out)

@@ -1,0 +1,1 @@
+"""SCOTT: distilling a small model whose answers follow its own reasoning."""

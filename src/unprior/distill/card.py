@@ -1,0 +1,56 @@
+"""A student on disk: an ordinary Hugging Face folder, and a card that says how to ask it."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from unprior.errors import UsageError
+from unprior.runs.writing import PARTIAL_SUFFIX, to_json
+
+STUDENT = "student"
+CARD = "unprior.json"
+FORMAT_VERSION = 1
+REPLY_TOKENS = 160
+
+
+@dataclass(frozen=True)
+class Card:
+    tags: bool
+    max_length: int
+    choices: tuple[str, ...]
+    """Those of every training question, if all had the same."""
+    format_version: int = FORMAT_VERSION
+
+
+def write_student(network: Any, tokenizer: Any, card: Card, folder: Path) -> None:
+    """The folder appears whole or not at all."""
+    partial = folder.with_name(folder.name + PARTIAL_SUFFIX)
+    # So that a plain `generate` runs on to the answer.
+    network.generation_config.update(max_length=None, max_new_tokens=REPLY_TOKENS)
+    network.config.use_cache = True
+    network.save_pretrained(partial)
+    tokenizer.save_pretrained(partial)
+    (partial / CARD).write_text(to_json(card) + "\n", encoding="utf-8")
+    shutil.rmtree(folder, ignore_errors=True)
+    partial.rename(folder)
+
+
+def find_student(path: str | Path) -> tuple[Path, Card]:
+    """`path` is a student, or the folder that `distill train` or `distill run` wrote it into."""
+    folder = Path(path) if (Path(path) / CARD).exists() else Path(path) / STUDENT
+    try:
+        card = TypeAdapter(Card).validate_json((folder / CARD).read_bytes())
+    except (OSError, ValidationError):
+        raise UsageError(
+            f"{path} holds no student (no valid {CARD}): "
+            "name the folder of a finished `distill train` or `distill run`"
+        ) from None
+    if card.format_version != FORMAT_VERSION:
+        raise UsageError(
+            f"{folder} has format version {card.format_version} and this unprior reads "
+            f"{FORMAT_VERSION}: use the release that wrote it"
+        )
+    return folder, card

@@ -1,0 +1,106 @@
+"""Students side by side, on the same questions."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from pathlib import Path
+
+from unprior.distill.comparison_report import comparison_report
+from unprior.distill.metrics import differences, measure
+from unprior.distill.pupils import Pupil, distinct_names
+from unprior.errors import UsageError
+from unprior.runs.folder import Record, RunFolder, read_summary
+from unprior.runs.report import Report
+
+COMMAND = "distill evaluate"
+EVALUATION = "evaluation"  # where `distill run` keeps that stage
+OUTCOMES = "outcomes.json"
+
+
+@dataclass(frozen=True)
+class Examined:
+    name: str
+    folder: str
+    method: str
+    base: str
+    parameter_count: int
+    outcomes: list[Record]
+
+    @classmethod
+    def of(cls, pupil: Pupil, outcomes: list[Record]) -> "Examined":
+        folder = pupil.folder.resolve().parent.name
+        return cls(pupil.name, folder, pupil.method, pupil.base, pupil.parameter_count, outcomes)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    summary: Record
+    report: Report
+
+
+def compare(folders: Sequence[str | Path], out: str | Path) -> Comparison:
+    """One report for finished evaluations, on the questions that they share. No model runs."""
+    if not folders:
+        raise UsageError("name the folders of one or more evaluations")
+    students = [student for folder in folders for student in read_examined(Path(folder))]
+    by_key = [{row["key"]: row for row in student.outcomes} for student in students]
+    shared = [key for key in by_key[0] if all(key in rows for rows in by_key)]
+    if not shared:
+        raise UsageError(
+            "these evaluations share no question: "
+            "give the students to `distill evaluate` together, with one --questions"
+        )
+    students = [
+        replace(student, outcomes=[rows[key] for key in shared])
+        for student, rows in zip(students, by_key, strict=True)
+    ]
+    with RunFolder(out, "distill compare", {}, inputs=students) as run:
+        run.begin()
+        return finish(run, students, {"evaluations": [Path(folder).name for folder in folders]})
+
+
+def read_examined(folder: Path) -> list[Examined]:
+    folder = folder / EVALUATION if (folder / EVALUATION).is_dir() else folder
+    read_summary(folder, COMMAND)
+    return [Examined(**student) for student in json.loads((folder / OUTCOMES).read_bytes())]
+
+
+def finish(run: RunFolder, students: Sequence[Examined], facts: Record) -> Comparison:
+    names = distinct_names([each.name for each in students], [each.folder for each in students])
+    named = [replace(each, name=name) for each, name in zip(students, names, strict=True)]
+    summary = {
+        "questions": len(students[0].outcomes),
+        "chance": _chance(students[0].outcomes),
+        "settings": facts,
+        "students": [
+            {name: value for name, value in vars(each).items() if name != "outcomes"}
+            | measure(each.outcomes)
+            for each in named
+        ],
+        "differences": [
+            {"student": later.name, "minus": first.name}
+            | differences(later.outcomes, first.outcomes)
+            for first, later in _pairs(named)
+        ],
+    }
+    report = comparison_report(summary, {each.name: each.outcomes for each in named})
+    run.write_json(OUTCOMES, students)
+    run.write_csv("answers.csv", [_flat(each.name, row) for each in named for row in each.outcomes])
+    run.finish(summary, report.html())
+    return Comparison(summary, report)
+
+
+def _pairs(students: Sequence[Examined]) -> list[tuple[Examined, Examined]]:
+    """Those that differ in method or in size alone; failing any, all."""
+    pairs = list(combinations(students, 2))
+    return [(a, b) for a, b in pairs if a.base == b.base or a.method == b.method] or pairs
+
+
+def _chance(outcomes: Sequence[Record]) -> float:
+    return sum(1 / len(set(row["choices"])) for row in outcomes) / len(outcomes)
+
+
+def _flat(student: str, row: Record) -> Record:
+    plain = {name: value for name, value in row.items() if isinstance(value, str) and name != "key"}
+    return {"student": student, **plain}

@@ -1,0 +1,102 @@
+"""Training examples: which tokens are visible, which are supervised, and in what order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from unprior.distill.questions import Question
+from unprior.distill.wording import KINDS, Kind, Wording
+
+IGNORED = -100
+SORTED_TOGETHER = 64  # batches
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    source: Sequence[int]
+    target: Sequence[int]
+    supervised: int
+    """How many of the target's last tokens the loss counts."""
+    kind: Kind = "factual"
+
+
+Item = Sequence[Example]  # one question's examples, which go into the same step
+
+
+def example(
+    wording: Wording, question: Question, rationale: str, answer: str, kind: Kind
+) -> Example:
+    """A counterfactual rationale is given and not learned: only its answer is supervised."""
+    cue = wording.cue(question, wording.tokens(rationale), kind)
+    ending = [*wording.tokens(answer), wording.eos]
+    target = [*cue.lead, *ending]
+    return Example(cue.source, target, len(target if kind == "factual" else ending), kind)
+
+
+def shuffled_epochs(items: Sequence[Item], epochs: float, seed: int) -> list[Item]:
+    random = np.random.default_rng(seed)
+    order = np.concatenate([random.permutation(len(items)) for _ in range(int(np.ceil(epochs)))])
+    return [items[index] for index in order[: max(1, round(epochs * len(items)))]]
+
+
+def grouped_by_length(items: Sequence[Item], size: int, seed: int) -> list[Item]:
+    """Reordered within stretches, so that each run of `size` items needs little padding."""
+    random = np.random.default_rng(seed)
+    grouped: list[Item] = []
+    for start in range(0, len(items), size * SORTED_TOGETHER):
+        stretch = items[start : start + size * SORTED_TOGETHER]
+        batches = _tiles(stretch, size)
+        short = [batches.pop()] if len(stretch) % size else []
+        for batch in [batches[index] for index in random.permutation(len(batches))] + short:
+            grouped += batch
+    return grouped
+
+
+def _tiles(items: Sequence[Item], size: int) -> list[list[Item]]:
+    """Targets and sources are padded apart: cut bands by the one, and batches by the other."""
+    by_target = sorted(items, key=lambda item: max(len(each.target) for each in item))
+    band = size * max(1, round((len(items) / size) ** 0.4))
+    ordered = [
+        item
+        for start in range(0, len(items), band)
+        for item in sorted(by_target[start : start + band], key=lambda item: len(item[0].source))
+    ]
+    return [ordered[start : start + size] for start in range(0, len(items), size)]
+
+
+@dataclass(frozen=True)
+class Collator:
+    decoder_start: int | None
+    """None for a decoder-only model."""
+
+    def __call__(self, items: Sequence[Item]) -> dict[str, Tensor]:
+        """`targets[row, t]` is what position t should predict. Padding is on the right."""
+        examples = [each for item in items for each in item]
+        if self.decoder_start is None:
+            inputs = [[*each.source, *each.target[:-1]] for each in examples]
+            batch = {"input_ids": _padded(inputs)}
+        else:
+            # Built from the targets here, since T5 would build them from masked labels.
+            inputs = [[self.decoder_start, *each.target[:-1]] for each in examples]
+            row_of: dict[tuple[int, ...], int] = {}
+            rows = [row_of.setdefault(tuple(each.source), len(row_of)) for each in examples]
+            batch = {
+                "input_ids": _padded(list(row_of)),
+                "attention_mask": _padded([[1] * len(source) for source in row_of]),
+                "source_rows": torch.tensor(rows),
+                "decoder_input_ids": _padded(inputs),
+            }
+        targets = [
+            [IGNORED] * (len(seen) - each.supervised) + list(each.target[-each.supervised :])
+            for seen, each in zip(inputs, examples, strict=True)
+        ]
+        kinds = torch.tensor([KINDS.index(each.kind) for each in examples])
+        return batch | {"targets": _padded(targets, IGNORED), "kinds": kinds}
+
+
+def _padded(rows: Sequence[Sequence[int]], value: int = 0) -> Tensor:
+    return pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=value)

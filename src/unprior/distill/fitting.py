@@ -1,0 +1,196 @@
+"""Fine-tunes a student or a simulator, on transformers' `Trainer`."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import (
+    EarlyStoppingCallback,
+    PreTrainedModel,
+    Trainer,
+    TrainerCallback,
+    TrainingArguments,
+    set_seed,
+)
+from transformers.trainer_callback import PrinterCallback
+
+from unprior.distill.checkpoints import DivergedError, SoundCheckpoints, last_whole, remove_torn
+from unprior.distill.examples import Collator, Item, grouped_by_length
+from unprior.distill.loss import has_bfloat16, loss, token_counts
+from unprior.distill.settings import Fitting
+from unprior.engine.loading import choose_device, load_network
+from unprior.engine.model import Model
+from unprior.errors import UsageError
+from unprior.extras import require
+from unprior.runs.folder import Progress, Record
+
+WARM_UP = 0.06
+MOST_STEPS_UNSAVED = 250
+LOGGED_POINTS = 40
+
+
+class Trainee:
+    """A model in float32, to be fine-tuned. `model` shows it to the engine as it is at the time."""
+
+    def __init__(self, name: str, device: str | None) -> None:
+        self.network, self.tokenizer, _ = load_network(name, device, "float32")
+        self.model = Model(self.network, self.tokenizer, fast=False)
+
+    def fit(
+        self,
+        schedule: Sequence[Item],
+        options: Fitting,
+        folder: Path,
+        *,
+        validation: Sequence[Item] = (),
+        epoch_items: int | None = None,
+        progress: Progress | None = None,
+    ) -> list[Record]:
+        """Go once through `schedule`, and keep the weights that do best on `validation`.
+
+        With `epoch_items`, checkpoints go into `folder` and the last whole one is resumed.
+        Returns the log.
+        """
+        set_seed(options.seed)
+        trained = _with_adapters(self.network, options.lora) if options.lora else self.network
+        arguments = _Arguments.of(options, folder, self.network.device)
+        step_items = options.batch_size * options.accumulate * arguments.world_size
+        arguments.logging_steps = math.ceil(len(schedule) / step_items / LOGGED_POINTS)
+        callbacks = [SoundCheckpoints(), _Reporter(progress)]
+        if epoch_items:
+            interval = min(math.ceil(epoch_items / step_items), MOST_STEPS_UNSAVED)
+            arguments.check_every(interval, validating=bool(validation))
+            callbacks += [EarlyStoppingCallback(options.patience)] * bool(validation)
+        is_seq2seq = self.model.is_encoder_decoder
+        trainer = _Trainer(
+            trained,
+            arguments,
+            Collator(self.model.context(()).tokens[0] if is_seq2seq else None),
+            train_dataset=grouped_by_length(schedule, step_items, options.seed),  # type: ignore[arg-type]
+            eval_dataset=grouped_by_length(validation, options.batch_size, 0) or None,  # type: ignore[arg-type]
+            processing_class=self.tokenizer,
+            callbacks=callbacks,
+        )
+        trainer.remove_callback(PrinterCallback)
+        trainer.network, trainer.mixed = self.network, is_mixed(options, self.network.device)
+        _train(trainer, folder)
+        if options.lora:
+            trained.merge_and_unload()
+        self.network.eval().requires_grad_(False)
+        return trainer.state.log_history
+
+
+def check_trainable(options: Fitting, device: str | None) -> None:
+    if choose_device(device).index:
+        raise UsageError(f"training cannot take {device}: choose the GPU with CUDA_VISIBLE_DEVICES")
+    if options.lora:
+        require("peft", "distill")
+
+
+def is_mixed(options: Fitting, device: torch.device) -> bool:
+    return has_bfloat16(device) if options.precision == "auto" else options.precision == "bfloat16"
+
+
+def _train(trainer: Trainer, folder: Path) -> None:
+    with trainer.args.main_process_first(local=False):
+        remove_torn(folder)
+    try:
+        trainer.train(resume_from_checkpoint=str(last_whole(folder) or "") or None)
+    except DivergedError:
+        kept = last_whole(folder)
+        raise UsageError(
+            f"the loss became NaN after step {trainer.state.global_step}, so training stopped; "
+            + (f"the last good checkpoint is {kept}" if kept else "no checkpoint was due yet")
+            + ": train into another --out with a lower --learning-rate or --precision float32"
+        ) from None
+
+
+def _with_adapters(network: PreTrainedModel, rank: int) -> Any:
+    peft = require("peft", "distill")
+    config = peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear")
+    return peft.get_peft_model(network, config)
+
+
+class _Arguments(TrainingArguments):
+    @classmethod
+    def of(cls, options: Fitting, folder: Path, device: torch.device) -> "_Arguments":
+        return cls(
+            str(folder),
+            num_train_epochs=1,
+            train_sampling_strategy="sequential",
+            per_device_train_batch_size=options.batch_size,
+            per_device_eval_batch_size=options.batch_size,
+            gradient_accumulation_steps=options.accumulate,
+            learning_rate=options.learning_rate,
+            warmup_steps=WARM_UP,
+            optim="adamw_torch_fused",
+            seed=options.seed,
+            use_cpu=device.type == "cpu",
+            dataloader_pin_memory=device.type == "cuda",
+            ddp_find_unused_parameters=False,
+            label_names=["targets"],
+            prediction_loss_only=True,
+            remove_unused_columns=False,
+            save_strategy="no",
+            save_total_limit=2,
+            restore_callback_states_from_checkpoint=True,
+            disable_tqdm=True,
+            report_to="none",
+        )
+
+    def check_every(self, steps: int, validating: bool) -> None:
+        self.set_save("steps", steps, total_limit=self.save_total_limit)
+        if validating:
+            self.set_evaluate(
+                "steps", steps, self.per_device_eval_batch_size, delay=0, loss_only=True
+            )
+            self.load_best_model_at_end = True
+            self.metric_for_best_model, self.greater_is_better = "loss", False
+
+    @property
+    def n_gpu(self) -> int:
+        """Several GPUs take a process each. `DataParallel` would split a question's rows."""
+        return min(1, super().n_gpu)
+
+
+class _Trainer(Trainer):
+    loss_is_scaled_for_ga = True
+    network: PreTrainedModel
+    mixed: bool
+
+    def get_batch_samples(
+        self, epoch_iterator: Iterator[Any], num_batches: int, device: torch.device
+    ) -> tuple[list[Any], Tensor]:
+        """Counts each kind's tokens over the whole step, however it is split up."""
+        batches, _ = super().get_batch_samples(epoch_iterator, num_batches, device)
+        counts = torch.stack([token_counts(batch) for batch in batches]).sum(0)
+        return batches, self.accelerator.reduce(counts.to(device), "sum")
+
+    def compute_loss(
+        self,
+        model: nn.Module,
+        inputs: dict[str, Any],
+        return_outputs: bool = False,
+        num_items_in_batch: Any = None,
+    ) -> Any:
+        whole_step = num_items_in_batch is not None
+        counts = num_items_in_batch if whole_step else token_counts(inputs)
+        with torch.autocast(self.args.device.type, torch.bfloat16, enabled=self.mixed):
+            value = loss(model, self.network, inputs, counts)
+        if not value.isfinite():
+            raise DivergedError
+        if whole_step:
+            value = value * self.args.world_size  # the processes' gradients are averaged
+        return (value, {}) if return_outputs else value
+
+
+class _Reporter(TrainerCallback):
+    def __init__(self, progress: Progress | None) -> None:
+        self._progress = progress
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if self._progress:
+            self._progress(state.global_step, state.max_steps)

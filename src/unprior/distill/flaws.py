@@ -1,0 +1,43 @@
+"""Rationales that explain nothing."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from difflib import SequenceMatcher
+
+from unprior.distill.settings import Flaw
+
+RESTATING_SHARE = 0.8
+# Without these words, "is a fish" and "is not a fish" would count as the same sentence.
+NEGATIONS = {"no", "not", "never", "cannot", "t"}
+
+
+def find_flaws(pairs: Iterable[tuple[str, str]]) -> list[set[Flaw]]:
+    """For each (question, rationale), its flaws. Duplicated means also given for another one."""
+    worded = [(_words(question), _words(rationale)) for question, rationale in pairs]
+    questions_of = defaultdict(set)
+    for question, rationale in worded:
+        questions_of[rationale].add(question)
+    return [
+        _flaws(question, rationale, shared=len(questions_of[rationale]) > 1)
+        for question, rationale in worded
+    ]
+
+
+def _flaws(question: tuple[str, ...], rationale: tuple[str, ...], shared: bool) -> set[Flaw]:
+    if not rationale:
+        return {"empty"}
+    found: dict[Flaw, bool] = {"duplicated": shared, "restating": _restates(question, rationale)}
+    return {flaw for flaw, present in found.items() if present}
+
+
+def _restates(question: tuple[str, ...], rationale: tuple[str, ...]) -> bool:
+    """Nearly all of its words are the question's, in order, and it denies nothing new."""
+    blocks = SequenceMatcher(None, question, rationale, autojunk=False).get_matching_blocks()
+    copied = sum(block.size for block in blocks)
+    same_sense = NEGATIONS.isdisjoint(question) == NEGATIONS.isdisjoint(rationale)
+    return same_sense and copied >= RESTATING_SHARE * len(rationale)
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"\w+", text.casefold()))

@@ -1,0 +1,94 @@
+"""The measures of a student, from each question's outcomes, and their paired differences.
+
+An outcome row has the right `answer` and the `counterfactual_answer`; the student's answers under
+the conditions `own`, `perturbed`, `refined` and `counterfactual`; and, under `faithfulness` and
+`simulatability`, whether the simulator hit its label from `both`, `question` or `rationale`.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from unprior.runs.folder import Record
+from unprior.runs.statistics import Estimate, bootstrap
+
+
+@dataclass(frozen=True)
+class Measure:
+    needs: str
+    """The field without which a row does not count."""
+    values: Callable[[Record], Sequence[float]]
+    statistic: Callable[..., Any] = lambda mean: mean
+    """Takes the mean of each of the values."""
+
+    def of(self, rows: Sequence[Record]) -> Estimate:
+        table = [self.values(row) for row in rows if row.get(self.needs)]
+        return bootstrap(self.statistic, *np.transpose(table))
+
+    def difference(self, rows: Sequence[Record], others: Sequence[Record]) -> Estimate:
+        """This student's value minus the other's, with the same questions drawn for both."""
+        table = [
+            [*self.values(row), *self.values(other)]
+            for row, other in zip(rows, others, strict=True)
+            if row.get(self.needs) and other.get(self.needs)
+        ]
+
+        def statistic(*means: Any) -> Any:
+            half = len(means) // 2
+            return self.statistic(*means[:half]) - self.statistic(*means[half:])
+
+        return bootstrap(statistic, *np.transpose(table))
+
+
+def _gives(condition: str, label: str) -> Measure:
+    return Measure(condition, lambda row: [row[condition] == row[label]])
+
+
+def _change_in_accuracy(condition: str) -> Measure:
+    return Measure(
+        condition, lambda row: [(row[condition] == row["answer"]) - (row["own"] == row["answer"])]
+    )
+
+
+def _simulated(name: str) -> dict[str, Measure]:
+    def gain(row: Record) -> int:
+        return row[name]["both"] - row[name]["question"]
+
+    def by_leakage(row: Record) -> list[float]:
+        leaks = row[name]["rationale"]
+        return [gain(row) * leaks, leaks, gain(row) * (not leaks), not leaks]
+
+    return {
+        f"{name}_gain": Measure(name, lambda row: [gain(row)]),
+        f"{name}_las": Measure(name, by_leakage, _mean_of_groups),
+        f"{name}_leaking": Measure(name, lambda row: [row[name]["rationale"]]),
+    }
+
+
+def _mean_of_groups(gain: Any, share: Any, other_gain: Any, other_share: Any) -> Any:
+    return (np.divide(gain, share) + np.divide(other_gain, other_share)) / 2
+
+
+MEASURES = {
+    "accuracy": _gives("own", "answer"),
+    **_simulated("simulatability"),
+    **_simulated("faithfulness"),
+    "perturbation": _change_in_accuracy("perturbed"),
+    "refinement": _change_in_accuracy("refined"),
+    "follows_factual": _gives("refined", "answer"),
+    "follows_counterfactual": _gives("counterfactual", "counterfactual_answer"),
+    "follows_factual_under_other_tag": _gives("refined_under_other_tag", "answer"),
+    "follows_counterfactual_under_other_tag": _gives(
+        "counterfactual_under_other_tag", "counterfactual_answer"
+    ),
+}
+
+
+def measure(rows: Sequence[Record]) -> dict[str, Estimate]:
+    return {name: each.of(rows) for name, each in MEASURES.items()}
+
+
+def differences(rows: Sequence[Record], others: Sequence[Record]) -> dict[str, Estimate]:
+    return {name: each.difference(rows, others) for name, each in MEASURES.items()}

@@ -1,0 +1,65 @@
+"""Puts each question to a student under its own rationale, and under others in its place."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from unprior.distill.questions import Question
+from unprior.distill.student import Student
+from unprior.distill.wording import Cue
+from unprior.runs.folder import Record
+
+
+@dataclass(frozen=True)
+class Probe:
+    question: Question
+    refined: str = ""
+    """A rationale for the right answer, from the source that the student was trained on."""
+    counterfactual: str = ""
+
+
+def probe(student: Student, seed: int, probes: Sequence[Probe]) -> list[Record]:
+    """A row holds the student's rationale, and its answer under each condition that applies."""
+    rationales = student.explain([each.question for each in probes])
+    tokenizer = student.model.tokenizer
+    ordinary = sorted(set(range(tokenizer.vocab_size)) - set(tokenizer.all_special_ids))
+    cues = [
+        _cues(student, each, rationale, ordinary, seed)
+        for each, rationale in zip(probes, rationales, strict=True)
+    ]
+    answers = iter(student.wording.choose([cue for own in cues for cue in own.values()]))
+    return [
+        {"rationale": rationale} | {condition: next(answers) for condition in own}
+        for rationale, own in zip(rationales, cues, strict=True)
+    ]
+
+
+def practise(student: Student, questions: Sequence[Question]) -> list[Record]:
+    return [{"rationale": reply.rationale, "own": reply.answer} for reply in student.ask(questions)]
+
+
+def perturbed(
+    tokens: Sequence[int], vocabulary: Sequence[int], question: Question, seed: int
+) -> list[int]:
+    """Half of the tokens, rounded up, give way to random ones."""
+    random, changed = question.random("perturbation", seed), list(tokens)
+    for position in random.permutation(len(tokens))[: (len(tokens) + 1) // 2]:
+        changed[position] = vocabulary[random.integers(len(vocabulary))]
+    return changed
+
+
+def _cues(
+    student: Student, probe: Probe, rationale: str, vocabulary: Sequence[int], seed: int
+) -> dict[str, Cue]:
+    wording, question = student.wording, probe.question
+    own = wording.tokens(rationale)
+    cues = {
+        "own": wording.cue(question, own),
+        "perturbed": wording.cue(question, perturbed(own, vocabulary, question, seed)),
+    }
+    for condition, text in (("refined", probe.refined), ("counterfactual", probe.counterfactual)):
+        if text:
+            cues[condition] = wording.cue(question, wording.tokens(text))
+            if wording.tags:
+                other = wording.cue(question, wording.tokens(text), "counterfactual")
+                cues[f"{condition}_under_other_tag"] = other
+    return cues

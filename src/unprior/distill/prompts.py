@@ -1,0 +1,51 @@
+"""The teacher's prompt: demonstrations that give the answer first, and then the reason."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from unprior.distill.questions import TRUE_FALSE, YES_NO, Question, folded
+from unprior.distill.reading import DATA, read_questions
+from unprior.distill.settings import Reading
+from unprior.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Prompter:
+    demonstrations: tuple[Question, ...] = ()
+    """Without any, each question gets the bundled ones of its kind."""
+
+    def prompt(self, question: Question, answer: str) -> str:
+        shown = self.demonstrations or _bundled(_kind(question))
+        examples = (f"{_block(each, each.answer)} {each.rationale}\n\n" for each in shown)
+        return "".join(examples) + _block(question, answer)
+
+
+def read_demonstrations(path: Path | None, encoding: str | None = None) -> tuple[Question, ...]:
+    if path is None:
+        return ()
+    return checked_demonstrations(read_questions(path, Reading(encoding=encoding)))
+
+
+def checked_demonstrations(questions: Sequence[Question]) -> tuple[Question, ...]:
+    for each in questions:
+        if not each.rationale:
+            raise UsageError(f"the demonstration {each.question!r} has no rationale; add one")
+    return tuple(questions)
+
+
+def _block(question: Question, answer: str) -> str:
+    stated = f"Answer: {answer}".rstrip()
+    return f"Question: {question.question}\nChoices: {question.lettered}\n{stated}\nWhy:"
+
+
+def _kind(question: Question) -> tuple[str, ...]:
+    choices = set(map(folded, question.choices))
+    return next((kind for kind in (TRUE_FALSE, YES_NO) if choices == set(kind)), ())
+
+
+@cache
+def _bundled(kind: tuple[str, ...]) -> tuple[Question, ...]:
+    everything = read_demonstrations(DATA / "demonstrations.csv")
+    return tuple(each for each in everything if _kind(each) == kind)

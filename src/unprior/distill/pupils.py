@@ -1,0 +1,82 @@
+"""What an evaluation needs to know of how a student was trained."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from unprior.distill import train
+from unprior.distill.card import find_student
+from unprior.distill.questions import Question
+from unprior.distill.settings import Teaching
+from unprior.errors import UsageError
+from unprior.runs.folder import read_summary
+
+TRAINING = "training"  # where `distill run` keeps that stage
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to write rationales for new questions as they were written for training."""
+
+    teacher: str | None
+    dtype: str | None
+    options: Teaching
+    demonstrations: tuple[Question, ...] = ()
+
+    def changed(self, **options: object) -> "Recipe":
+        return replace(self, options=self.options.model_copy(update=options))
+
+
+@dataclass(frozen=True)
+class Pupil:
+    folder: Path
+    method: str
+    base: str
+    parameter_count: int
+    recipe: Recipe
+    questions: list[Question]
+    """Those that it was trained on, each with its first rationale."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.method}, {Path(self.base).name}"
+
+
+def read_pupil(path: str | Path, teacher: str | None = None) -> Pupil:
+    """`teacher` takes the place of the recorded one."""
+    folder, card = find_student(path)
+    parent = folder.resolve().parent
+    run = parent / TRAINING if (parent / TRAINING).is_dir() else parent
+    if not (run / train.QUESTIONS).exists():
+        raise UsageError(
+            f"{folder} is apart from its training run, whose questions the simulators learn from: "
+            "name the folder that `distill train` or `distill run` wrote"
+        )
+    summary = read_summary(run, train.COMMAND)
+    origin = summary["origin"] or {"settings": {"source": "human"}, "demonstrations": []}
+    recorded = origin.get("teacher") or {}
+    recipe = Recipe(
+        teacher or recorded.get("name"),
+        recorded.get("dtype"),
+        Teaching(**origin["settings"] | {"n": 1}),
+        tuple(map(Question.of, origin["demonstrations"])),
+    )
+    parts = {
+        recipe.options.source if summary["origin"] else "table": True,
+        "counterfactual": summary["settings"]["counterfactual_loss"],
+        "tags": card.tags,
+    }
+    method = " + ".join(part for part, present in parts.items() if present)
+    questions = [Question.of(row) for row in json.loads((run / train.QUESTIONS).read_bytes())]
+    base = summary["base"]
+    return Pupil(folder, method, base["name"], base["parameter_count"], recipe, questions)
+
+
+def distinct_names(names: Sequence[str], folders: Sequence[object]) -> list[str]:
+    counts = Counter(names)
+    return [
+        name if counts[name] == 1 else f"{name} ({folder})"
+        for name, folder in zip(names, folders, strict=True)
+    ]

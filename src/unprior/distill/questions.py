@@ -1,0 +1,89 @@
+"""A question with its choices, and seeded draws over questions."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from string import ascii_lowercase
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from unprior.errors import UsageError
+from unprior.runs.folder import Record, fingerprint
+
+LETTERS = ascii_lowercase
+TRUE_FALSE, YES_NO = ("true", "false"), ("yes", "no")
+
+
+@dataclass(frozen=True)
+class Question:
+    question: str
+    choices: tuple[str, ...]
+    answer: str = ""
+    """The text of the right choice, if it is known."""
+    rationale: str = ""
+    id: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "choices", tuple(self.choices))
+        if len(set(map(folded, self.choices))) < 2 or len(self.choices) > len(LETTERS):
+            raise UsageError(
+                f"a question needs 2 to {len(LETTERS)} different choices, got {list(self.choices)}"
+            )
+        if self.answer and self.answer not in self.choices:
+            raise UsageError(
+                f"the answer {self.answer!r} is not among the choices {list(self.choices)}"
+            )
+
+    @classmethod
+    def of(cls, row: Record) -> Self:
+        return cls(row["question"], row["choices"], row["answer"], row["rationale"], row["id"])
+
+    @property
+    def key(self) -> str:
+        """The same for a question that is asked again, whatever its id or order of choices."""
+        return fingerprint([folded(self.question), sorted(map(folded, self.choices))])
+
+    @property
+    def lettered(self) -> str:
+        pairs = zip(LETTERS, self.choices, strict=False)
+        return " ".join(f"({letter}) {choice}" for letter, choice in pairs)
+
+    @property
+    def distinct_choices(self) -> list[str]:
+        """Each text once, since some data sets list the right answer twice."""
+        spelled = {folded(choice): choice for choice in (*self.choices, self.answer) if choice}
+        return list(spelled.values())
+
+    def random(self, *purpose: Any) -> np.random.Generator:
+        """Draws that follow from this question alone, and not from its place among others."""
+        return np.random.default_rng(int(fingerprint([self.key, *purpose]), 16))
+
+    def wrong_answer(self, seed: int) -> str:
+        wrong = [choice for choice in self.distinct_choices if choice != self.answer]
+        return wrong[self.random("wrong answer", seed).integers(len(wrong))]
+
+
+AnyQuestion = TypeVar("AnyQuestion", bound=Question)
+
+
+def folded(text: str) -> str:
+    return one_line(text).casefold()
+
+
+def one_line(text: str) -> str:
+    return re.sub(r"\s+", " ", text).strip()
+
+
+def split(
+    questions: Sequence[AnyQuestion], count: int, seed: int, purpose: str
+) -> tuple[list[AnyQuestion], list[AnyQuestion]]:
+    """`count` questions drawn at random, and the rest. Copies of one question stay together."""
+    keys = [question.key for question in questions]
+    drawn = set(sorted(set(keys), key=lambda key: fingerprint([key, purpose, seed]))[:count])
+    pairs = list(zip(questions, keys, strict=True))
+    return [q for q, key in pairs if key in drawn], [q for q, key in pairs if key not in drawn]
+
+
+def at_most(questions: Sequence[AnyQuestion], limit: int | None, seed: int) -> list[AnyQuestion]:
+    return list(questions) if limit is None else split(questions, limit, seed, "limit")[0][:limit]

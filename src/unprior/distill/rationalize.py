@@ -1,0 +1,130 @@
+"""The first stage: from questions to a run folder of rationales."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, get_args
+
+from unprior.distill.flaws import find_flaws
+from unprior.distill.prompts import Prompter, read_demonstrations
+from unprior.distill.questions import Question
+from unprior.distill.settings import Flaw, Teaching
+from unprior.errors import UsageError
+from unprior.runs.folder import Progress, Record, RunFolder
+from unprior.runs.report import Report, Table
+
+if TYPE_CHECKING:
+    from unprior.engine.model import Model
+
+COMMAND = "distill rationalize"
+RATIONALES = "rationales.jsonl"
+KINDS = {"factual": "rationale", "counterfactual": "counterfactual_rationale"}
+BATCH_QUESTIONS = 512  # rows are stored as they come; a batch only bounds the wait for stragglers
+SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Rationales:
+    rows: list[Record]
+    summary: Record
+    report: Report
+
+
+def rationalize(
+    teacher: "Model | Callable[[], Model]",
+    questions: Sequence[Question],
+    out: str | Path,
+    options: Teaching | None = None,
+    *,
+    demonstrations: Sequence[Question] | None = None,
+    progress: Progress | None = None,
+) -> Rationales:
+    """Write rationales into the run folder `out`, resuming whatever it already holds.
+
+    `teacher` may be a function that loads it, to be called once everything else has been checked.
+    `demonstrations` takes the place of the file that `options` names.
+    """
+    options = options or Teaching()
+    if demonstrations is None:
+        demonstrations = read_demonstrations(options.demonstrations)
+    prompter = Prompter(tuple(demonstrations))
+    tasks = checked_tasks(questions, options)
+    settings = options.model_dump(exclude={"demonstrations"})
+
+    with RunFolder(out, COMMAND, settings, inputs=[tasks, prompter]) as run:
+        from unprior.distill.teacher import Teacher, rationale_rows
+
+        if options.source == "human" and not options.counterfactual:
+            writer = None
+            run.begin()
+        else:
+            model = teacher() if callable(teacher) else teacher
+            writer = Teacher(model, options, prompter)
+            longest = max(questions, key=lambda each: len(each.question + each.lettered))
+            run.begin(model, list(writer.prompt(longest, longest.answer).tokens))
+        work = partial(rationale_rows, writer, options)
+        rows = run.complete(RATIONALES, tasks, work, BATCH_QUESTIONS, progress)
+        summary = {
+            "teacher": run.manifest["model"],
+            "settings": settings,
+            "demonstrations": prompter.demonstrations,
+            "questions": len(rows),
+            **{kind: _counts(rows, field) for kind, field in KINDS.items()},
+        }
+        report = _report(rows, summary)
+        run.finish(summary, report.html())
+    return Rationales(rows, summary, report)
+
+
+def checked_tasks(questions: Sequence[Question], options: Teaching) -> dict[str, Question]:
+    tasks = {each.id or f"row {number}": each for number, each in enumerate(questions, start=1)}
+    if not tasks or len(tasks) < len(questions):
+        raise UsageError("give at least one question, and no two with the same id")
+    if unanswered := [key for key, each in tasks.items() if not each.answer]:
+        raise UsageError(f"question {unanswered[0]!r} has no answer for the teacher to support")
+    if options.source == "human" and not any(each.rationale for each in questions):
+        raise UsageError(
+            "the source is human, but the questions have no rationales: "
+            "add a column rationale, or give a table of them with --human"
+        )
+    return tasks
+
+
+def _counts(rows: Sequence[Record], field: str) -> Record | None:
+    if rows[0][field] is None:
+        return None
+    pairs = [
+        (row["question"], text) for row in rows for text in (row[field], *row[f"more_{field}s"])
+    ]
+    flaws = find_flaws(pairs)
+    return {
+        "rationales": len(pairs),
+        "mean_words": sum(len(text.split()) for _, text in pairs) / len(pairs),
+        **{flaw: sum(flaw in found for found in flaws) for flaw in get_args(Flaw)},
+    }
+
+
+def _report(rows: Sequence[Record], summary: Record) -> Report:
+    source, teacher = summary["settings"]["source"], summary["teacher"]
+    counts = [
+        {"kind": kind} | {name.replace("_", " "): value for name, value in summary[kind].items()}
+        for kind in KINDS
+        if summary[kind]
+    ]
+    fields = ["question", "answer", "rationale", "counterfactual_answer", KINDS["counterfactual"]]
+    examples = [
+        {field.replace("_", " "): row[field] for field in fields if row[field] is not None}
+        for row in rows[:SHOWN]
+    ]
+    return Report(
+        "Rationales",
+        f"{len(rows):,} questions have {source} rationales, in {RATIONALES}.",
+        notes=[
+            "Duplicated: the same words are given for another question. Restating: four in five "
+            "of its words are the question's, in order. `distill train --leave-out` drops either."
+        ],
+        tables=[Table("Rationales that explain nothing", counts)],
+        details=[Table(f"The first {len(examples)} questions", examples)],
+        facts={"teacher": teacher["name"] if teacher else "none", **summary["settings"]},
+    )

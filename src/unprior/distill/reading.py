@@ -1,0 +1,214 @@
+"""Questions from users' tables, and from the published data sets as they are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from unprior.distill.answers import Given, resolve_answers
+from unprior.distill.questions import LETTERS, Question, one_line
+from unprior.distill.settings import Reading
+from unprior.errors import UsageError
+from unprior.runs.hub import hub_rows, is_hub_id
+from unprior.runs.table_row import is_empty
+from unprior.runs.tables import Row, read_table
+
+DATA = Path(__file__).parent / "data"
+EXAMPLE = "example"
+
+# Each field's own name, then its names in CommonsenseQA, CoS-E, StrategyQA, CREAK and QASC.
+NAMES = {
+    "question": ["question", "sentence", "query"],
+    "choices": ["choices", "cands", "options"],
+    "answer": ["answer", "answerKey", "label"],
+    "id": ["id", "qid", "ex_id"],
+    "rationale": [
+        "rationale",
+        "abstractive_explanation",
+        "explanation",
+        "combinedfact",
+        "combinedfacts",
+        "facts",
+    ],
+}
+LETTER_COLUMNS = list(LETTERS[:10].upper())
+
+
+@dataclass(frozen=True)
+class Fields:
+    """The column that holds each field. Choices may have a column each."""
+
+    question: str
+    choices: list[str]
+    answer: str | None
+    id: str | None
+    rationale: str | None
+
+
+def read_questions(name: str | Path, options: Reading | None = None) -> list[Question]:
+    """From a table, a hub id such as `tau/commonsense_qa@validation`, or `example`."""
+    return [question for question, _ in read_with_rows(name, options or Reading())]
+
+
+def read_unanswered(name: str | Path, choices: Sequence[str], options: Reading) -> list[Question]:
+    """Questions that need no answer. Those that list no choices get `choices`."""
+    return [question for question, _ in read_with_rows(name, options, choices=choices)]
+
+
+def read_with_rows(
+    name: str | Path,
+    options: Reading,
+    further: Sequence[str] = (),
+    choices: Sequence[str] | None = None,
+) -> list[tuple[Question, Row]]:
+    """Each question with its row, which also holds the `further` columns."""
+    if name == EXAMPLE and not Path(EXAMPLE).is_file():
+        name, options = DATA / "example.csv", Reading()
+    rows, fields = _table(name, options, "question", further)
+    answered = choices is None
+    if answered and fields.answer is None:
+        raise _missing(name, "answer")
+    given = [_given(row, fields, answered) for row in rows]
+    given = [replace(each, choices=each.choices or tuple(choices or ())) for each in given]
+    questions = []
+    for number, (row, each, (offered, answer)) in enumerate(
+        zip(rows, given, resolve_answers(given), strict=True), start=1
+    ):
+        identity = (fields.id and row[fields.id]) or f"row {number}"
+        try:
+            questions.append(
+                Question(each.text, offered, answer, _rationale(row, fields), identity)
+            )
+        except UsageError as error:
+            raise UsageError(f"{row.place}: {error}") from None
+    _refuse_repeated_ids(rows, [question.id for question in questions])
+    return list(zip(_with_human_rationales(questions, name, options), rows, strict=True))
+
+
+def _table(
+    name: str | Path, options: Reading, needed: str, further: Sequence[str] = ()
+) -> tuple[list[Row], Fields]:
+    chosen = _chosen_columns(options.column)
+    candidates = NAMES | {"lettered": LETTER_COLUMNS, "further": [*further]} | chosen
+    wanted = list(dict.fromkeys(column for names in candidates.values() for column in names))
+    if is_hub_id(name):
+        rows = hub_rows(str(name), wanted, "distill")
+    else:
+        rows = read_table(Path(name), (), wanted, options.encoding)
+    filled = {
+        field: [column for column in names if any(not is_empty(row.raw(column)) for row in rows)]
+        for field, names in candidates.items()
+    }
+    for field in (needed, *chosen):
+        if not filled[field]:
+            raise _missing(name, field, candidates[field][0])
+    first = {field: next(iter(columns), None) for field, columns in filled.items()}
+    choices = filled["choices"] if "choices" in chosen else filled["choices"][:1]
+    return rows, Fields(
+        first["question"] or "",
+        choices or filled["lettered"],
+        first["answer"],
+        first["id"],
+        first["rationale"],
+    )
+
+
+def _chosen_columns(settings: Sequence[str]) -> dict[str, list[str]]:
+    chosen = {}
+    for setting in settings:
+        field, _, names = (part.strip() for part in setting.partition("="))
+        if field not in NAMES or not names:
+            raise UsageError(
+                f"--column takes FIELD=NAME, where FIELD is one of {', '.join(NAMES)}; "
+                f"got {setting!r}"
+            )
+        chosen[field] = [n.strip() for n in names.split(",")] if field == "choices" else [names]
+    return chosen
+
+
+def _missing(name: str | Path, field: str, column: str | None = None) -> UsageError:
+    return UsageError(
+        f"{name} has no filled column {column or field}; "
+        f"add it, or name the one that holds it with --column {field}=NAME"
+    )
+
+
+def _given(row: Row, fields: Fields, answered: bool) -> Given:
+    answer = row[fields.answer] if fields.answer else ""
+    nested = row.raw(fields.question)
+    if isinstance(nested, dict):  # CommonsenseQA and QASC as their authors published them
+        inner = Row(row.place, {"stem": nested.get("stem"), "choices": nested.get("choices")})
+        text, (labels, choices) = inner["stem"], _choices(inner, ["choices"])
+    else:
+        text, (labels, choices) = row[fields.question], _choices(row, fields.choices)
+    for column, value in ((fields.question, text), (fields.answer, answer or not answered)):
+        if not value:
+            raise UsageError(f"{row.where(str(column))} is empty; fill it in or remove the row")
+    return Given(
+        row.place,
+        one_line(text),
+        tuple(map(one_line, choices)),
+        labels,
+        answer,
+        is_label=fields.answer == "answerKey",
+        asks_yes_or_no=fields.id == "qid",  # StrategyQA stores its yes and no as true and false
+    )
+
+
+def _choices(row: Row, columns: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The choices' labels and their texts."""
+    if len(columns) != 1:
+        cells = {letter: row[column] for letter, column in zip(LETTERS, columns, strict=False)}
+        return [letter for letter in cells if cells[letter]], [*filter(None, cells.values())]
+    match row.raw(columns[0]):
+        case {"label": list(labels), "text": list(texts)}:
+            pass
+        case dict(by_label):
+            labels, texts = list(by_label), list(by_label.values())
+        case [dict(), *_] as items if all(isinstance(item, dict) for item in items):
+            labels, texts = ([item.get(key) for item in items] for key in ("label", "text"))
+        case _:
+            texts = row.list(columns[0])
+            labels = list(LETTERS[: len(texts)])
+    lists = Row(row.place, {columns[0]: texts, "label": labels})
+    labels, texts = lists.list("label"), lists.list(columns[0])
+    if len(labels) != len(texts) <= len(LETTERS):
+        raise UsageError(f"{row.where(columns[0])}: each choice needs a label and a text")
+    return labels, texts
+
+
+def _rationale(row: Row, fields: Fields) -> str:
+    if fields.rationale is None:
+        return ""
+    match row.raw(fields.rationale):
+        case {"open-ended": str(text)}:  # CoS-E
+            return one_line(text)
+        case list():
+            return one_line(" ".join(row.list(fields.rationale)))
+        case _:
+            return one_line(row[fields.rationale])
+
+
+def _refuse_repeated_ids(rows: Sequence[Row], ids: Sequence[str]) -> None:
+    places: dict[str, str] = {}
+    for row, identity in zip(rows, ids, strict=True):
+        if (first := places.setdefault(identity, row.place)) != row.place:
+            raise UsageError(f"{row.place} repeats the id {identity!r} of {first}; change one")
+
+
+def _with_human_rationales(
+    questions: list[Question], name: str | Path, options: Reading
+) -> list[Question]:
+    if not options.human:
+        return questions
+    by_id = {}
+    for table in options.human:
+        rows, fields = _table(table, Reading(encoding=options.encoding), "rationale")
+        if fields.id is None:
+            raise UsageError(f"{table} has no column id, to join its rationales by; add one")
+        by_id |= {row[fields.id]: _rationale(row, fields) for row in rows}
+    if not any(question.id in by_id for question in questions):
+        raise UsageError(
+            f"no id in {name} is in {' or '.join(options.human)}; "
+            "give --human the rationales of these questions too"
+        )
+    return [replace(each, rationale=by_id.get(each.id, each.rationale)) for each in questions]

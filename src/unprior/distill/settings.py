@@ -1,0 +1,95 @@
+"""The options of the `distill` commands. Imports nothing heavy, so that `--help` is quick."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from unprior.options import Options, Strings
+
+DEFAULT_STUDENT = "google/flan-t5-small"
+
+Source = Literal["cd-wrong", "cd-empty", "greedy", "human"]
+Flaw = Literal["empty", "duplicated", "restating"]
+Precision = Literal["auto", "float32", "bfloat16"]
+
+
+class Reading(Options):
+    """How to read questions."""
+
+    column: Strings = ()
+    """Other names for columns, such as question=text or choices=first,second,third."""
+    human: Strings = ()
+    """Tables of human rationales, such as CoS-E, joined to the questions by id."""
+    encoding: str | None = None
+    """Text encoding of your files, if it is not UTF-8, UTF-16 or Windows-1252."""
+
+
+class Teaching(Options):
+    """How the teacher writes rationales."""
+
+    source: Source = "cd-wrong"
+    """Contrast against a wrong answer or an empty one, decode greedily, or take the data's own."""
+    counterfactual: bool = True
+    """Also write a rationale for a wrong answer."""
+    demonstrations: Path | None = None
+    """Questions with rationales, to show the teacher. By default, seven bundled ones."""
+    weight: float = Field(default=1.0, ge=0)
+    """How strongly the contrast counts."""
+    plausibility: float = Field(default=0.1, ge=0, le=1)
+    """Only tokens at least this fraction as likely as the teacher's best can win; 0 is off."""
+    max_tokens: PositiveInt = 128
+    """The most tokens in a rationale."""
+    n: PositiveInt = 1
+    """Rationales for each answer. Those after the first are sampled with XTC."""
+    seed: NonNegativeInt = 0
+    """Fixes every draw."""
+
+
+class Fitting(Options):
+    """How a model is fine-tuned."""
+
+    epochs: PositiveFloat = 3
+    """Passes over the training rows, at most."""
+    batch_size: PositiveInt = 16
+    """Questions in a step, for each process."""
+    accumulate: PositiveInt = 1
+    """Batches that add up to one update."""
+    learning_rate: PositiveFloat = 3e-4
+    """AdamW's peak rate, reached after 6% of the steps."""
+    precision: Precision = "auto"
+    """Of the arithmetic; weights stay float32. auto is bfloat16 where the hardware has it."""
+    lora: PositiveInt | None = None
+    """Train LoRA adapters of this rank, and merge them into the student."""
+    max_length: int = Field(default=512, ge=32)
+    """The most tokens in a question or a target. A longer rationale is cut, never its answer."""
+    patience: PositiveInt = 2
+    """Stop after this many checks with no better validation loss: one an epoch or 250 steps."""
+    seed: NonNegativeInt = 0
+    """Fixes every draw."""
+
+
+class Training(Fitting):
+    """How the student is trained."""
+
+    counterfactual_loss: bool | None = None
+    """Teach the answer to follow counterfactual rationales. By default, where there are any."""
+    tags: bool = False
+    """Begin input and target with [factual] or [counterfactual], as the paper does."""
+    leave_out: tuple[Flaw, ...] = ()
+    """Train on no rationale with these flaws. Empty ones are always left out."""
+    validation: float = Field(default=0.05, ge=0, lt=1)
+    """The share of questions kept back for early stopping; 0 is off."""
+
+
+class Evaluating(Options):
+    """How students are evaluated."""
+
+    simulator: str = DEFAULT_STUDENT
+    """The model that is fine-tuned to predict answers from rationales."""
+    simulator_questions: PositiveInt = 2000
+    """The most training questions that a simulator learns from."""
+    simulator_epochs: PositiveInt = 2
+    """Passes over them, each with fields dropped afresh."""
+    seed: NonNegativeInt = 0
+    """Fixes every draw."""

@@ -1,0 +1,106 @@
+"""Blinded sheets on which people rate rationales, and what their ratings say."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from unprior.distill.comparison import Comparison
+from unprior.distill.lessons import read_lessons
+from unprior.distill.pipeline import RATIONALES
+from unprior.distill.pupils import distinct_names
+from unprior.distill.questions import Question, at_most
+from unprior.errors import UsageError
+from unprior.runs import ratings
+from unprior.runs.folder import Record, RunFolder
+from unprior.runs.report import Report, Table
+
+STUDY = "distill rate"
+INSTRUCTIONS = "Each row has a question, its right answer, and a rationale for that answer."
+CRITERIA = [
+    ratings.Question("grammatical", "Is the rationale grammatical?", ("yes", "no")),
+    ratings.Question(
+        "informative", "Does it say anything that the question does not?", ("yes", "no")
+    ),
+    ratings.Question("supportive", "Does it support the answer?", ("yes", "no")),
+]
+
+
+def export_sheets(
+    folders: Sequence[str | Path], out: str | Path, questions: int = 100, seed: int = 0
+) -> ratings.Sheets:
+    """Every source's rationale for the same questions, shuffled. Only the key tells whose."""
+    sources = _sources([Path(folder) for folder in folders])
+    first = next(iter(sources.values()), {})
+    shared = [
+        each for key, each in first.items() if all(key in other for other in sources.values())
+    ]
+    if not shared:
+        raise UsageError("name folders of `distill rationalize` that have questions in common")
+    items = [
+        ratings.Item(
+            shown={
+                "question": each.question,
+                "choices": each.lettered,
+                "answer": each.answer,
+                "rationale": rationales[each.key].rationale,
+            },
+            hidden={"source": source, "question": each.id},
+        )
+        for each in at_most(shared, questions, seed)
+        for source, rationales in sources.items()
+    ]
+    return ratings.write_sheets(out, items, CRITERIA, INSTRUCTIONS, study=STUDY, seed=seed)
+
+
+def read_sheets(
+    key: str | Path, sheets: Sequence[str | Path], out: str | Path, encoding: str | None = None
+) -> Comparison:
+    """The share of yes for each source and criterion, and the raters' agreement."""
+    filled = ratings.read_ratings(key, sheets, study=STUDY, encoding=encoding)
+    given = {each.name: filled.of(each.name) for each in CRITERIA}
+    summary: Record = {
+        **filled.counts,
+        "sources": {
+            source: {name: _share(source, some) for name, some in given.items()}
+            for source in sorted({item["source"] for item in filled.key.items.values()})
+        },
+        "kappa": {
+            name: ratings.fleiss_kappa([r.item for r in some], [r.answer for r in some])
+            for name, some in given.items()
+        },
+    }
+    shares = [
+        {"source": source} | {name: f"{share:.0%}" for name, share in row.items()}
+        for source, row in summary["sources"].items()
+    ]
+    report = Report(
+        "Ratings of rationales",
+        f"{summary['raters']} raters judged {summary['rated_items']:,} rationales.",
+        notes=[
+            "Intervals allow for repeated questions and raters. "
+            f"Blank answers: {filled.blank}. Rejected assignments: {filled.rejected}."
+        ],
+        tables=[Table("Share of yes", shares), Table("Fleiss' kappa", [summary["kappa"]])],
+    )
+    with RunFolder(out, STUDY, {}, inputs=filled.ratings) as run:
+        run.begin()
+        run.finish(summary, report.html())
+    return Comparison(summary, report)
+
+
+def _sources(folders: Sequence[Path]) -> dict[str, dict[str, Question]]:
+    runs = [read_lessons(f / RATIONALES if (f / RATIONALES).is_dir() else f) for f in folders]
+    names = [run.origin["settings"]["source"] if run.origin else "table" for run in runs]
+    return {
+        name: {each.key: each for each in run.lessons}
+        for name, run in zip(distinct_names(names, folders), runs, strict=True)
+    }
+
+
+def _share(source: str, given: Sequence[ratings.Rating]) -> object:
+    own = [rating for rating in given if rating.hidden["source"] == source]
+    return ratings.crossed_mean(
+        [rating.answer == "yes" for rating in own],
+        [rating.hidden["question"] for rating in own],
+        [rating.rater for rating in own],
+        bounds=(0, 1),
+    ).estimate

@@ -1,0 +1,93 @@
+"""The simulator: a model that learns to predict an answer from question, rationale or both."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import torch
+
+from unprior.distill.examples import Example, Item, shuffled_epochs
+from unprior.distill.fitting import Trainee, is_mixed
+from unprior.distill.questions import Question
+from unprior.distill.settings import Evaluating, Fitting
+from unprior.distill.wording import Cue, Wording
+from unprior.engine.model import Model
+from unprior.runs.folder import Progress, Record, RunFolder, fingerprint
+
+COMMAND = "distill simulate"
+# The fields that it sees, and how often in training.
+VIEWS = {"both": 0.4, "rationale": 0.4, "question": 0.2}
+SIMULATOR_LENGTH = 2048
+
+
+def simulate(
+    training: Sequence[Question],
+    tested: Sequence[Question],
+    parent: Path,
+    options: Evaluating,
+    device: str | None,
+    progress: Progress | None,
+) -> list[Record]:
+    """For each tested question, whether each view gives its `answer`.
+
+    Only the predictions are kept, in a folder that is named after all that went into them.
+    """
+    inputs = [training, tested]
+
+    def work(questions: list[Question]) -> Iterator[Record]:
+        wording = _trained(training, run.path, options, device, progress)
+        cues = [view_of(wording, each, view) for each in questions for view in VIEWS]
+        answers = iter(wording.choose(cues))
+        return ({view: next(answers) == each.answer for view in VIEWS} for each in questions)
+
+    folder = parent / f"simulator-{fingerprint(inputs)[:8]}"
+    with RunFolder(folder, COMMAND, options.model_dump(), inputs) as run:
+        run.begin()
+        return run.complete("hits.jsonl", {each.id: each for each in tested}, work, len(tested))
+
+
+def view_of(wording: Wording, question: Question, view: str) -> Cue:
+    """The choices are in every view, since no answer could be picked without them."""
+    asked = "" if view == "rationale" else f"Question: {question.question} "
+    words = [] if view == "question" else question.rationale.split()
+    while True:
+        reason = f"Reason: {' '.join(words)} " if words else ""
+        source = wording.source(f"{reason}{asked}Choices: {question.lettered}")
+        if len(source) <= wording.max_length and wording.room(question, source) >= 0:
+            return Cue(source, [], question.distinct_choices)
+        if not words:
+            raise wording.too_long(question)
+        words = words[: len(words) * 3 // 4]
+
+
+def _trained(
+    training: Sequence[Question],
+    folder: Path,
+    options: Evaluating,
+    device: str | None,
+    progress: Progress | None,
+) -> Wording:
+    fitting = Fitting(seed=options.seed)
+    trainee = Trainee(options.simulator, device)
+    # Two fifths of a small model's weights, which picking a choice has no need to change.
+    trainee.network.get_input_embeddings().requires_grad_(False)
+    trainee.network.get_output_embeddings().requires_grad_(False)
+    wording = Wording(trainee.model, SIMULATOR_LENGTH)
+    schedule = [
+        item
+        for epoch in range(options.simulator_epochs)
+        for item in shuffled_epochs(
+            [_item(wording, each, epoch, options.seed) for each in training],
+            1,
+            options.seed + epoch,
+        )
+    ]
+    trainee.fit(schedule, fitting, folder, progress=progress)
+    if is_mixed(fitting, trainee.model.device):
+        trainee.network.to(torch.bfloat16)  # type: ignore[arg-type]
+    return Wording(Model(trainee.network, trainee.tokenizer), SIMULATOR_LENGTH)
+
+
+def _item(wording: Wording, question: Question, epoch: int, seed: int) -> Item:
+    view = question.random("view", epoch, seed).choice(list(VIEWS), p=list(VIEWS.values()))
+    target = [*wording.tokens(question.answer), wording.eos]
+    return [Example(view_of(wording, question, str(view)).source, target, len(target))]

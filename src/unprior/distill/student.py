@@ -1,0 +1,77 @@
+"""A trained student, which gives a rationale and then the answer that follows from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from unprior.distill.card import REPLY_TOKENS, Card, find_student
+from unprior.distill.questions import Question, one_line
+from unprior.distill.wording import MARKER, Wording, likeliest
+from unprior.engine.contrasting import GREEDY, completions
+from unprior.engine.loading import load
+from unprior.engine.model import Model
+from unprior.engine.request import Prompt, Request
+from unprior.engine.settings import Generation
+from unprior.errors import UsageError
+from unprior.sampling.chain import Sampler
+
+UP_TO_THE_ANSWER = Generation(max_tokens=REPLY_TOKENS, stop=(MARKER,))
+
+
+@dataclass(frozen=True)
+class Reply:
+    question: str
+    rationale: str
+    answer: str
+    probabilities: dict[str, float]
+    """Of each choice, given the rationale."""
+
+
+class Student:
+    def __init__(self, model: Model, card: Card) -> None:
+        self.model, self.card = model, card
+        self.wording = Wording(model, card.max_length, card.tags)
+
+    def ask(
+        self, questions: Sequence[Question], rationales: Sequence[str | None] | None = None
+    ) -> list[Reply]:
+        """Each question's reply. A rationale that is given takes the place of the student's own."""
+        given = [None] * len(questions) if rationales is None else rationales
+        if isinstance(given, str) or len(given) != len(questions):
+            raise UsageError("give a list with one rationale, or None, for each question")
+        pairs = list(zip(questions, given, strict=True))
+        own = iter(self.explain([question for question, text in pairs if text is None]))
+        texts = [next(own) if text is None else one_line(text) for text in given]
+        cues = [
+            self.wording.cue(question, self.wording.tokens(text))
+            for question, text in zip(questions, texts, strict=True)
+        ]
+        return [
+            Reply(question.question, text, likeliest(shares), shares)
+            for question, text, shares in zip(
+                questions, texts, self.wording.probabilities(cues), strict=True
+            )
+        ]
+
+    def explain(self, questions: Sequence[Question]) -> list[str]:
+        """The student's own rationales, decoded greedily."""
+        done = completions(self.model, map(self._request, questions))
+        tag = self.wording.tag("factual")
+        return [one_line(each.text).removeprefix(tag).lstrip() for each in done]
+
+    def _request(self, question: Question) -> Request:
+        source = self.wording.cue(question, []).source
+        prompt = Prompt.checked(self.model, source, UP_TO_THE_ANSWER, "the question")
+        prompt = replace(prompt, max_tokens=min(prompt.max_tokens, self.wording.max_length))
+        sampler = Sampler(GREEDY, np.random.default_rng(0))
+        return Request(self.model, [prompt], sampler, UP_TO_THE_ANSWER)
+
+
+def load_student(
+    path: str | Path, *, device: str | None = None, dtype: str | None = None
+) -> Student:
+    """`path` is a student's folder, or the run folder that holds it."""
+    folder, card = find_student(path)
+    return Student(load(folder, device=device, dtype=dtype), card)

@@ -1,0 +1,103 @@
+"""The tokens that a student reads and writes. Training and answering both take them from here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from unprior.distill.questions import Question
+from unprior.engine.model import Model
+from unprior.engine.token_scoring import Scored, score_tokens
+from unprior.errors import UsageError
+
+MARKER = "So the answer is"
+Kind = Literal["factual", "counterfactual"]
+KINDS: tuple[Kind, ...] = ("factual", "counterfactual")
+
+
+@dataclass(frozen=True)
+class Cue:
+    """All that comes before an answer."""
+
+    source: Sequence[int]
+    lead: Sequence[int]
+    choices: Sequence[str]
+
+
+class Wording:
+    def __init__(self, model: Model, max_length: int, tags: bool = False) -> None:
+        self.model, self.tags = model, tags
+        self.max_length = min(max_length, model.context_length or max_length)
+        self.eos: int = model.tokenizer.eos_token_id
+        if self.eos is None:
+            raise UsageError(f"{model.name} has no end-of-text token to learn: use another model")
+
+    def tokens(self, text: str) -> list[int]:
+        """A piece that follows other text. A control token's name in it stays plain text."""
+        return self._encode(" " + text, add_special_tokens=False) if text else []
+
+    def tag(self, kind: Kind) -> str:
+        return f"[{kind}]" if self.tags else ""
+
+    def source(self, text: str) -> list[int]:
+        if self.model.is_encoder_decoder:
+            return self._encode(text)
+        return self.model.encoder.opening + self._encode(
+            text + "\nReply:", add_special_tokens=False
+        )
+
+    def cue(self, question: Question, rationale: Sequence[int], kind: Kind = "factual") -> Cue:
+        """The rationale is cut so that every choice, and the end token, still fits after it."""
+        text = f"{self.tag(kind)} Question: {question.question} Choices: {question.lettered}"
+        source, tag, marker = (
+            self.source(text.lstrip()),
+            self.tokens(self.tag(kind)),
+            self.tokens(MARKER),
+        )
+        room = self.room(question, source) - len(tag) - len(marker)
+        if room < 1 or len(source) > self.max_length:
+            raise self.too_long(question)
+        return Cue(source, [*tag, *rationale[:room], *marker], question.distinct_choices)
+
+    def room(self, question: Question, source: Sequence[int]) -> int:
+        """Tokens of a target that are left beside the longest answer."""
+        most = self.max_length
+        if not self.model.is_encoder_decoder and self.model.context_length:
+            most = min(most, self.model.context_length - len(source))
+        return most - 1 - max(len(self.tokens(choice)) for choice in question.choices)
+
+    def too_long(self, question: Question) -> UsageError:
+        return UsageError(
+            f"question {question.id or question.question[:40]!r} does not fit in "
+            f"{self.max_length} tokens: shorten it, or train with a higher --max-length"
+        )
+
+    def probabilities(self, cues: Sequence[Cue]) -> list[dict[str, float]]:
+        """For each cue, how the model divides its belief among the choices."""
+        from scipy.special import softmax
+
+        items = [Scored(cue.source, end, cue.lead) for cue in cues for end in self._endings(cue)]
+        scores = iter(score_tokens(self.model, items))
+        shares = [softmax([next(scores) for _ in cue.choices]).tolist() for cue in cues]
+        if any(not sum(share) > 0 for share in shares):
+            raise UsageError(f"{self.model.name} gives NaN: run it in bfloat16 or float32")
+        return [dict(zip(c.choices, s, strict=True)) for c, s in zip(cues, shares, strict=True)]
+
+    def choose(self, cues: Sequence[Cue]) -> list[str]:
+        return [likeliest(shares) for shares in self.probabilities(cues)]
+
+    def _endings(self, cue: Cue) -> list[list[int]]:
+        """A choice that begins another, as "new" does "new york", is scored with its end token."""
+        spelled = [self.tokens(choice) for choice in cue.choices]
+        return [
+            [*own, self.eos] if sum(other[: len(own)] == own for other in spelled) > 1 else own
+            for own in spelled
+        ]
+
+    def _encode(self, text: str, **options: bool) -> list[int]:
+        return self.model.tokenizer.encode(
+            text, split_special_tokens=True, verbose=False, **options
+        )
+
+
+def likeliest(shares: dict[str, float]) -> str:
+    return max(shares, key=shares.__getitem__)
