@@ -18,6 +18,7 @@ from unprior.diversity.asking import Ask
 from unprior.diversity.conditions import parse_condition, parse_conditions
 from unprior.diversity.endpoint import Connection, connect
 from unprior.diversity.probe import check_support
+from unprior.diversity.sources import draw
 
 KEY = "a-key-for-tests"
 WORDS = np.array(["ash", "birch", "cedar", "dune", "elm", "fern", "gorse", "heath"])
@@ -227,8 +228,6 @@ def llama_server():
 
 
 def test_llama_server(llama_server, smol, tmp_path, capsys):
-    from unprior.diversity.sources import draw
-
     asks = [Ask("Describe the sea.", parse_condition("strong,temperature=0"), 8)]
     if llama_server.parameter_count == smol.parameter_count:
         [[served]], [[local]] = (draw(each, asks, diagnose=True) for each in (llama_server, smol))

@@ -119,7 +119,7 @@ def test_measure_command(tmp_path, capsys):
 
 
 def test_measure_keeps_conditions_apart(tmp_path, capsys):
-    rows = [("new", "a b c"), ("new", "d e f"), ("Baseline", "a b c"), ("Baseline", "a b c")]
+    rows = [("new", "a b c"), ("NEW", "d e f"), ("Baseline", "a b c"), ("Baseline", "a b c")]
     table = "condition,text,prompt\n" + "".join(
         f"{c},{t},p{p}\n" for p in range(6) for c, t in rows
     )

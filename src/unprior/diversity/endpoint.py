@@ -125,7 +125,8 @@ class Endpoint:
             tokens = (choice.logprobs and choice.logprobs.content) or []
             logprobs = [token.logprob for token in tokens if token.logprob is not None]
             return Sample(
-                text="" + (choice.message.content or ""),
+                # JSON can carry half a character, which no file could hold.
+                text=(choice.message.content or "").encode(errors="replace").decode(),
                 finish_reason=choice.finish_reason or "stop",
                 tokens=reply.usage.completion_tokens if reply.usage else None,
                 logprob=fmean(logprobs) if logprobs else None,

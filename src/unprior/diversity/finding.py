@@ -3,7 +3,7 @@
 import shlex
 
 from unprior.diversity.conditions import BASELINE, label
-from unprior.diversity.result import gain_of, points_of, times
+from unprior.diversity.result import points_of, times
 from unprior.diversity.scores import GAIN
 from unprior.runs.folder import Record
 
@@ -81,9 +81,9 @@ def flags(sampling: Record) -> str:
 
 def _evidence(verdict: Record, name: str) -> str:
     test = verdict["finalists"][name]
-    faults = shortfalls(verdict, name)
+    gain, faults = test[GAIN]["relative"], shortfalls(verdict, name)
     return (
-        f"On fresh samples it changes Distinct-2 by {gain_of(test):+.1f}% at equal length, and "
+        f"On fresh samples it changes Distinct-2 by {gain:+.1%} at equal length, and "
         f"accuracy by {points_of(test):+.1f} points"
         + (f", but {' and '.join(faults)}." if faults else ".")
     )

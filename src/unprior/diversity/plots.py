@@ -66,14 +66,12 @@ def _front(figure: Figure, points: Points, summary: Record) -> Axes:
     marks, names = [], []
     for number, (name, (gain, cost)) in enumerate(points.items(), start=1):
         colour = _colour(summary["conditions"][name]["sampling"])
-        place = {"x": cost.mean, "y": gain.mean}
-        axes.errorbar(**place, xerr=_bars([cost]), yerr=_bars([gain]), color=colour, alpha=0.2)
-        marks += axes.plot(
-            *place.values(), "o", ms=13, color=colour, mec="white", zorder=2 + number
-        )
+        place = cost.mean, gain.mean
+        axes.errorbar(*place, xerr=_bars([cost]), yerr=_bars([gain]), color=colour, alpha=0.2)
+        marks += axes.plot(*place, "o", ms=13, color=colour, mec="white", zorder=2 + number)
         if np.isfinite(gain.mean + cost.mean):
-            style = {"ha": "center", "va": "center_baseline", "color": "white", "size": 7}
-            axes.annotate(str(number), (cost.mean, gain.mean), zorder=2.5 + number, **style)
+            style: Record = {"ha": "center", "va": "center_baseline", "color": "white", "size": 7}
+            axes.annotate(str(number), place, zorder=2.5 + number, **style)
         chosen = name == summary["recommendation"]["setting"]
         names.append(f"{number}  {label(name)[:40]}" + " (recommended)" * chosen)
     columns = -(-len(names) // LEGEND_ROWS)

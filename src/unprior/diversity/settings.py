@@ -64,7 +64,7 @@ class SweepOptions(TextOptions):
     """The most tokens in a creative sample."""
     task_samples: int = Field(default=2, ge=1, le=MAX_SAMPLES)
     """Samples for each task."""
-    task_tokens: int = Field(default=64, ge=1)
+    task_tokens: int = Field(default=128, ge=1)
     """The most tokens in the reply to a task."""
     confirm_samples: int = Field(default=8, ge=1, le=MAX_SAMPLES)
     """Fresh samples for each task, for the few settings that might be recommended."""

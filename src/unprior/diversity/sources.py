@@ -33,7 +33,7 @@ def draw(source: Source, asks: Sequence[Ask], diagnose: bool = False) -> list[li
     groups: dict[Ask, dict[str, Any]] = defaultdict(dict)
     for ask in asks:
         groups[replace(ask, prompt="")][to_json(ask.prompt)] = ask.prompt
-    extras = {"logprobs": 0, "explain": True} if diagnose else {}
+    extras: dict[str, Any] = {"logprobs": 0, "explain": True} if diagnose else {}
     drawn = {}
     for ask, prompts in groups.items():
         options = {"n": ask.n, "max_tokens": ask.max_tokens, "seed": ask.seed, **extras}
@@ -73,5 +73,5 @@ def _sample(completion: "Completion", diagnose: bool) -> Sample:
     if not diagnose:
         return sample
     logprobs = [token.logprob for token in completion.logprobs]
-    xtc = completion.xtc and asdict(completion.xtc)
+    xtc = asdict(completion.xtc) if completion.xtc else None
     return replace(sample, logprob=fmean(logprobs) if logprobs else None, xtc=xtc)

@@ -73,7 +73,7 @@ def _method(summary: Record) -> str:
     )
     return (
         f"Each setting wrote {settings['n']} samples of up to {settings['max_tokens']} tokens for "
-        f"{prompts}, and {settings['task_samples']} replies to {tasks}; the baseline passes "
+        f"{prompts}, and {settings['task_samples']} for {tasks}. The baseline passes "
         f"{summary['conditions'][BASELINE]['accuracy']:.0%}. {INTERVALS}"
     )
 
@@ -120,7 +120,7 @@ def _finalists(summary: Record) -> Table:
     rows = []
     for name, test in verdict["finalists"].items():
         worst = test["worst_case"]
-        limits = f"loses {worst.loss:.1f} points"
+        limits = f"Distinct-2 {worst.gain:+.3f}, loses {worst.loss:.1f} points"
         limits += "" if math.isnan(worst.nats) else f", perplexity ×{times(worst.nats):.2f}"
         rows.append(
             {
@@ -153,7 +153,7 @@ def _matched(summary: Record) -> Table:
     ]
     gap = matched["xtc_minus_temperature"]
     caption = (
-        f"Against that temperature, XTC differs by {gain_of(gap, 'distinct_2'):+.1f}% in "
+        f"Against that temperature, XTC differs by {gap['distinct_2']['relative']:+.1%} in "
         f"Distinct-2, which shows how close the match is, and by {points_of(gap):+.1f} points of "
         f"accuracy (p {p_text(gap['accuracy']['p'])}). ∞ means that there may be no loss."
     )

@@ -103,8 +103,8 @@ def _sample(
     scores = collector.creative({BASELINE: conditions[BASELINE]})
     if not scores[BASELINE].values["distinct_2"]:
         raise UsageError(
-            "the model's replies are empty, perhaps since it thinks first: raise --max-tokens "
-            "and --task-tokens, or turn its thinking off, and choose another --out"
+            "the model's replies have under two words each: if it thinks first, raise "
+            "--max-tokens and --task-tokens, or turn its thinking off, and choose another --out"
         )
     scores |= collector.creative({n: each for n, each in conditions.items() if n != BASELINE})
     tried: dict[str, Scores] = {}

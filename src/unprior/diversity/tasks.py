@@ -92,7 +92,7 @@ def _task(row: Row) -> Task:
 def _count(row: Row, column: str) -> int | None:
     if not row[column]:
         return None
-    if not re.fullmatch(r"[0-9]{1,9}([.,]0+)?", row[column]):
+    if not re.fullmatch(r"\d{1,9}([.,]0{1,2})?|\d\.\d+E\+0\d", row[column]):
         raise UsageError(f"{row.where(column)} holds {row[column]!r}; put a whole number there")
     return int(float(row[column].replace(",", ".")))
 

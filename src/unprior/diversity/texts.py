@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 from unprior.errors import UsageError
 from unprior.runs.folder import read_rows, read_summary
@@ -46,9 +47,12 @@ def _from_table(path: Path, encoding: str | None) -> list[Text]:
             if not row["condition"]:
                 raise UsageError(f"{row.where('condition')} is empty; fill it in or remove the row")
     seen: Counter[tuple[str, str]] = Counter()
+    spellings: dict[str, str] = {}
     texts = []
     for row in rows:
-        group = (row["prompt"], row["condition"] or UNNAMED)
+        condition = row["condition"] or UNNAMED
+        condition = spellings.setdefault(normalize("NFKC", condition).casefold(), condition)
+        group = (normalize("NFC", row["prompt"]), condition)
         texts.append(Text(*group, seen[group], row["text"]))
         seen[group] += 1
     return texts
