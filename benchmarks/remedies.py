@@ -25,6 +25,7 @@ from unprior.runs.statistics import mean_interval, ratio_interval
 from unprior.runs.tables import read_table
 from unprior.stroop.glossary.mentions import renamed
 from unprior.stroop.remedy import glossary_guide
+from unprior.stroop.remedy.guide import PLAUSIBILITY
 from unprior.stroop.remedy.weighting import AdaptiveContrast
 from unprior.stroop.settings import GLOSSARY_STRENGTH, MeasureOptions
 from unprior.stroop.stimuli import load_stimuli
@@ -34,9 +35,9 @@ QUESTIONS = ("What kind of thing is the {}?", "Describe the {} in a few words.")
 GREEDY = unprior.Sampling(temperature=0)
 OPTIONS = Generation(max_tokens=32, seed=0)
 CONTRASTS = {
-    "fixed 0.5": Contrast(weight=0.5, plausibility=0),
-    "fixed 1": Contrast(weight=1, plausibility=0),
-    "AdaCAD": AdaptiveContrast(strength=1, plausibility=0),
+    "fixed 0.5": Contrast(weight=0.5, plausibility=PLAUSIBILITY),
+    "fixed 1": Contrast(weight=1, plausibility=PLAUSIBILITY),
+    "adaptive 1": AdaptiveContrast(strength=1, plausibility=PLAUSIBILITY),
 }
 ARMS = ("plain", "renaming", *CONTRASTS, "default")
 

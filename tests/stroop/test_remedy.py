@@ -18,12 +18,13 @@ from unprior.stroop.remedy.weighting import AdaptiveContrast, divergence
 
 GLOSSARY = {"boat": "a small cat.", "tide (sea)": "the keys", "IT": "the keeper"}
 STATED = 'In this text, "boat" means a small cat.\n\n'
+USUAL = 'In this text, "boat" has its usual meaning.\n\n'
 GREEDY = unprior.Sampling(temperature=0)
 versions = Definitions(read_glossary(GLOSSARY)).with_and_without
 
 
 def test_only_the_definitions_that_a_prompt_needs_are_added():
-    assert versions("Is it the Boats?") == [STATED + "Is it the Boats?", "Is it the Boats?"]
+    assert versions("Is it the Boats?") == [STATED + "Is it the Boats?", USUAL + "Is it the Boats?"]
     assert versions("A boathouse, is it?") == ["A boathouse, is it?"]
     assert '"tide (sea)" means the keys.\n"IT" means the keeper.' in versions("tide, IT")[0]
 
@@ -39,12 +40,12 @@ def test_only_the_definitions_that_a_prompt_needs_are_added():
 )
 def test_a_definition_in_the_prompt_is_not_repeated_and_is_cut_from_the_other(stated):
     prompt = f"Read this.\n{stated}What is a boat?"
-    assert versions(prompt) == [prompt, "Read this.\nWhat is a boat?"]
+    assert versions(prompt) == [prompt, USUAL + "Read this.\nWhat is a boat?"]
 
 
 @pytest.mark.parametrize("prompt", ["Does boat mean a small cat?", "Boat: a small cat or a dog"])
 def test_a_question_is_not_taken_for_a_definition(prompt):
-    assert versions(prompt) == [STATED + prompt, prompt]
+    assert versions(prompt) == [STATED + prompt, USUAL + prompt]
 
 
 def test_a_conversation_gets_its_definitions_in_the_first_user_message():
@@ -52,7 +53,7 @@ def test_a_conversation_gets_its_definitions_in_the_first_user_message():
     messages = [{"role": role, "content": content} for role, content in turns]
     defined, bare = versions(messages)
     assert [each["content"] for each in defined] == ["Be brief.", STATED + "Hello", "Hi", "A boat?"]
-    assert bare == messages
+    assert bare == [messages[0], {"role": "user", "content": USUAL + "Hello"}, *messages[2:]]
 
 
 def test_the_weight_is_nothing_in_agreement_and_whole_in_disagreement():
@@ -66,7 +67,7 @@ def test_the_weight_is_nothing_in_agreement_and_whole_in_disagreement():
 def test_generation_matches_plain_forward_passes():
     network, model = tiny.pair()
     prompt, chosen = "The boat came in", []
-    contexts = [tiny.tokenizer().encode(text) for text in (STATED + prompt, prompt)]
+    contexts = [tiny.tokenizer().encode(text) for text in (STATED + prompt, USUAL + prompt)]
     for _ in range(12):
         p, q = (tiny.plain_logits(network, c, chosen)[-1].softmax(0).numpy() for c in contexts)
         scores = np.log(p) + 20 * jensenshannon(p, q, base=2) ** 2 * np.log(p / q)

@@ -42,7 +42,7 @@ class MeasureOptions(StimulusOptions):
     """A label for `stroop analyze`. Default: instruct if the model has a chat template."""
 
 
-GLOSSARY_STRENGTH = 3.0
+GLOSSARY_STRENGTH = 6.0
 
 
 class AuditOptions(Options):

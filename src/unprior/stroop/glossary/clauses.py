@@ -45,6 +45,7 @@ _PHRASE_START = re.compile(
 )
 _LOOK_BACK = 400  # characters
 _LOOSE_START = re.compile(rf"^(?:{MARKER}|[\s,.;]|and\b|or\b)+")
+_MEANING_OF = re.compile(r"^the (?:following )?meaning(?::| of) ")
 _LOOSE_END = re.compile(r"(?:[,;] (?:and|or)|[,;])$")
 
 
@@ -56,6 +57,7 @@ def clause_entries(text: str, place: str) -> Iterator[Found]:
         heads.insert(0, opening)
     for head, following in zip(heads, [*heads[1:], None], strict=False):
         definition = text[head.end() : following.start() if following else None].strip()
+        definition = _MEANING_OF.sub("", definition)
         if following:
             definition = re.sub(rf"(?<=[.;]) {MARKER}$", "", definition + " ").strip()
         for term in _terms(head["terms"]) if head["terms"] else [head["bare"]]:

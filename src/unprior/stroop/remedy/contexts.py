@@ -1,7 +1,7 @@
 """A prompt with the definitions of the terms that it uses, and the same prompt without them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from unprior.engine.text import Conversation
@@ -55,8 +55,12 @@ class Definitions:
         ]
         missing = [entry for entry in used if entry not in stated]
         defined = list(texts)
-        defined[first] = _stated(missing) + texts[first]
-        return [defined, bare] if any(map(str.strip, bare)) else [defined]
+        defined[first] = _preface(map(_defining, missing)) + texts[first]
+        # With no preface at all, the contrast would favour talk about the text over an answer.
+        bare[first] = (
+            _preface(f'"{each.term}" has its usual meaning' for each in used) + bare[first]
+        )
+        return [defined, bare]
 
     def _uses(self, text: str) -> Iterator[tuple[Entry, Span | None]]:
         """Each mention's entry, with the span of its definition if that is what follows."""
@@ -68,9 +72,14 @@ class Definitions:
                     yield entry, _definition_at(visible, mention, entry)
 
 
-def _stated(entries: Sequence[Entry]) -> str:
-    lines = [f'"{entry.term}" means {entry.definition.rstrip(".")}.\n' for entry in entries]
-    return f"In this text, {''.join(lines)}\n" if lines else ""
+def _defining(entry: Entry) -> str:
+    verb = "has" if entry.definition.startswith("the meaning") else "means"
+    return f'"{entry.term}" {verb} {entry.definition.rstrip(".")}'
+
+
+def _preface(statements: Iterable[str]) -> str:
+    lines = "".join(f"{statement}.\n" for statement in statements)
+    return lines and f"In this text, {lines}\n"
 
 
 def _definition_at(text: str, mention: Mention, entry: Entry) -> Span | None:
