@@ -131,8 +131,8 @@ def _counts(texts: Mapping[str, list[str]]) -> dict[str, int]:
 def _report(results: dict[str, Record], baseline: str) -> Report:
     first, names = results[baseline], list(results)
     finding = (
-        f"{first['texts']:,} texts for {first['prompts']:,} prompts have a Distinct-2 of "
-        f"{value_text(first, 'distinct_2')}, at {first['words'].mean:.0f} words each."
+        f"Distinct-2 is {value_text(first, 'distinct_2')}, at {first['words'].mean:.0f} words a "
+        f"text (texts: {first['texts']:,}; prompts: {first['prompts']:,})."
     )
     tables = [
         Table(

@@ -46,7 +46,7 @@ def plan_sweep(options: SweepOptions) -> Plan:
 def _names(options: SweepOptions) -> list[str]:
     names = [
         part
-        for name in options.conditions or ["all"]
+        for name in options.conditions
         for part in (EVERYTHING if name.strip().lower() == "all" else [name.strip()])
     ]
     if not (options.probabilities or options.thresholds):

@@ -55,8 +55,9 @@ def percent(estimate: Estimate) -> Estimate:
 
 
 def gain_of(change: Record, metric: str = GAIN) -> Estimate:
-    """A metric's change from the baseline, in percent."""
-    return percent(change[metric]["relative"]) if metric in change else UNKNOWN
+    """A metric's change from the baseline, in percent. There is none from a baseline of 0."""
+    relative = change[metric]["relative"] if metric in change else UNKNOWN
+    return percent(relative) if math.isfinite(relative.mean) else UNKNOWN
 
 
 def points_of(change: Record, metric: str = "accuracy") -> Estimate:

@@ -40,9 +40,9 @@ class MeasureOptions(TextOptions):
 
 
 class SweepOptions(TextOptions):
-    conditions: Strings = ()
+    conditions: Strings = ("all",)
     """Settings to set against the baseline: light, medium, strong, hot; the groups presets, grid,
-    comparators, composed; or your own, such as `medium,min_p=0.02`. Default: all, and the pause."""
+    comparators, composed; or your own, such as `medium,min_p=0.02`. `all` adds `strong,pause`."""
     probabilities: tuple[float, ...] = ()
     """The grid's XTC probabilities. Default: 0.25 0.5 1."""
     thresholds: tuple[float, ...] = ()

@@ -23,6 +23,7 @@ from unprior.runs.report import Report, Table
 from unprior.runs.statistics import Estimate
 
 PROMPTS_SHOWN = 4
+NEAR_CEILING = 0.9
 VARIETY = ["distinct_1", "distinct_2", "distinct_3", "embedding_distance"]
 REPETITION = ["repeat_trigram_rate", "self_bleu_4", "compression_ratio"]
 LENGTH = ["words", "tokens", "cut_off", "logprob"]
@@ -80,6 +81,11 @@ def _method(summary: Record) -> str:
 
 def _cautions(summary: Record) -> list[str]:
     notes, baseline = [], summary["conditions"][BASELINE]
+    if (distinct := baseline["distinct_2"].mean) > NEAR_CEILING:
+        notes.append(
+            f"The baseline's Distinct-2 is already {distinct:.2f}, so no setting can add more than "
+            f"{1 / distinct - 1:.0%}. A larger -n or --max-tokens leaves more room."
+        )
     if left_out := summary["left_out"]:
         names = "; ".join(map(label, left_out))
         notes.append(f"Left out, since the server is not known to obey them: {names}.")
