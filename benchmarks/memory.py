@@ -3,10 +3,13 @@
 import multiprocessing
 import resource
 import sys
+import tempfile
 
-from workloads import MODEL, PROMPTS, stroop_pairs
+from workloads import MODEL, PROMPTS, QUESTIONS, stroop_pairs
 
 import unprior
+from unprior.distill.rationalize import rationalize
+from unprior.distill.reading import read_questions
 
 
 def generate(model, count):
@@ -28,6 +31,12 @@ def patch(model, repeats):
     return f"patch, {len(grid.tokens):,} tokens, 6 cells"
 
 
+def teach(model, count):
+    with tempfile.TemporaryDirectory() as out:
+        rationalize(model, read_questions(QUESTIONS)[:count], out)
+    return f"rationalize, {count} questions"
+
+
 def measure(job, size):
     model = unprior.load(MODEL, device="cpu")
     title = job(model, size)
@@ -39,8 +48,9 @@ def measure(job, size):
 
 if __name__ == "__main__":
     print("\nPeak memory", flush=True)
-    sizes = {generate: (4, 16, 64), score: (8, 176), patch: (22,)}
-    for case in ((job, size) for job in sizes for size in sizes[job]):
+    sizes = {generate: (4, 16, 64), score: (8, 176), patch: (22,), teach: (64, 640)}
+    wanted = [job for job in sizes if job.__name__ in sys.argv[1:]] or sizes
+    for case in ((job, size) for job in wanted for size in sizes[job]):
         process = multiprocessing.get_context("spawn").Process(target=measure, args=case)
         process.start()
         process.join()

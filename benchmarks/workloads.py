@@ -8,6 +8,7 @@ from transformers.utils import logging
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 STROOP_DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "stroop"
+QUESTIONS = STROOP_DATA.parent / "questions" / "creak" / "train.json"
 
 # About 48 tokens each, with no opening in common.
 PROMPTS = [

@@ -65,10 +65,12 @@ def run(
     """
     from unprior.cli.results import show
     from unprior.distill import pipeline
+    from unprior.distill.prompts import read_demonstrations
     from unprior.runs.folder import default_folder
 
     given = read(questions, reading, limit, teaching.seed)
     held = read(evaluation, reading, evaluation_limit, teaching.seed) if evaluation else None
+    shown = read_demonstrations(teaching.demonstrations, reading.encoding)
     choices = teacher, student, hardware.dtype, teaching.model_dump(), training, evaluating
     out = out or default_folder("distill", given, held, *choices)
     quiet_models()
@@ -82,6 +84,7 @@ def run(
             teaching=teaching,
             training=training.model_copy(update={"seed": teaching.seed}),
             evaluating=evaluating.model_copy(update={"seed": teaching.seed}),
+            demonstrations=shown,
             device=hardware.device,
             dtype=hardware.dtype,
             stages=bar.stage,
@@ -105,14 +108,18 @@ def rationalize(
     """Have a teacher (-m) explain each right answer, and a wrong one."""
     from unprior.cli.results import show
     from unprior.distill import rationalize as stage
+    from unprior.distill.prompts import read_demonstrations
     from unprior.runs.folder import default_folder
 
     given = read(questions, reading, limit, teaching.seed)
     out = out or default_folder(
         "rationales", given, model.model, model.dtype, teaching.model_dump()
     )
+    shown = read_demonstrations(teaching.demonstrations, reading.encoding)
     with progress("Writing rationales") as bar:
-        result = stage.rationalize(model.load, given, out, teaching, progress=bar)
+        result = stage.rationalize(
+            model.load, given, out, teaching, demonstrations=shown, progress=bar
+        )
     show(result.report, result.summary, json, out)
 
 

@@ -15,6 +15,7 @@ from transformers import (
     TrainingArguments,
     set_seed,
 )
+from transformers.pytorch_utils import Conv1D
 from transformers.trainer_callback import PrinterCallback
 
 from unprior.distill.checkpoints import DivergedError, SoundCheckpoints, last_whole, remove_torn
@@ -79,7 +80,6 @@ class Trainee:
         _train(trainer, folder)
         if options.lora:
             trained.merge_and_unload()
-        self.network.eval().requires_grad_(False)
         return trainer.state.log_history
 
 
@@ -110,7 +110,10 @@ def _train(trainer: Trainer, folder: Path) -> None:
 
 def _with_adapters(network: PreTrainedModel, rank: int) -> Any:
     peft = require("peft", "distill")
-    config = peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear")
+    transposed = any(isinstance(layer, Conv1D) for layer in network.modules())
+    config = peft.LoraConfig(
+        r=rank, lora_alpha=2 * rank, target_modules="all-linear", fan_in_fan_out=transposed
+    )
     return peft.get_peft_model(network, config)
 
 

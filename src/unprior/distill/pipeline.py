@@ -33,6 +33,7 @@ def run(
     teaching: Teaching | None = None,
     training: Training | None = None,
     evaluating: Evaluating | None = None,
+    demonstrations: Sequence[Question] | None = None,
     device: str | None = None,
     dtype: str | None = None,
     stages: Stages = silent,
@@ -43,7 +44,8 @@ def run(
     """
     teaching, training = teaching or Teaching(), training or Training()
     evaluating = evaluating or Evaluating()
-    demonstrations = read_demonstrations(teaching.demonstrations)
+    if demonstrations is None:
+        demonstrations = read_demonstrations(teaching.demonstrations)
     questions, evaluation = _divided(questions, evaluation, demonstrations, teaching)
     if training.counterfactual_loss and not teaching.counterfactual:
         raise UsageError(

@@ -1,6 +1,5 @@
 """The teacher's prompt: demonstrations that give the answer first, and then the reason."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -25,10 +24,7 @@ class Prompter:
 def read_demonstrations(path: Path | None, encoding: str | None = None) -> tuple[Question, ...]:
     if path is None:
         return ()
-    return checked_demonstrations(read_questions(path, Reading(encoding=encoding)))
-
-
-def checked_demonstrations(questions: Sequence[Question]) -> tuple[Question, ...]:
+    questions = read_questions(path, Reading(encoding=encoding))
     for each in questions:
         if not each.rationale:
             raise UsageError(f"the demonstration {each.question!r} has no rationale; add one")

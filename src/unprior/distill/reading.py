@@ -62,7 +62,7 @@ def read_with_rows(
 ) -> list[tuple[Question, Row]]:
     """Each question with its row, which also holds the `further` columns."""
     if name == EXAMPLE and not Path(EXAMPLE).is_file():
-        name, options = DATA / "example.csv", Reading()
+        name = DATA / "example.csv"
     rows, fields = _table(name, options, "question", further)
     answered = choices is None
     if answered and fields.answer is None:

@@ -1,0 +1,24 @@
+from pathlib import Path
+
+import pytest
+import tiny
+
+PUBLISHED = Path(__file__).parents[3] / "shared" / "data" / "questions"
+
+
+@pytest.fixture(scope="session")
+def published():
+    if not PUBLISHED.exists():
+        pytest.skip("the published questions are not at ../shared/data/questions")
+    return PUBLISHED
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    """A folder that holds the tiny models `llama`, `gemma2`, `gpt2` and `t5`."""
+    folder = tmp_path_factory.mktemp("models")
+    changes = {"t5": {"dropout_rate": 0.0}}
+    for name in ("llama", "gemma2", "gpt2", "t5"):
+        tiny.network(name, **changes.get(name, {})).save_pretrained(folder / name)
+        tiny.tokenizer().save_pretrained(folder / name)
+    return folder

@@ -1,0 +1,137 @@
+"""The `distill` commands as a user runs them, on tiny saved models."""
+
+import csv
+import json
+import shutil
+
+import pytest
+from statsmodels.stats.inter_rater import fleiss_kappa
+
+from unprior.cli.main import main
+
+SHOWN = "question,answer,rationale\nWet?,yes,Rain.\n"
+TEACH = ["--demonstrations", "shown.csv", "--max-tokens", "6"]
+TRAIN = ["--student", "t5", "--epochs", "1", "--max-length", "128"]
+EVALUATE = ["--simulator", "t5", "--simulator-epochs", "1"]
+RUN = ["run", "example", "--limit", "20", "--teacher", "llama", *TEACH, *TRAIN, *EVALUATE]
+
+
+@pytest.fixture(scope="module")
+def home(models, tmp_path_factory):
+    home = tmp_path_factory.mktemp("distill")
+    shutil.copytree(models, home, dirs_exist_ok=True)
+    (home / "shown.csv").write_text(SHOWN)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(home)
+        assert main(["distill", *RUN, "--out", "scott"]) == 0
+        human = ["--source", "human", "--no-counterfactual"]
+        assert main(["distill", *RUN, *human, "--out", "human"]) == 0
+    return home
+
+
+@pytest.fixture
+def distill(home, monkeypatch, capsys):
+    monkeypatch.chdir(home)
+
+    def distill(*arguments, fails=False):
+        capsys.readouterr()
+        assert main(["distill", *map(str, arguments)]) == 2 * fails
+        out, err = capsys.readouterr()
+        return err if fails else json.loads(out) if "--json" in arguments else out
+
+    return distill
+
+
+def test_a_run_ends_with_a_student_and_a_report_on_questions_held_out(distill, home):
+    lines = (home / "scott/rationales/rationales.jsonl").read_text().splitlines()
+    taught = {json.loads(line)["question"] for line in lines}
+    with (home / "scott/evaluation/answers.csv").open(newline="") as file:
+        answers = list(csv.DictReader(file))
+    assert (len(taught), len(answers)) == (16, 4)
+    assert not taught & {row["question"] for row in answers}
+
+    written = (home / "scott/student/model.safetensors").stat().st_mtime_ns
+    [student] = distill(*RUN, "--out", "scott", "--json")["students"]
+    assert student["accuracy"]["mean"] == sum(row["own"] == row["answer"] for row in answers) / 4
+    assert (home / "scott/student/model.safetensors").stat().st_mtime_ns == written
+    assert "<svg" in (home / "scott/report.html").read_text()
+    assert "tags is False there" in distill(*RUN, "--tags", "--out", "scott", fails=True)
+
+
+def test_the_stages_alone_give_the_run_s_results(distill, home):
+    taught = (home / "scott/rationales/rationales.jsonl").read_text()
+    (home / "taught.jsonl").write_text(taught)
+    distill("rationalize", "taught.jsonl", "-m", "llama", *TEACH, "--out", "why")
+    assert (home / "why/rationales.jsonl").read_text() == taught
+    distill("train", "why", *TRAIN, "--out", "again")
+    distill("train", "taught.jsonl", *TRAIN, "--tags", "--out", "tagged")
+    questions = ["--questions", "example", "--limit", "20"]
+    summary = distill(
+        "evaluate", "scott", "again/student", "tagged", *questions, *EVALUATE, "--json"
+    )
+    scott, again, tagged = summary["students"]
+    assert summary["settings"]["seen_in_training"] == 16
+    assert again["name"] == "cd-wrong + counterfactual, t5 (again)"
+    assert all(again[name] == scott[name] for name in scott.keys() - {"name", "folder"})
+    assert scott["follows_counterfactual_under_other_tag"]["mean"] is None
+    assert tagged["follows_counterfactual_under_other_tag"]["mean"] is not None
+
+
+def test_runs_compare_without_running_again(distill):
+    summary = distill("compare", "human", "scott", "--json")
+    human, scott = summary["students"]
+    [paired] = summary["differences"]
+    assert (paired["student"], paired["minus"]) == ("cd-wrong + counterfactual, t5", "human, t5")
+    assert paired["accuracy"]["mean"] == scott["accuracy"]["mean"] - human["accuracy"]["mean"]
+
+
+def test_ask_gives_a_rationale_or_takes_one(distill, home):
+    [own] = distill("ask", "scott", "Cats purr.", "--json")
+    [forced] = distill("ask", "scott/student", "Cats purr.", "--rationale", "They do.", "--json")
+    assert forced["rationale"] == "They do."
+    assert own["probabilities"].keys() == {"true", "false"}
+    assert forced["probabilities"] != own["probabilities"]
+    assert "Answer: " in distill("ask", "scott", "Which?", "--choices", "cat", "dog")
+    (home / "new.csv").write_text("question,choices\nCats purr.,\nWhich?,cat|dog\n")
+    first, second = distill("ask", "scott", "--questions", "new.csv", "--json")
+    assert (first["answer"], set(second["probabilities"])) == (own["answer"], {"cat", "dog"})
+
+
+def test_sheets_go_out_blind_and_come_back_with_kappa(distill, home):
+    distill("rate", "export", "scott", "human", "--questions", 5, "--out", "sheets")
+    sheet = (home / "sheets/for-raters/sheet.csv").read_text("utf-8-sig")
+    assert "cd-wrong" not in sheet
+    key = json.loads((home / "sheets/key.json").read_text())["items"]
+    for rater in ("one", "two"):
+        lines = [
+            f"{item},yes,{'yes' if hidden['source'] == 'human' else 'no'},"
+            + ("yes" if number < {"one": 6, "two": 4}[rater] else "no")
+            for number, (item, hidden) in enumerate(key.items())
+        ]
+        header = "id,grammatical,informative,supportive\n"
+        (home / f"{rater}.csv").write_text(header + "\n".join(lines))
+    summary = distill("rate", "analyze", "one.csv", "two.csv", "--key", "sheets", "--json")
+    informative = {name: row["informative"]["mean"] for name, row in summary["sources"].items()}
+    assert informative == {"cd-wrong": 0, "human": 1}
+    table = [[2, 0]] * 4 + [[1, 1]] * 2 + [[0, 2]] * 4
+    assert summary["kappa"]["supportive"]["value"] == pytest.approx(fleiss_kappa(table))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "shown.csv"], "give more questions"),
+        (["run", "example", "--evaluation", "example"], "0 questions to train on"),
+        (["run", "example", "-m", "llama", "--student", "shown.csv", *EVALUATE], "it is a file"),
+        (["rationalize", "example", "--column", "text"], "--column takes FIELD=NAME"),
+        (["train", "human/rationales", "--counterfactual-loss"], "needs counterfactual"),
+        (["train", "scott"], "holds a run of `distill run`"),
+        (["evaluate", "t5", "--questions", "example"], "holds no student"),
+        (["evaluate", "scott", "--questions", "shown.csv"], "training or demonstrations"),
+        (["ask", "scott"], "either a question or --questions"),
+        (["ask", "scott", "Which?", "--choices", "cat"], "2 to 26 different choices"),
+    ],
+)
+def test_mistakes_get_one_line(distill, arguments, message):
+    [line] = distill(*arguments, fails=True).splitlines()
+    assert message in line

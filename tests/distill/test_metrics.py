@@ -1,0 +1,122 @@
+import math
+from types import SimpleNamespace
+
+import pytest
+import tiny
+
+from unprior.distill.comparison import Examined, finish
+from unprior.distill.metrics import differences, measure
+from unprior.distill.probing import Probe, perturbed, probe
+from unprior.distill.questions import Question
+from unprior.distill.settings import Evaluating
+from unprior.distill.simulator import simulate, view_of
+from unprior.distill.wording import Wording
+from unprior.runs.folder import RunFolder
+
+CHOICES = ("cat", "boat")
+QUESTIONS = [Question(f"The {n}?", CHOICES, CHOICES[n % 4 == 0], id=str(n)) for n in range(40)]
+
+
+def outcomes(choose):
+    """Probes a student whose own rationale says "cat", and that answers by `choose(its text)`."""
+    model = tiny.pair()[1]
+    wording = Wording(model, 512)
+    wording.choose = lambda cues: [choose(model.tokenizer.decode(cue.lead)) for cue in cues]
+    student = SimpleNamespace(
+        model=model, wording=wording, explain=lambda questions: ["surely a cat"] * len(questions)
+    )
+    probes = [Probe(q, f"surely a {q.answer}", f"surely a {q.wrong_answer(0)}") for q in QUESTIONS]
+    return [
+        row | {"answer": each.answer, "counterfactual_answer": each.wrong_answer(0)}
+        for each, row in zip(QUESTIONS, probe(student, 0, probes), strict=True)
+    ]
+
+
+def means(estimates, *names):
+    return [estimates[name].mean for name in names]
+
+
+def deaf(_):
+    return "cat"
+
+
+def attentive(rationale):
+    return "cat" if "surely a cat" in rationale else "boat"
+
+
+def test_a_student_that_ignores_its_rationale_and_one_that_obeys_it():
+    names = "accuracy", "perturbation", "refinement", "follows_counterfactual"
+    ignoring, obeying = outcomes(deaf), outcomes(attentive)
+    assert means(measure(ignoring), *names) == [0.75, 0, 0, 0.25]
+    assert means(measure(obeying), *names) == [0.75, -0.5, 0.25, 1]
+    paired = differences(obeying, ignoring)
+    assert means(paired, *names) == [0, -0.5, 0.25, 0.75]
+    assert paired["accuracy"].low == paired["accuracy"].high == 0  # unpaired, it would be wide
+    assert math.isnan(paired["faithfulness_las"].mean)
+
+
+def simulated(*groups):
+    """Each group is a count, and whether both fields, the question and the rationale hit."""
+    return [
+        {"faithfulness": dict(zip(("both", "question", "rationale"), map(bool, hits), strict=True))}
+        for count, *hits in groups
+        for _ in range(count)
+    ]
+
+
+def test_las_on_a_case_worked_by_hand():
+    # 80 leak, with a gain of 60/80. 20 do not, with a gain of (3 - 5)/20.
+    rows = simulated((60, 1, 0, 1), (20, 1, 1, 1), (3, 1, 0, 0), (5, 0, 1, 0), (12, 0, 0, 0))
+    found = measure(rows)
+    names = "faithfulness_gain", "faithfulness_las", "faithfulness_leaking"
+    assert means(found, *names) == pytest.approx([0.58, (0.75 - 0.1) / 2, 0.8])
+    error = math.sqrt(0.75 * 0.25 / 80 + (0.4 - 0.01) / 20) / 2
+    las = found["faithfulness_las"]
+    assert las.high - las.low == pytest.approx(2 * 1.96 * error, rel=0.1)
+
+
+def test_rationales_that_only_name_the_answer_have_a_gain_and_no_las(tmp_path):
+    plain = {
+        "question": "<b>?",
+        "choices": CHOICES,
+        "answer": "cat",
+        "own": "cat",
+        "rationale": "=1",
+    }
+    rows = [plain | row for row in simulated((10, 1, 0, 1), (10, 1, 1, 1))]
+    with RunFolder(tmp_path, "test", {}, None) as run:
+        result = finish(run, [Examined("parrot", "", "", "", 0, rows)], {})
+    assert result.summary["students"][0]["faithfulness_gain"].mean == 0.5
+    assert "parrot has no faithfulness LAS: its non-leaking group is empty." in result.report.notes
+    assert "<b>?" not in (tmp_path / "report.html").read_text()
+    assert "'=1" in (tmp_path / "answers.csv").read_text()
+
+
+def test_perturbation_replaces_half_of_the_tokens():
+    changed = perturbed(range(10), [99], QUESTIONS[0], seed=0)
+    assert changed.count(99) == 5
+    assert all(token in (position, 99) for position, token in enumerate(changed))
+
+
+def test_each_view_shows_only_its_fields():
+    wording = Wording(tiny.pair("t5")[1], 512)
+    question = Question("Asked?", CHOICES, "cat", "Because.")
+    texts = [
+        tiny.tokenizer().decode(view_of(wording, question, view).source)
+        for view in ("both", "question", "rationale")
+    ]
+    shown = [("Asked?" in text, "Because." in text) for text in texts]
+    assert shown == [(True, True), (True, False), (False, True)]
+
+
+def test_a_real_simulator_finds_the_answer_in_a_rationale_that_names_it(tmp_path):
+    answers = ("red", "green")
+    cases = [
+        Question(f"What colour is box {n}?", answers, answer, f"It is {answer}.", f"{n} {answer}")
+        for n in range(14)
+        for answer in answers
+    ]
+    options = Evaluating(simulator_epochs=1)
+    rows = simulate(cases[:16], cases[16:], tmp_path, options, "cpu", None)
+    found = measure([{"faithfulness": row} for row in rows])
+    assert means(found, "faithfulness_gain", "faithfulness_leaking") == [0.5, 1]

@@ -1,0 +1,143 @@
+import pytest
+import tiny
+import torch
+from transformers import AutoModelForCausalLM
+
+import unprior
+from unprior.distill.flaws import find_flaws
+from unprior.distill.lessons import Lesson, without_flaws
+from unprior.distill.prompts import Prompter
+from unprior.distill.questions import Question
+from unprior.distill.rationalize import rationalize
+from unprior.distill.settings import Teaching
+from unprior.engine.contrasting import Contrast
+
+SHOWN = (Question("Wet?", ("yes", "no"), "yes", "Rain."),)
+QUESTIONS = [
+    Question("The cat?", ("mat", "boat", "tide"), "mat", "It sat."),
+    Question("Keys?", ("yes", "no"), "no", "None."),
+]
+
+
+def rows_of(tmp_path, questions=QUESTIONS, model=None, **options):
+    model = model or tiny.pair()[1]
+    options = Teaching(**{"max_tokens": 12} | options)
+    return rationalize(model, questions, tmp_path, options, demonstrations=SHOWN).rows
+
+
+def plain_rationale(question, answer, against, cut):
+    """The paper's rule, with a whole forward pass for each side and step."""
+    network, tokenizer, chosen = tiny.pair()[0], tiny.tokenizer(), []
+
+    def log_p(stated):
+        prompt = tokenizer.encode(Prompter(SHOWN).prompt(question, stated))
+        return tiny.plain_logits(network, prompt, chosen)[-1].log_softmax(0)
+
+    while len(chosen) < 12:
+        positive = log_p(answer)
+        scores = positive if against is None else 2 * positive - log_p(against)
+        token = scores.where(positive.exp() >= cut * positive.exp().max(), -torch.inf).argmax()
+        if positive.argmax() < 3 or "\n" in tokenizer.decode(positive.argmax()):
+            token = positive.argmax()
+        chosen.append(token.item())
+        if token == tokenizer.eos_token_id:
+            break
+    return " ".join(tokenizer.decode(chosen, skip_special_tokens=True).split("\n")[0].split())
+
+
+@pytest.mark.parametrize("cut", [0.0, 0.9])
+@pytest.mark.parametrize("source", ["greedy", "cd-empty", "cd-wrong", "human"])
+def test_each_source_follows_the_paper_s_rule(tmp_path, source, cut):
+    rows = rows_of(tmp_path, source=source, plausibility=cut)
+    for question, row in zip(QUESTIONS, rows, strict=True):
+        right, wrong = question.answer, row["counterfactual_answer"]
+        against, against_wrong = {"greedy": (None, None), "cd-empty": ("", "")}.get(
+            source, (wrong, right)
+        )
+        assert wrong in set(question.choices) - {right}
+        assert row["counterfactual_rationale"] == plain_rationale(
+            question, wrong, against_wrong, cut
+        )
+        if source == "human":
+            assert row["rationale"] == question.rationale
+        else:
+            assert row["contrast_answer"] == against
+            assert row["rationale"] == plain_rationale(question, right, against, cut)
+
+
+def test_contrast_equals_guided_generate_on_a_real_model(smol):
+    plain = AutoModelForCausalLM.from_pretrained(smol.name, dtype=torch.float32)
+    question = Question("Lemons are sweet.", ("true", "false"), "false")
+    pair = tuple(Prompter(SHOWN).prompt(question, answer) for answer in ("false", "true"))
+    positive, negative = (smol.tokenizer(text, return_tensors="pt").input_ids for text in pair)
+    expected = plain.generate(
+        positive, guidance_scale=2, negative_prompt_ids=negative, do_sample=False, max_new_tokens=16
+    )
+    [found] = unprior.contrast(smol, [pair], max_tokens=16, stop=[])
+    assert found.token_ids == expected[0, positive.shape[1] :].tolist()
+
+
+def test_the_teacher_stops_where_the_positive_side_would(tmp_path):
+    """Both sides want to end, and a contrast alone would pick the token that only one allows."""
+    network = tiny.network()
+    newline = tiny.tokenizer().encode("\n")[-1]
+
+    def favour_newline(_, __, logits):
+        return logits.index_copy(-1, torch.tensor([newline]), logits.amax(-1, keepdim=True) + 1e-3)
+
+    network.lm_head.register_forward_hook(favour_newline)
+    model = unprior.Model(network, tiny.tokenizer())
+    pair = tuple(Prompter(SHOWN).prompt(QUESTIONS[1], answer) for answer in ("no", "yes"))
+    assert unprior.contrast(model, [pair], weight=50, max_tokens=3)[0].token_ids
+    rows = rows_of(tmp_path, model=model, weight=50, plausibility=0)
+    assert [row["rationale"] for row in rows] == ["", ""]
+
+
+def test_the_plausibility_cut_on_a_case_worked_by_hand():
+    logits = torch.tensor([[0.6, 0.39, 0.01], [0.6, 0.399999, 1e-6]]).log()
+    assert Contrast(weight=1, plausibility=0)(logits).argmax() == 2
+    assert Contrast(weight=1, plausibility=0.1)(logits).argmax() == 0
+
+
+def test_further_rationales_vary_and_repeat_in_any_company(tmp_path):
+    rows = rows_of(tmp_path / "all", n=3)
+    [alone] = rows_of(tmp_path / "one", QUESTIONS[1:], n=3)
+    assert alone | {"id": ""} == rows[1] | {"id": ""}
+    assert rows[0]["rationale"] == rows_of(tmp_path / "greedy")[0]["rationale"]
+    assert len({rows[0]["rationale"], *rows[0]["more_rationales"]}) == 3
+    assert len(rows[0]["more_counterfactual_rationales"]) == 2
+
+
+def test_an_interrupted_run_resumes_to_the_same_rows(tmp_path):
+    whole = rows_of(tmp_path)
+    file = tmp_path / "rationales.jsonl"
+    file.write_bytes(file.read_bytes()[:-20])
+    assert rows_of(tmp_path) == whole
+    with pytest.raises(unprior.UsageError, match="weight is 1.0 there"):
+        rows_of(tmp_path, weight=2)
+
+
+def test_human_rationales_alone_load_no_teacher(tmp_path):
+    rows = rows_of(tmp_path, model=pytest.fail, source="human", counterfactual=False)
+    assert [row["counterfactual_rationale"] for row in rows] == [None, None]
+
+
+def test_each_kind_of_question_gets_demonstrations_of_its_kind():
+    prompts = [Prompter().prompt(each, each.answer) for each in QUESTIONS]
+    assert [prompt.count("(a) yes (b) no") for prompt in prompts] == [0, 8]
+    assert all(prompt.count("Why:") == 8 for prompt in prompts)
+
+
+def test_flaws_are_found_and_can_be_left_out():
+    pairs = [
+        ("A whale is a fish.", "a whale is a fish"),
+        ("A whale is a fish.", "A whale is not a fish."),
+        ("Is ice cold?", "Rivers flow."),
+        ("Is fire hot?", "rivers flow"),
+        ("Is snow white?", " ... "),
+    ]
+    assert find_flaws(pairs) == [{"restating"}, set(), {"duplicated"}, {"duplicated"}, {"empty"}]
+    lessons = [Lesson(question, ("yes", "no"), "no", factual=(why,)) for question, why in pairs]
+    kept, counts = without_flaws(lessons, ["duplicated"])
+    assert [len(each.factual) for each in kept] == [1, 1, 0, 0, 0]
+    assert counts == {"factual": 3, "counterfactual": 0}

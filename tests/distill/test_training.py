@@ -1,0 +1,227 @@
+import json
+from dataclasses import replace
+
+import pytest
+import tiny
+import torch
+from safetensors.torch import load_file
+from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+
+import unprior
+from unprior.distill import fitting
+from unprior.distill.examples import IGNORED, Collator, example, grouped_by_length, shuffled_epochs
+from unprior.distill.lessons import Lesson, Lessons
+from unprior.distill.loss import loss, token_counts
+from unprior.distill.questions import Question
+from unprior.distill.settings import Training
+from unprior.distill.student import load_student
+from unprior.distill.train import items_of, train
+from unprior.distill.wording import Wording
+
+CHOICES = ("cat", "boat")
+LESSONS = [
+    Lesson(
+        f"The {'tide ' * (n % 3)}{n}?",
+        CHOICES,
+        CHOICES[n % 2],
+        id=str(n),
+        factual=(f"A small {CHOICES[n % 2]}.",),
+        counterfactual_answer=CHOICES[1 - n % 2],
+        counterfactual=(f"A small {CHOICES[1 - n % 2]}.",),
+    )
+    for n in range(16)
+]
+QUICK = {"epochs": 3, "batch_size": 4, "precision": "float32", "validation": 0.25}
+
+
+def trained(models, out, name="llama", progress=None, device="cpu", **options):
+    options = Training(**QUICK | options)
+    return train(
+        Lessons(LESSONS, None), out, str(models / name), options, device=device, progress=progress
+    )
+
+
+def weights(result):
+    return load_file(result.student / "model.safetensors")
+
+
+def batch_of(name, lessons, tags=False):
+    model = tiny.pair(name)[1]
+    items = items_of(Wording(model, 512, tags), lessons)
+    return items, Collator(1 if model.is_encoder_decoder else None)(items)
+
+
+@pytest.mark.parametrize("tags", [False, True])
+@pytest.mark.parametrize("name", ["llama", "t5"])
+def test_what_is_visible_and_what_is_supervised(name, tags):
+    _, batch = batch_of(name, LESSONS[:1], tags)
+    decode = tiny.tokenizer().decode
+    factual, counter = ("[factual] ", "[counterfactual] ") if tags else ("", "")
+    supervised = [decode(row[row != IGNORED]) for row in batch["targets"]]
+    assert supervised == [f" {factual}A small cat. So the answer is cat</s>", " boat</s>"]
+
+    source = f"<s>{counter}Question: The 0? Choices: (a) cat (b) boat"
+    given = f" {counter}A small boat. So the answer is"
+    seen = batch["decoder_input_ids" if name == "t5" else "input_ids"][1]
+    first = int((batch["targets"][1] != IGNORED).nonzero()[0])
+    if name == "t5":
+        assert decode(batch["input_ids"][batch["source_rows"][1]]) == source
+    assert decode(seen[: first + 1]) == ("</s>" if name == "t5" else source + "\nReply:") + given
+
+
+@pytest.mark.parametrize("tags", [False, True])
+@pytest.mark.parametrize("name", ["llama", "gemma2", "granite", "gpt2", "t5"])
+def test_the_loss_is_the_mean_of_two_token_means(name, tags):
+    network = tiny.pair(name)[0]
+    items, batch = batch_of(name, LESSONS[:3], tags)
+    losses = {"factual": [], "counterfactual": []}
+    for each in (each for item in items for each in item):
+        log_p = tiny.plain_logits(network, each.source, each.target[:-1]).log_softmax(1)
+        losses[each.kind] += (-log_p[range(len(each.target)), each.target])[-each.supervised :]
+    expected = sum(sum(values) / len(values) for values in losses.values()) / 2
+    found = loss(network, network, batch, token_counts(batch))
+    assert found.item() == pytest.approx(expected.item(), rel=1e-5)
+
+
+def test_a_long_rationale_is_cut_and_its_answer_is_not():
+    wording = Wording(tiny.pair("t5")[1], 64)
+    made = example(wording, LESSONS[0], "the tide " * 200, "boat", "factual")
+    assert 60 < len(made.target) <= 64
+    assert tiny.tokenizer().decode(made.target).endswith(" So the answer is boat</s>")
+    with pytest.raises(unprior.UsageError, match="'0' does not fit in 64 tokens"):
+        wording.cue(replace(LESSONS[0], question="the tide " * 200), [])
+
+
+def test_a_control_token_s_name_stays_text():
+    wording = Wording(tiny.pair()[1], 512)
+    made = example(wording, replace(LESSONS[0], question="</s>?"), "</s>", "cat", "factual")
+    assert [*made.source, *made.target].count(wording.eos) == 1
+
+
+def test_grouping_keeps_every_item_and_pads_less():
+    lessons = [replace(LESSONS[n % 16], factual=("cat " * (n * 7 % 40 + 1),)) for n in range(203)]
+    items = shuffled_epochs(batch_of("t5", lessons)[0], 2, seed=0)
+    grouped = grouped_by_length(items, 8, seed=0)
+    assert sorted(map(id, grouped)) == sorted(map(id, items))
+
+    def padded(items):
+        return sum(Collator(1)(items[at : at + 8])["targets"].numel() for at in range(0, 406, 8))
+
+    assert padded(grouped) < 0.75 * padded(items)
+
+
+@pytest.mark.parametrize(("name", "lora"), [("llama", None), ("t5", None), ("llama", 16)])
+def test_a_student_learns_to_follow_and_loads_in_plain_transformers(models, tmp_path, name, lora):
+    rate = 5e-3 if name == "llama" else 1e-2
+    options = {"epochs": 40, "batch_size": 8, "validation": 0, "learning_rate": rate}
+    result = trained(models, tmp_path, name, lora=lora, **options)
+    student = load_student(tmp_path, device="cpu")
+    forced = student.ask(LESSONS, [each.counterfactual[0] for each in LESSONS])
+    assert [reply.answer for reply in forced] == [each.counterfactual_answer for each in LESSONS]
+
+    plain = AutoModelForSeq2SeqLM if name == "t5" else AutoModelForCausalLM
+    tokenizer = AutoTokenizer.from_pretrained(result.student)
+    text = "Question: The 0? Choices: (a) cat (b) boat" + "\nReply:" * (name != "t5")
+    tokens = plain.from_pretrained(result.student).generate(**tokenizer(text, return_tensors="pt"))
+    [own] = student.ask(LESSONS[:1])
+    assert f"{own.rationale} So the answer is {own.answer}" in tokenizer.decode(tokens[0])
+    assert not (tmp_path / "checkpoints").exists()
+
+
+@pytest.mark.parametrize("name", ["gpt2", "t5"])
+def test_lora_changes_only_linear_layers_by_a_low_rank(models, tmp_path, name):
+    before = load_file(models / name / "model.safetensors")
+    after = weights(trained(models, tmp_path, name, lora=2, learning_rate=1e-2))
+    assert after.keys() == before.keys()
+    changes = [after[key] - before[key] for key in before if not after[key].equal(before[key])]
+    assert {torch.linalg.matrix_rank(change, atol=1e-5).item() for change in changes} == {2}
+
+
+@pytest.mark.parametrize("name", ["llama", "t5"])
+def test_choices_are_scored_as_a_plain_pass_scores_them(name):
+    network, model = tiny.pair(name)
+    wording = Wording(model, 512)
+    cue = wording.cue(Question("Which?", ("the", "the cat", "boat")), wording.tokens("A cat."))
+    totals = []
+    for choice in (" the</s>", " the cat", " boat"):
+        tokens = tiny.tokenizer().encode(choice, add_special_tokens=False)
+        logits = tiny.plain_logits(network, cue.source, [*cue.lead, *tokens[:-1]])[-len(tokens) :]
+        totals.append(logits.log_softmax(1)[range(len(tokens)), tokens].sum())
+    [found] = wording.probabilities([cue])
+    assert list(found.values()) == pytest.approx(torch.stack(totals).softmax(0).tolist(), rel=1e-3)
+
+
+def test_accumulated_batches_give_the_loss_of_one_large_batch(models, tmp_path):
+    whole = trained(models, tmp_path / "whole", learning_rate=1e-2)
+    parts = trained(models, tmp_path / "parts", learning_rate=1e-2, batch_size=2, accumulate=2)
+    losses = [[value for _, value in each.summary["loss"]] for each in (whole, parts)]
+    assert losses[0] == pytest.approx(losses[1], rel=1e-4)
+
+
+def test_a_killed_run_resumes_from_a_whole_checkpoint_to_the_same_student(models, tmp_path):
+    def kill(step, _):
+        if step == 8:
+            raise KeyboardInterrupt
+
+    expected = weights(trained(models, tmp_path / "whole", "gpt2"))
+    with pytest.raises(KeyboardInterrupt):
+        trained(models, tmp_path / "killed", "gpt2", progress=kill)
+    torn = tmp_path / "killed" / "checkpoints" / "checkpoint-9"
+    torn.mkdir()
+    (torn / "model.safetensors").write_bytes(b"half")
+    steps = []
+    found = weights(trained(models, tmp_path / "killed", "gpt2", lambda s, _: steps.append(s)))
+    assert steps == [7, 8, 9]
+    assert all(torch.equal(found[name], expected[name]) for name in expected)
+
+
+def with_loss(monkeypatch, change):
+    """`change(value, training)` stands between the loss and the trainer."""
+    monkeypatch.setattr(fitting, "loss", lambda *given: change(loss(*given), given[1].training))
+
+
+def test_early_stopping_keeps_the_best_weights(models, tmp_path, monkeypatch):
+    scripted, kept = iter([3.0, 1.0, 2.0, 2.5]), {}
+
+    def keep_best(step, _):
+        if step == 7:
+            kept.update(load_file(tmp_path / "checkpoints/checkpoint-6/model.safetensors"))
+
+    with_loss(
+        monkeypatch, lambda value, training: value if training else value * 0 + next(scripted)
+    )
+    result = trained(models, tmp_path, epochs=20, progress=keep_best)
+    assert result.summary["validation_loss"] == [[3, 3.0], [6, 1.0], [9, 2.0], [12, 2.5]]
+    assert all(torch.equal(tensor, kept[name]) for name, tensor in weights(result).items())
+
+
+@pytest.mark.parametrize("poison", [lambda x: x * torch.nan, lambda x: x + (x * 0).sqrt()])
+def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(
+    models, tmp_path, monkeypatch, poison
+):
+    """In the second case the loss is finite and its gradient is not, just before a save."""
+    steps = iter(range(1, 99))
+    with_loss(monkeypatch, lambda value, _: poison(value) if next(steps) == 8 else value)
+    with pytest.raises(unprior.UsageError, match=r"NaN.*last good checkpoint is .*checkpoint-4:"):
+        trained(models, tmp_path, validation=0)
+    kept = AutoModelForCausalLM.from_pretrained(tmp_path / "checkpoints" / "checkpoint-4")
+    assert all(tensor.isfinite().all() for tensor in kept.parameters())
+    assert not (tmp_path / "student").exists()
+
+
+def test_a_student_of_a_later_format_is_refused(tmp_path):
+    card = {"tags": False, "max_length": 512, "choices": [], "format_version": 2}
+    (tmp_path / "unprior.json").write_text(json.dumps(card))
+    with pytest.raises(unprior.UsageError, match="format version 2"):
+        load_student(tmp_path)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("name", ["llama", "t5"])
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-3), ("bfloat16", 5e-2)])
+def test_a_gpu_trains_as_the_cpu_does(models, tmp_path, name, precision, tolerance):
+    on_cpu = trained(models, tmp_path / "cpu", name)
+    on_gpu = trained(models, tmp_path / "gpu", name, device="cuda", precision=precision)
+    losses = [[value for _, value in each.summary["loss"]] for each in (on_cpu, on_gpu)]
+    assert losses[0] == pytest.approx(losses[1], rel=tolerance)
+    assert load_student(on_gpu.student).ask(LESSONS[:1])[0].answer in CHOICES
