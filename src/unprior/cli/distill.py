@@ -65,6 +65,7 @@ def run(
     """
     from unprior.cli.results import show
     from unprior.distill import pipeline
+    from unprior.distill.card import STUDENT
     from unprior.distill.prompts import read_demonstrations
     from unprior.runs.folder import default_folder
 
@@ -90,7 +91,7 @@ def run(
             stages=bar.stage,
         )
     show(result.report, result.summary, json, out)
-    note(f"Student: {out / pipeline.STUDENT}")
+    note(f"Student: {out / STUDENT}")
 
 
 @app.command(sort_key=1)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
-from unprior.cli.common import Json, ModelOptions, Out, progress
+from unprior.cli.common import Json, ModelOptions, Out, progress, quiet_models
 from unprior.diversity.settings import EndpointOptions, MeasureOptions, SweepOptions
 from unprior.errors import UsageError
 
@@ -34,8 +34,9 @@ def sweep(
     from unprior.diversity import sweeping
     from unprior.runs.folder import default_folder
 
-    source, identity = _source(model, server)
-    _quiet_loading(options.embedding)
+    source, identity = source_of(model, server)
+    if options.embedding:
+        quiet_models()
     choices = options.model_dump(exclude={"budget", "max_perplexity"})
     out = out or default_folder("sweep", *identity, choices)
     with progress("Sampling") as report:
@@ -88,7 +89,8 @@ def measure(
     from unprior.runs.folder import default_folder
 
     texts = read_texts(file, options.encoding)
-    _quiet_loading(options.embedding)
+    if options.embedding:
+        quiet_models()
     out = out or default_folder("measure", texts, options.model_dump(), model)
     load = ModelOptions(model=model).load if model else None
     with progress("Measuring") as report:
@@ -96,7 +98,7 @@ def measure(
     show(result.report, result.summary, json, out)
 
 
-def _source(
+def source_of(
     model: ModelOptions, server: EndpointOptions
 ) -> tuple["Source | Callable[[], Source]", tuple[object, ...]]:
     """The model or a way to load it, and what tells its default folder from another's."""
@@ -109,12 +111,3 @@ def _source(
     connection = Connection(server.endpoint, **server.model_dump(exclude={"endpoint"}))
     served = connect(connection, model.model if "model" in model.model_fields_set else None)
     return served, (connection.url, served.name, served.dtype)
-
-
-def _quiet_loading(embedding: bool) -> None:
-    """The embedding model's loader would draw a bar of its own over ours."""
-    if embedding:
-        from transformers.utils import logging
-
-        logging.set_verbosity_error()
-        logging.disable_progress_bar()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import App, Parameter
 
 from unprior.cli.common import Json, ModelOptions, Out, inert, note, progress, stdout
-from unprior.cli.diversity import SERVER, _source
+from unprior.cli.diversity import SERVER, source_of
 from unprior.diversity.conditions import BASELINE
 from unprior.diversity.ifeval.settings import IfevalOptions
 from unprior.diversity.judge.settings import JudgeOptions
@@ -74,7 +74,7 @@ def ifeval(
     else:
         if baseline != BASELINE:
             raise UsageError("--baseline names a condition in --responses: give those, or drop it")
-        source, identity = _source(model, server)
+        source, identity = source_of(model, server)
         out = out or default_folder("ifeval", prompts, *identity, options.model_dump())
         with progress("Generating") as report:
             result = evaluation.evaluate(

@@ -56,7 +56,7 @@ class Trainee:
         Returns the log.
         """
         set_seed(options.seed)
-        trained = _with_adapters(self.network, options.lora) if options.lora else self.network
+        trained: Any = _with_adapters(self.network, options.lora) if options.lora else self.network
         arguments = _Arguments.of(options, folder, self.network.device)
         step_items = options.batch_size * options.accumulate * arguments.world_size
         arguments.logging_steps = math.ceil(len(schedule) / step_items / LOGGED_POINTS)
@@ -70,8 +70,8 @@ class Trainee:
             trained,
             arguments,
             Collator(self.model.context(()).tokens[0] if is_seq2seq else None),
-            train_dataset=grouped_by_length(schedule, step_items, options.seed),  # type: ignore[arg-type]
-            eval_dataset=grouped_by_length(validation, options.batch_size, 0) or None,  # type: ignore[arg-type]
+            train_dataset=grouped_by_length(schedule, step_items, options.seed),
+            eval_dataset=grouped_by_length(validation, options.batch_size, 0) or None,
             processing_class=self.tokenizer,
             callbacks=callbacks,
         )

@@ -43,7 +43,7 @@ def perturbed(
     """Half of the tokens, rounded up, give way to random ones."""
     random, changed = question.random("perturbation", seed), list(tokens)
     for position in random.permutation(len(tokens))[: (len(tokens) + 1) // 2]:
-        changed[position] = vocabulary[random.integers(len(vocabulary))]
+        changed[position] = vocabulary[int(random.integers(len(vocabulary)))]
     return changed
 
 

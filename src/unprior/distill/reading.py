@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from unprior.distill.answers import Given, resolve_answers
@@ -89,7 +90,8 @@ def _table(
 ) -> tuple[list[Row], Fields]:
     chosen = _chosen_columns(options.column)
     candidates = NAMES | {"lettered": LETTER_COLUMNS, "further": [*further]} | chosen
-    wanted = list(dict.fromkeys(column for names in candidates.values() for column in names))
+    own = [candidates[field][0] for field in (needed, "choices", "answer")]  # errors name these
+    wanted = list(dict.fromkeys(chain(own, *candidates.values())))
     if is_hub_id(name):
         rows = hub_rows(str(name), wanted, "distill")
     else:
@@ -200,7 +202,7 @@ def _with_human_rationales(
 ) -> list[Question]:
     if not options.human:
         return questions
-    by_id = {}
+    by_id: dict[str, str] = {}
     for table in options.human:
         rows, fields = _table(table, Reading(encoding=options.encoding), "rationale")
         if fields.id is None:

@@ -83,7 +83,7 @@ def _trained(
     ]
     trainee.fit(schedule, fitting, folder, progress=progress)
     if is_mixed(fitting, trainee.model.device):
-        trainee.network.to(torch.bfloat16)  # type: ignore[arg-type]
+        trainee.network.to(torch.bfloat16)
     return Wording(Model(trainee.network, trainee.tokenizer), SIMULATOR_LENGTH)
 
 

@@ -11,6 +11,7 @@ from unprior.runs.table_row import Row, cell_text, is_empty
 
 HEADER_SEARCH_ROWS = 50
 _NAMES_SHOWN = 12
+_OPTIONS_SHOWN = 3
 _RULE = re.compile(r":?-{2,}:?|:-:?|-:")
 
 Cells = Sequence[object]
@@ -59,12 +60,12 @@ class Columns:
         seen = [repr(text[:30]) for cell in header if (text := cell_text(cell))]
         shown = ", ".join(seen[:_NAMES_SHOWN]) + (", ..." if len(seen) > _NAMES_SHOWN else "")
         return UsageError(
-            f"{place}: no column {missing or ' or '.join(self.optional)} among {shown}; "
+            f"{place}: no column {missing or ' or '.join(self.optional[:_OPTIONS_SHOWN])} among {shown}; "
             "add it, or rename the column that holds it"
         )
 
     def no_rows_error(self, path: Path) -> UsageError:
-        names = ", ".join(self.required or self.optional)
+        names = ", ".join(self.required or self.optional[:_OPTIONS_SHOWN])
         return UsageError(f"{path} has no rows; add at least one, with the columns {names}")
 
 
