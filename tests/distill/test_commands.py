@@ -70,11 +70,25 @@ def test_the_stages_alone_give_the_run_s_results(distill, home):
         "evaluate", "scott", "again/student", "tagged", *questions, *EVALUATE, "--json"
     )
     scott, again, tagged = summary["students"]
-    assert summary["settings"]["seen_in_training"] == 16
+    assert summary["settings"]["left_out"] == 16
     assert again["name"] == "cd-wrong + counterfactual, t5 (again)"
     assert all(again[name] == scott[name] for name in scott.keys() - {"name", "folder"})
     assert scott["follows_counterfactual_under_other_tag"]["mean"] is None
     assert tagged["follows_counterfactual_under_other_tag"]["mean"] is not None
+
+
+def test_edited_rationales_are_read_whole_and_a_changed_teacher_is_refused(distill, home):
+    shutil.copytree(home / "llama", home / "changing")
+    distill("rationalize", "example", "--limit", 4, "-m", "changing", *TEACH, "--out", "edited")
+    file = home / "edited/rationales.jsonl"
+    rows = [json.loads(line) | {"rationale": "So."} for line in file.read_text().splitlines()]
+    rows[0]["rationale"] = ""
+    del rows[1]["more_rationales"]
+    file.write_text("\n".join(map(json.dumps, rows)))
+    assert distill("train", "edited", *TRAIN, "--out", "few", "--json")["training_questions"] == 3
+    shutil.copytree(home / "gpt2", home / "changing", dirs_exist_ok=True)
+    refusal = distill("evaluate", "few", "--questions", "example", *EVALUATE, fails=True)
+    assert "has changed since it wrote" in refusal
 
 
 def test_runs_compare_without_running_again(distill):
@@ -125,7 +139,9 @@ def test_sheets_go_out_blind_and_come_back_with_kappa(distill, home):
         (["run", "example", "-m", "llama", "--student", "shown.csv", *EVALUATE], "it is a file"),
         (["rationalize", "example", "--column", "text"], "--column takes FIELD=NAME"),
         (["train", "human/rationales", "--counterfactual-loss"], "needs counterfactual"),
-        (["train", "scott"], "holds a run of `distill run`"),
+        (["train", "scott/training"], "holds a run of `distill train`"),
+        ([*RUN[:6], *EVALUATE, "--student", "t5", "--max-length", "32"], "does not fit in 32"),
+        (["compare", "scott", "scott"], "named twice"),
         (["evaluate", "t5", "--questions", "example"], "holds no student"),
         (["evaluate", "scott", "--questions", "shown.csv"], "training or demonstrations"),
         (["ask", "scott"], "either a question or --questions"),

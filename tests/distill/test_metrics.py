@@ -49,6 +49,9 @@ def test_a_student_that_ignores_its_rationale_and_one_that_obeys_it():
     ignoring, obeying = outcomes(deaf), outcomes(attentive)
     assert means(measure(ignoring), *names) == [0.75, 0, 0, 0.25]
     assert means(measure(obeying), *names) == [0.75, -0.5, 0.25, 1]
+    assert measure(obeying)["follows_counterfactual"].low == pytest.approx(
+        40 / (40 + 1.96**2), 1e-4
+    )
     paired = differences(obeying, ignoring)
     assert means(paired, *names) == [0, -0.5, 0.25, 0.75]
     assert paired["accuracy"].low == paired["accuracy"].high == 0  # unpaired, it would be wide

@@ -34,6 +34,11 @@ def read(tmp_path):
         f"question,A,B,C,answer\n{SKY},red,blue (pale),,b",
         [{"question": SKY, "choices": ["red", "blue (pale)"], "answer": "b"}],
         [{"question": SKY, "options": {"X": "red", "Y": "blue (pale)"}, "answer": "Y"}],
+        f"question,A,B,C,D,answer\n{SKY},red,,blue (pale),,C",
+        f"question,choices,answer\n{SKY},red||blue (pale),C",
+        f"question,Option A,Option B,answer\n{SKY},red,blue (pale),B) blue (pale)",
+        f"question,choices,answer\n{SKY},A) red|B) blue (pale),blue (pale).",
+        f"question,choices,answer\n{SKY},\"['red', 'blue (pale)']\",b",
         [{"query": SKY, "cands": ["red", "blue (pale)"], "answer": "blue (pale)"}],
     ],
 )
@@ -48,7 +53,7 @@ def test_other_column_names_take_one_option(read):
 
 
 def test_yes_no_and_true_false_need_no_choices(read):
-    questions = read("question,answer\nIs it?,Yes\nIt is.,FALSE")
+    questions = read("Q,A\nIs it?,Y\nIt is.,FALSE", column=["question=q", "answer=a"])
     assert [(each.choices, each.answer) for each in questions] == [
         (("yes", "no"), "yes"),
         (("true", "false"), "false"),
@@ -68,7 +73,9 @@ def test_other_rows_decide_whether_an_answer_is_a_letter(read, other, expected):
         ("One?,red|blue,c", "row 2: the answer 'c' is not among"),
         ("One?,red|blue,1", "row 2: the answer '1' is not among"),
         ("Blood type?,O|A,A", "row 2: the answer 'A' is both a choice and the letter"),
-        ("One?,red|Red,red", "row 2: a question needs 2 to 26 different choices"),
+        ("One?,red|red,red", "row 2: a question needs 2 to 26 different choices"),
+        ("One?,Co|CO,co", "row 2: the answer 'co' is not among"),
+        ("One?,red|blue,A) blue", "row 2: the answer 'A. blue' is not among"),
         ("One?,,red", "row 2 has no choices"),
         ("One?,red|blue,red\nTwo?,red|blue,", "row 3, column answer is empty"),
         ("One?,red|blue,red\n,red|blue,red", "row 3, column question is empty"),

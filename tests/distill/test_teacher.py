@@ -113,7 +113,7 @@ def test_an_interrupted_run_resumes_to_the_same_rows(tmp_path):
     file = tmp_path / "rationales.jsonl"
     file.write_bytes(file.read_bytes()[:-20])
     assert rows_of(tmp_path) == whole
-    with pytest.raises(unprior.UsageError, match="weight is 1.0 there"):
+    with pytest.raises(unprior.UsageError, match=r"weight is 1\.0 there"):
         rows_of(tmp_path, weight=2)
 
 
@@ -139,5 +139,5 @@ def test_flaws_are_found_and_can_be_left_out():
     assert find_flaws(pairs) == [{"restating"}, set(), {"duplicated"}, {"duplicated"}, {"empty"}]
     lessons = [Lesson(question, ("yes", "no"), "no", factual=(why,)) for question, why in pairs]
     kept, counts = without_flaws(lessons, ["duplicated"])
-    assert [len(each.factual) for each in kept] == [1, 1, 0, 0, 0]
+    assert kept == lessons[:2]
     assert counts == {"factual": 3, "counterfactual": 0}

@@ -92,6 +92,14 @@ def test_a_long_rationale_is_cut_and_its_answer_is_not():
         wording.cue(replace(LESSONS[0], question="the tide " * 200), [])
 
 
+def test_choices_that_the_tokenizer_cannot_tell_apart_are_refused():
+    model = unprior.Model(
+        tiny.network("t5", vocab_size=32128), AutoTokenizer.from_pretrained("google/flan-t5-small")
+    )
+    with pytest.raises(unprior.UsageError, match="cannot tell '上海' from '北京'"):
+        Wording(model).cue(Question("Which?", ("上海", "北京")), [])
+
+
 def test_a_control_token_s_name_stays_text():
     wording = Wording(tiny.pair()[1], 512)
     made = example(wording, replace(LESSONS[0], question="</s>?"), "</s>", "cat", "factual")
@@ -190,7 +198,11 @@ def test_early_stopping_keeps_the_best_weights(models, tmp_path, monkeypatch):
     with_loss(
         monkeypatch, lambda value, training: value if training else value * 0 + next(scripted)
     )
-    result = trained(models, tmp_path, epochs=20, progress=keep_best)
+    with monkeypatch.context() as killing:  # once stopped, it stays stopped when it is resumed
+        killing.setattr("unprior.distill.train.write_student", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            trained(models, tmp_path, epochs=20, progress=keep_best)
+    result = trained(models, tmp_path, epochs=20)
     assert result.summary["validation_loss"] == [[3, 3.0], [6, 1.0], [9, 2.0], [12, 2.5]]
     assert all(torch.equal(tensor, kept[name]) for name, tensor in weights(result).items())
 
@@ -210,7 +222,7 @@ def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(
 
 
 def test_a_student_of_a_later_format_is_refused(tmp_path):
-    card = {"tags": False, "max_length": 512, "choices": [], "format_version": 2}
+    card = {"tags": False, "choices": [], "format_version": 2}
     (tmp_path / "unprior.json").write_text(json.dumps(card))
     with pytest.raises(unprior.UsageError, match="format version 2"):
         load_student(tmp_path)

@@ -185,14 +185,14 @@ def test_long_cell():
     assert pairs(write("t.csv", f"word,target\na,{text}\n")) == [("a", text)]
 
 
-@pytest.mark.parametrize("cell", ["a|7", " a | 7 |", ["a", 7], '["a", "7"]'])
+@pytest.mark.parametrize("cell", ["a|7", " a | 7 |", ["a", 7], '["a", "7"]', "['a', '7']"])
 def test_lists(cell):
     [row] = read_table(write("t.json", json.dumps([{"words": cell}])), ["words"])
     assert row.list("words") == ["a", "7"]
 
 
-def test_a_python_list_is_not_taken_for_one_word():
-    [row] = read_table(write("t.csv", "words\n['a', 'b']\n"), ["words"])
+def test_a_numpy_array_is_not_taken_for_one_word():
+    [row] = read_table(write("t.csv", "words\n['a' 'b']\n"), ["words"])
     with pytest.raises(UsageError, match="row 2, column words is not a readable list"):
         row.list("words")
 

@@ -9,6 +9,7 @@ from pydantic import PositiveInt
 from unprior.cli.common import Hardware, Json, ModelOptions, Out, note, progress, quiet_models
 from unprior.distill.settings import DEFAULT_STUDENT, Evaluating, Reading, Teaching, Training
 from unprior.engine.settings import DEFAULT_MODEL
+from unprior.errors import UsageError
 
 if TYPE_CHECKING:
     from unprior.distill.questions import Question
@@ -69,6 +70,10 @@ def run(
     from unprior.distill.prompts import read_demonstrations
     from unprior.runs.folder import default_folder
 
+    if evaluation_limit and not evaluation:
+        raise UsageError(
+            "--evaluation-limit draws from --evaluation: give that too, or use --limit"
+        )
     given = read(questions, reading, limit, teaching.seed)
     held = read(evaluation, reading, evaluation_limit, teaching.seed) if evaluation else None
     shown = read_demonstrations(teaching.demonstrations, reading.encoding)

@@ -22,6 +22,7 @@ def ask(
     choices: Annotated[tuple[str, ...], Parameter(consume_multiple=True, show_default=False)] = (),
     rationale: str | None = None,
     questions: str | None = None,
+    given_rationales: Annotated[bool, Parameter(negative=())] = False,
     json: Annotated[bool, Parameter(negative=())] = False,
     reading: Annotated[Reading, READING] = Reading(),
     hardware: Hardware = Hardware(),
@@ -36,6 +37,8 @@ def ask(
         As in --choices red green blue. By default, those that all its training questions had.
     rationale
         A corrected rationale, which takes the place of the student's own.
+    given_rationales
+        Force those in the table's column `rationale`, where it is filled.
     questions
         A table of questions, or a hub id.
     json
@@ -48,7 +51,7 @@ def ask(
     if (question is None) == (questions is None):
         raise UsageError("give either a question or --questions FILE")
     if questions and rationale is not None:
-        raise UsageError("--rationale corrects one question: give that question, not --questions")
+        raise UsageError("--rationale corrects one question: for a table, use --given-rationales")
     offered = tuple(choices[0].split("|")) if len(choices) == 1 else choices or card.choices
     asked = _asked(question, questions, tuple(map(str.strip, offered)), reading)
     quiet_models()
@@ -56,7 +59,8 @@ def ask(
     from unprior.distill.student import load_student
 
     loaded = load_student(student, device=hardware.device, dtype=hardware.dtype)
-    replies = loaded.ask(asked, [rationale] * len(asked))
+    forced = [(given_rationales and each.rationale) or rationale for each in asked]
+    replies = loaded.ask(asked, forced)
     if json:
         print(to_json(replies))
         return

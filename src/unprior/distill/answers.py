@@ -1,13 +1,16 @@
 """Which choice an answer cell means: its text, its letter, or a plain yes or true."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
+from unprior.distill.choices import LABELLED
 from unprior.distill.questions import TRUE_FALSE, YES_NO, folded
 from unprior.errors import UsageError
 
 SAME_MEANING = dict(zip(TRUE_FALSE + YES_NO, YES_NO + TRUE_FALSE, strict=True))
+INITIALS = {word[0]: word for word in SAME_MEANING}
 LABEL = re.compile(r"\(?(\w)[.)]?")
 
 
@@ -17,19 +20,20 @@ class Given:
 
     place: str
     text: str
-    choices: tuple[str, ...]
-    labels: Sequence[str]
+    choices: Mapping[str, str]
+    """By label."""
     answer: str
-    is_label: bool = False
+    form: Literal["text", "label"] | None = None
+    """How the file gives its answers, if that is known."""
     asks_yes_or_no: bool = False
 
     @property
     def offered(self) -> tuple[str, ...]:
         """The choices or, where the row lists none, the two that its answer is one of."""
         if self.choices:
-            return self.choices
-        if folded(self.answer) in SAME_MEANING:
-            return YES_NO if self.asks_yes_or_no or folded(self.answer) in YES_NO else TRUE_FALSE
+            return tuple(self.choices.values())
+        if self._word in SAME_MEANING:
+            return YES_NO if self.asks_yes_or_no or self._word in YES_NO else TRUE_FALSE
         raise UsageError(
             f"{self.place} has no choices; add a column choices, as in red|green|blue, "
             "or give yes, no, true or false as the answer"
@@ -39,14 +43,24 @@ class Given:
     def by_text(self) -> str | None:
         if self.answer in self.offered:
             return self.answer
-        spelled = {folded(choice): choice for choice in self.offered}
-        answer = folded(self.answer)
-        return spelled.get(answer) or spelled.get(SAME_MEANING.get(answer, ""))
+        for word in (folded(self.answer), self._word, SAME_MEANING.get(self._word)):
+            if alike := {choice for choice in self.offered if folded(choice) == word}:
+                return None if len(alike) > 1 else alike.pop()
+        return None
 
     @property
     def by_label(self) -> str | None:
-        label = folded(match[1] if (match := LABEL.fullmatch(self.answer)) else self.answer)
-        return dict(zip(map(folded, self.labels), self.choices, strict=False)).get(label)
+        by_label = {folded(label): choice for label, choice in self.choices.items()}
+        if both := LABELLED.fullmatch(self.answer):  # "B) green"
+            choice = by_label.get(folded(both[1]), "")
+            return choice if folded(choice) == folded(both[2]) else None
+        match = LABEL.fullmatch(self.answer)
+        return by_label.get(folded(match[1] if match else self.answer))
+
+    @property
+    def _word(self) -> str:
+        word = folded(self.answer).removesuffix(".")
+        return word if self.choices else INITIALS.get(word, word)
 
 
 def resolve_answers(rows: Sequence[Given]) -> Iterator[tuple[tuple[str, ...], str]]:
@@ -56,16 +70,18 @@ def resolve_answers(rows: Sequence[Given]) -> Iterator[tuple[tuple[str, ...], st
     uses_labels = any(label and not text for text, label in readings)
     for row, (text, label) in zip(rows, readings, strict=True):
         if text and label and text != label:
-            if not row.is_label and uses_text == uses_labels:
+            if not row.form and uses_text == uses_labels:
                 raise UsageError(
                     f"{row.place}: the answer {row.answer!r} is both a choice and the letter of "
                     f"{label!r}; give all answers as text or all as letters, or name a column of "
                     "letters answerKey"
                 )
-            text = label if row.is_label or uses_labels else text
+            is_label = row.form == "label" if row.form else uses_labels
+            text = label if is_label else text
         if row.answer and not (text or label):
             raise UsageError(
                 f"{row.place}: the answer {row.answer!r} is not among the choices "
-                f"{list(row.offered)}; give a choice's text or its letter"
+                f"{list(row.offered)}; give a choice's text or its letter, and separate "
+                "choices with |"
             )
         yield row.offered, text or label or ""

@@ -13,23 +13,30 @@ from unprior.runs.writing import PARTIAL_SUFFIX, to_json
 STUDENT = "student"
 CARD = "unprior.json"
 FORMAT_VERSION = 1
-REPLY_TOKENS = 160
+LEAST_REPLY_TOKENS = 160
 
 
 @dataclass(frozen=True)
 class Card:
     tags: bool
-    max_length: int
     choices: tuple[str, ...]
     """Those of every training question, if all had the same."""
+    reply_tokens: int = LEAST_REPLY_TOKENS
+    """Enough for its longest training target."""
     format_version: int = FORMAT_VERSION
 
 
 def write_student(network: Any, tokenizer: Any, card: Card, folder: Path) -> None:
     """The folder appears whole or not at all."""
     partial = folder.with_name(folder.name + PARTIAL_SUFFIX)
-    # So that a plain `generate` runs on to the answer.
-    network.generation_config.update(max_length=None, max_new_tokens=REPLY_TOKENS)
+    # So that a plain `generate` is greedy and runs on to the answer, whatever the base model did.
+    network.generation_config = type(network.generation_config)(
+        max_new_tokens=card.reply_tokens,
+        eos_token_id=tokenizer.eos_token_id,
+        pad_token_id=network.generation_config.pad_token_id,
+        bos_token_id=network.generation_config.bos_token_id,
+        decoder_start_token_id=network.generation_config.decoder_start_token_id,
+    )
     network.config.use_cache = True
     network.save_pretrained(partial)
     tokenizer.save_pretrained(partial)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import TrainerCallback
+from transformers import EarlyStoppingCallback, TrainerCallback
 
 WHOLE = "whole"
 
@@ -25,6 +25,14 @@ class SoundCheckpoints(TrainerCallback):
             torch.distributed.barrier()  # each process saves its own random state
         if args.should_save:
             (Path(args.output_dir) / f"checkpoint-{state.global_step}" / WHOLE).touch()
+
+
+class EarlyStopping(EarlyStoppingCallback):
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        """A run that had stopped before it was killed stops again, and takes the same weights."""
+        if self.early_stopping_patience_counter >= self.early_stopping_patience:
+            control.should_training_stop = True
+            control.should_evaluate = control.should_save = False
 
 
 def last_whole(folder: Path) -> Path | None:

@@ -1,20 +1,21 @@
 """Students side by side, on the same questions."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 
 from unprior.distill.comparison_report import comparison_report
-from unprior.distill.metrics import differences, measure
+from unprior.distill.metrics import counted, differences, measure
 from unprior.distill.pupils import Pupil, distinct_names
+from unprior.distill.stages import stage_folder
 from unprior.errors import UsageError
 from unprior.runs.folder import Record, RunFolder, read_summary
 from unprior.runs.report import Report
 
 COMMAND = "distill evaluate"
-EVALUATION = "evaluation"  # where `distill run` keeps that stage
 OUTCOMES = "outcomes.json"
 
 
@@ -29,7 +30,7 @@ class Examined:
 
     @classmethod
     def of(cls, pupil: Pupil, outcomes: list[Record]) -> "Examined":
-        folder = pupil.folder.resolve().parent.name
+        folder = str(pupil.folder.resolve().parent)
         return cls(pupil.name, folder, pupil.method, pupil.base, pupil.parameter_count, outcomes)
 
 
@@ -61,21 +62,24 @@ def compare(folders: Sequence[str | Path], out: str | Path) -> Comparison:
 
 
 def read_examined(folder: Path) -> list[Examined]:
-    folder = folder / EVALUATION if (folder / EVALUATION).is_dir() else folder
+    folder = stage_folder(folder, "evaluation")
     read_summary(folder, COMMAND)
     return [Examined(**student) for student in json.loads((folder / OUTCOMES).read_bytes())]
 
 
 def finish(run: RunFolder, students: Sequence[Examined], facts: Record) -> Comparison:
-    names = distinct_names([each.name for each in students], [each.folder for each in students])
+    names = distinct_names(
+        [each.name for each in students], [Path(each.folder) for each in students]
+    )
     named = [replace(each, name=name) for each, name in zip(students, names, strict=True)]
     summary = {
         "questions": len(students[0].outcomes),
-        "chance": _chance(students[0].outcomes),
+        "guessing": _guessing(students[0].outcomes),
         "settings": facts,
         "students": [
             {name: value for name, value in vars(each).items() if name != "outcomes"}
             | measure(each.outcomes)
+            | {"counted": counted(each.outcomes)}
             for each in named
         ],
         "differences": [
@@ -97,8 +101,10 @@ def _pairs(students: Sequence[Examined]) -> list[tuple[Examined, Examined]]:
     return [(a, b) for a, b in pairs if a.base == b.base or a.method == b.method] or pairs
 
 
-def _chance(outcomes: Sequence[Record]) -> float:
-    return sum(1 / len(set(row["choices"])) for row in outcomes) / len(outcomes)
+def _guessing(outcomes: Sequence[Record]) -> float:
+    """The accuracy of a random choice or of always the commonest answer, whichever is higher."""
+    random = sum(1 / len(set(row["choices"])) for row in outcomes)
+    return max(random, *Counter(row["answer"] for row in outcomes).values()) / len(outcomes)
 
 
 def _flat(student: str, row: Record) -> Record:

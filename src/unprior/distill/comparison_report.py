@@ -25,6 +25,10 @@ TAGS = {
     "follows_counterfactual": "counterfactual rationale, [factual]",
     "follows_counterfactual_under_other_tag": "counterfactual rationale, [counterfactual]",
 }
+FORCED = {
+    "refinement": "refinement and simulatability rest on",
+    "follows_counterfactual": "following a counterfactual rests on",
+}
 LAS = {"simulatability_las": "simulatability LAS", "faithfulness_las": "faithfulness LAS"}
 GAINS = {"simulatability_gain": "simulatability gain", "faithfulness_gain": "faithfulness gain"}
 NOTES = [
@@ -73,7 +77,7 @@ def _finding(summary: Record) -> str:
     best = max(followed, key=lambda each: each["follows_counterfactual"].mean, default=students[0])
     text = (
         f"The student ({best['name']}) answers {best['accuracy']:.1%} of "
-        f"{summary['questions']:,} questions rightly, where chance is {summary['chance']:.0%}."
+        f"{summary['questions']:,} questions rightly; guessing gives {summary['guessing']:.0%}."
     )
     if followed:
         text += f" It follows a counterfactual rationale in {best['follows_counterfactual']:.1%}"
@@ -83,8 +87,10 @@ def _finding(summary: Record) -> str:
 
 def _cautions(summary: Record) -> list[str]:
     notes = []
-    if seen := summary["settings"].get("seen_in_training"):
-        notes.append(f"Left out, as seen in training or demonstrations: {seen:,} of the questions.")
+    if seen := summary["settings"].get("left_out"):
+        notes.append(f"Left out, as repeated or seen in training or demonstrations: {seen:,}.")
+    if held := summary["settings"].get("kept_from_training"):
+        notes.append(f"Kept from training, as they are also evaluated: {held:,} of the questions.")
     if not _known(summary["students"][0]["follows_counterfactual"]):
         notes.append(
             "There is no teacher to write counterfactual rationales: name one with --teacher."
@@ -92,6 +98,16 @@ def _cautions(summary: Record) -> list[str]:
     for each in summary["students"]:
         if not _known(each["refinement"]):
             notes.append(f"{each['name']}: the questions have no rationales to refine it with.")
+        elif each["method"].startswith("table"):
+            notes.append(
+                f"{each['name']} learned from a table, so its refinement and simulatability are "
+                "for the evaluation questions' own rationales, which may be of another kind."
+            )
+        for name, label in FORCED.items():
+            if 0 < (count := each["counted"][name]) < summary["questions"]:
+                notes.append(
+                    f"{each['name']}: {label} the {count:,} rationales that are not empty."
+                )
         for name in ("faithfulness", "simulatability"):
             if (share := each[f"{name}_leaking"].mean) in (0, 1):
                 group = "non-leaking" if share else "leaking"

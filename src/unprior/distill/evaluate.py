@@ -6,13 +6,14 @@ from functools import cache, partial
 from pathlib import Path
 
 from unprior.distill.comparison import COMMAND, Comparison, Examined, finish
+from unprior.distill.prompts import bundled_demonstrations
 from unprior.distill.pupils import Pupil, Recipe, read_pupil
 from unprior.distill.questions import Question, at_most
 from unprior.distill.rationalize import checked_tasks, rationalize
 from unprior.distill.settings import Evaluating, Fitting, Teaching
 from unprior.distill.stages import Stages, silent
 from unprior.errors import UsageError
-from unprior.runs.folder import Record, RunFolder, fingerprint, folder_digest
+from unprior.runs.folder import MANIFEST, Record, RunFolder, fingerprint, folder_digest
 
 BATCH_QUESTIONS = 256
 
@@ -27,11 +28,12 @@ def evaluate(
     device: str | None = None,
     dtype: str | None = None,
     stages: Stages = silent,
+    facts: Record | None = None,
 ) -> Comparison:
     """Evaluate into the run folder `out`, resuming whatever it already holds.
 
     Each student is the folder of a training run. Its teacher, unless `teacher` names another,
-    writes the rationales for `questions`.
+    writes the rationales for `questions`. `facts` go into the summary and the report.
     """
     options = options or Evaluating()
     pupils = [read_pupil(path, teacher) for path in students]
@@ -42,13 +44,8 @@ def evaluate(
     settings = options.model_dump() | {"teacher": teacher, "dtype": dtype}
 
     with RunFolder(out, COMMAND, settings, inputs=[unseen, digests]) as run:
-        from unprior.distill.fitting import check_trainable
-        from unprior.engine.loading import load_config
-
-        check_trainable(Fitting(), device)
-        for name in {options.simulator, *(pupil.recipe.teacher for pupil in pupils)}:
-            if name:
-                load_config(name)
+        if not (run.path / MANIFEST).exists():
+            check_evaluable([pupil.folder for pupil in pupils], unseen, options, device)
         run.begin()
         exam = _Exam(unseen, run.path, options, device, dtype, stages)
         # One set of counterfactual rationales for all, so that the students compare.
@@ -62,14 +59,35 @@ def evaluate(
             factuals = counterfactuals if alike else exam.factual_rationales(pupil.recipe)
             outcomes = exam.outcomes(pupil, digest, factuals, counterfactuals)
             examined.append(Examined.of(pupil, outcomes))
-        facts = settings | {"seen_in_training": len(questions) - len(unseen)}
-        return finish(run, examined, facts)
+        known = settings | {"left_out": len(questions) - len(unseen), **(facts or {})}
+        return finish(run, examined, known)
+
+
+def check_evaluable(
+    students: Sequence[str | Path],
+    questions: Sequence[Question],
+    options: Evaluating,
+    device: str | None,
+) -> None:
+    from unprior.distill.fitting import check_trainable
+    from unprior.distill.wording import check_wording
+
+    check_trainable(Fitting(), device)
+    for name in {options.simulator, *students}:
+        check_wording(name, device, questions)
 
 
 def _unseen(questions: Sequence[Question], pupils: Sequence[Pupil]) -> list[Question]:
-    seen = {each.key for p in pupils for each in (*p.questions, *p.recipe.demonstrations)}
-    tasks = checked_tasks(questions, Teaching())
-    unseen = [replace(each, id=key) for key, each in tasks.items() if each.key not in seen]
+    seen = {
+        each.gist
+        for pupil in pupils
+        for each in (*pupil.questions, *(pupil.recipe.demonstrations or bundled_demonstrations()))
+    }
+    unseen = []
+    for key, each in checked_tasks(questions, Teaching()).items():
+        if each.gist not in seen:
+            seen.add(each.gist)
+            unseen.append(replace(each, id=key))
     if not unseen:
         raise UsageError(
             "every question was in a student's training or demonstrations: give other --questions"
@@ -91,11 +109,9 @@ class _Exam:
     def rationales(self, recipe: Recipe | None) -> list[Record]:
         if recipe is None:
             return [{} for _ in self.questions]
-        from unprior.engine.loading import load
-
         source = recipe.options.source
         return rationalize(
-            partial(load, str(recipe.teacher), device=self.device, dtype=recipe.dtype),
+            partial(recipe.load, self.device),
             self.questions,
             self.folder / f"{source}-{fingerprint(recipe)[:8]}",
             recipe.options,
@@ -111,7 +127,8 @@ class _Exam:
     def outcomes(
         self, pupil: Pupil, digest: str, factuals: list[Record], counterfactuals: list[Record]
     ) -> list[Record]:
-        training = at_most(pupil.questions, self.options.simulator_questions, self.options.seed)
+        draw = partial(at_most, limit=self.options.simulator_questions, seed=self.options.seed)
+        training = draw(pupil.questions)
         refined = [
             replace(each, rationale=row["rationale"])
             for each, row in zip(self.questions, factuals, strict=True)
@@ -121,7 +138,7 @@ class _Exam:
             _as_answered(training, practice), _as_answered(self.questions, answers), pupil.name
         )
         simulatability = self._simulate(
-            [each for each in training if each.rationale],
+            draw([each for each in pupil.questions if each.rationale]),
             [each for each in refined if each.rationale],
             f"the {pupil.recipe.options.source} rationales",
         )
@@ -182,7 +199,7 @@ class _Exam:
     ) -> dict[str, Record]:
         from unprior.distill.simulator import VIEWS, simulate
 
-        if not tested:
+        if not (training and tested):
             return {}
         progress = self.stages(f"Training a simulator of {subject}")
         rows = simulate(training, tested, self.folder, self.options, self.device, progress)

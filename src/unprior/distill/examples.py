@@ -1,5 +1,6 @@
 """Training examples: which tokens are visible, which are supervised, and in what order."""
 
+from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -33,8 +34,9 @@ def example(
     """A counterfactual rationale is given and not learned: only its answer is supervised."""
     cue = wording.cue(question, wording.tokens(rationale), kind)
     ending = [*wording.tokens(answer), wording.eos]
-    target = [*cue.lead, *ending]
-    return Example(cue.source, target, len(target if kind == "factual" else ending), kind)
+    target = array("i", [*cue.lead, *ending])
+    supervised = len(target if kind == "factual" else ending)
+    return Example(array("i", cue.source), target, supervised, kind)
 
 
 def shuffled_epochs(items: Sequence[Item], epochs: float, seed: int) -> list[Item]:

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from transformers import (
-    EarlyStoppingCallback,
     PreTrainedModel,
     Trainer,
     TrainerCallback,
@@ -18,7 +17,13 @@ from transformers import (
 from transformers.pytorch_utils import Conv1D
 from transformers.trainer_callback import PrinterCallback
 
-from unprior.distill.checkpoints import DivergedError, SoundCheckpoints, last_whole, remove_torn
+from unprior.distill.checkpoints import (
+    DivergedError,
+    EarlyStopping,
+    SoundCheckpoints,
+    last_whole,
+    remove_torn,
+)
 from unprior.distill.examples import Collator, Item, grouped_by_length
 from unprior.distill.loss import has_bfloat16, loss, token_counts
 from unprior.distill.settings import Fitting
@@ -64,7 +69,7 @@ class Trainee:
         if epoch_items:
             interval = min(math.ceil(epoch_items / step_items), MOST_STEPS_UNSAVED)
             arguments.check_every(interval, validating=bool(validation))
-            callbacks += [EarlyStoppingCallback(options.patience)] * bool(validation)
+            callbacks += [EarlyStopping(options.patience)] * bool(validation)
         is_seq2seq = self.model.is_encoder_decoder
         trainer = _Trainer(
             trained,
@@ -104,7 +109,8 @@ def _train(trainer: Trainer, folder: Path) -> None:
         raise UsageError(
             f"the loss became NaN after step {trainer.state.global_step}, so training stopped; "
             + (f"the last good checkpoint is {kept}" if kept else "no checkpoint was due yet")
-            + ": train into another --out with a lower --learning-rate or --precision float32"
+            + ": run `distill train` on the same rationales into another --out, with a lower "
+            "--learning-rate or --precision float32"
         ) from None
 
 

@@ -8,11 +8,12 @@ from pathlib import Path
 from unprior.distill import rationalize
 from unprior.distill.answers import Given
 from unprior.distill.flaws import find_flaws
-from unprior.distill.questions import LETTERS, Question, one_line
+from unprior.distill.questions import Question, by_letter, one_line
 from unprior.distill.reading import read_with_rows
 from unprior.distill.settings import Flaw, Reading
+from unprior.distill.stages import stage_folder
 from unprior.errors import UsageError
-from unprior.runs.folder import Record, read_rows, read_summary
+from unprior.runs.folder import Record, read_summary
 from unprior.runs.tables import Row
 
 WRONG, WHY_WRONG = "counterfactual_answer", "counterfactual_rationale"
@@ -25,15 +26,6 @@ class Lesson(Question):
     counterfactual_answer: str = ""
     counterfactual: tuple[str, ...] = ()
 
-    @classmethod
-    def from_row(cls, row: Record) -> "Lesson":
-        return cls(
-            **vars(Question.of(row)),
-            factual=(row["rationale"], *row[MORE]),
-            counterfactual_answer=row[WRONG] or "",
-            counterfactual=(row[WHY_WRONG], *row[MORE_WRONG]) if row[WRONG] else (),
-        )
-
 
 @dataclass(frozen=True)
 class Lessons:
@@ -43,35 +35,40 @@ class Lessons:
 
 
 def read_lessons(path: str | Path, reading: Reading | None = None) -> Lessons:
-    """From a folder that `distill rationalize` wrote, or a table with the same columns."""
+    """From a table, or a folder that `distill rationalize` wrote, edited or not."""
+    origin = None
     if Path(path).is_dir():
-        origin = read_summary(Path(path), rationalize.COMMAND)
-        rows = read_rows(Path(path) / rationalize.RATIONALES)
-        return Lessons([Lesson.from_row(row) for row in rows], origin)
+        folder = stage_folder(path, "rationales")
+        origin, path = read_summary(folder, rationalize.COMMAND), folder / rationalize.RATIONALES
     pairs = read_with_rows(path, reading or Reading(), [WRONG, WHY_WRONG, MORE, MORE_WRONG])
     if not any(question.rationale for question, _ in pairs):
         raise UsageError(
             f"{path} has no rationales: add a column rationale, or run `distill rationalize` "
             "on it and name that run's folder"
         )
-    return Lessons([_from_table(*pair) for pair in pairs], None)
+    return Lessons([_lesson(*pair) for pair in pairs], origin)
 
 
-def _from_table(question: Question, row: Row) -> Lesson:
-    cell = Given(row.place, "", question.choices, LETTERS, row[WRONG])
+def _lesson(question: Question, row: Row) -> Lesson:
+    cell = Given(row.place, "", by_letter(question.choices), row[WRONG])
     wrong = cell.by_text or cell.by_label
     if (row[WRONG] or row[WHY_WRONG]) and wrong in (None, question.answer):
         raise UsageError(f"{row.where(WRONG)} should be one of the wrong choices; give its text")
-    more = {name: row.list(name) for name in (MORE, MORE_WRONG)}
-    return Lesson.from_row(
-        vars(question) | more | {WRONG: wrong, WHY_WRONG: one_line(row[WHY_WRONG])}
+    return Lesson(
+        **vars(question),
+        factual=(question.rationale, *row.list(MORE)),
+        counterfactual_answer=wrong or "",
+        counterfactual=(one_line(row[WHY_WRONG]), *row.list(MORE_WRONG)) if wrong else (),
     )
 
 
 def without_flaws(
     lessons: Sequence[Lesson], unwanted: Sequence[Flaw]
 ) -> tuple[list[Lesson], dict[str, int]]:
-    """The lessons with their sound rationales, and how many of each kind were left out."""
+    """The lessons with their sound rationales, and how many of each kind were left out.
+
+    A question with no factual rationale goes altogether: it would teach only its wrong answer.
+    """
     dropped: Counter[str] = Counter()
     for kind in rationalize.KINDS:
         texts = [(each.question, text) for each in lessons for text in getattr(each, kind)]
@@ -81,4 +78,4 @@ def without_flaws(
             replace(each, **{kind: tuple(text for text in getattr(each, kind) if next(keep))})  # type: ignore[arg-type]
             for each in lessons
         ]
-    return list(lessons), dict(dropped)
+    return [each for each in lessons if each.factual], dict(dropped)

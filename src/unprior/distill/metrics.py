@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from unprior.runs.folder import Record
-from unprior.runs.statistics import Estimate, bootstrap
+from unprior.runs.statistics import Estimate, bootstrap, share_interval
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,12 @@ class Measure:
     values: Callable[[Record], Sequence[float]]
     statistic: Callable[..., Any] = lambda mean: mean
     """Takes the mean of each of the values."""
+    is_share: bool = False
 
     def of(self, rows: Sequence[Record]) -> Estimate:
         table = [self.values(row) for row in rows if row.get(self.needs)]
+        if self.is_share:
+            return share_interval(int(np.sum(table)), len(table))
         return bootstrap(self.statistic, *np.transpose(table))
 
     def difference(self, rows: Sequence[Record], others: Sequence[Record]) -> Estimate:
@@ -43,7 +46,7 @@ class Measure:
 
 
 def _gives(condition: str, label: str) -> Measure:
-    return Measure(condition, lambda row: [row[condition] == row[label]])
+    return Measure(condition, lambda row: [row[condition] == row[label]], is_share=True)
 
 
 def _change_in_accuracy(condition: str) -> Measure:
@@ -63,7 +66,7 @@ def _simulated(name: str) -> dict[str, Measure]:
     return {
         f"{name}_gain": Measure(name, lambda row: [gain(row)]),
         f"{name}_las": Measure(name, by_leakage, _mean_of_groups),
-        f"{name}_leaking": Measure(name, lambda row: [row[name]["rationale"]]),
+        f"{name}_leaking": Measure(name, lambda row: [row[name]["rationale"]], is_share=True),
     }
 
 
@@ -88,6 +91,11 @@ MEASURES = {
 
 def measure(rows: Sequence[Record]) -> dict[str, Estimate]:
     return {name: each.of(rows) for name, each in MEASURES.items()}
+
+
+def counted(rows: Sequence[Record]) -> dict[str, int]:
+    """How many questions each measure rests on: an empty rationale cannot be forced."""
+    return {name: sum(bool(row.get(each.needs)) for row in rows) for name, each in MEASURES.items()}
 
 
 def differences(rows: Sequence[Record], others: Sequence[Record]) -> dict[str, Estimate]:

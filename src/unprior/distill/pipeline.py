@@ -5,10 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from unprior.distill.card import STUDENT
-from unprior.distill.comparison import EVALUATION, Comparison
-from unprior.distill.evaluate import evaluate
-from unprior.distill.prompts import read_demonstrations
-from unprior.distill.pupils import TRAINING
+from unprior.distill.comparison import Comparison
+from unprior.distill.evaluate import check_evaluable, evaluate
+from unprior.distill.prompts import bundled_demonstrations, read_demonstrations
 from unprior.distill.questions import Question, split
 from unprior.distill.rationalize import checked_tasks, rationalize
 from unprior.distill.settings import DEFAULT_STUDENT, Evaluating, Teaching, Training
@@ -16,10 +15,9 @@ from unprior.distill.stages import Stages, silent
 from unprior.distill.train import train
 from unprior.engine.settings import DEFAULT_MODEL
 from unprior.errors import UsageError
-from unprior.runs.folder import RunFolder
+from unprior.runs.folder import MANIFEST, RunFolder
 
 COMMAND = "distill run"
-RATIONALES = "rationales"
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 1000
 
 
@@ -46,7 +44,7 @@ def run(
     evaluating = evaluating or Evaluating()
     if demonstrations is None:
         demonstrations = read_demonstrations(teaching.demonstrations)
-    questions, evaluation = _divided(questions, evaluation, demonstrations, teaching)
+    taught, held = _divided(questions, evaluation, demonstrations, teaching)
     if training.counterfactual_loss and not teaching.counterfactual:
         raise UsageError(
             "--counterfactual-loss needs the rationales that --no-counterfactual omits"
@@ -60,28 +58,31 @@ def run(
         **{f"evaluating {k}": v for k, v in evaluating.model_dump().items()},
     }
 
-    with RunFolder(out, COMMAND, settings, [questions, evaluation, demonstrations]) as folder:
+    with RunFolder(out, COMMAND, settings, [taught, held, demonstrations]) as folder:
         from unprior.distill.fitting import check_trainable
+        from unprior.distill.wording import check_wording
         from unprior.engine.loading import load, load_config
 
-        # A misspelled name must not wait for the teacher's hours.
-        for name in {student, evaluating.simulator}:
-            load_config(name)
-        if teaching.source != "human" or teaching.counterfactual:
+        if not (folder.path / MANIFEST).exists():  # no mistake should wait for the teacher's hours
             load_config(teacher)
-        check_trainable(training, device)
+            check_trainable(training, device)
+            check_wording(
+                student, device, taught, max_length=training.max_length, tags=training.tags
+            )
+            check_wording(evaluating.simulator, device, taught)
+            check_evaluable([student], held, evaluating, device)
         folder.begin()
         rationalize(
             partial(load, teacher, device=device, dtype=dtype),
-            questions,
-            folder.path / RATIONALES,
+            taught,
+            folder.path / "rationales",
             teaching,
             demonstrations=demonstrations,
             progress=stages("Writing rationales"),
         )
         train(
-            folder.path / RATIONALES,
-            folder.path / TRAINING,
+            folder.path / "rationales",
+            folder.path / "training",
             student,
             training,
             device=device,
@@ -90,12 +91,14 @@ def run(
         )
         result = evaluate(
             [folder.path],
-            evaluation,
-            folder.path / EVALUATION,
+            held,
+            folder.path / "evaluation",
             evaluating,
+            teacher=teacher,
             device=device,
             dtype=dtype,
             stages=stages,
+            facts={"kept_from_training": len(questions) - len(taught)} if evaluation else None,
         )
         folder.finish(result.summary, result.report.html())
     return result
@@ -109,13 +112,13 @@ def _divided(
 ) -> tuple[list[Question], list[Question]]:
     """The questions to train on, and those to evaluate on, with none in both."""
     checked_tasks(questions, teaching)
-    shown = {each.key for each in demonstrations}
+    shown = {each.gist for each in demonstrations or bundled_demonstrations()}
     if evaluation is None:
         count = min(round(HELD_OUT_SHARE * len(questions)), MOST_HELD_OUT)
-        candidates = [each for each in questions if each.key not in shown]
+        candidates = [each for each in questions if each.gist not in shown]
         evaluation = split(candidates, count, teaching.seed, "evaluation")[0]
-    held = {each.key for each in evaluation} - shown
-    rest = [each for each in questions if each.key not in held]
+    held = {each.gist for each in evaluation} - shown
+    rest = [each for each in questions if each.gist not in held]
     if not held or not rest:
         raise UsageError(
             f"that leaves {len(rest)} questions to train on and {len(held)} to evaluate on: "

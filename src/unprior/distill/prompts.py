@@ -42,6 +42,10 @@ def _kind(question: Question) -> tuple[str, ...]:
 
 
 @cache
+def bundled_demonstrations() -> tuple[Question, ...]:
+    return read_demonstrations(DATA / "demonstrations.csv")
+
+
+@cache
 def _bundled(kind: tuple[str, ...]) -> tuple[Question, ...]:
-    everything = read_demonstrations(DATA / "demonstrations.csv")
-    return tuple(each for each in everything if _kind(each) == kind)
+    return tuple(each for each in bundled_demonstrations() if _kind(each) == kind)

@@ -5,15 +5,18 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from unprior.distill import train
 from unprior.distill.card import find_student
 from unprior.distill.questions import Question
 from unprior.distill.settings import Teaching
+from unprior.distill.stages import stage_folder
 from unprior.errors import UsageError
 from unprior.runs.folder import read_summary
 
-TRAINING = "training"  # where `distill run` keeps that stage
+if TYPE_CHECKING:
+    from unprior.engine.model import Model
 
 
 @dataclass(frozen=True)
@@ -21,9 +24,24 @@ class Recipe:
     """How to write rationales for new questions as they were written for training."""
 
     teacher: str | None
+    revision: str | None
     dtype: str | None
     options: Teaching
     demonstrations: tuple[Question, ...] = ()
+
+    def load(self, device: str | None) -> "Model":
+        from unprior.engine.loading import load
+
+        try:
+            model = load(str(self.teacher), device=device, dtype=self.dtype)
+        except UsageError as error:
+            raise UsageError(f"{error}; or say where the teacher is now with --teacher") from None
+        if self.revision not in (None, model.revision):
+            raise UsageError(
+                f"the teacher {self.teacher} has changed since it wrote the training rationales: "
+                "name the one to use with --teacher, and another --out"
+            )
+        return model
 
     def changed(self, **options: object) -> "Recipe":
         return replace(self, options=self.options.model_copy(update=options))
@@ -47,8 +65,7 @@ class Pupil:
 def read_pupil(path: str | Path, teacher: str | None = None) -> Pupil:
     """`teacher` takes the place of the recorded one."""
     folder, card = find_student(path)
-    parent = folder.resolve().parent
-    run = parent / TRAINING if (parent / TRAINING).is_dir() else parent
+    run = stage_folder(folder.resolve().parent, "training")
     if not (run / train.QUESTIONS).exists():
         raise UsageError(
             f"{folder} is apart from its training run, whose questions the simulators learn from: "
@@ -59,6 +76,7 @@ def read_pupil(path: str | Path, teacher: str | None = None) -> Pupil:
     recorded = origin.get("teacher") or {}
     recipe = Recipe(
         teacher or recorded.get("name"),
+        None if teacher else recorded.get("revision"),
         recorded.get("dtype"),
         Teaching(**origin["settings"] | {"n": 1}),
         tuple(map(Question.of, origin["demonstrations"])),
@@ -74,9 +92,14 @@ def read_pupil(path: str | Path, teacher: str | None = None) -> Pupil:
     return Pupil(folder, method, base["name"], base["parameter_count"], recipe, questions)
 
 
-def distinct_names(names: Sequence[str], folders: Sequence[object]) -> list[str]:
+def distinct_names(names: Sequence[str], folders: Sequence[Path]) -> list[str]:
+    """Equal names gain as much of their folders' paths as tells them apart."""
     counts = Counter(names)
-    return [
-        name if counts[name] == 1 else f"{name} ({folder})"
-        for name, folder in zip(names, folders, strict=True)
-    ]
+    for depth in range(1, max((len(folder.parts) for folder in folders), default=0) + 2):
+        told = [
+            name if counts[name] == 1 else f"{name} ({'/'.join(folder.parts[-depth:])})"
+            for name, folder in zip(names, folders, strict=True)
+        ]
+        if len(set(told)) == len(told):
+            return told
+    raise UsageError("one folder is named twice: name each once")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from string import ascii_lowercase
 from typing import Any, Self, TypeVar
 
@@ -26,7 +26,7 @@ class Question:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "choices", tuple(self.choices))
-        if len(set(map(folded, self.choices))) < 2 or len(self.choices) > len(LETTERS):
+        if len(set(self.choices)) < 2 or len(self.choices) > len(LETTERS):
             raise UsageError(
                 f"a question needs 2 to {len(LETTERS)} different choices, got {list(self.choices)}"
             )
@@ -45,26 +45,38 @@ class Question:
         return fingerprint([folded(self.question), sorted(map(folded, self.choices))])
 
     @property
+    def gist(self) -> str:
+        """As `key`, and blind to closing punctuation too: for keeping evaluation unseen."""
+        return replace(self, question=self.question.rstrip(".?! ")).key
+
+    @property
+    def label(self) -> str:
+        return f"question {self.id or self.question[:40]!r}"
+
+    @property
     def lettered(self) -> str:
-        pairs = zip(LETTERS, self.choices, strict=False)
-        return " ".join(f"({letter}) {choice}" for letter, choice in pairs)
+        return " ".join(f"({letter}) {text}" for letter, text in by_letter(self.choices).items())
 
     @property
     def distinct_choices(self) -> list[str]:
         """Each text once, since some data sets list the right answer twice."""
-        spelled = {folded(choice): choice for choice in (*self.choices, self.answer) if choice}
-        return list(spelled.values())
+        return list(dict.fromkeys(self.choices))
 
     def random(self, *purpose: Any) -> np.random.Generator:
         """Draws that follow from this question alone, and not from its place among others."""
         return np.random.default_rng(int(fingerprint([self.key, *purpose]), 16))
 
     def wrong_answer(self, seed: int) -> str:
-        wrong = [choice for choice in self.distinct_choices if choice != self.answer]
+        others = [choice for choice in self.distinct_choices if choice != self.answer]
+        wrong = [choice for choice in others if folded(choice) != folded(self.answer)] or others
         return wrong[self.random("wrong answer", seed).integers(len(wrong))]
 
 
 AnyQuestion = TypeVar("AnyQuestion", bound=Question)
+
+
+def by_letter(choices: Sequence[str]) -> dict[str, str]:
+    return dict(zip(LETTERS, choices, strict=False))
 
 
 def folded(text: str) -> str:

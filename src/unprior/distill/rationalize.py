@@ -66,7 +66,7 @@ def rationalize(
         work = partial(rationale_rows, writer, options)
         rows = run.complete(RATIONALES, tasks, work, BATCH_QUESTIONS, progress)
         summary = {
-            "teacher": run.manifest["model"],
+            "teacher": _findable(run.manifest["model"]),
             "settings": settings,
             "demonstrations": prompter.demonstrations,
             "questions": len(rows),
@@ -89,6 +89,13 @@ def checked_tasks(questions: Sequence[Question], options: Teaching) -> dict[str,
             "add a column rationale, or give a table of them with --human"
         )
     return tasks
+
+
+def _findable(teacher: Record | None) -> Record | None:
+    """Evaluation loads the teacher again, perhaps from another working directory."""
+    if teacher and Path(teacher["name"]).is_dir():
+        return teacher | {"name": str(Path(teacher["name"]).resolve())}
+    return teacher
 
 
 def _counts(rows: Sequence[Record], field: str) -> Record | None:

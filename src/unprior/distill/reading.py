@@ -6,10 +6,17 @@ from itertools import chain
 from pathlib import Path
 
 from unprior.distill.answers import Given, resolve_answers
-from unprior.distill.questions import LETTERS, Question, one_line
+from unprior.distill.choices import (
+    LETTER_COLUMNS,
+    choices_in_cell,
+    choices_in_columns,
+    lettered_columns,
+)
+from unprior.distill.questions import LETTERS, Question, by_letter, one_line
 from unprior.distill.settings import Reading
 from unprior.errors import UsageError
 from unprior.runs.hub import hub_rows, is_hub_id
+from unprior.runs.table_columns import column_key
 from unprior.runs.table_row import is_empty
 from unprior.runs.tables import Row, read_table
 
@@ -31,15 +38,15 @@ NAMES = {
         "facts",
     ],
 }
-LETTER_COLUMNS = list(LETTERS[:10].upper())
+WRITTEN_BY_US = "more_rationales"  # such a file gives its answers as text
 
 
 @dataclass(frozen=True)
 class Fields:
-    """The column that holds each field. Choices may have a column each."""
+    """The column that holds each field. Choices may have a column each, by letter."""
 
     question: str
-    choices: list[str]
+    choices: str | dict[str, str]
     answer: str | None
     id: str | None
     rationale: str | None
@@ -69,7 +76,7 @@ def read_with_rows(
     if answered and fields.answer is None:
         raise _missing(name, "answer")
     given = [_given(row, fields, answered) for row in rows]
-    given = [replace(each, choices=each.choices or tuple(choices or ())) for each in given]
+    given = [replace(each, choices=each.choices or by_letter(choices or ())) for each in given]
     questions = []
     for number, (row, each, (offered, answer)) in enumerate(
         zip(rows, given, resolve_answers(given), strict=True), start=1
@@ -89,7 +96,9 @@ def _table(
     name: str | Path, options: Reading, needed: str, further: Sequence[str] = ()
 ) -> tuple[list[Row], Fields]:
     chosen = _chosen_columns(options.column)
-    candidates = NAMES | {"lettered": LETTER_COLUMNS, "further": [*further]} | chosen
+    candidates = (
+        NAMES | {"lettered": [*LETTER_COLUMNS], "further": [*further, WRITTEN_BY_US]} | chosen
+    )
     own = [candidates[field][0] for field in (needed, "choices", "answer")]  # errors name these
     wanted = list(dict.fromkeys(chain(own, *candidates.values())))
     if is_hub_id(name):
@@ -104,10 +113,15 @@ def _table(
         if not filled[field]:
             raise _missing(name, field, candidates[field][0])
     first = {field: next(iter(columns), None) for field, columns in filled.items()}
-    choices = filled["choices"] if "choices" in chosen else filled["choices"][:1]
+    choices: str | dict[str, str] | None = first["choices"]
+    if len(chosen.get("choices", ())) > 1:
+        choices = dict(zip(LETTERS, chosen["choices"], strict=False))
+        if absent := [c for c in chosen["choices"] if all(row.raw(c) is None for row in rows)]:
+            raise _missing(name, "choices", absent[0])
+    taken = {first[field] for field in NAMES}
     return rows, Fields(
         first["question"] or "",
-        choices or filled["lettered"],
+        choices or lettered_columns([c for c in filled["lettered"] if c not in taken]),
         first["answer"],
         first["id"],
         first["rationale"],
@@ -123,8 +137,15 @@ def _chosen_columns(settings: Sequence[str]) -> dict[str, list[str]]:
                 f"--column takes FIELD=NAME, where FIELD is one of {', '.join(NAMES)}; "
                 f"got {setting!r}"
             )
-        chosen[field] = [n.strip() for n in names.split(",")] if field == "choices" else [names]
+        listed = names.split(",") if field == "choices" else [names]
+        chosen[field] = [_as_known(name.strip()) for name in listed]
     return chosen
+
+
+def _as_known(name: str) -> str:
+    """One spelling for each column, since the reader takes `a` and `A` for the same."""
+    known = chain(LETTER_COLUMNS, *NAMES.values())
+    return next((each for each in known if column_key(each) == column_key(name)), name)
 
 
 def _missing(name: str | Path, field: str, column: str | None = None) -> UsageError:
@@ -139,43 +160,24 @@ def _given(row: Row, fields: Fields, answered: bool) -> Given:
     nested = row.raw(fields.question)
     if isinstance(nested, dict):  # CommonsenseQA and QASC as their authors published them
         inner = Row(row.place, {"stem": nested.get("stem"), "choices": nested.get("choices")})
-        text, (labels, choices) = inner["stem"], _choices(inner, ["choices"])
+        text, choices = inner["stem"], choices_in_cell(inner, "choices")
+    elif isinstance(fields.choices, str):
+        text, choices = row[fields.question], choices_in_cell(row, fields.choices)
     else:
-        text, (labels, choices) = row[fields.question], _choices(row, fields.choices)
+        text, choices = row[fields.question], choices_in_columns(row, fields.choices)
     for column, value in ((fields.question, text), (fields.answer, answer or not answered)):
         if not value:
             raise UsageError(f"{row.where(str(column))} is empty; fill it in or remove the row")
+    is_ours = row.raw(WRITTEN_BY_US) is not None
     return Given(
         row.place,
         one_line(text),
-        tuple(map(one_line, choices)),
-        labels,
+        choices,
         answer,
-        is_label=fields.answer == "answerKey",
-        asks_yes_or_no=fields.id == "qid",  # StrategyQA stores its yes and no as true and false
+        "label" if fields.answer == "answerKey" else "text" if is_ours else None,
+        # StrategyQA stores its yes and no as true and false.
+        asks_yes_or_no=(fields.id, fields.rationale) == ("qid", "facts"),
     )
-
-
-def _choices(row: Row, columns: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The choices' labels and their texts."""
-    if len(columns) != 1:
-        cells = {letter: row[column] for letter, column in zip(LETTERS, columns, strict=False)}
-        return [letter for letter in cells if cells[letter]], [*filter(None, cells.values())]
-    match row.raw(columns[0]):
-        case {"label": list(labels), "text": list(texts)}:
-            pass
-        case dict(by_label):
-            labels, texts = list(by_label), list(by_label.values())
-        case [dict(), *_] as items if all(isinstance(item, dict) for item in items):
-            labels, texts = ([item.get(key) for item in items] for key in ("label", "text"))
-        case _:
-            texts = row.list(columns[0])
-            labels = list(LETTERS[: len(texts)])
-    lists = Row(row.place, {columns[0]: texts, "label": labels})
-    labels, texts = lists.list("label"), lists.list(columns[0])
-    if len(labels) != len(texts) <= len(LETTERS):
-        raise UsageError(f"{row.where(columns[0])}: each choice needs a label and a text")
-    return labels, texts
 
 
 def _rationale(row: Row, fields: Fields) -> str:

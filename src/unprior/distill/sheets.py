@@ -5,7 +5,6 @@ from pathlib import Path
 
 from unprior.distill.comparison import Comparison
 from unprior.distill.lessons import read_lessons
-from unprior.distill.pipeline import RATIONALES
 from unprior.distill.pupils import distinct_names
 from unprior.distill.questions import Question, at_most
 from unprior.errors import UsageError
@@ -88,11 +87,13 @@ def read_sheets(
 
 
 def _sources(folders: Sequence[Path]) -> dict[str, dict[str, Question]]:
-    runs = [read_lessons(f / RATIONALES if (f / RATIONALES).is_dir() else f) for f in folders]
+    runs = [read_lessons(folder) for folder in folders]
     names = [run.origin["settings"]["source"] if run.origin else "table" for run in runs]
     return {
         name: {each.key: each for each in run.lessons}
-        for name, run in zip(distinct_names(names, folders), runs, strict=True)
+        for name, run in zip(
+            distinct_names(names, [f.resolve() for f in folders]), runs, strict=True
+        )
     }
 
 

@@ -16,7 +16,6 @@ from unprior.runs.folder import Progress, Record, RunFolder, fingerprint
 COMMAND = "distill simulate"
 # The fields that it sees, and how often in training.
 VIEWS = {"both": 0.4, "rationale": 0.4, "question": 0.2}
-SIMULATOR_LENGTH = 2048
 
 
 def simulate(
@@ -71,7 +70,7 @@ def _trained(
     # Two fifths of a small model's weights, which picking a choice has no need to change.
     trainee.network.get_input_embeddings().requires_grad_(False)
     trainee.network.get_output_embeddings().requires_grad_(False)
-    wording = Wording(trainee.model, SIMULATOR_LENGTH)
+    wording = Wording(trainee.model)
     schedule = [
         item
         for epoch in range(options.simulator_epochs)
@@ -84,7 +83,7 @@ def _trained(
     trainee.fit(schedule, fitting, folder, progress=progress)
     if is_mixed(fitting, trainee.model.device):
         trainee.network.to(torch.bfloat16)
-    return Wording(Model(trainee.network, trainee.tokenizer), SIMULATOR_LENGTH)
+    return Wording(Model(trainee.network, trainee.tokenizer))
 
 
 def _item(wording: Wording, question: Question, epoch: int, seed: int) -> Item:

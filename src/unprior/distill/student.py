@@ -1,12 +1,12 @@
 """A trained student, which gives a rationale and then the answer that follows from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from unprior.distill.card import REPLY_TOKENS, Card, find_student
+from unprior.distill.card import Card, find_student
 from unprior.distill.questions import Question, one_line
 from unprior.distill.wording import MARKER, Wording, likeliest
 from unprior.engine.contrasting import GREEDY, completions
@@ -16,8 +16,6 @@ from unprior.engine.request import Prompt, Request
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError
 from unprior.sampling.chain import Sampler
-
-UP_TO_THE_ANSWER = Generation(max_tokens=REPLY_TOKENS, stop=(MARKER,))
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,8 @@ class Reply:
 class Student:
     def __init__(self, model: Model, card: Card) -> None:
         self.model, self.card = model, card
-        self.wording = Wording(model, card.max_length, card.tags)
+        self.wording = Wording(model, tags=card.tags)
+        self._up_to_the_answer = Generation(max_tokens=card.reply_tokens, stop=(MARKER,))
 
     def ask(
         self, questions: Sequence[Question], rationales: Sequence[str | None] | None = None
@@ -63,10 +62,9 @@ class Student:
 
     def _request(self, question: Question) -> Request:
         source = self.wording.cue(question, []).source
-        prompt = Prompt.checked(self.model, source, UP_TO_THE_ANSWER, "the question")
-        prompt = replace(prompt, max_tokens=min(prompt.max_tokens, self.wording.max_length))
+        prompt = Prompt.checked(self.model, source, self._up_to_the_answer, "the question")
         sampler = Sampler(GREEDY, np.random.default_rng(0))
-        return Request(self.model, [prompt], sampler, UP_TO_THE_ANSWER)
+        return Request(self.model, [prompt], sampler, self._up_to_the_answer)
 
 
 def load_student(

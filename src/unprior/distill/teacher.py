@@ -11,6 +11,7 @@ from unprior.distill.prompts import Prompter
 from unprior.distill.questions import Question, one_line
 from unprior.distill.settings import Teaching
 from unprior.engine.contrasting import GREEDY, Contrast, completions
+from unprior.engine.mixing import Batched
 from unprior.engine.model import Model
 from unprior.engine.request import Prompt, Request
 from unprior.engine.settings import Generation
@@ -49,13 +50,13 @@ class Teacher:
 
     def prompt(self, question: Question, answer: str) -> Prompt:
         [tokens] = self._model.encode_prompts([self._prompter.prompt(question, answer)])
-        name = f"the teacher's prompt for question {question.id!r}"
+        name = f"the teacher's prompt for {question.label}"
         return Prompt.checked(self._model, tokens, self._generation, name)
 
     def _requests(self, question: Question, side: Side) -> Iterator[Request]:
         answers = [side.answer] if side.against is None else [side.answer, side.against]
         prompts = [self.prompt(question, answer) for answer in answers]
-        mix = None if side.against is None else self._mix
+        mix = None if side.against is None else Batched(self._mix)
         for number in range(self._options.n):
             random = question.random("sample", side.answer, number, self._options.seed)
             sampler = Sampler(VARIED if number else GREEDY, random)
@@ -63,9 +64,9 @@ class Teacher:
 
     def _mix(self, logits: Tensor) -> Tensor:
         """Both sides agree on where a rationale ends, so a contrast alone would run past it."""
-        best = logits[0].argmax(keepdim=True)
-        endings = self._model.protection.mask((), logits.shape[1], logits.device)
-        only_best = torch.full_like(logits[0], -torch.inf).index_fill_(0, best, 0)
+        best = logits[0].argmax(-1, keepdim=True)
+        endings = self._model.protection.mask((), logits.shape[-1], logits.device)
+        only_best = torch.full_like(logits[0], -torch.inf).scatter_(-1, best, 0)
         return torch.where(endings[best], only_best, self._contrast(logits))
 
 

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unprior.distill.card import STUDENT, Card, write_student
+from unprior.distill.card import LEAST_REPLY_TOKENS, STUDENT, Card, write_student
 from unprior.distill.lessons import Lesson, Lessons, read_lessons, without_flaws
 from unprior.distill.questions import Question, split
 from unprior.distill.settings import DEFAULT_STUDENT, Training
@@ -49,7 +49,7 @@ def train(
     given = rationales if isinstance(rationales, Lessons) else read_lessons(rationales)
     options = _settled(options or Training(), given.lessons)
     lessons, left_out = without_flaws(given.lessons, options.leave_out)
-    if not any(each.factual for each in lessons):
+    if not lessons:
         raise UsageError("every rationale is empty or left out: there is nothing to train on")
     save_to = save_to or Path(out) / STUDENT
     settings = options.model_dump() | {"student": student}
@@ -94,7 +94,6 @@ def _train(
     wording = Wording(trainee.model, options.max_length, options.tags)
     if not options.counterfactual_loss:
         lessons = [replace(each, counterfactual=()) for each in lessons]
-    lessons = [each for each in lessons if each.factual or each.counterfactual]
     held, rest = split(lessons, int(options.validation * len(lessons)), options.seed, "validation")
     items, validation = items_of(wording, rest or held), items_of(wording, held if rest else [])
     run.begin(trainee.model, items[0])
@@ -107,7 +106,10 @@ def _train(
         progress=progress,
     )
     offered = {each.choices for each in lessons}
-    card = Card(options.tags, options.max_length, offered.pop() if len(offered) == 1 else ())
+    longest = max(len(each.target) for item in items for each in item)
+    card = Card(
+        options.tags, offered.pop() if len(offered) == 1 else (), max(longest, LEAST_REPLY_TOKENS)
+    )
     write_student(trainee.network, trainee.tokenizer, card, save_to)
     return {
         "base": run.manifest["model"],

@@ -1,15 +1,18 @@
 """The tokens that a student reads and writes. Training and answering both take them from here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal
 
 from unprior.distill.questions import Question
+from unprior.engine.loading import load
 from unprior.engine.model import Model
 from unprior.engine.token_scoring import Scored, score_tokens
 from unprior.errors import UsageError
 
 MARKER = "So the answer is"
+MOST_TOKENS = 4096  # in a question or a target, outside training
 Kind = Literal["factual", "counterfactual"]
 KINDS: tuple[Kind, ...] = ("factual", "counterfactual")
 
@@ -24,7 +27,7 @@ class Cue:
 
 
 class Wording:
-    def __init__(self, model: Model, max_length: int, tags: bool = False) -> None:
+    def __init__(self, model: Model, max_length: int = MOST_TOKENS, tags: bool = False) -> None:
         self.model, self.tags = model, tags
         self.max_length = min(max_length, model.context_length or max_length)
         self.eos: int = model.tokenizer.eos_token_id
@@ -63,12 +66,13 @@ class Wording:
         most = self.max_length
         if not self.model.is_encoder_decoder and self.model.context_length:
             most = min(most, self.model.context_length - len(source))
-        return most - 1 - max(len(self.tokens(choice)) for choice in question.choices)
+        return most - 1 - max(map(len, self._spelled(question)))
 
     def too_long(self, question: Question) -> UsageError:
         return UsageError(
-            f"question {question.id or question.question[:40]!r} does not fit in "
-            f"{self.max_length} tokens: shorten it, or train with a higher --max-length"
+            f"{question.label} does not fit in "
+            f"{self.max_length} tokens: shorten it"
+            + (", or train with a higher --max-length" if self.max_length < MOST_TOKENS else "")
         )
 
     def probabilities(self, cues: Sequence[Cue]) -> list[dict[str, float]]:
@@ -85,6 +89,16 @@ class Wording:
     def choose(self, cues: Sequence[Cue]) -> list[str]:
         return [likeliest(shares) for shares in self.probabilities(cues)]
 
+    def _spelled(self, question: Question) -> list[tuple[int, ...]]:
+        spelled: dict[tuple[int, ...], str] = {}
+        for choice in question.distinct_choices:
+            if (other := spelled.setdefault(tuple(self.tokens(choice)), choice)) != choice:
+                raise UsageError(
+                    f"{question.label}: the tokenizer of {self.model.name} cannot tell {other!r} "
+                    f"from {choice!r}; reword them, or use a student and a simulator that can"
+                )
+        return list(spelled)
+
     def _endings(self, cue: Cue) -> list[list[int]]:
         """A choice that begins another, as "new" does "new york", is scored with its end token."""
         spelled = [self.tokens(choice) for choice in cue.choices]
@@ -97,6 +111,15 @@ class Wording:
         return self.model.tokenizer.encode(
             text, split_special_tokens=True, verbose=False, **options
         )
+
+
+def check_wording(
+    name: str | Path, device: str | None, questions: Iterable[Question], **options: Any
+) -> None:
+    """Refuses now what the model `name` would refuse only after the teacher's hours."""
+    wording = Wording(load(name, device=device, fast=False), **options)
+    for question in questions:
+        wording.cue(question, [], "counterfactual")
 
 
 def likeliest(shares: dict[str, float]) -> str:

@@ -39,6 +39,14 @@ def mean_interval(values: ArrayLike, items: ArrayLike | None = None) -> Estimate
     return bootstrap(lambda mean: mean, values, items=items)
 
 
+def share_interval(hits: int, trials: int) -> Estimate:
+    """Wilson's interval for independent trials. Unlike a bootstrap's, it has width at 0 and 1."""
+    if not trials:
+        return Estimate(math.nan, math.nan, math.nan)
+    low, high = stats.binomtest(hits, trials).proportion_ci(CONFIDENCE, "wilson")
+    return Estimate(hits / trials, float(low), float(high))
+
+
 def ratio_interval(
     numerators: ArrayLike, denominators: ArrayLike, items: ArrayLike | None = None
 ) -> Estimate:

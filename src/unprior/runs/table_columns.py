@@ -27,8 +27,8 @@ class Columns:
         return [*self.required, *self.optional]
 
     def found_in(self, header: Iterable[object]) -> list[str]:
-        keys = {_key(cell_text(cell)) for cell in header}
-        return [name for name in self.names if _key(name) in keys]
+        keys = {column_key(cell_text(cell)) for cell in header}
+        return [name for name in self.names if column_key(name) in keys]
 
     def is_header(self, cells: Iterable[object]) -> bool:
         found = self.found_in(cells)
@@ -36,10 +36,10 @@ class Columns:
 
     def locate(self, header: Cells, place: str) -> dict[str, int]:
         """The index in the header of each column that it has."""
-        wanted = {_key(name): name for name in self.names}
+        wanted = {column_key(name): name for name in self.names}
         indices: dict[str, int] = {}
         for index, cell in enumerate(header):
-            name = wanted.get(_key(cell_text(cell)))
+            name = wanted.get(column_key(cell_text(cell)))
             if name in indices:
                 raise UsageError(f"{place}: column {name} appears twice; rename or remove one")
             if name is not None:
@@ -59,8 +59,9 @@ class Columns:
         missing = ", ".join(name for name in self.required if name not in found)
         seen = [repr(text[:30]) for cell in header if (text := cell_text(cell))]
         shown = ", ".join(seen[:_NAMES_SHOWN]) + (", ..." if len(seen) > _NAMES_SHOWN else "")
+        missing = missing or " or ".join(self.optional[:_OPTIONS_SHOWN])
         return UsageError(
-            f"{place}: no column {missing or ' or '.join(self.optional[:_OPTIONS_SHOWN])} among {shown}; "
+            f"{place}: no column {missing} among {shown}; "
             "add it, or rename the column that holds it"
         )
 
@@ -90,11 +91,13 @@ def rows_under_header(records: Iterator[tuple[str, Cells]], columns: Columns) ->
 def _is_furniture(cells: Cells, header: Cells) -> bool:
     """The header again, as in joined files, or the rule under a Markdown table's header."""
     pairs = zip(cells, header, strict=False)
-    repeats = all(_key(cell_text(cell)) == _key(cell_text(name)) for cell, name in pairs)
+    repeats = all(
+        column_key(cell_text(cell)) == column_key(cell_text(name)) for cell, name in pairs
+    )
     is_rule = all(is_empty(cell) or _RULE.fullmatch(cell_text(cell)) for cell in cells)
     return len(cells) > 1 and (repeats or is_rule)
 
 
 @lru_cache(maxsize=1024)  # JSON repeats its keys in every row
-def _key(name: str) -> str:
+def column_key(name: str) -> str:
     return re.sub(r"[\s_\-\ufeff\u200b]+", "", name).casefold()

@@ -1,5 +1,6 @@
 """One row of a user's table, and the place that it came from."""
 
+import ast
 import builtins
 import datetime
 import json
@@ -11,6 +12,8 @@ from typing import Any
 from unprior.errors import UsageError
 
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"[^"\\]*")"""
+_PANDAS_LIST = re.compile(rf"\[{_QUOTED}(?:, {_QUOTED})*\]")
 _LIST_START = re.compile(r"""\[\s*["'\]]""")
 
 
@@ -28,12 +31,12 @@ class Row:
         text, value = self[column], self.cells[column]
         return value if isinstance(value, str) else text
 
-    def list(self, column: str) -> builtins.list[str]:
+    def list(self, column: str, *, keep_empty: bool = False) -> builtins.list[str]:
         """The cell as a list: a JSON list, the text of one, or text split on "|"."""
         value = self.cells[column]
         if not isinstance(value, builtins.list):
             value = self._split(self[column], column)
-        return [text for item in value if (text := self._text(item, column))]
+        return [text for item in value if (text := self._text(item, column)) or keep_empty]
 
     def raw(self, column: str) -> Any:
         """The cell as the file holds it: text, a number, nested JSON or None."""
@@ -57,8 +60,8 @@ class Row:
         if not _LIST_START.match(text):
             return text.split("|")
         try:
-            return json.loads(text)
-        except (ValueError, RecursionError):
+            return ast.literal_eval(text) if _PANDAS_LIST.fullmatch(text) else json.loads(text)
+        except (ValueError, SyntaxError, RecursionError):
             raise UsageError(
                 f'{self.where(column)} is not a readable list; write it as a|b or ["a", "b"]'
             ) from None
