@@ -1,0 +1,57 @@
+"""`unprior serve`: an OpenAI-compatible API."""
+
+import gc
+import signal
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from unprior.cli.common import ModelOptions, note, quiet_models
+from unprior.cli.generate import MIN_P
+from unprior.extras import require
+from unprior.sampling.settings import Preset, Sampling
+from unprior.server.address import listen, read_key, url_of
+from unprior.server.settings import ServerOptions
+
+
+def serve(
+    *,
+    options: Annotated[ServerOptions, Parameter(name="*", group="Server")] = ServerOptions(),
+    model: ModelOptions = ModelOptions(),
+    memory: Annotated[
+        int | None, Parameter(group="Model", validator=validators.Number(gte=1))
+    ] = None,
+    preset: Annotated[Preset, Parameter(group="Sampling")] = "off",
+    sampling: Annotated[
+        Sampling, Parameter(name="*", group="Sampling", show_default=False)
+    ] = Sampling(),
+) -> None:
+    """Serve an OpenAI-compatible API, with XTC and DRY.
+
+    Parameters
+    ----------
+    memory
+        MiB for cached keys and values, which hold the batch and earlier turns of chats.
+    preset
+        For whatever a request leaves out, as are the options below. The presets are those of
+        `generate`; all but off stand behind min-p 0.02.
+    """
+    floor = {} if preset == "off" else {"min_p": MIN_P}
+    defaults = Sampling.preset(preset, **floor | sampling.model_dump(exclude_unset=True))
+    key = read_key()
+    with listen(options, key) as listener:
+        for module in ("fastapi", "uvicorn"):
+            require(module, "serve")
+        quiet_models()
+
+        from unprior.engine.loading import load
+        from unprior.server.running import Server
+
+        budget = memory and memory * 2**20
+        loaded = load(model.model, device=model.device, dtype=model.dtype, memory=budget)
+        server = Server(loaded, defaults, options, key)
+        gc.freeze()  # a full collection of what is loaded would halt every stream
+        signal.signal(signal.SIGTERM, lambda *_: server.stop())
+        access = "with the API key" if key else "to this machine"
+        note(f"Serving {model.model} {access} at {url_of(listener)}/v1 (Ctrl-C stops it)")
+        server.run(listener)

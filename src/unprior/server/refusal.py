@@ -1,0 +1,36 @@
+"""Errors in OpenAI's shape."""
+
+import logging
+import traceback
+from typing import Any
+
+from unprior.errors import UsageError
+
+LONGEST_MESSAGE = 400
+KINDS = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+
+
+class Refusal(Exception):
+    def __init__(
+        self, message: str, param: str | None = None, *, status: int = 400, code: str | None = None
+    ) -> None:
+        super().__init__(message[:LONGEST_MESSAGE])
+        self.param, self.status, self.code = param, status, code
+
+    def body(self) -> dict[str, Any]:
+        usual = "server_error" if self.status >= 500 else "invalid_request_error"
+        kind = KINDS.get(self.status, usual)
+        return {
+            "error": {"message": str(self), "type": kind, "param": self.param, "code": self.code}
+        }
+
+
+def refusal_for(error: Exception) -> Refusal:
+    """Logs where a fault arose but not its message, which could quote a prompt."""
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, UsageError):
+        return Refusal(str(error))
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    logging.getLogger(__package__).error("A request failed: %s\n%s", type(error).__name__, frames)
+    return Refusal("the server failed on this request: see its log", status=500)

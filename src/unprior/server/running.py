@@ -1,0 +1,62 @@
+"""Starts and stops the server's threads."""
+
+import asyncio
+import socket
+from threading import Thread
+
+import uvicorn
+
+from unprior.engine.model import Model
+from unprior.sampling.settings import Sampling
+from unprior.server.api import Api
+from unprior.server.settings import ServerOptions
+from unprior.server.worker import Worker
+
+GRACE = 2  # seconds for callers to take their last bytes
+
+
+class Server:
+    def __init__(
+        self, model: Model, defaults: Sampling, options: ServerOptions, key: str | None
+    ) -> None:
+        defaults.check_ids(model.vocab_size)
+        model.protection.mask((), model.vocab_size, model.device)  # slow the first time
+        self._loop = asyncio.new_event_loop()
+        self._worker = Worker(model, self._loop)
+        self._api = Api(model, self._worker, defaults, options)
+        config = uvicorn.Config(
+            self._api.app(key),
+            lifespan="off",
+            ws="none",
+            proxy_headers=False,
+            access_log=False,
+            log_config=None,
+            timeout_graceful_shutdown=GRACE,
+        )
+        self._http = uvicorn.Server(config)
+
+    def run(self, listener: socket.socket) -> None:
+        """Serve until `stop` or an interrupt.
+
+        The model stays on the caller's thread, where Ctrl-C reaches it in mid-step, and where
+        PyTorch already has its pool of threads.
+        """
+        thread = Thread(target=self._serve, args=[listener], name="http", daemon=True)
+        thread.start()
+        try:
+            self._worker.run()
+        finally:
+            self._loop.call_soon_threadsafe(self._api.turn_away)
+            self._http.should_exit = True
+            thread.join()
+            self._api.close()
+            self._loop.close()
+
+    def stop(self) -> None:
+        self._worker.stop()
+
+    def _serve(self, listener: socket.socket) -> None:
+        try:
+            self._loop.run_until_complete(self._http.serve([listener]))
+        finally:
+            self.stop()

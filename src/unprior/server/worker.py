@@ -1,0 +1,93 @@
+"""The one thread that runs the model."""
+
+from asyncio import AbstractEventLoop
+from collections.abc import Callable
+from functools import partial
+from queue import SimpleQueue
+
+from unprior.engine.decoder import Decoder
+from unprior.engine.model import Model
+from unprior.engine.request import Request
+from unprior.server.job import Job, Piece
+from unprior.server.refusal import Refusal, refusal_for
+
+News = list[tuple[Job, Piece | Refusal]]
+
+
+class Worker:
+    """`add`, `cancel` and `stop` may be called from any thread. Jobs are told on `loop`."""
+
+    def __init__(self, model: Model, loop: AbstractEventLoop) -> None:
+        self._model, self._loop = model, loop
+        self._decoder = Decoder(model, keep_prefixes=True)
+        self._inbox: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._owners: dict[Request, tuple[Job, int]] = {}
+
+    @property
+    def samples(self) -> int:
+        return len(self._owners)
+
+    def add(self, job: Job) -> None:
+        self._inbox.put(partial(self._add, job))
+
+    def cancel(self, job: Job) -> None:
+        self._inbox.put(partial(self._cancel, job))
+
+    def stop(self) -> None:
+        self._inbox.put(None)
+
+    def run(self) -> None:
+        while True:
+            while not (self._owners and self._inbox.empty()):
+                if (command := self._inbox.get()) is None:
+                    return
+                command()
+            if news := self._news():
+                self._loop.call_soon_threadsafe(_tell, news)  # one wake-up for the whole batch
+
+    def _add(self, job: Job) -> None:
+        for choice, request in enumerate(job.requests):
+            self._owners[request] = job, choice
+            self._decoder.add(request)
+
+    def _cancel(self, job: Job) -> None:
+        for request in job.requests:
+            if self._owners.pop(request, None):
+                self._decoder.cancel(request)
+
+    def _news(self) -> News:
+        news: News = []
+        for request, text in self._step():
+            job, choice = self._owners.pop(request) if request.finished else self._owners[request]
+            if request.error:
+                news.append((job, refusal_for(request.error)))
+            elif request.completion or (text and job.streamed):
+                reason = request.completion.finish_reason if request.completion else None
+                news.append((job, Piece(choice, text, len(request.logprobs), reason)))
+        return news
+
+    def _step(self) -> list[tuple[Request, str]]:
+        try:
+            return self._decoder.step()
+        except Exception:  # nothing says whose fault it was, so each tries alone
+            self._decoder = Decoder(self._model, keep_prefixes=True)
+        stepped = [result for request in self._owners for result in self._step_alone(request)]
+        for request in self._owners:
+            if not request.finished:
+                self._decoder.add(request)
+        return stepped
+
+    def _step_alone(self, request: Request) -> list[tuple[Request, str]]:
+        try:
+            if not request.finished:
+                decoder = Decoder(self._model)
+                decoder.add(request)
+                return decoder.step()
+        except Exception as error:
+            request.error = error
+        return [(request, "")]
+
+
+def _tell(news: News) -> None:
+    for job, each in news:
+        job.tell(each)

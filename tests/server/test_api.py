@@ -1,0 +1,200 @@
+"""What the official client gets, held against `generate` and plain forward passes."""
+
+import openai
+import pytest
+import tiny
+
+import unprior
+from unprior import Sampling
+from unprior.server.dialects import translated
+from unprior.server.spelling import Spelling
+from unprior.stroop.remedy import glossary_guide
+
+XTC = {"xtc_probability": 1, "xtc_threshold": 0.01}
+# The shape of SillyTavern's body for text-generation-webui, with XTC and DRY turned on.
+SILLY_TAVERN = {
+    **dict.fromkeys(["max_new_tokens", "max_tokens", "n_predict", "num_predict"], 20),
+    **dict.fromkeys(["repetition_penalty", "rep_pen", "repeat_penalty"], 1.2),
+    **dict.fromkeys(["stop", "stopping_strings"], ("\nUser:",)),
+    **dict.fromkeys(["typical_p", "typical", "tfs", "num_beams", "length_penalty"], 1),
+    **dict.fromkeys(["smoothing_curve", "guidance_scale", "rep_pen_slope"], 1),
+    **dict.fromkeys(["top_a", "skew", "min_length", "min_tokens", "smoothing_factor"], 0),
+    **dict.fromkeys(["epsilon_cutoff", "mirostat_mode", "mirostat", "nsigma", "top_n_sigma"], 0),
+    **dict.fromkeys(["rep_pen_range", "repeat_last_n", "dry_penalty_last_n", "min_keep"], 0),
+    **dict.fromkeys(["custom_token_bans", "negative_prompt", "grammar_string"], ""),
+    **dict.fromkeys(["ban_eos_token", "ignore_eos", "early_stopping"], False),
+    **dict.fromkeys(["do_sample", "add_bos_token", "skip_special_tokens"], True),
+    **{"temperature": 0.7, "temperature_last": True, "top_k": 40, "min_p": 0.02, "eta_cutoff": 3},
+    **{"dry_multiplier": 0.8, "dry_base": 1.75, "dry_allowed_length": 2},
+    **{"dry_sequence_breakers": '["\\n", "\\""]', "banned_strings": [], "json_schema": None},
+    **{"mirostat_tau": 5, "mirostat_eta": 0.1, "adaptive_target": -0.01, "truncation_length": 8192},
+    **{"api_type": "ooba", "sampler_priority": ["dry", "xtc"], "seed": 3, "sampler_seed": 3},
+    **XTC,
+}
+
+
+def offline(model, sampling=None, prompt="The cat", **options):
+    options = {"max_tokens": 12, "seed": 0} | options
+    return unprior.generate(model, prompt, sampling, **options)[0]
+
+
+def test_models(served):
+    [card] = served.client.models.list()
+    assert card.owned_by == "unprior"
+    assert served.client.models.retrieve(card.id) == card
+    with pytest.raises(openai.NotFoundError):
+        served.client.models.retrieve("another/model")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {},
+        XTC,
+        XTC | {"protected_words": ["cat"], "xtc_pause_in_code": False, "temperature": 1.5},
+        {"top_k": 9, "top_p": 0.9, "min_p": 0.05, "typical_p": 0.9, "eta_cutoff": 0.001},
+        {"presence_penalty": 2, "frequency_penalty": 1, "logit_bias": {"70": 5}},
+        {"temperature": 0, "dry_multiplier": 5, "dry_allowed_length": 1},
+    ],
+)
+def test_a_chat_is_what_generate_gives(served, model, fields):
+    reply = served.chat(n=3, seed=0, **fields)
+    expected = offline(model, Sampling(**fields), n=3)
+    assert [(c.index, c.message.content, c.finish_reason) for c in reply.choices] == [
+        (at, each.text, each.finish_reason) for at, each in enumerate(expected)
+    ]
+    read = len(model.encoder.conversation([{"role": "user", "content": "The cat"}]))
+    written = sum(len(each.token_ids) for each in expected)
+    usage = reply.usage
+    assert (usage.prompt_tokens, usage.completion_tokens) == (read, written)
+    assert usage.total_tokens == read + written
+
+
+def test_greedy_completions_and_logprobs_match_a_plain_pass(served, network):
+    prompts = ["The cat", "A small boat"]
+    reply = served.complete(prompts, temperature=0, max_tokens=8, logprobs=2)
+    for prompt, choice in zip(prompts, reply.choices, strict=True):
+        head = tiny.tokenizer().encode(prompt)
+        tokens = tiny.plain_greedy(network, head, 8)
+        assert choice.text == tiny.tokenizer().decode(tokens, skip_special_tokens=True)
+        best = tiny.plain_logits(network, head, tokens[:-1]).log_softmax(1).amax(1).tolist()
+        assert choice.logprobs.token_logprobs == pytest.approx(best, abs=1e-4)
+
+
+def test_a_streamed_chat_adds_up_to_the_whole_one(served):
+    fields = {"n": 2, "seed": 1, "logprobs": True, "top_logprobs": 3} | XTC
+    whole = served.chat(**fields)
+    *chunks, last = served.chat(stream=True, stream_options={"include_usage": True}, **fields)
+    assert last.usage.total_tokens == whole.usage.total_tokens
+    for choice in whole.choices:
+        own = [chunk.choices[0] for chunk in chunks if chunk.choices[0].index == choice.index]
+        assert own[0].delta.role == "assistant"
+        assert "".join(each.delta.content for each in own) == choice.message.content
+        assert [each.finish_reason for each in own if each.finish_reason] == [choice.finish_reason]
+        entries = [entry for each in own[1:] for entry in each.logprobs.content]
+        assert [e.bytes for e in entries] == [e.bytes for e in choice.logprobs.content]
+        assert {len(entry.top_logprobs) for entry in entries} == {3}
+
+
+def test_token_bytes_spell_characters_that_are_split(model):
+    spelling, [tokens] = Spelling(model), model.encoder.bare(["né 灯台"])
+    assert bytes(byte for token in tokens for byte in spelling.utf8(token)).decode() == "né 灯台"
+
+
+@pytest.mark.parametrize("name", ["stop", "stopping_strings"])
+def test_a_stop_string_is_never_streamed(served, model, name):
+    [letter] = tiny.tokenizer().encode("z", add_special_tokens=False)
+    fields = {"logit_bias": {letter: 100}, name: "zzz"}
+    chunks = [chunk.choices[0] for chunk in served.complete(stream=True, **fields)]
+    assert [(chunk.text, chunk.finish_reason) for chunk in chunks] == [("", "stop")]
+
+
+def test_silly_tavern(served, model):
+    meant = {name: SILLY_TAVERN[name] for name in Sampling.model_fields if name in SILLY_TAVERN}
+    meant |= {"dry_sequence_breakers": ["\n", '"'], "eta_cutoff": 0.0003}
+    [expected] = offline(model, Sampling(**meant), max_tokens=20, seed=3, chat=False)
+    chunks = served.complete(stream=True, **SILLY_TAVERN)
+    assert "".join(chunk.choices[0].text for chunk in chunks) == expected.text
+
+
+def test_aliases(served, model):
+    reply = served.complete(n_predict=30, rep_pen=0.5, sampler_seed=0, top_k=-1, top_p=None)
+    [expected] = offline(model, Sampling(repetition_penalty=0.5), max_tokens=30, chat=False)
+    assert reply.choices[0].text == expected.text
+    assert len({served.complete(seed=-1).choices[0].text for _ in range(3)}) > 1
+
+
+@pytest.mark.parametrize("given", [["\n", ":"], '["\\n", ":"]', '"\\n", ":"', "\n,:"])
+def test_breakers_in_any_form(given):
+    assert translated({"dry_sequence_breakers": given})["dry_sequence_breakers"] == ["\n", ":"]
+
+
+def test_a_preset_fills_in_what_a_request_leaves_out(serve, model):
+    served = serve(sampling=Sampling(**XTC))
+    [plain], [varied] = offline(model), offline(model, Sampling(**XTC))
+    assert plain.text != varied.text
+    assert served.chat(seed=0).choices[0].message.content == varied.text
+    assert served.chat(seed=0, xtc_probability=0).choices[0].message.content == plain.text
+
+
+def test_glossary(served, model):
+    terms = {"cat": "a small boat"}
+    [expected] = offline(model, guide=glossary_guide(model, terms))
+    assert expected.text != offline(model)[0].text
+    assert served.chat(seed=0, glossary=terms).choices[0].message.content == expected.text
+
+
+def test_text_parts_and_the_developer_role(served, model):
+    parts = [{"type": "text", "text": "The cat"}]
+    messages = [{"role": "developer", "content": "Hi"}, {"role": "user", "content": parts}]
+    reply = served.chat(messages, seed=0, tools=[], response_format={"type": "text"})
+    assert reply.choices[0].message.content == offline(model, system="Hi")[0].text
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *[("temperature", -1), ("xtc_probability", 2), ("top_k", "many"), ("seed", [1])],
+        *[("n", 0), ("n", 17), ("max_tokens", 0), ("max_tokens", 4097), ("logprobs", 21)],
+        *[("stop", [1]), ("stop", ["x"] * 5000), ("protected_words", ["x" * 5000])],
+        *[("logit_bias", {"a": 1}), ("logit_bias", dict.fromkeys(range(2000), 1))],
+        *[("dry_sequence_breakers", '["a'), ("stream_options", 1), ("top_logprobs", 2)],
+        *[("glossary", "README.md"), ("glossary", {"a": "b", "c": "?"}), ("glossary_strength", -1)],
+        *[("tools", [{"type": "function"}]), ("response_format", {"type": "json_object"})],
+        *[("grammar", "root ::= x"), ("mirostat_mode", 2), ("echo", True), ("messages", [])],
+    ],
+)
+def test_a_bad_or_lacking_field_is_refused_by_name(served, name, value):
+    with pytest.raises(openai.BadRequestError) as caught:
+        served.chat(**{name: value})
+    assert (caught.value.param, caught.value.type) == (name, "invalid_request_error")
+    assert name in caught.value.body["message"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b'{"messages": "SECRET',
+        b'["SECRET"]',
+        b'{"messages": "SECRET"}',
+        b'{"messages": ["SECRET"]}',
+        b'{"messages": [{"role": ["SECRET"], "content": "SECRET"}]}',
+        b'{"messages": [{"role": "tool", "content": "SECRET"}]}',
+        b'{"messages": [{"role": "user", "content": {"a": "SECRET"}}]}',
+        b'{"messages": [{"role": "user", "content": [{"type": "image_url", "text": "SECRET"}]}]}',
+        b'{"messages": [{"role": "user", "content": "SECRET \\ud83d"}]}',
+        b'{"messages": [{"role": "user", "content": "SECRET \xff"}]}',
+        b'{"messages": [{"role": "user", "content": "SECRET"}], "top_p": NaN}',
+        b'{"messages": [{"role": "user", "content": "SECRET"}], "logit_bias": {"999": 1}}',
+        b'{"messages": [{"role": "user", "content": "%s"}]}' % (b"SECRET " * 10_000),
+        b"[" * 100_000,
+    ],
+    ids=lambda body: repr(body[:70]),
+)
+def test_a_bad_body_is_never_quoted(served, body, caplog):
+    headers = {"content-type": "application/json"}
+    response = served.http.post("/v1/chat/completions", content=body, headers=headers)
+    assert response.status_code == 400
+    assert set(response.json()["error"]) == {"message", "type", "param", "code"}
+    assert "SECRET" not in response.text + caplog.text
+    served.await_load(0, 0)
