@@ -12,6 +12,7 @@ from transformers.trainer_callback import PrinterCallback
 from workloads import QUESTIONS, plain_model
 
 import unprior
+from unprior.distill.course import items_of
 from unprior.distill.examples import IGNORED
 from unprior.distill.fitting import Trainee
 from unprior.distill.lessons import Lesson
@@ -20,7 +21,6 @@ from unprior.distill.questions import at_most
 from unprior.distill.reading import read_questions
 from unprior.distill.settings import DEFAULT_STUDENT, Teaching, Training
 from unprior.distill.teacher import Teacher, sides
-from unprior.distill.train import items_of
 from unprior.distill.wording import Wording
 from unprior.engine.settings import DEFAULT_MODEL
 

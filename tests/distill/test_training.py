@@ -1,4 +1,8 @@
 import json
+import os
+import socket
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -9,13 +13,14 @@ from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokeni
 
 import unprior
 from unprior.distill import fitting
+from unprior.distill.course import items_of
 from unprior.distill.examples import IGNORED, Collator, example, grouped_by_length, shuffled_epochs
 from unprior.distill.lessons import Lesson, Lessons
 from unprior.distill.loss import loss, token_counts
 from unprior.distill.questions import Question
 from unprior.distill.settings import Training
 from unprior.distill.student import load_student
-from unprior.distill.train import items_of, train
+from unprior.distill.train import train
 from unprior.distill.wording import Wording
 
 CHOICES = ("cat", "boat")
@@ -164,6 +169,32 @@ def test_accumulated_batches_give_the_loss_of_one_large_batch(models, tmp_path):
     parts = trained(models, tmp_path / "parts", learning_rate=1e-2, batch_size=2, accumulate=2)
     losses = [[value for _, value in each.summary["loss"]] for each in (whole, parts)]
     assert losses[0] == pytest.approx(losses[1], rel=1e-4)
+
+
+def test_two_processes_give_the_loss_of_one(models, tmp_path):
+    rows = [
+        vars(each)
+        | {"rationale": each.factual[0], "counterfactual_rationale": each.counterfactual[0]}
+        for each in LESSONS
+    ]
+    (tmp_path / "rows.json").write_text(json.dumps(rows))
+    torchrun = "torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port"
+    options = "--batch-size 2 --precision float32 --validation 0.25 --learning-rate 0.01 --json"
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = f"-m {torchrun} {port} -m -- unprior distill train rows.json {options} --device cpu"
+    both = subprocess.run(
+        [sys.executable, *command.split(), "--student", models / "t5"],
+        cwd=tmp_path,
+        env=os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)},
+        stdout=subprocess.PIPE,
+        check=True,
+    )
+    one = trained(models, tmp_path / "one", "t5", learning_rate=1e-2)
+    losses = [
+        [value for _, value in each["loss"]] for each in (json.loads(both.stdout), one.summary)
+    ]
+    assert losses[0] == pytest.approx(losses[1], rel=1e-3)
 
 
 def test_a_killed_run_resumes_from_a_whole_checkpoint_to_the_same_student(models, tmp_path):

@@ -83,6 +83,7 @@ class Trainee:
         trainer.remove_callback(PrinterCallback)
         trainer.network, trainer.mixed = self.network, is_mixed(options, self.network.device)
         _train(trainer, folder)
+        trainer.accelerator.wait_for_everyone()  # all have read the best checkpoint
         if options.lora:
             trained.merge_and_unload()
         return trainer.state.log_history
