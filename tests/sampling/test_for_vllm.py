@@ -1,6 +1,6 @@
 """The processor inside vLLM's own loader, request slots and sampler. Skipped without vLLM.
 
-No GPU is needed: vLLM's kernels run in Triton's interpreter. See docs/plugins.md.
+No GPU is needed: vLLM's kernels run in Triton's interpreter. See docs/serving.md.
 """
 
 import os

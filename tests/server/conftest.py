@@ -12,6 +12,11 @@ from unprior.server.running import Server
 from unprior.server.settings import ServerOptions
 
 
+def pytest_configure(config):
+    # The client says this of /v1/completions.
+    config.addinivalue_line("filterwarnings", "ignore:deprecated$:DeprecationWarning")
+
+
 class Served:
     """The real server on a free loopback port, and clients for it."""
 

@@ -99,6 +99,7 @@ def test_a_streamed_chat_adds_up_to_the_whole_one(served):
 def test_token_bytes_spell_characters_that_are_split(model):
     spelling, [tokens] = Spelling(model), model.encoder.bare(["né 灯台"])
     assert bytes(byte for token in tokens for byte in spelling.utf8(token)).decode() == "né 灯台"
+    assert sum(map(spelling.length, tokens)) == 5
 
 
 @pytest.mark.parametrize("name", ["stop", "stopping_strings"])

@@ -1,5 +1,6 @@
 """Requests share one batch, and leave each other alone."""
 
+import gc
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 
+from unprior.engine.request import Request
 from unprior.sampling import filters
 from unprior.server import responses
 
@@ -51,6 +53,19 @@ def test_a_client_that_leaves_frees_its_rows(served, stream):
         served.await_load(1, 16)
         assert served.chat(min_tokens=12).usage.completion_tokens == 12
     served.await_load(0, 0)
+
+
+def test_requests_are_forgotten(served):
+    def alive():
+        gc.collect()
+        return sum(type(each) is Request for each in gc.get_objects())
+
+    before = alive()
+    for _ in range(20):
+        served.chat(max_tokens=1)
+        served.endless().close()
+    served.await_load(0, 0)
+    assert alive() <= before + 3  # a thread may still name the last that it saw
 
 
 def test_a_reader_that_stalls_is_dropped(serve, monkeypatch):

@@ -129,7 +129,8 @@ class TextReply(Reply):
 
     def _logprobs(self, choice: int, tokens: list[TokenLogprob]) -> Json:
         texts = [self._spelling.text(token.token_id) for token in tokens]
-        *offsets, self._offsets[choice] = accumulate(map(len, texts), initial=self._offsets[choice])
+        lengths = (self._spelling.length(token.token_id) for token in tokens)
+        *offsets, self._offsets[choice] = accumulate(lengths, initial=self._offsets[choice])
         return {
             "tokens": texts,
             "token_logprobs": [max(token.logprob, IMPOSSIBLE) for token in tokens],

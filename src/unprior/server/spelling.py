@@ -28,6 +28,10 @@ class Spelling:
         """Exact also for a token that holds only part of a character."""
         return self._fragments.get(token) or list(self.text(token).encode())
 
+    def length(self, token: int) -> int:
+        """How many characters begin in it."""
+        return sum(byte >> 6 != 0b10 for byte in self.utf8(token))
+
 
 def _bytes_in(piece: str) -> list[int] | None:
     if byte := re.fullmatch("<0x([0-9A-F]{2})>", piece):
