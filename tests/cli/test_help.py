@@ -10,6 +10,10 @@ import pytest
         ("generate", "--xtc-probability"),
         ("stroop measure", "--distance"),
         ("stroop patch", "--example"),
+        ("serve", "--allow-origin"),
+        ("audit", "--fail-above"),
+        ("diversity sweep", "--endpoint"),
+        ("distill run", "--plausibility"),
     ],
 )
 def test_help_imports_nothing_heavy(command, option):

@@ -37,13 +37,13 @@ class ModelOptions(Hardware):
     model: Annotated[str, Parameter(alias="-m")] = DEFAULT_MODEL
     """A Hugging Face id or a folder."""
 
-    def load(self) -> "Model":
+    def load(self, memory: int | None = None) -> "Model":
         with stderr.status("Starting"):
             quiet_models()
 
             from unprior.engine.loading import load
 
-        return load(self.model, device=self.device, dtype=self.dtype)
+        return load(self.model, device=self.device, dtype=self.dtype, memory=memory)
 
 
 def quiet_models() -> None:

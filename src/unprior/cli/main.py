@@ -7,7 +7,18 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter, UnknownOptionError, UnusedCliTokensError
 from pydantic import ValidationError
 
-from unprior.cli import generate, stroop, stroop_patch
+from unprior.cli import (
+    audit,
+    distill,
+    distill_ask,
+    distill_rate,
+    diversity,
+    diversity_quality,
+    generate,
+    serve,
+    stroop,
+    stroop_patch,
+)
 from unprior.cli.common import inert
 from unprior.errors import UsageError
 from unprior.options import describe
@@ -26,6 +37,15 @@ app = App(
 app.command(generate.generate)
 stroop.app.command(stroop_patch.patch)
 app.command(stroop.app)
+app.command(audit.audit)
+app.command(serve.serve)
+distill.app.command(distill_ask.ask, sort_key=4)
+distill.app.command(distill_rate.app)
+app.command(distill.app)
+diversity.app.command(diversity_quality.ifeval)
+diversity.app.command(diversity_quality.judge)
+diversity.app.command(diversity_quality.study)
+app.command(diversity.app)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from unprior.cli.common import ModelOptions, note, quiet_models
+from unprior.cli.common import ModelOptions, note
 from unprior.cli.generate import MIN_P
 from unprior.extras import require
 from unprior.sampling.settings import Preset, Sampling
@@ -42,14 +42,10 @@ def serve(
     with listen(options, key) as listener:
         for module in ("fastapi", "uvicorn"):
             require(module, "serve")
-        quiet_models()
 
-        from unprior.engine.loading import load
         from unprior.server.running import Server
 
-        budget = memory and memory * 2**20
-        loaded = load(model.model, device=model.device, dtype=model.dtype, memory=budget)
-        server = Server(loaded, defaults, options, key)
+        server = Server(model.load(memory and memory * 2**20), defaults, options, key)
         gc.freeze()  # a full collection of what is loaded would halt every stream
         signal.signal(signal.SIGTERM, lambda *_: server.stop())
         access = "with the API key" if key else "to this machine"
