@@ -1,10 +1,37 @@
+"""The GPU against the CPU, which the other tests hold to plain forward passes."""
+
+import gc
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+
 import pytest
 import tiny
 import torch
 
 import unprior
+from unprior import Sampling
+from unprior.engine.intervention import SITES
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+PROMPTS = ["The cat", "A boat", tiny.CORPUS + "The", "the the the the"]
+PAIRS = [(prompt, " cat sat on") for prompt in PROMPTS]
+OPTIONS = {"n": 3, "max_tokens": 24, "min_tokens": 4, "seed": 0, "chat": False}
+MIB = 2**20
+
+
+@cache
+def both(name="llama"):
+    return tiny.pair(name)[1], unprior.Model(tiny.network(name).cuda(), tiny.tokenizer())
+
+
+def ids(results):
+    return [sample.token_ids for samples in results for sample in samples]
+
+
+def plain_scores(built):
+    return [tiny.plain_score(built, tiny.tokenizer(), *pair) for pair in PAIRS]
 
 
 def test_apply_xtc_never_waits_for_the_gpu():
@@ -19,8 +46,9 @@ def test_apply_xtc_never_waits_for_the_gpu():
 
 @pytest.mark.parametrize("name", tiny.ARCHITECTURES)
 def test_a_gpu_gives_the_cpu_s_results(name):
-    on_cpu, on_gpu = tiny.pair(name)[1], unprior.Model(tiny.network(name).cuda(), tiny.tokenizer())
+    on_cpu, on_gpu = both(name)
     assert on_gpu.path == on_cpu.path
+    assert on_gpu.backend().declined.keys() == on_cpu.backend().declined.keys()
     pairs = [(tiny.CORPUS + "The", " cat sat"), ("A small", " boat")]
     assert unprior.score(on_gpu, pairs) == pytest.approx(unprior.score(on_cpu, pairs), abs=1e-3)
 
@@ -28,3 +56,168 @@ def test_a_gpu_gives_the_cpu_s_results(name):
     options = {"n": 4, "max_tokens": 16, "min_tokens": 4, "seed": 0}
     expected = unprior.generate(on_cpu, ["The cat", "A boat"], sampling, **options)
     assert unprior.generate(on_gpu, ["The cat", "A boat"], sampling, **options) == expected
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"dry_multiplier": 3.0, "dry_allowed_length": 1, "temperature": 0.3},
+        {"presence_penalty": 0.5, "frequency_penalty": 0.5, "logit_bias": {7: 3}},
+        {"top_k": 20, "min_p": 0.1},
+        {"typical_p": 0.7, "eta_cutoff": 0.01},
+        {"xtc_probability": 0.5, "xtc_threshold": 0.01, "protected_words": ["cat"]},
+    ],
+)
+def test_each_sampler_acts_as_on_the_cpu(settings):
+    on_cpu, on_gpu = (unprior.generate(m, PROMPTS, Sampling(**settings), **OPTIONS) for m in both())
+    assert on_gpu == on_cpu
+    neutral = Sampling(temperature=settings.get("temperature", 1))
+    assert on_gpu != unprior.generate(both()[1], PROMPTS, neutral, **OPTIONS)
+
+
+def test_logprobs_and_explanations():
+    sampling = Sampling(xtc_probability=1, xtc_threshold=0.01)
+    options = OPTIONS | {"logprobs": 3, "explain": True}
+    [on_cpu], [on_gpu] = (unprior.generate(m, "The cat", sampling, **options) for m in both())
+    for expected, sample in zip(on_cpu, on_gpu, strict=True):
+        assert sample.xtc.acted == expected.xtc.acted > 0
+        assert sample.xtc.mass_removed == pytest.approx(expected.xtc.mass_removed, abs=1e-4)
+        for wanted, step in zip(expected.logprobs, sample.logprobs, strict=True):
+            assert step.logprob == pytest.approx(wanted.logprob, abs=1e-4)
+            assert dict(step.top) == pytest.approx(dict(wanted.top), abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["llama", "gemma2", "t5"])
+@pytest.mark.parametrize("plausibility", [0, 0.5])
+def test_contrast(name, plausibility):
+    pairs = [(prompt + " sat", prompt + " came in") for prompt in PROMPTS]
+    on_cpu, on_gpu = (unprior.contrast(m, pairs, 2.0, plausibility, 16) for m in both(name))
+    assert on_gpu == on_cpu
+
+
+@pytest.mark.parametrize("name", ["llama", "gpt2", "bloom"])
+@pytest.mark.parametrize("site", SITES)
+def test_patch(name, site):
+    texts = (
+        "The cat sat on the mat and the",
+        "The mat sat on the cat and the",
+        " cat",
+        " keys to go",
+    )
+    on_cpu, on_gpu = (unprior.patch(model, *texts, site) for model in both(name))
+    torch.testing.assert_close(on_gpu.margins, on_cpu.margins, atol=1e-3, rtol=0)
+    assert on_gpu.margins.std() > 0.01
+
+
+def test_the_transformers_plug_in():
+    sampling = Sampling(temperature=0, xtc_probability=1, xtc_threshold=0.01, dry_multiplier=2.0)
+    inputs = tiny.tokenizer()("The cat", return_tensors="pt").to("cuda")
+    arguments = unprior.generate_kwargs(tiny.tokenizer(), sampling)
+    tokens = tiny.network().cuda().generate(**inputs, **arguments, max_new_tokens=24)
+    [expected] = ids(unprior.generate(both()[0], "The cat", sampling, max_tokens=24, chat=False))
+    assert tokens[0, inputs.input_ids.shape[1] :].tolist()[: len(expected)] == expected
+
+
+@pytest.mark.parametrize("name", tiny.ARCHITECTURES)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_half_precision_keeps_its_path_and_is_close(name, dtype):
+    model = unprior.Model(tiny.network(name).to("cuda", dtype), tiny.tokenizer())
+    assert model.path == tiny.ARCHITECTURES[name][1], model.backend().declined
+    assert unprior.score(model, PAIRS) == pytest.approx(plain_scores(tiny.network(name)), abs=0.3)
+    samples = ids(unprior.generate(model, PROMPTS, **OPTIONS))
+    assert samples == ids(unprior.generate(model, PROMPTS, **OPTIONS))
+
+
+def test_load_picks_the_gpu_and_the_checkpoint_s_dtype(tmp_path):
+    tiny.network().bfloat16().save_pretrained(tmp_path)
+    tiny.tokenizer().save_pretrained(tmp_path)
+    model = unprior.load(tmp_path)
+    assert (model.device.type, model.dtype, model.path) == ("cuda", torch.bfloat16, "tree")
+    assert any(each is not None for each in model.backend().replays.recordings.values())
+    assert model.revision == unprior.load(tmp_path, device="cpu", dtype="bfloat16").revision
+
+
+def test_graphs_run_small_passes_of_any_size():
+    model, built = both()[1], tiny.network()
+    for length in (1, 3, 40, 200, 600):
+        pair = "7" * length, " the"
+        expected = tiny.plain_score(built, tiny.tokenizer(), *pair)
+        assert unprior.score(model, [pair]) == pytest.approx([expected], abs=1e-3)
+    recordings = model.backend().replays.recordings
+    assert all(recordings[size] is not None for size in (2, 4, 64, 256))
+
+
+def test_graphs_follow_changes_to_a_wrapped_model():
+    built = tiny.network().cuda()
+    model, weight = unprior.Model(built, tiny.tokenizer()), built.model.norm.weight
+    calls = []
+    for change in (
+        lambda: weight.data.mul_(2),
+        lambda: setattr(weight, "data", weight.data * 2),
+        lambda: built.model.norm.register_forward_hook(lambda *_: calls.append(1)),
+    ):
+        unprior.score(model, PAIRS)
+        change()
+        assert unprior.score(model, PAIRS) == pytest.approx(plain_scores(built), abs=1e-3)
+    calls.clear()
+    unprior.generate(model, "The cat", max_tokens=5, min_tokens=5)
+    assert len(calls) == 5
+
+
+def test_a_model_that_waits_for_the_gpu_is_not_recorded():
+    model = both("phi3_longrope")[1]
+    assert set(model.backend().replays.recordings.values()) == {None}
+    assert torch.rand(3, device="cuda").isfinite().all()  # a failed recording would break this
+
+
+def test_threads_can_share_a_model():
+    on_gpu = unprior.Model(tiny.network().cuda(), tiny.tokenizer())
+    with ThreadPoolExecutor(4) as threads:
+        results = threads.map(lambda text: unprior.generate(on_gpu, text, **OPTIONS)[0], PROMPTS)
+    assert list(results) == unprior.generate(both()[0], PROMPTS, **OPTIONS)
+
+
+@contextmanager
+def only_free(size):
+    gc.collect()
+    torch.cuda.empty_cache()
+    total = torch.cuda.mem_get_info()[1]
+    torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + size) / total)
+    try:
+        yield
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+
+
+def times_out_of_memory():
+    return torch.cuda.memory_stats()["num_ooms"]
+
+
+@pytest.mark.parametrize("fast", [True, False])
+def test_really_running_out_of_memory(fast):
+    built = tiny.network(head_dim=256, num_attention_heads=16, num_key_value_heads=16).cuda()
+    model = unprior.Model(built, tiny.tokenizer(), fast=fast)  # a token takes 96 KiB
+    prompts = [f"{number} {tiny.CORPUS}" for number in range(128)]
+    pairs = [(prompt, "The cat") for prompt in prompts]
+    options = OPTIONS | {"n": 1, "max_tokens": 8}
+    samples, scores = unprior.generate(model, prompts, **options), unprior.score(model, pairs)
+
+    with only_free(128 * MIB):
+        before = times_out_of_memory()
+        assert unprior.generate(model, prompts, **options) == samples
+        assert (between := times_out_of_memory()) > before
+        assert unprior.score(model, pairs) == pytest.approx(scores, abs=1e-2)
+        assert times_out_of_memory() > between
+    with only_free(16 * MIB):
+        with pytest.raises(unprior.UsageError, match="out of memory on one text"):
+            unprior.generate(model, "7" * 1000, **options)
+        with pytest.raises(unprior.UsageError, match="out of memory on one text"):
+            unprior.score(model, [("7" * 1000, " the")])
+    assert unprior.generate(model, prompts, **options) == samples
+
+
+def test_a_model_that_really_does_not_fit(tmp_path):
+    tiny.network(intermediate_size=2**18).save_pretrained(tmp_path)
+    tiny.tokenizer().save_pretrained(tmp_path)
+    with only_free(16 * MIB), pytest.raises(unprior.UsageError, match="does not fit"):
+        unprior.load(tmp_path)

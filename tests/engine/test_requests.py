@@ -6,8 +6,10 @@ import torch
 
 import unprior
 from unprior import Sampling
+from unprior.engine.contrasting import Contrast
 from unprior.engine.decoder import Decoder
 from unprior.engine.generation import requests_for
+from unprior.engine.mixing import Batched, mixed
 from unprior.engine.settings import Generation
 
 GREEDY = Sampling(temperature=0)
@@ -113,6 +115,19 @@ def test_a_guide_s_mix_goes_through_the_chain():
         for text in ("The cat", "The keeper. The cat")
     )
     assert completion.token_ids == ((2 * one - other)[:, 160:].argmax(1) + 160).tolist()
+
+
+def test_mixing_requests_together_gives_what_one_at_a_time_gives():
+    model, shapes = tiny.pair()[1], []
+    contrast = Contrast(weight=2, plausibility=0.3)
+    batched = Batched(lambda logits: shapes.append(logits.shape[:-1]) or contrast(logits))
+    requests = [request(model, "The cat", guide=each) for each in (Against(), None, Against())]
+    requests[0].mix = requests[2].mix = batched
+    logits = torch.randn(5, tiny.VOCAB)
+    expected = torch.stack([contrast(logits[:2]), logits[2], contrast(logits[3:])])
+    for together in (True, False):
+        assert torch.equal(mixed(requests, logits, together=together), expected)
+    assert shapes == [(2, 2), (2,), (2,)]
 
 
 def test_requests_for_gives_what_generate_gives():

@@ -9,8 +9,10 @@ import torch
 from transformers import PreTrainedModel
 
 from unprior.engine import attention
+from unprior.engine.limits import Limits
 from unprior.engine.packing import pack, packable
 from unprior.engine.plain_runner import PlainRunner
+from unprior.engine.replay import Replays, replayable
 from unprior.engine.runner import Runner, inference
 from unprior.engine.shadow import shadow
 from unprior.engine.split_runner import SplitRunner
@@ -23,6 +25,8 @@ class Backend:
     network: PreTrainedModel
     """With the model's own attention."""
     tree_network: PreTrainedModel | None = None
+    replays: Replays | None = None
+    """The tree network's small passes, as CUDA graphs."""
     path: Literal["tree", "padded", "unpadded", "uncached"] = "uncached"
     token_bytes: int = 0
     """The memory that one cached token takes."""
@@ -36,17 +40,18 @@ class Backend:
         is_long_rope = rope.get("rope_type") == "longrope"
         return rope["original_max_position_embeddings"] if is_long_rope else None
 
-    def new_runner(self, keep: int = 0) -> Runner:
+    def new_runner(self, keep: int = 0, limits: Limits | None = None) -> Runner:
         """On the tree, closed contexts stay cached while all tokens number at most `keep`."""
         caching = self.path != "uncached"
         runner: Runner
         if self.path == "tree" and self.tree_network is not None:
-            runner = TreeRunner(self.tree_network, keep)
+            runner = TreeRunner(self.tree_network, keep, limits, self.replays)
         else:
-            runner = PlainRunner(self.network, padding=self.path == "padded", caching=caching)
+            padding = self.path == "padded"
+            runner = PlainRunner(self.network, limits, padding=padding, caching=caching)
         if self.rope_switch is None:
             return runner
-        long = PlainRunner(self.network, padding=False, caching=caching)
+        long = PlainRunner(self.network, limits, padding=False, caching=caching)
         return SplitRunner(runner, long, self.rope_switch)
 
 
@@ -70,17 +75,12 @@ def choose_backend(network: PreTrainedModel, *, owned: bool, fast: bool) -> Back
         backend.declined["padded"] = "Llama 4 counts padding as positions, in long contexts"
 
     for backend.path in ("tree", "padded", "unpadded"):
-        if backend.path not in backend.declined:
-            try:
-                trial.check(runner := backend.new_runner())
-            except torch.OutOfMemoryError:
-                raise
-            except Exception as error:  # a model that cannot take a path may fail in any way
-                backend.declined[backend.path] = f"{type(error).__name__}: {error}"
-            else:
-                if isinstance(runner, TreeRunner):
-                    backend.token_bytes = runner.token_bytes
-                return backend
+        if backend.path not in backend.declined and _passes(trial, backend, backend.path):
+            if backend.path == "tree" and backend.tree_network and replayable(network):
+                backend.replays = Replays(backend.tree_network)
+                if not _passes(trial, backend, "graphs"):
+                    backend.replays = None
+            return backend
     backend.path = "uncached"
     warnings.warn(
         f"{type(network).__name__} will generate slowly, with a whole forward pass for each token, "
@@ -88,6 +88,19 @@ def choose_backend(network: PreTrainedModel, *, owned: bool, fast: bool) -> Back
         stacklevel=1,
     )
     return backend
+
+
+def _passes(trial: Trial, backend: Backend, name: str) -> bool:
+    try:
+        trial.check(runner := backend.new_runner())
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # a model that cannot take a path may fail in any way
+        backend.declined[name] = f"{type(error).__name__}: {error}"
+        return False
+    if isinstance(runner, TreeRunner):
+        backend.token_bytes = runner.token_bytes
+    return True
 
 
 def _token_bytes(network: PreTrainedModel) -> int:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from unprior.engine.decoder import Decoder
 from unprior.engine.generation import Update, in_order
+from unprior.engine.mixing import Batched
 from unprior.engine.model import Model, checked_model
 from unprior.engine.request import Completion, Prompt, Request
 from unprior.engine.settings import Generation
@@ -30,10 +31,11 @@ class Contrast(Options):
     plausibility: float = Field(ge=0, le=1)
 
     def __call__(self, logits: Tensor) -> Tensor:
-        positive, negative = logits.log_softmax(1).clamp(min=LEAST_LOG_PROBABILITY)
+        positive, negative = logits.log_softmax(-1).clamp(min=LEAST_LOG_PROBABILITY)
         scores = positive + self.weight * (positive - negative)
         if self.plausibility:
-            scores.masked_fill_(positive < positive.max() + math.log(self.plausibility), -torch.inf)
+            floor = positive.amax(-1, keepdim=True) + math.log(self.plausibility)
+            scores.masked_fill_(positive < floor, -torch.inf)
         return scores
 
 
@@ -50,7 +52,7 @@ def contrast(
     Only tokens with p+ of at least `plausibility` times the best p+ can be chosen.
     """
     checked_model(model)
-    mix = Contrast(weight=weight, plausibility=plausibility)
+    mix = Batched(Contrast(weight=weight, plausibility=plausibility))
     options = Generation(max_tokens=max_tokens, stop=cast(Any, stop))
     encoded = [
         [

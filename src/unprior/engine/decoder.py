@@ -2,18 +2,20 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, islice
+from contextlib import suppress
+from itertools import islice
 
 import torch
 from torch import Tensor
 
-from unprior.engine.limits import limits_for
+from unprior.engine.limits import limits_for, too_large
 from unprior.engine.logprobs import Logprobs
+from unprior.engine.mixing import first_rows, mixed
 from unprior.engine.model import Model, checked_model
 from unprior.engine.request import Completion, Request
 from unprior.engine.runner import Runner, inference, read_all
 from unprior.errors import UsageError
-from unprior.sampling.chain import UNDRAWABLE, choose
+from unprior.sampling.chain import UNDRAWABLE, choose, undone_on_error
 from unprior.sampling.draw import NO_TOKEN
 
 # A request joins if every row then has room for this many tokens. Reserving all of `max_tokens`
@@ -32,14 +34,21 @@ class Decoder:
         """
         self.model = checked_model(model)
         self._backend = model.backend()
-        self._usual_budget = model.token_budget()
-        self._keep = self._usual_budget if keep_prefixes else 0
+        self._usual_budget, self._keep_prefixes = model.token_budget(), keep_prefixes
+        self._restore_limits()
         self._runner = self._backend.new_runner(self._keep)
-        self._most_rows = limits_for(model.device).rows
         self._waiting: deque[Request] = deque()
         self._running: list[Request] = []
 
+    def _restore_limits(self) -> None:
+        self._limits = limits_for(self.model.device)
+        self._most_rows = self._limits.rows
+        self._keep = self._usual_budget if self._keep_prefixes else 0
+
     def add(self, request: Request) -> None:
+        if not (self._running or self._waiting) and self._limits != limits_for(self.model.device):
+            self._restore_limits()  # what ran out of memory is over
+            self._start_afresh()
         self._waiting.append(request)
 
     def cancel(self, request: Request) -> None:
@@ -78,8 +87,17 @@ class Decoder:
     def step(self) -> list[tuple[Request, str]]:
         """Give running requests a token. Returns them, each with its new text.
 
-        One that cannot go on is returned with its `error` set, and harms no other.
+        One that cannot go on is returned with its `error` set, and harms no other. When memory
+        runs out, the batch is halved and the step repeated.
         """
+        while True:
+            with suppress(torch.OutOfMemoryError):  # leaving it frees what the step held
+                return self._step()
+            if len(self._running) == 1 and self._limits.least:
+                return [(self._give_up(), "")]
+            self._halve()
+
+    def _step(self) -> list[tuple[Request, str]]:
         self._make_room()
         self._admit()
         ready = self._ready()
@@ -99,9 +117,9 @@ class Decoder:
 
     def _ready(self) -> list[Request]:
         """The running requests, less any whose prompt would hold the others up for over a pass."""
-        if not (self._keep and any(request.started for request in self._running)):
+        if not (self._keep_prefixes and any(request.started for request in self._running)):
             return list(self._running)
-        allowance = limits_for(self.model.device).pass_tokens
+        allowance = self._limits.pass_tokens
         ready = []
         for request in self._running:
             for context in () if request.started else request.contexts:
@@ -114,13 +132,16 @@ class Decoder:
         return ready
 
     def _advance(self, requests: list[Request], logits: Tensor) -> list[tuple[Request, str]]:
-        logprobs = Logprobs(logits, _first_rows(requests), [r.options.logprobs for r in requests])
-        logits = _mixed(requests, logits)
+        logprobs = Logprobs(logits, first_rows(requests), [r.options.logprobs for r in requests])
+        logits = mixed(requests, logits, together=not logits.is_cpu)
         if too_short := [[row] for row, request in enumerate(requests) if not request.may_stop]:
             logits[too_short, list(self.model.eos_ids)] = -torch.inf
-        tokens = choose(logits, [request.sampler for request in requests], self.model.protection)
+        samplers = [request.sampler for request in requests]
+        with undone_on_error(samplers):
+            tokens = choose(logits, samplers, self.model.protection)
+            chosen = logprobs.of(tokens)
         news = []
-        for request, token, logprob in zip(requests, tokens, logprobs.of(tokens), strict=True):
+        for request, token, logprob in zip(requests, tokens, chosen, strict=True):
             if token == NO_TOKEN and not request.error:
                 request.error = UsageError(UNDRAWABLE)
             news.append((request, "" if request.error else request.advance(token, logprob)))
@@ -128,9 +149,7 @@ class Decoder:
 
     def _drop_poisoned(self, requests: list[Request], logits: Tensor) -> list[Request]:
         """No mask hides NaN, so it spreads. Fail the requests that give it alone; forget all."""
-        self._runner = self._backend.new_runner(self._keep)
-        for request in self._running:
-            _open(self._runner, request)
+        self._start_afresh()
         parts = logits.split([len(request.contexts) for request in requests])
         poisoned = [
             request
@@ -143,9 +162,30 @@ class Decoder:
         return poisoned
 
     def _alone(self, request: Request) -> Tensor:
-        runner = self._backend.new_runner()
+        runner = self._backend.new_runner(limits=self._limits)
         _open(runner, request)
         return _read(runner, [request])
+
+    def _halve(self) -> None:
+        self._most_rows = max(1, self._rows() // 2)
+        self._limits, self._keep = self._limits.halved(), self._keep // 2
+        while len(self._running) > 1 and self._rows() > self._most_rows:
+            self._waiting.appendleft(self._running.pop())
+        self._start_afresh()
+
+    def _give_up(self) -> Request:
+        request = self._running.pop()
+        tokens = max(len(context.source) + len(context.tokens) for context in request.contexts)
+        request.error = too_large(tokens, self.model.device)
+        self._restore_limits()
+        self._start_afresh()
+        return request
+
+    def _start_afresh(self) -> None:
+        """Forget all cached states. The running requests' are computed again."""
+        self._runner = self._backend.new_runner(self._keep, self._limits)
+        for request in self._running:
+            _open(self._runner, request)
 
     def _admit(self) -> None:
         rows, growth = self._rows(), sum(map(_growth, self._running))
@@ -194,23 +234,6 @@ def _open(runner: Runner, request: Request) -> None:
 
 def _read(runner: Runner, requests: list[Request]) -> Tensor:
     return read_all(runner, [context for request in requests for context in request.contexts])
-
-
-def _first_rows(requests: list[Request]) -> list[int]:
-    return [0, *accumulate(len(request.contexts) for request in requests[:-1])]
-
-
-def _mixed(requests: list[Request], logits: Tensor) -> Tensor:
-    """From a row for each context to a row for each request."""
-    firsts = _first_rows(requests)
-    mixed = logits if len(logits) == len(requests) else logits[firsts]
-    for row, (request, first) in enumerate(zip(requests, firsts, strict=True)):
-        if request.mix:
-            try:
-                mixed[row] = request.mix(logits[first : first + len(request.contexts)])
-            except Exception as error:  # a mix is its caller's code, and may fail in any way
-                request.error = error
-    return mixed
 
 
 def _growth(request: Request) -> int:

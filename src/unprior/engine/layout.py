@@ -91,16 +91,18 @@ def _block(groups: list[Group]) -> Block:
     key_positions = np.zeros_like(slots)
     ancestry = np.zeros((len(groups), height, width), dtype=bool)
 
+    depths, query_positions = np.arange(width), np.zeros((len(groups), height, 1), dtype=np.int64)
     for index, group in enumerate(groups):
-        columns, row, used = np.empty(0, dtype=np.int64), 0, 0
+        on_path, depth, row, used = ancestry[index], key_positions[index], 0, 0
         for (path, positions), shared in group.members:
-            depths = np.arange(len(path))
-            fresh = depths[shared:] + (used - shared)
-            slots[index, fresh], key_positions[index, fresh] = path[shared:], depths[shared:]
-            columns = np.concatenate([columns[:shared], fresh])
-            ancestry[index, row : row + len(positions)][:, columns] = depths <= positions[:, None]
-            row, used = row + len(positions), used + len(fresh)
+            rows, fresh = slice(row, row + len(positions)), slice(used, used + len(path) - shared)
+            slots[index, fresh], depth[fresh] = path[shared:], depths[shared : len(path)]
+            if shared:
+                on_path[rows, :used] = on_path[row - 1, :used] & (depth[:used] < shared)
+            on_path[rows, fresh], query_positions[index, rows, 0] = True, positions
+            row, used = rows.stop, fresh.stop
         slots[index, used:] = slots[index, 0]  # an unwritten slot may hold NaN, which no mask hides
+    ancestry &= key_positions[:, None] <= query_positions
 
     firsts = np.array([[group.first_query] for group in groups])
     steps = np.arange(height)

@@ -1,11 +1,14 @@
 """How much work goes into one batch, by device."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import psutil
 import torch
 
+from unprior.errors import UsageError
+
 MIB = 2**20
+LEAST_PASS_TOKENS = 32  # a smaller pass would save next to nothing
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,17 @@ class Limits:
     gather_keys: int
     """Keys gathered for one attention call, so that on a CPU they stay in its cache."""
 
+    @property
+    def least(self) -> bool:
+        return self.pass_tokens <= LEAST_PASS_TOKENS
+
+    def halved(self) -> "Limits":
+        """For passes that take half the memory."""
+        if self.least:
+            return self
+        sizes = ("pass_tokens", "logit_values", "gather_keys")
+        return replace(self, **{name: getattr(self, name) // 2 for name in sizes})
+
 
 CPU = Limits(rows=64, pass_tokens=512, logit_values=2**24, call_cost=4096, gather_keys=4096)
 GPU = Limits(rows=256, pass_tokens=4096, logit_values=2**27, call_cost=2**20, gather_keys=2**17)
@@ -28,6 +42,13 @@ GPU = Limits(rows=256, pass_tokens=4096, logit_values=2**27, call_cost=2**20, ga
 
 def limits_for(device: torch.device) -> Limits:
     return CPU if device.type == "cpu" else GPU
+
+
+def too_large(tokens: int, device: torch.device) -> UsageError:
+    return UsageError(
+        f"{device} ran out of memory on one text of {tokens:,} tokens, with nothing else in the "
+        "batch: shorten it, free some memory, or use a smaller model or dtype"
+    )
 
 
 def memory_budget(device: torch.device, weight_bytes: int) -> int:

@@ -39,7 +39,8 @@ def load(
     checkpoint's elsewhere. For `memory` and `fast`, see `Model`. A checkpoint's code never runs.
     """
     network, tokenizer, commit = load_network(name, device, dtype)
-    return Model(network, tokenizer, memory=memory, fast=fast, _owned=True, _commit=commit)
+    with _fitting(str(name)):
+        return Model(network, tokenizer, memory=memory, fast=fast, _owned=True, _commit=commit)
 
 
 def load_network(
@@ -50,7 +51,7 @@ def load_network(
     place = choose_device(device)
     precision = _dtype(dtype, place)
     config = load_config(name)
-    with _explained(name):
+    with _fitting(name), _explained(name):
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         kind: Any = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
         network, report = kind.from_pretrained(
@@ -83,6 +84,17 @@ def _explained(name: str) -> Iterator[None]:
         yield
     except (OSError, ValueError, SafetensorError) as error:
         raise UsageError(f"cannot load the model {name!r}: {_cause(name, error)}") from error
+
+
+@contextmanager
+def _fitting(name: str) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise UsageError(
+            f"the model {name!r} does not fit in the GPU's free memory: use a smaller model or "
+            "dtype, or the device cpu"
+        ) from error
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:

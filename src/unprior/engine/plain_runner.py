@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from unprior.engine.limits import limits_for
+from unprior.engine.limits import Limits, limits_for
 from unprior.engine.runner import Context, Readout, Watch
 
 ROW_OVERHEAD = 64  # in tokens: padding, and the state of recurrent layers
@@ -28,11 +28,18 @@ class Batch:
 
 
 class PlainRunner:
-    def __init__(self, network: PreTrainedModel, *, padding: bool, caching: bool) -> None:
+    def __init__(
+        self,
+        network: PreTrainedModel,
+        limits: Limits | None = None,
+        *,
+        padding: bool,
+        caching: bool,
+    ) -> None:
         """Without `padding` only contexts of one length share a batch."""
         self._network, self._padding, self._caching = network, padding, caching
         self._device = network.device
-        self._limits = limits_for(self._device)
+        self._limits = limits or limits_for(self._device)
         self._vocab = network.config.get_text_config(decoder=True).vocab_size
         self._accepts = inspect.signature(network.forward).parameters
         self._batch_of: dict[Context, Batch | None] = {}

@@ -118,6 +118,8 @@ class Request:
         self.contexts = [model.context(prompt.tokens) for prompt in prompts]
         self.prompt_tokens = sum(len(prompt.tokens) for prompt in prompts)
         self.sampler, self.mix = sampler, mix
+        self.mixed: Tensor | None = None
+        """The mix's logits for the coming token, so that a repeated step need not ask it again."""
         self.completion: Completion | None = None
         self.error: Exception | None = None
         """Why the request ended without a completion."""
@@ -154,7 +156,7 @@ class Request:
     def advance(self, token: int, logprob: TokenLogprob | None = None) -> str:
         """Take the chosen token. Returns the text that is now safe to show."""
         transcript, options = self._transcript, self.options
-        start = transcript.certain
+        start, self.mixed = transcript.certain, None
         stopped = token in self._model.eos_ids
         if not stopped:
             transcript.add(token)

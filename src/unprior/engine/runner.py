@@ -1,5 +1,6 @@
 """What `score` and the decoder ask of a model, whichever path computes it."""
 
+import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -78,8 +79,21 @@ def inference() -> Iterator[None]:
         torch.inference_mode(),
         torch.autocast("cpu", enabled=False),
         torch.autocast("cuda", enabled=False),
+        _without_cudnn_attention(),
     ):
         yield
+
+
+@contextmanager
+def _without_cudnn_attention() -> Iterator[None]:
+    """cuDNN makes a plan for each new shape, and nearly every pass has one."""
+    enabled = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        if enabled:
+            torch.backends.cuda.enable_cudnn_sdp(True)
 
 
 def read_all(runner: Runner, contexts: Sequence[Context]) -> Tensor:
@@ -107,14 +121,14 @@ def summed(readouts: Iterable[Readout], continuations: Sequence[Sequence[int]]) 
 
 
 def open_in_batches(
-    runner: Runner, contexts: Iterable[AnyContext], most_tokens: int
+    runner: Runner, contexts: Iterable[AnyContext], most_tokens: int, most_rows: int = sys.maxsize
 ) -> Iterator[list[AnyContext]]:
     """Each batch is open until the next is asked for."""
     batch: list[AnyContext] = []
     added = 0  # not counting the first context, which brings in any long common prefix
     for context in contexts:
         added += runner.cost(context) if batch else 0
-        if added > most_tokens:
+        if added > most_tokens or len(batch) == most_rows:
             yield batch
             for finished in batch:
                 runner.close(finished)

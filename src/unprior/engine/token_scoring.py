@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from unprior.engine.batching import read_in_batches
 from unprior.engine.model import Model
-from unprior.engine.runner import Context, inference, open_in_batches, summed
+from unprior.engine.runner import Context, Runner, inference, summed
 
 
 class Scored(NamedTuple):
@@ -18,18 +19,19 @@ class Scored(NamedTuple):
 def score_tokens(
     model: Model, items: Sequence[Scored], progress: Callable[[int, int], None] | None = None
 ) -> list[float]:
-    runner = model.backend().new_runner()
     order = sorted(range(len(items)), key=lambda index: _place(model, items[index]))
     scores, done = [0.0] * len(items), 0
-    contexts = (_context(model, items[index]) for index in order)
-    for batch in open_in_batches(runner, contexts, model.batch_tokens()):
+
+    def read(runner: Runner, batch: list[Context]) -> list[tuple[int, float]]:
         indices = order[done : done + len(batch)]
-        sums = summed(
-            runner.run(batch, last=True), [items[index].continuation for index in indices]
-        )
-        for index, total in zip(indices, sums[:, 0].tolist(), strict=True):
+        continuations = [items[index].continuation for index in indices]
+        sums = summed(runner.run(batch, last=True), continuations)
+        return [*zip(indices, sums[:, 0].tolist(), strict=True)]
+
+    for totals in read_in_batches(model, (_context(model, items[index]) for index in order), read):
+        for index, total in totals:
             scores[index] = total
-        done += len(batch)
+        done += len(totals)
         if progress:
             progress(done, len(items))
     return scores

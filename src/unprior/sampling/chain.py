@@ -1,7 +1,9 @@
 """The whole step from logits to tokens, for rows that each have their own settings and state."""
 
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -40,11 +42,18 @@ class Sampler:
     """The tokens that XTC removed at the last step, with their probabilities."""
     fences: Fences = field(default_factory=Fences)
     repeats: Repeats = field(default_factory=Repeats)
+    _packed: "array[int]" = field(default_factory=lambda: array("q"), init=False)
 
     def begin(self, prompt: Sequence[int], continued: bool = True) -> None:
         """Start a sample. A reply, which is not `continued`, starts outside any code block."""
         self.history, self.prompt_length = list(prompt), len(prompt)
         self.fences, self.repeats = Fences(start=0 if continued else len(prompt)), Repeats()
+        self._packed = array("q")
+
+    def packed_history(self) -> Sequence[int]:
+        """The history in a form that numpy reads at once, where a list would take milliseconds."""
+        self._packed.extend(self.history[len(self._packed) :])
+        return self._packed
 
 
 def sample(logits: Tensor, samplers: Sequence[Sampler], protection: Protection) -> list[int]:
@@ -65,6 +74,19 @@ def choose(logits: Tensor, samplers: Sequence[Sampler], protection: Protection) 
         for sampler, token in zip(alike, tokens, strict=True):
             sampler.history.append(token)
     return [sampler.history[-1] for sampler in samplers]
+
+
+@contextmanager
+def undone_on_error(samplers: Sequence[Sampler]) -> Iterator[None]:
+    """A step that fails midway can then be repeated, with the same draws."""
+    marks = [(len(each.history), each.random.bit_generator.state) for each in samplers]
+    try:
+        yield
+    except Exception:
+        for sampler, (length, state) in zip(samplers, marks, strict=True):
+            del sampler.history[length:]
+            sampler.random.bit_generator.state = state
+        raise
 
 
 def shape_groups(
@@ -99,7 +121,7 @@ def _penalise(logits: Tensor, samplers: Sequence[Sampler], protection: Protectio
         bias = {token: -size for token, size in settings.logit_bias}
         filters.apply_penalties(logits, [bias] * len(samplers))
     if settings.repetition_penalty != 1:
-        seen = [sampler.history for sampler in samplers]
+        seen = [sampler.packed_history() for sampler in samplers]
         filters.apply_repetition_penalty(logits, seen, settings.repetition_penalty)
     if settings.presence_penalty or settings.frequency_penalty:
         filters.apply_penalties(logits, [*map(_count_penalties, samplers)])

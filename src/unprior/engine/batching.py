@@ -1,0 +1,43 @@
+"""Reads many contexts once, in batches that halve when memory runs out."""
+
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import TypeVar
+
+import torch
+
+from unprior.engine.limits import limits_for, too_large
+from unprior.engine.model import Model
+from unprior.engine.runner import Context, Runner, open_in_batches
+
+Result = TypeVar("Result")
+
+
+def read_in_batches(
+    model: Model, contexts: Iterable[Context], read: Callable[[Runner, list[Context]], Result]
+) -> Iterator[Result]:
+    """What `read` makes of each batch of open contexts, in order."""
+    backend, limits, most_rows = model.backend(), limits_for(model.device), sys.maxsize
+    coming = iter(contexts)
+    unread: deque[Context] = deque()
+
+    def remaining() -> Iterator[Context]:
+        yield from list(unread)
+        for context in coming:
+            unread.append(context)
+            yield context
+
+    most_tokens = model.batch_tokens()
+    while True:
+        runner = backend.new_runner(limits=limits)
+        with suppress(torch.OutOfMemoryError):
+            for batch in open_in_batches(runner, remaining(), most_tokens, most_rows):
+                yield read(runner, batch)
+                for _ in batch:
+                    unread.popleft()
+            return
+        if len(batch) == 1 and limits.least:
+            raise too_large(len(batch[0].source) + len(batch[0].tokens), model.device)
+        limits, most_rows = limits.halved(), max(1, len(batch) // 2)

@@ -1,0 +1,148 @@
+"""Running out of memory, with the error injected. `test_gpu.py` has the real one."""
+
+import pytest
+import tiny
+import torch
+
+import unprior
+from unprior.engine import loading
+from unprior.engine.decoder import Decoder
+from unprior.engine.generation import requests_for
+from unprior.engine.settings import Generation
+from unprior.engine.tree_runner import TreeRunner
+from unprior.sampling import chain
+
+SAMPLING = unprior.Sampling.preset("hot", dry_multiplier=0.8, repetition_penalty=1.1)
+OPTIONS = {"n": 4, "max_tokens": 12, "min_tokens": 12, "seed": 0, "chat": False}
+PROMPTS = ["The cat", "A small boat came in", "The keeper of the keys"]
+PAIRS = [(f"{number} boats came in with", " the tide") for number in range(40)]
+LONG = "0123456789" * 30
+
+
+def run_out(*_, **__):
+    raise torch.OutOfMemoryError("injected")
+
+
+def cramped(name, most_tokens):
+    """A model whose passes of over `most_tokens` fail midway, and the size of each pass."""
+    built, sizes, armed = tiny.network(name), [], []
+
+    def check(_, __, states):
+        sizes.append(states.shape[:-1].numel())
+        if armed and sizes[-1] > most_tokens:
+            run_out()
+
+    norms = [module for module in built.modules() if "Norm" in type(module).__name__]
+    norms[2].register_forward_hook(check)
+    model = unprior.Model(built, tiny.tokenizer())
+    armed.append(True)
+    sizes.clear()
+    return model, sizes
+
+
+@pytest.fixture
+def small_store(monkeypatch):
+    """The tree's keys and values run out of room past 100 tokens."""
+    forward = TreeRunner._forward
+    monkeypatch.setattr(
+        TreeRunner,
+        "_forward",
+        lambda self, *args, **kw: run_out() if self.held > 100 else forward(self, *args, **kw),
+    )
+
+
+@pytest.mark.parametrize("name", ["llama", "phi3_longrope", "bloom", "t5"])
+def test_smaller_batches_give_the_same_samples_and_scores(name):
+    roomy, (model, sizes) = tiny.pair(name)[1], cramped(name, 40)
+    prompts = [prompt for prompt, _ in PAIRS[:8]]
+    expected = unprior.generate(roomy, prompts, SAMPLING, **OPTIONS)
+    assert unprior.generate(model, prompts, SAMPLING, **OPTIONS) == expected
+    assert max(sizes) > 40
+
+    sizes.clear()
+    done = []
+    scores = unprior.score(model, PAIRS, progress=lambda count, _: done.append(count))
+    assert scores == pytest.approx(unprior.score(roomy, PAIRS), abs=1e-4)
+    assert max(sizes) > 40
+    assert done == sorted(set(done))
+    assert done[-1] == len(PAIRS)
+
+
+def test_the_batch_is_halved_in_mid_sample(small_store):
+    decoder, options = Decoder(tiny.pair()[1]), Generation(**OPTIONS | {"n": 16})
+    requests = requests_for(decoder.model, "The cat", SAMPLING, options)
+    for request in requests:
+        decoder.add(request)
+    rows = [len(news) for news in iter(decoder.step, [])]
+    assert (rows[0], rows[-1], set(rows)) == (16, 8, {16, 8})
+    for request in requests_for(decoder.model, "A boat", SAMPLING, options):
+        decoder.add(request)
+    assert len(decoder.step()) == 16  # later work starts at full size
+
+
+def test_one_long_text_goes_through_in_smaller_passes():
+    model, pair = cramped("llama", 40)[0], (LONG, " boats")
+    expected = tiny.plain_score(tiny.pair()[0], tiny.tokenizer(), *pair)
+    assert unprior.score(model, [pair]) == pytest.approx([expected], abs=1e-4)
+    samples = [unprior.generate(each, LONG, **OPTIONS) for each in (model, tiny.pair()[1])]
+    assert samples[0] == samples[1]
+
+
+def test_a_row_that_cannot_fit_alone_says_so(small_store):
+    model = tiny.pair()[1]
+    with pytest.raises(unprior.UsageError, match="out of memory on one text of 301 tokens"):
+        unprior.generate(model, [*PROMPTS, LONG], **OPTIONS)
+    with pytest.raises(unprior.UsageError, match="out of memory on one text of 301 tokens"):
+        unprior.score(model, [*PAIRS, (LONG, " the")])
+
+
+def test_a_row_that_cannot_fit_harms_no_other(small_store):
+    model, options = tiny.pair()[1], Generation(**OPTIONS | {"n": 1})
+    decoder = Decoder(model, keep_prefixes=True)
+    requests = [requests_for(model, text, SAMPLING, options)[0] for text in (LONG, *PROMPTS)]
+    for request in requests:
+        decoder.add(request)
+    while not all(request.finished for request in requests):
+        decoder.step()
+    assert isinstance(requests[0].error, unprior.UsageError)
+    expected = unprior.generate(model, PROMPTS, SAMPLING, **OPTIONS | {"n": 1})
+    assert [[request.completion] for request in requests[1:]] == expected
+
+
+class Counting:
+    """A mix with state: each call favours the next token id."""
+
+    def contexts(self, prompt, encode):
+        return [encode(prompt)]
+
+    def mix(self):
+        ids = iter(range(5, tiny.VOCAB))
+        return lambda logits: logits[0].index_add_(
+            0, torch.tensor([next(ids)]), torch.tensor([6.0])
+        )
+
+
+@pytest.mark.parametrize("guide", [None, Counting()])
+def test_running_out_while_sampling_changes_no_draw(monkeypatch, guide):
+    model, calls, draw = tiny.pair()[1], [], chain.draw
+    samplings = [SAMPLING, unprior.Sampling(top_p=0.9), SAMPLING]
+    options = OPTIONS | {"guide": guide, "logprobs": 0}
+    expected = unprior.generate(model, PROMPTS, samplings, **options)
+
+    def failing(*args):
+        calls.append(args)
+        return run_out() if len(calls) == 8 else draw(*args)  # after the step's first group
+
+    monkeypatch.setattr(chain, "draw", failing)
+    results = unprior.generate(model, PROMPTS, samplings, **options)
+    assert len(calls) > 24
+    for samples, wanted in zip(results, expected, strict=True):
+        assert [each.token_ids for each in samples] == [each.token_ids for each in wanted]
+
+
+def test_a_model_that_does_not_fit_says_so(monkeypatch, tmp_path):
+    tiny.pair()[0].save_pretrained(tmp_path)
+    tiny.tokenizer().save_pretrained(tmp_path)
+    monkeypatch.setattr(loading.AutoModelForCausalLM, "from_pretrained", run_out)
+    with pytest.raises(unprior.UsageError, match="does not fit"):
+        unprior.load(tmp_path)
