@@ -108,7 +108,8 @@ def test_sweep_recommends_and_keeps_the_key_to_itself(server, tmp_path, monkeypa
     printed = capsys.readouterr()
     text = " ".join(printed.out.split())
     assert text.startswith("For a budget of 10 points of task accuracy, use medium.")
-    assert "unprior generate --xtc-probability 0.5 --no-xtc-pause-in-code" in text
+    assert 'send {"temperature": 1.0, "xtc_probability": 0.5' in text
+    assert "unprior generate" not in text
     summary = json.loads((tmp_path / "out/summary.json").read_text())
     assert summary["left_out"] == {"min_p=0.1": "min_p", "medium,pause": "xtc_pause_in_code"}
     first, fresh = ((tmp_path / "out" / f"{p}samples.jsonl").read_text() for p in ("", "fresh_"))
@@ -164,6 +165,18 @@ def test_failures(server, monkeypatch, status, message, requests):
     with pytest.raises(UsageError, match=message) as caught:
         ask(server, retries=2)
     assert KEY not in str(caught.value) and len(server.bodies) == requests
+
+
+@pytest.mark.parametrize("field", ["reasoning_content", "reasoning"])
+def test_a_model_that_is_still_thinking_shows_that_xtc_is_obeyed(server, field):
+    def respond(body):
+        reply = toy_reply(body)
+        message = reply["choices"][0]["message"]
+        message[field], message["content"] = message["content"], None
+        return 200, reply
+
+    server.respond = respond
+    assert not check_support(connect(server.url), parse_conditions(["medium"])).left_out
 
 
 def test_retries_until_it_works(server):

@@ -202,3 +202,28 @@ def test_options_for_generating_are_refused_with_responses(prompts, capsys):
     files = ["--prompts", prompts, "--responses", save("r.jsonl", RESPONSES)]
     assert main(["diversity", "ifeval", *files, "--conditions", "strong"]) == 2
     assert "--responses" in capsys.readouterr().err
+
+
+def test_conditions_in_any_case_but_never_blank(tmp_path, capsys):
+    check = {"instruction_id_list": ["punctuation:no_comma"], "kwargs": [{}]}
+    prompts, responses = tmp_path / "prompts.jsonl", tmp_path / "responses.csv"
+    prompts.write_text("\n".join(json.dumps({"prompt": each} | check) for each in "PQ"))
+    table = "prompt,response,condition\nP,a,Baseline\nQ,a,BASELINE\nP,a,Hot\nQ,a,"
+    arguments = ["diversity", "ifeval", f"--prompts={prompts}", f"--responses={responses}"]
+    arguments += [f"--out={tmp_path}/out", "--json"]
+    responses.write_text(table)
+    assert main(arguments) == 2 and "column condition is empty" in capsys.readouterr().err
+    responses.write_text(table + "hot")
+    assert main(arguments) == 0
+    conditions = json.loads(capsys.readouterr().out)["conditions"]
+    assert {name: each["prompts"] for name, each in conditions.items()} == {"Baseline": 2, "Hot": 2}
+
+
+def test_refuses_a_long_prompt_before_it_generates(tmp_path):
+    check = {"instruction_id_list": ["punctuation:no_comma"], "kwargs": [{}]}
+    prompts = tmp_path / "prompts.jsonl"
+    prompts.write_text("\n".join(json.dumps({"prompt": p} | check) for p in ("Hi", "so " * 500)))
+    model = unprior.Model(tiny.network(max_position_embeddings=128), tiny.tokenizer())
+    with pytest.raises(unprior.UsageError, match="the prompt 'so so"):
+        evaluate(model, tmp_path / "out", prompts)
+    assert not (tmp_path / "out/run.json").exists()

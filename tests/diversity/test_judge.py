@@ -13,6 +13,7 @@ import tiny
 import unprior
 from unprior.cli.main import main
 from unprior.diversity.judge.panel import judge
+from unprior.diversity.judge.report import judge_report
 from unprior.diversity.judge.rubric import CRITERIA, question, verdict
 from unprior.diversity.judge.settings import JudgeOptions
 from unprior.diversity.judge.summary import summarise
@@ -64,6 +65,14 @@ def test_a_harsh_judges_missing_verdicts_are_not_a_change():
     rows = [row(j, c, p, g) for j, c, g in [*grades, ("harsh", "xtc", None)] for p in "abc"]
     result = summarise(rows, "baseline")["conditions"]["xtc"]
     assert result["change"]["overall"].mean == 0 and result["unparsable"] == 3
+
+
+@pytest.mark.parametrize(("prompts", "finding"), [(6, "no condition can"), (9, "xtc is better")])
+def test_the_finding_allows_for_the_number_of_tests(prompts, finding):
+    rows = [row("j", c, p, g) for c, g in [("baseline", 3), ("xtc", 4)] for p in range(prompts)]
+    summary = summarise(rows, "baseline")
+    assert summary["conditions"]["xtc"]["p_holm"]["overall"] == 7 * 2 / 2**prompts
+    assert finding in judge_report(summary, rows).finding
 
 
 def test_agreement_by_hand():
@@ -173,10 +182,14 @@ def test_a_panel_is_blind_keeps_its_keys_apart_and_counts_refusals(
         (["--judge", "a", "--conditions", "strong"], "choose from baseline  medium"),
         (["--judge", "URL,sk-secret"], "URL,model=NAME,key=VARIABLE"),
         (["--judge", "URL,key=sk-secret"], "not the key itself"),
+        (["--judge", "127.0.0.1/v1,key=sk-secret"], "judge 1 has options but no URL"),
+        (["--judge", "URL,key=UNPRIOR_API_KEY"], "is not set"),
+        (["--judge", "URL?k=sk-secret"], "name it as in URL,key=VARIABLE"),
         (["--judge", "URL,model=other"], "serves first: name one as in URL,model=NAME"),
     ],
 )
-def test_mistakes_are_caught_before_any_judging(run, serve, arguments, message):
+def test_mistakes_are_caught_before_any_judging(run, serve, monkeypatch, arguments, message):
+    monkeypatch.delenv("UNPRIOR_API_KEY", raising=False)
     server = serve("first", faithful)
     status, _, error = run(*(each.replace("URL", server.url) for each in arguments))
     assert status == 2 and message in error and "sk-secret" not in error

@@ -127,7 +127,7 @@ def test_measure_keeps_conditions_apart(tmp_path, capsys):
     change = found["conditions"]["new"]["change"]["distinct_2"]
     assert (change["relative"]["mean"], change["p"]) == (1, 2 / 2**6)
     status, printed = measured(tmp_path, capsys, table, "--baseline=old")
-    assert status == 2 and "choose --baseline from new, Baseline" in printed.err
+    assert status == 2 and "--baseline, choose from new  Baseline" in printed.err
 
 
 def test_measure_gives_likelihood(tmp_path):

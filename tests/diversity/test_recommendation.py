@@ -1,13 +1,20 @@
 """The statistics, on scores whose truth is known."""
 
+import json
 import math
+import shlex
 
 import numpy as np
 import pytest
+import tiny
 from scipy import stats
 
+from unprior import Sampling
+from unprior.cli.main import main
+from unprior.diversity.conditions import parse_condition
+from unprior.diversity.finding import advice
 from unprior.diversity.matching import gain_per_point, match_temperature
-from unprior.diversity.recommendation import pareto_front, recommend
+from unprior.diversity.recommendation import Trade, finalists, pareto_front, recommend
 from unprior.diversity.scores import GAIN, Paired, Scores, summarise
 from unprior.diversity.settings import SweepOptions
 from unprior.runs.statistics import sign_flip_test
@@ -119,3 +126,27 @@ def test_gain_per_point():
 def test_pareto_front():
     points = {"a": (0, 0), "b": (5, 2), "beaten": (4, 3), "c": (9, 8), "worse": (5, 4)}
     assert pareto_front(points | {"unknown": (math.nan, 0)}) == ["a", "b", "c"]
+
+
+def test_of_twins_that_gain_alike_the_cheaper_is_the_finalist():
+    trades = {"strong": Trade(0.1, 3, 0), "strong,pause": Trade(0.1, 1, 0)}
+    assert finalists(trades, SweepOptions()) == ["strong,pause"]
+
+
+@pytest.mark.parametrize("name", ["temperature=1.1", "strong", "hot,pause", "min_p=0.1"])
+def test_the_advised_command_samples_as_the_sweep_did(name, tmp_path, capsys):
+    folder = tmp_path / "my model"
+    tiny.network().save_pretrained(folder)
+    tiny.tokenizer().save_pretrained(folder)
+    measured = parse_condition(name)
+    summary = {
+        "recommendation": {"setting": name, "ties": [], "status": "recommended"},
+        "conditions": {name: {"sampling": measured.model_dump(exclude_defaults=True)}},
+        "model": {"name": str(folder), "architecture": "llama"},
+    }
+    [note] = advice(summary)
+    assert (
+        main([*shlex.split(note.removeprefix("To use it: unprior")), "--json", "--max-tokens=1"])
+        == 0
+    )
+    assert Sampling(**json.loads(capsys.readouterr().out)["sampling"]) == measured

@@ -43,6 +43,22 @@ def test_pairs_share_a_prompt_and_are_blind_with_balanced_sides(study):
         assert "medium" not in file.read_text() and "baseline" not in file.read_text()
 
 
+def test_one_pair_a_prompt_is_still_from_different_draws(study):
+    sheet = export(study, "--per-prompt", "1")
+    assert len(sheet) == 10 and (sheet["text_a"].str[-1] != sheet["text_b"].str[-1]).all()
+
+
+def test_names_and_answers_as_people_type_them(study):
+    texts = pd.read_csv("texts.csv")
+    texts.assign(condition=texts["condition"].str.title()).to_csv("texts.csv", index=False)
+    sheet = export(study).assign(rater=["Ann", "ann"] * 20, creativity="Text A", quality="text_b")
+    sheet.to_csv("filled.csv", index=False)
+    status, printed, _ = study("analyze", "filled.csv", "--key", "s", "--json")
+    summary = json.loads(printed)
+    assert status == 0 and (summary["raters"], summary["baseline"]) == (1, "Baseline")
+    assert summary["chose_a"]["mean"] == 0.5
+
+
 def test_ratings_are_unblinded(study):
     sheet = export(study)
     odd_first = sheet["text_a"].str.startswith("odd")

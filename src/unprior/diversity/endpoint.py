@@ -6,12 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from unprior.diversity.asking import Ask, Sample
-from unprior.diversity.settings import KEY_VARIABLE as KEY_VARIABLE
-from unprior.diversity.settings import EndpointOptions
+from unprior.diversity.settings import KEY_VARIABLE, EndpointOptions
 from unprior.errors import UsageError
 from unprior.extras import require
 from unprior.runs.folder import fingerprint
@@ -33,9 +32,14 @@ class Connection:
     timeout: float = _DEFAULTS.timeout
     retries: int = _DEFAULTS.retries
 
+    # What differs between the ways in which a user describes a server.
+    MAY_BE_UNSET: ClassVar[str | None] = KEY_VARIABLE
+    KEY_ADVICE: ClassVar[str] = KEY_VARIABLE
+    MODEL_ADVICE: ClassVar[str] = "with --model"
+
     def __post_init__(self) -> None:
-        object.__setattr__(self, "url", _base_url(self.url))
-        if self.key_variable not in (KEY_VARIABLE, None) and not self._key():
+        object.__setattr__(self, "url", _base_url(self.url, self.KEY_ADVICE))
+        if self.key_variable not in (self.MAY_BE_UNSET, None) and not self._key():
             raise UsageError(
                 "the variable named for the key is not set: give the name of an environment "
                 "variable that holds the key, not the key itself"
@@ -79,7 +83,7 @@ class Connection:
 
     def _refusal(self, status: int, body: str) -> str:
         if status in (401, 403):  # such a body often quotes part of the key
-            variable = self.key_variable or KEY_VARIABLE
+            variable = self.key_variable or self.KEY_ADVICE
             return f"{self.url} refused access ({status}): put a valid key in {variable}"
         if 300 <= status < 400:
             return f"{self.url} redirects ({status}): give the server's final URL"
@@ -124,13 +128,14 @@ class Endpoint:
             choice = reply.choices[0]
             tokens = (choice.logprobs and choice.logprobs.content) or []
             logprobs = [token.logprob for token in tokens if token.logprob is not None]
+            thinking = choice.message.model_extra  # servers name it in two ways
             return Sample(
                 # JSON can carry half a character, which no file could hold.
                 text=(choice.message.content or "").encode(errors="replace").decode(),
                 finish_reason=choice.finish_reason or "stop",
                 tokens=reply.usage.completion_tokens if reply.usage else None,
                 logprob=fmean(logprobs) if logprobs else None,
-                reasoning=getattr(choice.message, "reasoning_content", None) or "",
+                reasoning=thinking.get("reasoning_content") or thinking.get("reasoning") or "",
             )
         except (AttributeError, IndexError, TypeError, ValueError):
             raise self.connection.garbled() from None
@@ -152,7 +157,7 @@ def connect(url: str | Connection, model: str | None = None) -> Endpoint:
         [model] = served
     if model is None or (served and model not in served):
         names = ", ".join(map(str, list(served)[:10])) or "no model"
-        raise UsageError(f"{connection.url} serves {names}: name one with --model")
+        raise UsageError(f"{connection.url} serves {names}: name one {connection.MODEL_ADVICE}")
     entry = served.get(model, {})
     architecture = "unprior serve" if entry.get("owned_by") == "unprior" else "endpoint"
     meta = entry.get("meta") or {}  # from llama-server; it tells quantisations apart
@@ -162,7 +167,7 @@ def connect(url: str | Connection, model: str | None = None) -> Endpoint:
     return Endpoint(connection, model, architecture=architecture)
 
 
-def _base_url(url: str) -> str:
+def _base_url(url: str, key_advice: str) -> str:
     try:
         parts = urlsplit(url.strip())
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -172,7 +177,7 @@ def _base_url(url: str) -> str:
         raise UsageError("the endpoint should be a URL such as http://127.0.0.1:8080/v1")
     if "@" in parts.netloc or parts.query or parts.fragment:
         raise UsageError(
-            f"the endpoint's URL should hold no password or query: put the key in {KEY_VARIABLE}"
+            f"the endpoint's URL should hold no password or query: put the key in {key_advice}"
         )
     path = parts.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
     return f"{parts.scheme}://{parts.netloc}{path}"

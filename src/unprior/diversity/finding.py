@@ -1,5 +1,6 @@
 """A sweep's recommendation, in words."""
 
+import json
 import shlex
 
 from unprior.diversity.conditions import BASELINE, label
@@ -38,9 +39,7 @@ def advice(summary: Record) -> list[str]:
     verdict = summary["recommendation"]
     notes = []
     if name := verdict["setting"]:
-        notes.append(
-            f"To use it: unprior generate {flags(summary['conditions'][name]['sampling'])}"
-        )
+        notes.append(_how_to_use(summary["conditions"][name]["sampling"], summary["model"]))
     if verdict["ties"]:
         notes.append(
             "It is not shown to gain more than these, which also seem to be within the budget: "
@@ -53,6 +52,18 @@ def advice(summary: Record) -> list[str]:
             "--confirm-samples the loss's. Another --budget reuses this folder's samples."
         )
     return notes
+
+
+def _how_to_use(sampling: Record, model: Record) -> str:
+    if model["architecture"] in ("endpoint", "unprior serve"):
+        fields = json.dumps({"temperature": 1.0} | sampling, ensure_ascii=False)
+        return (
+            f"To use it, send {fields}, with temperature before XTC and the server's other "
+            "samplers off, as they were here."
+        )
+    # Left to itself, `generate` would add a preset and min-p, which were not measured.
+    options = {"model": model["name"], "preset": "off", "min_p": 0.0} | sampling
+    return f"To use it: unprior generate PROMPT {flags(options)}"
 
 
 def shortfalls(verdict: Record, name: str) -> list[str]:

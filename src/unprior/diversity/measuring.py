@@ -18,9 +18,10 @@ from unprior.diversity.result import (
     value_text,
 )
 from unprior.diversity.scores import GAIN, Scores, add_by_prompt, prompt_rows, summarise
+from unprior.diversity.selection import find_condition
 from unprior.diversity.settings import MAX_SAMPLES, MeasureOptions
 from unprior.diversity.sources import as_given, example_of
-from unprior.diversity.texts import UNNAMED, Text, read_texts
+from unprior.diversity.texts import UNNAMED, Text, folded, read_texts
 from unprior.errors import UsageError
 from unprior.runs.folder import Progress, Record, RunFolder
 from unprior.runs.report import Report, Table
@@ -93,14 +94,9 @@ def _grouped(texts: Iterable[Text] | Mapping[str, Iterable[str]]) -> Groups:
 
 
 def _baseline(groups: Groups, wanted: str | None) -> str:
-    for name in groups:
-        if name == wanted or (
-            wanted not in groups and name.lower() == (wanted or BASELINE).lower()
-        ):
-            return name
     if wanted is not None:
-        raise UsageError(f"no condition {wanted!r}: choose --baseline from {', '.join(groups)}")
-    return next(iter(groups))
+        return find_condition(wanted, list(groups), "--baseline")
+    return next((name for name in groups if folded(name) == BASELINE), next(iter(groups)))
 
 
 def _likelihood_rows(model: "Model", batch: list[tuple[str, Sequence[str]]]) -> list[Record]:

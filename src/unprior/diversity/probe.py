@@ -57,8 +57,8 @@ def check_support(endpoint: Endpoint, conditions: dict[str, Sampling]) -> Suppor
             forced = forced or (samples if obeyed else [])
         if not obeyed and field == XTC:
             raise UsageError(
-                f"{endpoint.connection.url} ignores xtc_probability and xtc_threshold, so a sweep "
-                "would measure nothing: use a server with XTC, such as llama-server"
+                f"{endpoint.connection.url} ignores xtc_probability and xtc_threshold, so there "
+                "is nothing to measure: use a server with XTC, such as llama-server"
             )
         if not obeyed:
             left_out |= dict.fromkeys(users, field)

@@ -31,6 +31,11 @@ class Trade:
     nats: float
     """The fall in log-probability a token, which is the log of the ratio of perplexities."""
 
+    @property
+    def merit(self) -> tuple[float, float]:
+        """Gain, then cheapness: the pause changes no creative text, so twins gain alike."""
+        return self.gain, -self.loss
+
     def within(self, options: SweepOptions, share: float = 1) -> bool:
         too_unlikely = self.nats > share * math.log(options.max_perplexity)
         return self.loss <= share * options.budget + 1e-9 and not too_unlikely
@@ -62,7 +67,7 @@ def recommend(
     passed = [name for name in names if tested[name]["confirmed"]]
     if not passed:
         return verdict | {"status": "cannot tell", "finalists": tested}
-    best = max(passed, key=lambda name: tested[name][GAIN]["difference"].mean)
+    best = max(passed, key=lambda name: _estimate(fresh[name], fresh[BASELINE]).merit)
     rivals = [name for name, each in trades.items() if each.gain > 0 and each.within(options)]
     ties = [
         name
@@ -79,7 +84,7 @@ def finalists(trades: Mapping[str, Trade], options: SweepOptions) -> list[str]:
         fit = [
             name for name, each in trades.items() if each.gain > 0 and each.within(options, share)
         ]
-        best += [max(fit, key=lambda name: trades[name].gain)] if fit else []
+        best += [max(fit, key=lambda name: trades[name].merit)] if fit else []
     return list(dict.fromkeys(best))
 
 

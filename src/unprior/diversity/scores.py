@@ -112,7 +112,8 @@ def summarise(conditions: Mapping[str, Scores], baseline: str) -> dict[str, Reco
                 summary[name]["change"][metric] = change = paired.change()
                 changes.setdefault(metric, []).append(change)
     for family in changes.values():
-        _add_holm(family)
+        for change, adjusted in zip(family, holm([each["p"] for each in family]), strict=True):
+            change["p_holm"] = adjusted
     return summary
 
 
@@ -127,10 +128,13 @@ def prompt_rows(conditions: Mapping[str, Scores]) -> list[Record]:
     return list(rows.values())
 
 
-def _add_holm(family: list[Record]) -> None:
-    adjusted = 0.0
-    for rank, change in enumerate(sorted(family, key=lambda change: change["p"])):
-        adjusted = change["p_holm"] = min(1.0, max(adjusted, (len(family) - rank) * change["p"]))
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusted for their number. A test that could not be made is NaN, and does not count."""
+    adjusted, largest = list(p_values), 0.0
+    made = sorted((p, at) for at, p in enumerate(p_values) if not math.isnan(p))
+    for rank, (p, at) in enumerate(made):
+        largest = adjusted[at] = min(1.0, max(largest, (len(made) - rank) * p))
+    return adjusted
 
 
 def _paired(pairs: Iterable[tuple[float, float]]) -> Paired:

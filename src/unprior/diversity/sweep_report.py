@@ -139,7 +139,7 @@ def _finalists(summary: Record) -> Table:
         )
     caption = (
         "The best of many noisy results flatters itself, so the finalists were sampled afresh. "
-        "The worst case is a one-sided 95% bound that holds for all of them at once."
+        "Each worst case is a one-sided 95% bound, adjusted for the number of finalists."
     )
     return Table("Finalists, on fresh samples", rows, caption)
 

@@ -1,13 +1,14 @@
 """Texts to evaluate, from a sweep's folder or from a user's table."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from unicodedata import normalize
 
 from unprior.errors import UsageError
 from unprior.runs.folder import read_rows, read_summary
-from unprior.runs.tables import read_table
+from unprior.runs.tables import Row, read_table
 
 SWEEP_COMMAND = "diversity sweep"
 SAMPLES = "samples.jsonl"
@@ -42,17 +43,25 @@ def _from_sweep(folder: Path) -> list[Text]:
 
 def _from_table(path: Path, encoding: str | None) -> list[Text]:
     rows = read_table(path, ["prompt", "text"], ["condition"], encoding, may_be_empty=["text"])
-    if any(row["condition"] for row in rows):
-        for row in rows:
-            if not row["condition"]:
-                raise UsageError(f"{row.where('condition')} is empty; fill it in or remove the row")
     seen: Counter[tuple[str, str]] = Counter()
-    spellings: dict[str, str] = {}
     texts = []
-    for row in rows:
-        condition = row["condition"] or UNNAMED
-        condition = spellings.setdefault(normalize("NFKC", condition).casefold(), condition)
+    for row, condition in zip(rows, conditions_of(rows, UNNAMED), strict=True):
         group = (normalize("NFC", row["prompt"]), condition)
         texts.append(Text(*group, seen[group], row["text"]))
         seen[group] += 1
     return texts
+
+
+def conditions_of(rows: Sequence[Row], unnamed: str) -> list[str]:
+    """Each row's condition, as it is first spelled. Either every row names one or none does."""
+    names = [row["condition"] for row in rows]
+    if any(names) and not all(names):
+        place = rows[names.index("")].where("condition")
+        raise UsageError(f"{place} is empty; fill it in or remove the row")
+    spellings: dict[str, str] = {}
+    return [spellings.setdefault(folded(name), name or unnamed) for name in names]
+
+
+def folded(name: str) -> str:
+    """What all spellings of a condition's name have in common."""
+    return normalize("NFKC", name).casefold()

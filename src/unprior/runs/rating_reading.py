@@ -1,6 +1,7 @@
 """Reads filled sheets back: a spreadsheet for each rater, or Mechanical Turk's batch results."""
 
 import json
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -72,8 +73,9 @@ def read_ratings(
     if len({path.resolve() for path in paths}) < len(paths):
         raise UsageError("one sheet is named twice: name each once")
     places: dict[tuple[str, str, str], str] = {}
+    spellings: dict[str, str] = {}
     for path in paths:
-        _add_file(result, path, places, encoding)
+        _add_file(result, path, places, spellings, encoding)
     if not result.ratings:
         raise UsageError(
             f"no ratings found ({result.blank} blank, {result.rejected} rejected): "
@@ -83,8 +85,13 @@ def read_ratings(
 
 
 def _add_file(
-    result: Ratings, path: Path, places: dict[tuple[str, str, str], str], encoding: str | None
+    result: Ratings,
+    path: Path,
+    places: dict[tuple[str, str, str], str],
+    spellings: dict[str, str],
+    encoding: str | None,
 ) -> None:
+    """`places` has where each rating was met, and `spellings` how each rater's name first was."""
     key = result.key
     answer_columns = [column for each in key.questions for column in _columns(each)]
     columns = [*_IDS, *_RATERS, *answer_columns, _PACKED, _STATUS, _REJECT]
@@ -96,7 +103,8 @@ def _add_file(
             result.rejected += 1
             continue
         item = _item(row, key)
-        rater = _first(row, _RATERS) if names_raters else str(path)
+        name = _first(row, _RATERS)
+        rater = spellings.setdefault(name.casefold(), name) if names_raters else str(path)
         for question in key.questions:
             answer = _answer(row, question)
             if answer is None:
@@ -144,6 +152,7 @@ def _answer(row: Row, question: Question) -> str | None:
         return None
     answers = {answer.casefold(): answer for answer in question.answers}
     word = unicodedata.normalize("NFKC", given).casefold().removesuffix(".")
+    word = re.sub(r"^text[ _]", "", word)  # as the columns are headed
     answer = answers.get(word) or answers.get(_SPELLINGS.get(word, ""))
     if answer is None:
         raise UsageError(

@@ -15,8 +15,8 @@ from unprior.diversity.ifeval.settings import IfevalOptions
 from unprior.diversity.ifeval.summary import summarise
 from unprior.diversity.probe import check_support
 from unprior.diversity.result import Result
-from unprior.diversity.selection import check_baseline
-from unprior.diversity.sources import Source, draw_rows, example_of
+from unprior.diversity.selection import find_baseline
+from unprior.diversity.sources import Source, check_prompts, draw_rows, example_of
 from unprior.errors import UsageError
 from unprior.runs.folder import Progress, Record, RunFolder
 from unprior.sampling.settings import Sampling
@@ -39,7 +39,7 @@ def score(
     checker = Checker()
     asked = read_prompts(prompts, checker, encoding)
     rows, unmatched = read_responses(Path(responses), asked, encoding)
-    check_baseline(baseline, list(dict.fromkeys(row["condition"] for row in rows)))
+    baseline = find_baseline(baseline, list(dict.fromkeys(row["condition"] for row in rows)))
     with RunFolder(out, COMMAND, {"baseline": baseline}, inputs=[asked, rows]) as run:
         run.begin()
         facts = {"model": None, "max_tokens": None, "unmatched_responses": unmatched}
@@ -75,6 +75,8 @@ def evaluate(
         source = model() if callable(model) else model
         if isinstance(source, Endpoint):
             _check_server(source, conditions)
+        else:
+            check_prompts(source, [prompt.text for prompt in asked])
         run.begin(source, example_of(source, asked[0].text))
         batch_size = max(1, BATCH_RESPONSES // options.n)
         drawn = run.complete(SAMPLES, tasks, partial(draw_rows, source), batch_size, progress)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from unprior.diversity.ifeval.checker import Checker, Prompt
+from unprior.diversity.texts import conditions_of
 from unprior.errors import UsageError
 from unprior.extras import require
 from unprior.runs.folder import Record
@@ -45,13 +46,12 @@ def read_responses(
     by_key = {prompt.key: prompt.key for prompt in prompts}
     responses = []
     places: dict[tuple[str, str, str], str] = {}
-    for row in rows:
+    for row, condition in zip(rows, conditions_of(rows, UNNAMED), strict=True):
         if not (row["prompt"] or row["key"]):
             raise UsageError(f"{row.place} has no prompt or key; say which prompt it answers")
         key = by_text.get(_plain(row["prompt"])) if row["prompt"] else by_key.get(_key(row))
         if key is None:
             continue
-        condition = row["condition"] or UNNAMED
         if (first := places.setdefault((condition, key, row["sample"]), row.place)) != row.place:
             raise UsageError(
                 f"{row.place} answers the same prompt as {first}; remove one, "

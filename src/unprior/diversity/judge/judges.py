@@ -1,11 +1,12 @@
 """Judges as the command line names them: local models, or models behind endpoints."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeAlias
 
-from unprior.diversity.endpoint import KEY_VARIABLE, Connection, Endpoint, connect
+from unprior.diversity.endpoint import Connection, Endpoint, connect
 from unprior.diversity.sources import Source
 from unprior.errors import UsageError
 
@@ -13,6 +14,12 @@ Judge: TypeAlias = "Source | Callable[[], Source]"
 """A model or an endpoint, or a function that loads one when its turn comes."""
 
 _FORM = "URL,model=NAME,key=VARIABLE"
+
+
+class _JudgeConnection(Connection):
+    MAY_BE_UNSET = None
+    KEY_ADVICE = "a variable, and name it as in URL,key=VARIABLE"
+    MODEL_ADVICE = "as in URL,model=NAME"
 
 
 def parse_judges(
@@ -25,6 +32,9 @@ def parse_judges(
         if "://" in description:
             with named_errors(f"judge {number}"):
                 name, judge = _endpoint(description, connection)
+        elif re.search(r",\s*(model|key|name)\s*=", description, re.IGNORECASE):
+            # Taken for a model's name, it would be quoted in messages, with any key that it holds.
+            raise UsageError(f"judge {number} has options but no URL: start it with http://")
         else:
             name, judge = description, partial(load, description)
         if name in judges:
@@ -35,13 +45,11 @@ def parse_judges(
 
 @contextmanager
 def named_errors(judge: str) -> Iterator[None]:
-    """Says which judge failed, and puts the fix in the terms of a judge's description."""
+    """Says which judge failed."""
     try:
         yield
     except UsageError as error:
-        message = str(error).replace("with --model", "as in URL,model=NAME")
-        message = message.replace(KEY_VARIABLE, "a variable, and name it as in URL,key=VARIABLE")
-        raise UsageError(f"{judge}: {message}") from None
+        raise UsageError(f"{judge}: {error}") from None
 
 
 def _endpoint(description: str, connection: dict[str, Any]) -> tuple[str, Endpoint]:
@@ -54,5 +62,6 @@ def _endpoint(description: str, connection: dict[str, Any]) -> tuple[str, Endpoi
     ):
         raise UsageError(f"write an endpoint as {_FORM}")  # quotes nothing: it may hold a key
     # No default variable, so that one judge's key never goes to another's server.
-    endpoint = connect(Connection(url, options.get("key"), **connection), options.get("model"))
+    server = _JudgeConnection(url, options.get("key"), **connection)
+    endpoint = connect(server, options.get("model"))
     return options.get("name", endpoint.name), endpoint

@@ -37,13 +37,13 @@ def judge(
     options = options or JudgeOptions()
     if not judges:
         raise UsageError("name at least one judge, with --judge")
-    texts = select(texts, options.conditions, options.baseline, options.per_prompt)
+    texts, baseline = select(texts, options.conditions, options.baseline, options.per_prompt)
     asked = [question(text.prompt, text.text.strip()) for text in texts]
     ids = [fingerprint(each)[:20] for each in asked]
     # In order of hash, which mixes the conditions. Equal texts are judged once.
     tasks = dict(sorted(zip(ids, asked, strict=True)))
 
-    with RunFolder(out, COMMAND, {"baseline": options.baseline}, inputs=texts) as run:
+    with RunFolder(out, COMMAND, {"baseline": baseline}, inputs=texts) as run:
         _refuse_smaller_panel(run.path, judges)
         run.begin()
         rows, models = [], {}
@@ -52,7 +52,7 @@ def judge(
             with named_errors(f"judge {name}"):
                 replies, models[name] = _hear(member, name, run.path, tasks, options, report)
             rows += [_row(name, text, replies[key]) for text, key in zip(texts, ids, strict=True)]
-        summary = summarise(rows, options.baseline)
+        summary = summarise(rows, baseline)
         for name, model in models.items():
             summary["judges"][name]["model"] = model
         result = Result(summary, judge_report(summary, rows))

@@ -73,7 +73,7 @@ def _finding(summary: Record, graded: Record, compared: Record) -> str:
 
 
 def _differences(result: Record) -> list[str]:
-    clear = [name for name in CRITERIA if result["p_value"][name] < LEVEL]
+    clear = [name for name in CRITERIA if result["p_holm"][name] < LEVEL]
     sides = {
         "better": [_spaced(name) for name in clear if result["change"][name].mean > 0],
         "worse": [_spaced(name) for name in clear if result["change"][name].mean < 0],
@@ -85,8 +85,8 @@ def _notes(summary: Record, verdicts: int) -> list[str]:
     judges = ", ".join(f"({number}) {name}" for number, name in enumerate(summary["judges"], 1))
     notes = [
         f"Models gave these grades, not people: {judges}. Higher is better on every criterion, "
-        "repetition too. Intervals and tests are over prompts, for these judges, and are not "
-        "corrected for the number of comparisons."
+        "repetition too. Intervals and tests are over prompts, for these judges; p is "
+        "Holm-adjusted over all conditions and criteria."
     ]
     if summary["unparsable"]:
         notes.append(
@@ -110,7 +110,7 @@ def _grade_rows(conditions: Record) -> list[Record]:
             }
             if "change" in result:
                 row["Change"] = f"{result['change'][criterion]:+.2f}"
-                row["p"] = p_text(result["p_value"][criterion])
+                row["p"] = p_text(result["p_holm"][criterion])
             rows.append(row)
     return rows
 

@@ -38,8 +38,12 @@ def export(
 
     `conditions` may be left out where the texts have only one besides the baseline.
     """
+    if per_prompt is not None and per_prompt < 1:
+        raise UsageError(f"per_prompt should be at least 1, got {per_prompt}")
+    # Pairs are limited, and not texts: even one pair needs the baseline's second sample.
+    texts, baseline = select(texts, conditions, baseline, per_prompt=None)
     groups: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for text in select(texts, conditions, baseline, per_prompt):
+    for text in texts:
         groups[text.condition][text.prompt].append(text.text)
     if baseline not in groups or len(groups) < 2:
         raise UsageError(
@@ -50,7 +54,10 @@ def export(
     if len(groups) > 1 and not conditions:
         raise UsageError(f"name what to compare with --conditions, from {'  '.join(groups)}")
     rng = random.Random(seed)
-    items = [item for name in groups for item in _items(name, groups[name], references, rng)]
+    items = []
+    for name, by_prompt in groups.items():
+        firsts = {prompt: several[:per_prompt] for prompt, several in by_prompt.items()}
+        items += _items(name, firsts, references, rng)
     about = {"baseline": baseline, "conditions": list(groups)}
     return write_sheets(out, items, QUESTIONS, INSTRUCTIONS, study=STUDY, about=about, seed=seed)
 
