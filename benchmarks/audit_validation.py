@@ -84,10 +84,10 @@ def main(
     items = load_stimuli(MeasureOptions(**files)).items
     conflicts = [item for item in items if item.family in CONFLICTS]
     withheld = [Entry(item.word, item.target) for item in conflicts]
+    given = [Entry(item.word, item.target, (), (item.distractor,)) for item in conflicts]
 
     if "ranking" in parts:
         derived = audited(loaded, withheld, out / "withheld")
-        given = [Entry(item.word, item.target, (), (item.distractor,)) for item in conflicts]
         rho = spearman(pulls(derived), pulls(audited(loaded, given, out / "given")))
         print(f"Spearman, derived against given distractor: {rho}")
         show("The paper's non-antonym items", derived)
@@ -95,8 +95,9 @@ def main(
         options = MeasureOptions(**files, only_family=CONFLICTS, chat=False)
         effects = measure(loaded, out / "stroop", options).effects.groupby("item")["interference"]
         theirs = effects.mean()[[item.id for item in conflicts]]
-        rho = spearman(pulls(audited(loaded, withheld, out / "withheld")), theirs)
-        print(f"Spearman, derived against the paper's own test, with no chat template: {rho}")
+        for name, entries in (("withheld", withheld), ("given", given)):
+            rho = spearman(pulls(audited(loaded, entries, out / name)), theirs)
+            print(f"Spearman, distractor {name}, against the paper's test with no chat: {rho}")
     if "controls" in parts:
         rows = read_table(TERMS, ["split", "kind", "term", "definition"])
         for kind in ("redefined", "usual", "coined"):

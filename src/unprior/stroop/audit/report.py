@@ -7,6 +7,7 @@ from textwrap import shorten
 from matplotlib.figure import Figure
 
 from unprior.runs.report import COLOURS, Plot, Report, Table
+from unprior.runs.statistics import Estimate
 from unprior.stroop.audit.findings import FLAG_FROM, VERDICTS, Finding
 from unprior.stroop.audit.wordings import DEFINITION_WORDS, MEASURING
 from unprior.stroop.glossary.entries import Skipped
@@ -22,12 +23,13 @@ def audit_report(
 ) -> Report:
     """`findings` has the riskiest first."""
     flagged = [finding for finding in findings if finding.flagged]
+    judged = [finding for finding in findings if finding.verdict != "not judged"]
     tables = [_advice(flagged)] if flagged else []
     return Report(
         "Glossary audit",
         _headline(flagged, len(findings)),
         _notes(findings),
-        [_plot(findings[:TERMS_PLOTTED], len(findings))],
+        [_plot(judged[:TERMS_PLOTTED], len(judged))] if judged else [],
         tables + ([_skipped(skipped)] if skipped else []),
         [_all_terms(findings), _verdicts(findings)],
         {"Model": model, "One of the prompts": repr(prompt)},
@@ -62,10 +64,10 @@ def _advice(flagged: Sequence[Finding]) -> Table:
     rows = [
         {
             "Term": finding.entry.term,
-            "Pull": f"{finding.interference:.1f}",
+            "Pull": _unbroken(finding.interference),
             **_meanings(finding),
             "Rename it": _new_name(finding),
-            "Pull removed": f"{finding.rename.gain:.1f}" if finding.rename else "",
+            "Pull removed": _unbroken(finding.rename.gain) if finding.rename else "",
         }
         for finding in flagged[:TERMS_ADVISED]
     ]
@@ -83,7 +85,7 @@ def _all_terms(findings: Sequence[Finding]) -> Table:
         {
             "Term": finding.entry.term,
             "Verdict": finding.verdict + (f"\nrename: {_new_name(finding)}" * finding.flagged),
-            "Pull": f"{finding.interference:.1f}".replace(" ", "\xa0"),
+            "Pull": _unbroken(finding.interference),
             **_meanings(finding),
             "Definition": shorten(finding.entry.definition, 140, placeholder=" \u2026"),
         }
@@ -96,8 +98,12 @@ def _all_terms(findings: Sequence[Finding]) -> Table:
     return Table("All terms", rows, caption)
 
 
+def _unbroken(estimate: Estimate) -> str:
+    return f"{estimate:.1f}".replace(" ", "\xa0")
+
+
 def _new_name(finding: Finding) -> str:
-    return finding.rename.name if finding.rename else "none found"
+    return finding.rename.name if finding.rename else "no proposal"
 
 
 def _meanings(finding: Finding) -> dict[str, str]:
