@@ -70,7 +70,7 @@ def test_an_interrupted_run_resumes_to_the_same_effects(tmp_path, model):
     counts = []
     resumed = measure(model, tmp_path / "cut", options, progress=lambda *call: counts.append(call))
     whole = measure(model, tmp_path / "whole", options)
-    assert counts == [(48, 64), (64, 64)]
+    assert counts == [(done, 64) for done in range(1, 65)]
     pd.testing.assert_frame_equal(resumed.effects, whole.effects, atol=1e-4)
 
 
