@@ -13,7 +13,7 @@ from scipy import stats
 from workloads import MODEL, STROOP_DATA
 
 import unprior
-from unprior.runs.statistics import Estimate
+from unprior.runs.statistics import Estimate, share_interval
 from unprior.runs.tables import read_table
 from unprior.stroop.audit.study import audit
 from unprior.stroop.behaviour import measure
@@ -45,10 +45,7 @@ def audited(model, entries, out, renames=False):
 
 
 def share(flags):
-    """With Wilson's interval, which keeps a width at 0% and 100%."""
-    count, total = sum(flags), len(flags)
-    interval = stats.binomtest(count, total).proportion_ci(method="wilson")
-    return f"{count} of {total}, {Estimate(count / total, *interval):.0%}"
+    return f"{sum(flags)} of {len(flags)}, {share_interval(sum(flags), len(flags)):.0%}"
 
 
 def spearman(one, other):

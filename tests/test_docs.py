@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["distill", "generate", "judging", "models", "run-folders", "serving", "xtc"]
+PAGES = ["audit", "distill", "generate", "judging", "models", "run-folders", "serving", "xtc"]
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{page}.md" for page in PAGES)])

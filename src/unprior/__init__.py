@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from unprior.sampling.for_transformers import generate_kwargs as generate_kwargs
     from unprior.sampling.settings import Sampling as Sampling
     from unprior.sampling.xtc import apply_xtc as apply_xtc
+    from unprior.stroop.remedy import glossary_guide as glossary_guide
 
 # Imported on first use, since torch takes seconds and `unprior --help` must not wait for it.
 _HOMES = {
@@ -33,6 +34,7 @@ _HOMES = {
     "contrast": "engine.contrasting",
     "generate": "engine.generation",
     "generate_kwargs": "sampling.for_transformers",
+    "glossary_guide": "stroop.remedy",
     "load": "engine.loading",
     "patch": "engine.patching",
     "score": "engine.scoring",

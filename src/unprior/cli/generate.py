@@ -61,6 +61,9 @@ def generate(
         1.3. Each stands behind min-p 0.02. The options below override it.
     """
     sampling = Sampling.preset(preset, **{"min_p": MIN_P} | sampling.model_dump(exclude_unset=True))
+    if "dry_sequence_breakers" in sampling.model_fields_set:
+        breakers = tuple(map(_unescape, sampling.dry_sequence_breakers))
+        sampling = sampling.model_copy(update={"dry_sequence_breakers": breakers})
     options = options.model_copy(update={"stop": tuple(map(_unescape, options.stop))})
     texts = _prompts(prompt, prompts, encoding)
     if texts is None and (json or options.n > 1 or not options.chat):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -67,9 +68,7 @@ def _trained(
 ) -> Wording:
     fitting = Fitting(seed=options.seed)
     trainee = Trainee(options.simulator, device)
-    # Two fifths of a small model's weights, which picking a choice has no need to change.
-    trainee.network.get_input_embeddings().requires_grad_(False)
-    trainee.network.get_output_embeddings().requires_grad_(False)
+    _lighten(trainee.network)
     wording = Wording(trainee.model)
     schedule = [
         item
@@ -84,6 +83,15 @@ def _trained(
     if is_mixed(fitting, trainee.model.device):
         trainee.network.to(torch.bfloat16)
     return Wording(Model(trainee.network, trainee.tokenizer))
+
+
+def _lighten(network: Any) -> None:
+    """Briefly learning to pick a choice needs no new embeddings and no dropout, which are slow."""
+    network.get_input_embeddings().requires_grad_(False)
+    network.get_output_embeddings().requires_grad_(False)
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Dropout):
+            layer.p = 0
 
 
 def _item(wording: Wording, question: Question, epoch: int, seed: int) -> Item:

@@ -46,7 +46,7 @@ def _as_object(value: object, place: str, columns: Columns) -> dict[str, Any]:
 
 def _records(text: str, path: Path, columns: Columns) -> list[tuple[str, Any]]:
     """JSON Lines are numbered by line, and the items of an array from 1."""
-    values = list(_values(text, path))
+    values = list(json_values(text, path))
     if len(values) == 1 and (array := _row_array(values[0][1], path, columns)) is not None:
         values = list(enumerate(array, start=1))
     elif len({line for line, _ in values}) < len(values):
@@ -90,7 +90,7 @@ def _holds_rows(key: str, value: object, columns: Columns) -> bool:
     return columns.is_header([key.lower().removesuffix("s")])
 
 
-def _values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
+def json_values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
     """Each top-level value with the line that it starts on."""
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
     line, start, end = 1, 0, 0

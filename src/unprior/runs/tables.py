@@ -11,7 +11,7 @@ from unprior.runs.table_json import is_json, json_rows
 from unprior.runs.table_row import Row, is_empty
 from unprior.runs.table_workbook import is_workbook, workbook_rows
 
-__all__ = ["Row", "read_table"]
+__all__ = ["Row", "parse_table", "read_table", "without_fence"]
 
 
 def read_table(
@@ -27,7 +27,7 @@ def read_table(
     A required column must be there and, unless `may_be_empty` names it, filled in every row.
     """
     columns = Columns(required, optional)
-    rows = _parse(read_bytes(path), path, columns, encoding)
+    rows = parse_table(read_bytes(path), path, columns, encoding)
     if not rows:
         raise columns.no_rows_error(path)
     must_be_filled = [column for column in required if column not in may_be_empty]
@@ -38,14 +38,14 @@ def read_table(
     return rows
 
 
-def _parse(data: bytes, path: Path, columns: Columns, encoding: str | None) -> list[Row]:
+def parse_table(data: bytes, path: Path, columns: Columns, encoding: str | None) -> list[Row]:
     if is_workbook(data):
         return workbook_rows(data, path, columns)
-    text = _without_fence(decode(data, path, encoding))
+    text = without_fence(decode(data, path, encoding))
     return (json_rows if is_json(text, path) else csv_rows)(text, path, columns)
 
 
-def _without_fence(text: str) -> str:
+def without_fence(text: str) -> str:
     """Drops the Markdown fence around a table copied from a chat, and keeps the line numbers."""
     if text.startswith("```") and text.rstrip().endswith("\n```"):
         return text[text.index("\n") : text.rindex("```")]

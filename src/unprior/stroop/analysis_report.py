@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import pandas as pd
 
 from unprior.runs.folder import Record
+from unprior.runs.plots import grouped_plot
 from unprior.runs.report import Report, Table
-from unprior.stroop.plots import grouped_plot, prior_plot
+from unprior.stroop.plots import INTERFERENCE, prior_plot
 from unprior.stroop.regression import Fit
 
 FEW_ITEMS = 30
@@ -30,7 +31,9 @@ def analysis_report(effects: pd.DataFrame, summary: Record) -> Report:
         notes=_notes(effects, fit),
         plots=[
             prior_plot(effects, fit),
-            grouped_plot("Interference by family and model", "95% intervals.", by_family),
+            grouped_plot(
+                "Interference by family and model", "95% intervals.", by_family, INTERFERENCE
+            ),
         ],
         tables=[table for table in tables if table.rows],
         details=[

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from unprior.runs.folder import Record
+from unprior.runs.plots import grouped_plot
 from unprior.runs.report import Report, Table
 from unprior.stroop.analysis_report import size_caution, slope_finding
-from unprior.stroop.plots import distance_plot, grouped_plot, prior_plot
+from unprior.stroop.plots import INTERFERENCE, distance_plot, prior_plot
 from unprior.stroop.regression import with_scoring
 
 WORST_ITEMS = 15
@@ -26,6 +27,7 @@ def behaviour_report(effects: pd.DataFrame, summary: Record, example: Sequence[s
             "Interference by family and style",
             "Above zero, the usual meaning pulls against the definition. 95% intervals.",
             summary["by_family_and_style"],
+            INTERFERENCE,
         ),
         prior_plot(near, fit),
     ]

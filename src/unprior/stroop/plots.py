@@ -1,7 +1,6 @@
 """The plots of the behavioural reports."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import astuple
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -10,40 +9,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from unprior.runs.folder import Record
+from unprior.runs.plots import LABEL_ROOM, bounds_of, zero_line
 from unprior.runs.report import Plot
-from unprior.runs.statistics import Estimate
 from unprior.stroop.effects import groups
 from unprior.stroop.regression import Fit, adjusted
 
 INTERFERENCE = "Interference Δ (nats)"
-MARKERS = "osD^vPX"
-LABEL_ROOM = 50  # characters of labels that fit side by side
-
-
-def grouped_plot(
-    title: str, caption: str, cells: Mapping[str, Mapping[str, Estimate]], unit: str = INTERFERENCE
-) -> Plot:
-    """`cells[group][series]`: groups run along the axis, and each series has a colour."""
-
-    def draw(figure: Figure) -> None:
-        axes = figure.subplots()
-        names = list(dict.fromkeys(name for group in cells.values() for name in group))
-        marks = []
-        for number, name in enumerate(names):
-            offset = 0.6 * ((number + 0.5) / len(names) - 0.5)
-            found = {x + offset: row[name] for x, row in enumerate(cells.values()) if name in row}
-            marker = MARKERS[number % len(MARKERS)]
-            means, lows, highs = _columns(found.values())
-            bars = np.abs([means - lows, highs - means])
-            marks.append(axes.errorbar(list(found), means, bars, fmt=marker, ms=5))
-        crowded = len(cells) * max(map(len, cells)) > LABEL_ROOM
-        slant, side = (30, "right") if crowded else (0, "center")
-        axes.set_xticks(range(len(cells)), list(cells), rotation=slant, ha=side)
-        axes.set(xlim=(-0.5, len(cells) - 0.5), ylabel=unit)
-        zero_line(axes)
-        axes.legend(marks, names, loc="upper left", bbox_to_anchor=(1, 1))
-
-    return Plot(title, draw, caption)
 
 
 def distance_plot(by_distance: Mapping[str, Record]) -> Plot:
@@ -52,7 +23,7 @@ def distance_plot(by_distance: Mapping[str, Record]) -> Plot:
         words = [int(distance) for distance in by_distance]
 
         def curve(axes: Axes, name: str, label: str = "") -> None:
-            means, lows, highs = _columns([row[name] for row in by_distance.values()])
+            means, lows, highs = bounds_of([row[name] for row in by_distance.values()])
             (line,) = axes.plot(words, means, "o-", ms=5, label=label)
             axes.fill_between(words, lows, highs, color=line.get_color(), alpha=0.15, lw=0)
 
@@ -103,12 +74,3 @@ def _scatter(axes: Axes, effects: pd.DataFrame) -> np.ndarray:
         axes.scatter(rows["prior_strength"], rows["interference"], s=14, alpha=0.65, lw=0)
     zero_line(axes)
     return np.array([means["prior_strength"].min(), 0, means["prior_strength"].max()])
-
-
-def _columns(estimates: Iterable[Estimate]) -> np.ndarray:
-    """The means, the lower bounds and the upper bounds."""
-    return np.array([astuple(estimate) for estimate in estimates]).T
-
-
-def zero_line(axes: Axes) -> None:
-    axes.axhline(0, color="0.6", linewidth=0.8, zorder=0)

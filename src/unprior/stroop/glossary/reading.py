@@ -7,10 +7,10 @@ from pathlib import Path
 
 from unprior.errors import UsageError
 from unprior.runs.files import decode, read_bytes
-from unprior.runs.table_json import _values, is_json
+from unprior.runs.table_json import is_json, json_values
 from unprior.runs.table_row import Row
 from unprior.runs.table_workbook import is_workbook
-from unprior.runs.tables import _without_fence
+from unprior.runs.tables import without_fence
 from unprior.runs.yaml_file import yaml_documents
 from unprior.stroop.glossary.blocks import text_blocks
 from unprior.stroop.glossary.documents import document_entries, word_document
@@ -55,7 +55,7 @@ def _findings(path: Path, encoding: str | None) -> Iterable[Found | Skipped]:
         return document_entries(word_document(data, path))
     if is_workbook(data):
         return table_entries(data, path, encoding)
-    text = _without_fence(decode(data, path, encoding))
+    text = without_fence(decode(data, path, encoding))
     if not text.strip():
         raise UsageError(f"{path} is empty; put terms and their definitions in it")
     if suffix in YAML_SUFFIXES:
@@ -63,7 +63,7 @@ def _findings(path: Path, encoding: str | None) -> Iterable[Found | Skipped]:
     if suffix in MARKDOWN_SUFFIXES:
         return document_entries(text_blocks(text, str(path)))
     if is_json(text, path):
-        return _in_values([value for _, value in _values(text, path)], path)
+        return _in_values([value for _, value in json_values(text, path)], path)
     if suffix in TABLE_SUFFIXES or _opens_with_header(text):
         return table_entries(data, path, encoding)
     return document_entries(text_blocks(text, str(path)))

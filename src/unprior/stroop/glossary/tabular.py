@@ -8,7 +8,7 @@ from statistics import median
 from unprior.errors import UsageError
 from unprior.runs.table_columns import Cells, Columns
 from unprior.runs.table_row import Row, cell_text, is_empty
-from unprior.runs.tables import _parse
+from unprior.runs.tables import parse_table
 from unprior.stroop.glossary.entries import Found, Skipped
 from unprior.stroop.glossary.fields import FIELDS, NAMED, NamedColumns, entry_in
 
@@ -50,11 +50,11 @@ class _TwoColumns(Columns):
 def table_entries(data: bytes, path: Path, encoding: str | None) -> Iterable[Found | Skipped]:
     try:
         named = _NamedOrNone(NAMED.required, NAMED.optional)
-        return map(entry_in, _parse(data, path, named, encoding))
+        return map(entry_in, parse_table(data, path, named, encoding))
     except _NoHeaderError as unnamed:
         columns = _TwoColumns(FIELDS[:2])
         try:
-            rows = _parse(data, path, columns, encoding)
+            rows = parse_table(data, path, columns, encoding)
         except _NoHeaderError:
             raise UsageError(f"found no definitions in {unnamed}") from None
         return unnamed_entries([*columns.first, *rows])

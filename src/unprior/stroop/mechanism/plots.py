@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from unprior.runs.folder import Record
+from unprior.runs.plots import zero_line
 from unprior.runs.report import COLOURS, Plot
 from unprior.stroop.effects import groups
 from unprior.stroop.mechanism.sites import GROUPS, TRIPLET, Point
-from unprior.stroop.plots import zero_line
 
 CHANGE = "Change in margin (nats)"
 MOST_LABELS = 45
