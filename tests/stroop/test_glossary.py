@@ -114,7 +114,92 @@ def test_a_contract_with_pointers_lists_and_things_that_are_not_definitions(read
         "Losses": "(a) damage; and (b) theft",
     }
     assert [entry.term for entry in glossary.entries if entry.points_elsewhere] == ["Tax"]
-    assert [each.term for each in glossary.skipped] == ["Buyer", "Payment"]
+    assert [each.term for each in glossary.skipped] == ["Payment", "Buyer"]
+
+
+WHOLE = {
+    "wrapped.txt": (
+        '"Fee" means the sum in clause\n4.2 for twelve\n(12) months of\n**Support** work.\n\nEnd.',
+        {"Fee": "the sum in clause 4.2 for twelve (12) months of Support work"},
+    ),
+    "dense.txt": ('"Fee" means what B Inc.\ncharges.', {"Fee": "what B Inc. charges"}),
+    "paged.txt": ('"Fee" means a long\n\n- 2 -\n\n\fprice.', {"Fee": "a long price"}),
+    "bullets.md": ('Here, "Box" means:\n\n- A tin\n- A bin\n\nPay.', {"Box": "- A tin - A bin"}),
+    "next.txt": ('"Fee" means a price;\n\n1.2 The Buyer pays.', {"Fee": "a price"}),
+    "inner.txt": (
+        '"Kin" means one we own, where "own" means hold.\n\n"Dad" means one ("own" means rule) up.',
+        {
+            "Kin": 'one we own, where "own" means hold',
+            "own": "hold",
+            "Dad": 'one ("own" means rule) up',
+        },
+    ),
+    "verbs.txt": (
+        '"Day" is a weekday.\n"Debt" of a firm, at a date, means dues.\n"Unit" - means a flat.\n'
+        "Change in Control means a sale.\nTier 1 Support means help.\nPay by any means is fine.",
+        {"Day": "a weekday", "Debt": "dues", "Unit": "a flat"}
+        | {"Change in Control": "a sale", "Tier 1 Support": "help"},
+    ),
+    "brackets.txt": (
+        'Goods (e.g., the "Hot" line) go. Bob (known as "Buyer", and together with Al, the "Two").',
+        {"Buyer": "Bob", "Two": "Bob together with Al"},
+    ),
+    "announced.md": (
+        'Acme (the "Seller") agrees.\n\n## 1. Definitions\n\n**Fee:** the price.\n\n## 2. Terms\n\n'
+        "**Payment:** due in May.\n\nWe sign.",
+        {"Seller": "Acme", "Fee": "the price"},
+    ),
+    "labels.txt": (
+        'Cover: one guest\n  at a meal: any\nPass: here "pass" means counter\nKit: tables\n',
+        {"Cover": "one guest at a meal: any", "Pass": 'here "pass" means counter', "Kit": "tables"},
+    ),
+    "emphasis.md": (
+        "**A**  \nfirst\n\n- *B*: second\n- `C`: these:\n  - x\n  - y\n- **D** (old): 2*3 or 4*5",
+        {"A": "first", "B": "second", "C": "these: - x - y", "D (old)": "2*3 or 4*5"},
+    ),
+    "stacked.md": ("Cover\nSeat\n: one guest\n", {"Cover": "one guest", "Seat": "one guest"}),
+    "pipes.md": ("Term | Meaning\n--|--\nOr | the `a|b` sign", {"Or": "the a|b sign"}),
+    "half.md": (
+        '"Cover" | one guest\n--|--\nKit | means things;\nPass | a counter',
+        {"Cover": "one guest", "Kit": "things", "Pass": "a counter"},
+    ),
+    "comma.csv": ('"Fee, net",means a sum\nKit,things', {"Fee, net": "a sum", "Kit": "things"}),
+    "listed.yml": ("- Term: a year\n- Fee: a price\n", {"Term": "a year", "Fee": "a price"}),
+    "sections.yml": (
+        "title: Ours\nLaw: {Fee: a price, Description: a text}\nOps: {Target: a goal, Node: a PC}",
+        {"Fee": "a price", "Description": "a text", "Target": "a goal", "Node": "a PC"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WHOLE)
+def test_nothing_is_lost_cut_short_or_invented(read, name):
+    text, expected = WHOLE[name]
+    assert pairs(read(name, text)) == expected
+
+
+def test_what_may_be_a_definition_is_listed_if_it_is_not_read(read):
+    text = '"Fee" means a price.\n\n"The "Big" Deal" means a sale.\n\nKit: the tables.\n\nWe sign.'
+    assert [each.place[-6:] for each in read("c.txt", text).skipped] == ["line 3", "line 5"]
+
+
+def test_word_lists_deleted_paragraph_marks_and_labels_under_a_heading(tmp_path):
+    document = docx.Document()
+    for text in ('Acme (the "Seller") agrees.', "Definitions", "Fee: the price.", '"Loss" means:'):
+        document.add_paragraph(text)
+    for text in ("Damage", "Theft"):
+        document.add_paragraph(text, style="List Bullet")
+    document.add_paragraph("Time")
+    mark = document.add_paragraph('"Day" means a day in ')._p.get_or_add_pPr()
+    mark.append(parse_xml(f"<w:rPr {nsdecls('w')}><w:del/></w:rPr>"))
+    document.add_paragraph("London.")
+    document.save(tmp_path / "c.docx")
+    assert pairs(read_glossary(tmp_path / "c.docx")) == {
+        "Seller": "Acme",
+        "Fee": "the price",
+        "Loss": "Damage Theft",
+        "Day": "a day in London",
+    }
 
 
 def test_skipped_entries_come_with_place_and_reason(read):
@@ -191,6 +276,7 @@ def test_bad_mappings(source):
 def test_markup_goes_and_other_symbols_stay():
     marked = '<span id="x">**a**</span> [b](#c_(d)) [e][f]&amp;`<g>`[^1]<br>h'
     assert plain_text(marked) == "a b e&<g> h"
+    assert plain_text("`1*2` and 3*4 or 5*6") == "1*2 and 3*4 or 5*6"
     assert (
         plain_text("List<String>, 2 * 3, a_b_c, x[i][j]") == "List<String>, 2 * 3, a_b_c, x[i][j]"
     )

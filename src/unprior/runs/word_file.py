@@ -5,16 +5,24 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from unprior.errors import UsageError
 from unprior.runs.files import MAX_BYTES
 
 _W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
-_AS_TEXT = {_W + "tab": "\t", _W + "br": " ", _W + "cr": " ", _W + "noBreakHyphen": "-"}
+_AS_TEXT = {_W + "tab": "\t", _W + "br": "\n", _W + "cr": "\n", _W + "noBreakHyphen": "-"}
+_LIST_KIND = "w:pPr/w:numPr/*/@w:val | w:pPr/w:pStyle/@w:val[starts-with(., 'List')]"
 _NOT_TEXT = {_W + "del", _W + "moveFrom", _W + "pPr", _W + "txbxContent"}
 
-Block = str | list[list[str]]
+
+class WordParagraph(NamedTuple):
+    text: str
+    list_kind: str
+    """The same for the items at one level of one list, and empty outside lists."""
+
+
+Block = WordParagraph | list[list[str]]
 """A paragraph, or a table's rows of cells."""
 
 
@@ -34,10 +42,24 @@ def word_blocks(data: bytes, path: Path) -> list[Block]:
             f"{path} unpacks to over the limit of {MAX_BYTES // 10**6} MB; "
             "remove its pictures, or save it as text"
         )
-    return [
-        _text(block) if block.tag == _W + "p" else _rows(block)
-        for block in _outermost(body, "p", "tbl")
-    ]
+    return list(_blocks(body))
+
+
+def _blocks(body: Any) -> Iterator[Block]:
+    """A paragraph whose mark was deleted runs on into the next."""
+    pieces: list[str] = []
+    for block in _outermost(body, "p", "tbl"):
+        if block.tag == _W + "p":
+            pieces.append(_text(block))
+            if block.xpath("w:pPr/w:rPr/w:del | w:pPr/w:rPr/w:moveFrom"):
+                continue
+        if pieces:
+            yield WordParagraph("".join(pieces), " ".join(block.xpath(_LIST_KIND)))
+            pieces = []
+        if block.tag == _W + "tbl":
+            yield _rows(block)
+    if pieces:
+        yield WordParagraph("".join(pieces), "")
 
 
 def _rows(table: Any) -> list[list[str]]:

@@ -1,57 +1,72 @@
-"""Entries from a document: its definition lists, tables and clauses."""
+"""Entries from a document: its definition lists, tables, clauses and labelled lines."""
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from unprior.runs.table_row import Row
-from unprior.runs.word_file import word_blocks
-from unprior.stroop.glossary.blocks import MARKER, Block, Grid, Paragraph
-from unprior.stroop.glossary.clauses import MEANS, clause_entries, opens_with_definition
-from unprior.stroop.glossary.entries import Entry, Found, Skipped
+from unprior.runs.word_file import WordParagraph, word_blocks
+from unprior.stroop.glossary.blocks import Block, Grid, Paragraph
+from unprior.stroop.glossary.clauses import clause_entries, opens_with_definition, without_verb
+from unprior.stroop.glossary.entries import QUOTES, Found, Skipped
 from unprior.stroop.glossary.fields import NAMED, entry_in
+from unprior.stroop.glossary.joining import joined
+from unprior.stroop.glossary.labels import is_emphasised, labelled
 from unprior.stroop.glossary.markup import plain_text
 from unprior.stroop.glossary.tabular import unnamed_entries
 
-_UNFINISHED = re.compile(rf"(?:[:;,]|\b(?:and|or|{MEANS}))$")
-_LISTED = re.compile(MARKER)
-_VERB = re.compile(rf"{MEANS}:? ?")
-_SEPARATOR = r"(?: ?: | [-\u2013\u2014] |\u2014| = |\t)"
-_BOLD_LABEL = re.compile(
-    rf"\s*(?:{MARKER})?(\*\*|__)(?P<term>.{{1,120}}?)(?::\1|\1{_SEPARATOR})(?P<definition>.+)", re.S
+_ANNOUNCES = re.compile(
+    r"^[#\d.\s]*(?:definitions|glossary|defined terms)(?: (?:and|of) \w+)?[.:]?$"
+    r"|\bfollowing (?:definitions|meanings)\b[^.]{0,100}[.:]?$",
+    re.IGNORECASE,
 )
-_LABEL = re.compile(rf"\s*(?:{MARKER})?(?P<term>[^:\t#]{{1,60}}?){_SEPARATOR}(?P<definition>.+)")
+_NOUN_PHRASE = re.compile(r"(?:an?|any|the|one|all) ")
+_NUMBERED = re.compile(r"[\s*_]*\d")
+_SOMETHING_ELSE = "it looks like a heading or a table of something else, beside the definitions"
 
 Findings = list[Found | Skipped]
 
 
 def document_entries(blocks: Iterable[Block]) -> Findings:
-    """Labelled lines and unnamed tables count only where nothing surer is there: in a contract
-    they are headings and price lists."""
-    blocks = list(blocks)
-    paragraphs = [block for block in blocks if isinstance(block, Paragraph)]
-    sure = [finding for block in _with_lists_joined(blocks) for finding in _sure(block)]
-    grids = [block for block in blocks if isinstance(block, Grid)]
-    unsure = [*(found for grid in grids for found in _unnamed(grid)), *_labelled(paragraphs)]
-    places = {finding.place for finding in sure if isinstance(finding, Found)}
-    if not places:
-        return unsure or sure
-    reason = "it looks like a heading or a table of something else, beside the definitions proper"
-    return sure + [
-        Skipped(finding.place, finding.entry.term[:40], reason)
-        for finding in unsure
-        if isinstance(finding, Found) and finding.place not in places
-    ]
+    """In a contract, labelled lines and unnamed tables are mostly headings and price lists. They
+    count only straight after a heading such as "Definitions", or where they are the document."""
+    blocks = joined(blocks)
+    sure, unsure = [*map(_sure, blocks)], [*map(_unsure, blocks)]
+    if any(_is_emphasised(block) and _found(_unsure(block)) for block in blocks):
+        # Where terms stand out, a paragraph that starts otherwise is prose.
+        unsure = [
+            each if _stands_out(block) else [] for block, each in zip(blocks, unsure, strict=True)
+        ]
+    everywhere = _is_plain_glossary(blocks, sure, unsure)
+    findings: Findings = []
+    announced = False
+    for block, surely, perhaps in zip(blocks, sure, unsure, strict=True):
+        defines = _defines(block)
+        labels = _found(perhaps)
+        # A numbered "Payment: due in May" is the next clause; "Fee: the price" may be a definition.
+        likely = [each for each in labels if _NOUN_PHRASE.match(each.entry.definition)]
+        announced = announced and bool(defines or (likely if _is_numbered(block) else labels))
+        if not defines and perhaps and (everywhere or announced):
+            findings += perhaps if labels else _found(surely) or perhaps
+        else:
+            findings += surely
+            if not _found(surely):
+                findings += [
+                    Skipped(each.place, each.entry.term[:40], _SOMETHING_ELSE)
+                    for each in (labels if _stands_out(block) else likely)
+                ]
+        announced = announced or bool(_ANNOUNCES.search(_text(block)))
+    return findings
 
 
 def word_document(data: bytes, path: Path) -> Iterator[Block]:
     paragraphs = tables = 0
     for block in word_blocks(data, path):
-        if isinstance(block, str):
+        if isinstance(block, WordParagraph):
             paragraphs += 1
-            if block.strip():
-                yield Paragraph(f"{path}, paragraph {paragraphs}", [block])
+            if text := block.text.strip():
+                place = f"{path}, paragraph {paragraphs}"
+                yield Paragraph(place, text.split("\n"), block.list_kind)
         elif block:
             tables += 1
             yield Grid(
@@ -59,40 +74,34 @@ def word_document(data: bytes, path: Path) -> Iterator[Block]:
             )
 
 
-def _with_lists_joined(blocks: list[Block]) -> Iterator[Block]:
-    """A definition that ends in a colon or a semicolon goes on in the paragraphs after it."""
-    open_lines: list[str] = []
-    last = ""
-    joined: list[Block] = []
-    for block in blocks:
-        text = plain_text("\n".join(block.lines)) if isinstance(block, Paragraph) else ""
-        defines = opens_with_definition(text)
-        goes_on = _UNFINISHED.search(last[-40:]) and (
-            _LISTED.match(text) or not last.endswith(";") or text[:1].islower()
-        )
-        if text and open_lines and goes_on and not defines:
-            open_lines.append(text)
-        else:
-            lines = [text]
-            joined.append(replace(block, lines=lines) if isinstance(block, Paragraph) else block)
-            open_lines = lines if defines else []
-        last = text
-    return iter(joined)
+def _is_plain_glossary(blocks: list[Block], sure: list[Findings], unsure: list[Findings]) -> bool:
+    """Most lines have labels; or some stand out, and nothing else defines anything."""
+    labels = [
+        (block, found) for block, each in zip(blocks, unsure, strict=True) for found in _found(each)
+    ]
+    if any(map(_found, sure)):
+        unnumbered = sum(not _is_numbered(block) for block, _ in labels)
+        is_most = 2 * unnumbered > sum(len(each) or 1 for each in unsure)
+        return is_most and unnumbered > sum(len(_found(each)) for each in sure)
+    stand_out = any(_stands_out(block) for block, _ in labels)
+    return stand_out or 2 * len(labels) > sum(map(len, unsure))
 
 
 def _sure(block: Block) -> Findings:
     if isinstance(block, Found):
         return [block]
     if isinstance(block, Paragraph):
-        return [*clause_entries(" ".join(block.lines), block.place)]
+        return clause_entries(_text(block), block.place)
     (place, cells), *rows = block.rows
     if NAMED.is_header(header := [*map(plain_text, cells)]):
         indices = NAMED.locate(header, place)
         return [
-            _without_verb(entry_in(NAMED.row(place, cells, indices)))
+            without_verb(entry_in(NAMED.row(place, cells, indices)))
             for place, cells in rows
             if any(cells)
         ]
+    if _defines(block):
+        return _unnamed(block)
     clauses: Findings = [
         found
         for place, cells in block.rows
@@ -103,37 +112,50 @@ def _sure(block: Block) -> Findings:
     return [Skipped(place, " ".join(header)[:40], "the table has no columns term and definition")]
 
 
-def _without_verb(found: Found) -> Found:
-    verb = _VERB.match(definition := found.entry.definition)
-    return replace(
-        found, entry=replace(found.entry, definition=definition[verb.end() if verb else 0 :])
-    )
+def _unsure(block: Block) -> Findings:
+    if isinstance(block, Grid):
+        return _unnamed(block)
+    if isinstance(block, Paragraph) and not block.lines[0].lstrip().startswith("#"):
+        return labelled(block)
+    return []
 
 
-def _unnamed(grid: Grid) -> Iterable[Found | Skipped]:
-    rows = [
+def _defines(block: Block) -> bool:
+    """Whether its form alone shows that it is a definition, or a table of them."""
+    if not isinstance(block, Grid):
+        return isinstance(block, Found) or opens_with_definition(_text(block))
+    rows = [plain_text(" ".join(row.cells.values())) for row in _pairs(block)]
+    like = sum(row.startswith(tuple(QUOTES)) or opens_with_definition(row) for row in rows)
+    return NAMED.is_header(map(plain_text, block.rows[0][1])) or 2 * like >= len(rows) > 0
+
+
+def _unnamed(grid: Grid) -> Findings:
+    return list(unnamed_entries(rows)) if (rows := _pairs(grid)) else []
+
+
+def _pairs(grid: Grid) -> list[Row]:
+    return [
         Row(place, dict(zip(NAMED.required, cells, strict=True)))
         for place, cells in grid.rows
         if len(cells) == len(NAMED.required) and any(cells)
     ]
-    return unnamed_entries(rows) if rows else ()
 
 
-def _labelled(paragraphs: list[Paragraph]) -> Findings:
-    """`**Term**: ...` anywhere; a bare `Term: ...` only where most lines are like that."""
-    labels = [(each.place, _BOLD_LABEL.match("\n".join(each.lines))) for each in paragraphs]
-    if any(label for _, label in labels):
-        return [_entry(place, label) for place, label in labels if label]
-    lines = [(each.place, line) for each in paragraphs for line in each.lines]
-    found: Findings = [
-        _entry(place, label)
-        if (label := _LABEL.match(line))
-        else Skipped(place, line.strip()[:40], "the line is not of the form term: definition")
-        for place, line in lines
-        if not line.startswith("#")
-    ]
-    return found if 2 * sum(isinstance(each, Found) for each in found) > len(found) else []
+def _text(block: Block) -> str:
+    return plain_text("\n".join(block.lines)) if isinstance(block, Paragraph) else ""
 
 
-def _entry(place: str, label: re.Match[str]) -> Found:
-    return Found(place, Entry(plain_text(label["term"]), plain_text(label["definition"])))
+def _found(findings: Findings) -> list[Found]:
+    return [each for each in findings if isinstance(each, Found)]
+
+
+def _is_emphasised(block: Block) -> bool:
+    return isinstance(block, Paragraph) and is_emphasised(block)
+
+
+def _stands_out(block: Block) -> bool:
+    return isinstance(block, Grid) or _is_emphasised(block)
+
+
+def _is_numbered(block: Block) -> bool:
+    return isinstance(block, Paragraph) and bool(block.list_kind or _NUMBERED.match(block.lines[0]))

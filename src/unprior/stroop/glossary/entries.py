@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 
 from unprior.errors import UsageError
 from unprior.stroop.glossary.markup import tidy
 
 MAX_TERM_LENGTH = 120
 QUOTES = "\"'\u201c\u201d\u2018\u2019\u201e\xab\xbb"
-_QUALIFIER = re.compile(r"(?<=\S) \([^()]*\)$")
+_QUALIFIER = re.compile(r"(?<=\S) \([^()]*\)$|(?<=\w)\(e?s\)$")
 _POINTER = re.compile(
     r"see\b|as (?:defined|set (?:out|forth)) (?:in|above|below)|the (?:\w+ )?meaning(?:s|\(s\))? "
     r"(?:given|set|ascribed|assigned|attributed|specified|provided|stated|defined|in|as|that)\b",
@@ -28,7 +29,7 @@ class Entry:
 
     @property
     def name(self) -> str:
-        """The term as a sentence would use it: `merge`, for `merge (Git)`."""
+        """The term as a sentence would use it: `merge`, for `merge (Git)` or `merge(s)`."""
         return _QUALIFIER.sub("", self.term)
 
     @property
@@ -37,14 +38,22 @@ class Entry:
         return _POINTER.match(self.definition) is not None
 
 
+class Standing(IntEnum):
+    """Of two definitions of a term, the one with the higher standing counts."""
+
+    POINTER = 0
+    ASIDE = 1  # holds within another definition, or may be an ordinary sentence
+    BRACKET = 2
+    PROPER = 3
+
+
 @dataclass(frozen=True)
 class Found:
     """An entry as a reader met it."""
 
     place: str
     entry: Entry
-    in_passing: bool = False
-    """Defined by a bracket such as (the "Buyer"), which gives way to a definition proper."""
+    standing: Standing = Standing.PROPER
 
 
 @dataclass(frozen=True)
@@ -103,7 +112,7 @@ def _checked(found: Found) -> Found | Skipped:
 def _choose(first: Found, second: Found) -> tuple[Found, Skipped]:
     if _wording(first.entry) == _wording(second.entry):
         winner, loser, reason = first, second, "it repeats the entry at"
-    elif _authority(first) != _authority(second) or first.entry.points_elsewhere:
+    elif _authority(first) != _authority(second) or _authority(first) <= Standing.ASIDE:
         winner, loser = sorted([first, second], key=_authority, reverse=True)
         reason = "the term is defined more fully at"
     else:
@@ -119,5 +128,5 @@ def _wording(entry: Entry) -> object:
     return entry.definition.casefold().rstrip(".;"), entry.targets, entry.distractors
 
 
-def _authority(found: Found) -> int:
-    return 0 if found.entry.points_elsewhere else 1 if found.in_passing else 2
+def _authority(found: Found) -> Standing:
+    return Standing.POINTER if found.entry.points_elsewhere else found.standing

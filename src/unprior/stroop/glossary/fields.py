@@ -43,7 +43,8 @@ NAMED = NamedColumns(FIELDS[:2], OVERRIDES)
 def _usual_names(present: list[str]) -> dict[str, str]:
     """For each field that is there, the name that it goes by."""
     # A file of Stroop items has a target in place of a definition.
-    choices = [TERM_NAMES, (*DEFINITION_NAMES, "target"), *([name] for name in OVERRIDES)]
+    instead = ["target"] if set(present) & set(TERM_NAMES) else []
+    choices = [TERM_NAMES, (*DEFINITION_NAMES, *instead), *([name] for name in OVERRIDES)]
     return {
         field: found[0]
         for field, names in zip(FIELDS, choices, strict=True)

@@ -11,6 +11,7 @@ from unprior.stroop.glossary.entries import Found, Skipped
 from unprior.stroop.glossary.fields import NAMED, entry_in
 
 WRAPPERS = {"glossary", "terms", "definitions", "entries", "items"}
+ABOUT_THE_FILE = {"title", "version", "author", "date", "updated", "language", "$schema"}
 _ENGLISH = re.compile(r"en(?:[-_][a-z]{2})?|english", re.IGNORECASE)
 _LANGUAGE = re.compile(r"[a-z]{2}(?:[-_][A-Za-z]{2})?")
 
@@ -20,13 +21,23 @@ Findings = Iterator[Found | Skipped]
 def nested_entries(value: Any, place: str, depth: int = 0) -> Findings:
     if depth > MAX_DEPTH:
         raise UsageError(f"{place[:80]}: nested over {MAX_DEPTH} levels deep; flatten it")
-    if isinstance(value, list):
+    if isinstance(value, list) and _is_listed_mapping(value):
+        for number, item in enumerate(value, 1):
+            yield from _mapping(item, f"{place}, entry {number}", depth + 1)
+    elif isinstance(value, list):
         for number, item in enumerate(value, 1):
             yield from _listed(item, f"{place}, entry {number}", depth + 1)
     elif isinstance(value, dict):
         yield from _mapping(value, place, depth + 1)
     elif not is_empty(value):
         yield Skipped(place, cell_text(value)[:40], "it is not a term with a definition")
+
+
+def _is_listed_mapping(items: list[Any]) -> bool:
+    """As in `- Term: a year` and `- Fee: a price`, where Term is a term and not a field."""
+    if not all(isinstance(item, dict) and len(item) == 1 for item in items):
+        return False
+    return any(not (NAMED.found_in(item) or _is_container(*item.values())) for item in items)
 
 
 def _listed(item: Any, place: str, depth: int) -> Findings:
@@ -48,8 +59,26 @@ def _mapping(mapping: dict[str, Any], place: str, depth: int) -> Findings:
     elif len(NAMED.found_in(mapping)) == len(mapping) and NAMED.is_header(mapping):
         yield from nested_entries(_transposed(mapping), place, depth)
     else:
+        has_parts = any(isinstance(value, dict) for value in mapping.values())
+        are_sections = _are_sections(mapping)
         for key, value in mapping.items():
-            yield from _keyed(key, value, f"{place}, key {key[:40]!r}", depth)
+            within = f"{place}, key {key[:40]!r}"
+            if are_sections and isinstance(value, dict):
+                yield from _mapping(value, within, depth + 1)
+            elif has_parts and key in ABOUT_THE_FILE and not _is_container(value):
+                yield Skipped(place, key, "it describes the file")
+            else:
+                yield from _keyed(key, value, within, depth)
+
+
+def _are_sections(mapping: dict[str, Any]) -> bool:
+    """Entries share their fields, while sections share no term, even if one is Description."""
+    parts = [value for value in mapping.values() if isinstance(value, dict)]
+    keys = [key for part in parts for key in part]
+    like_entries = sum("definition" in NAMED.found_in(part) for part in parts)
+    is_flat = not any(_is_container(value) for part in parts for value in part.values())
+    are_terms = len(set(keys)) == len(keys) and all(key[:1].isupper() for key in keys)
+    return is_flat and are_terms and 0 < 2 * like_entries <= len(parts)
 
 
 def _keyed(key: str, value: Any, place: str, depth: int) -> Findings:

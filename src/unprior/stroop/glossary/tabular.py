@@ -1,14 +1,18 @@
 """Entries from tables: those that name their columns, and any other with just two."""
 
+import csv
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
 from unprior.errors import UsageError
-from unprior.runs.table_columns import Cells, Columns
+from unprior.runs.files import decode
+from unprior.runs.table_columns import HEADER_SEARCH_ROWS, Cells, Columns
 from unprior.runs.table_row import Row, cell_text, is_empty
+from unprior.runs.table_workbook import is_workbook
 from unprior.runs.tables import parse_table
+from unprior.stroop.glossary.clauses import without_verb
 from unprior.stroop.glossary.entries import Found, Skipped
 from unprior.stroop.glossary.fields import FIELDS, NAMED, NamedColumns, entry_in
 
@@ -28,12 +32,14 @@ class _NamedOrNone(NamedColumns):
 class _TwoColumns(Columns):
     """Starts at the first row with several cells, and keeps that row: it may be an entry."""
 
+    rightly_split: list[list[str]] | None = None
+    """The opening rows of a text file, since the table reader offers each under every separator."""
     first: list[Row] = field(default_factory=list)
 
     def found_in(self, header: Iterable[object]) -> list[str]:
-        cells = [text for cell in header if (text := cell_text(cell))]
-        # Split at the wrong separator, the first cell would hold the right one.
-        return self.names if len(cells) > 1 and not set(cells[0]) & set(",;\t|") else []
+        cells = _filled(header)
+        is_row = self.rightly_split is None or cells in self.rightly_split
+        return self.names if len(cells) > 1 and is_row else []
 
     def locate(self, header: Cells, place: str) -> dict[str, int]:
         filled = [index for index, cell in enumerate(header) if not is_empty(cell)]
@@ -50,9 +56,10 @@ class _TwoColumns(Columns):
 def table_entries(data: bytes, path: Path, encoding: str | None) -> Iterable[Found | Skipped]:
     try:
         named = _NamedOrNone(NAMED.required, NAMED.optional)
-        return map(entry_in, parse_table(data, path, named, encoding))
+        return map(_entry, parse_table(data, path, named, encoding))
     except _NoHeaderError as unnamed:
-        columns = _TwoColumns(FIELDS[:2])
+        opening = None if is_workbook(data) else _opening_rows(decode(data, path, encoding))
+        columns = _TwoColumns(FIELDS[:2], rightly_split=opening)
         try:
             rows = parse_table(data, path, columns, encoding)
         except _NoHeaderError:
@@ -70,5 +77,23 @@ def unnamed_entries(rows: Sequence[Row]) -> Iterator[Found | Skipped]:
         reason = "it was read as the heading; if it is an entry, add a row term, definition above"
         yield Skipped(first.place, first["term"], reason)
     else:
-        yield entry_in(first)
-    yield from map(entry_in, others)
+        yield _entry(first)
+    yield from map(_entry, others)
+
+
+def _entry(row: Row) -> Found:
+    return without_verb(entry_in(row))
+
+
+def _opening_rows(text: str) -> list[list[str]]:
+    """Under the separator that most often gives two cells; of equals, the rarest in prose."""
+    lines = [line for line in text.split("\n") if line.strip()][:HEADER_SEARCH_ROWS]
+    splits = (
+        [_filled(next(csv.reader([line], delimiter=each, skipinitialspace=True))) for line in lines]
+        for each in "\t|;,"
+    )
+    return max(splits, key=lambda rows: sum(len(row) == len(NAMED.required) for row in rows))
+
+
+def _filled(cells: Iterable[object]) -> list[str]:
+    return [text for cell in cells if (text := cell_text(cell))]
