@@ -12,9 +12,10 @@ from scipy import stats
 from unprior.cli.main import main
 from unprior.stroop.audit.findings import Finding
 from unprior.stroop.audit.renames import Names, with_renames
+from unprior.stroop.audit.report import audit_report
 from unprior.stroop.audit.study import audit
 from unprior.stroop.audit.wordings import MEASURING, NEUTRALS, neutrals_for
-from unprior.stroop.glossary.entries import Entry, Glossary
+from unprior.stroop.glossary.entries import Entry, Glossary, Skipped
 from unprior.stroop.settings import AuditOptions
 
 PLAIN = AuditOptions(chat=False, renames=False)
@@ -72,6 +73,13 @@ def test_verdicts():
     assert finding(3, fit=2.5, given=WORDED).verdict == "at risk"
     assert finding(3, entry=replace(WORDED, term="Zorvat Fee")).verdict == "coined"
     assert finding(3, entry=pointer).verdict == "not judged"
+
+
+def test_the_headline_counts_only_what_was_tested():
+    pointer = finding(3, entry=replace(WORDED, definition="the meaning given in Part 2"))
+    report = audit_report([finding(1), pointer], [Skipped("row 2", "a", "empty")], "m", "p")
+    assert report.finding.endswith("of 1 tested. Not tested: 1 defined elsewhere and 1 skipped.")
+    assert audit_report([pointer], [], "m", "p").finding.startswith("No term could be tested.")
 
 
 def test_neutral_names_avoid_the_entry():

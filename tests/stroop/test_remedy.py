@@ -48,6 +48,11 @@ def test_a_question_is_not_taken_for_a_definition(prompt):
     assert versions(prompt) == [STATED + prompt, USUAL + prompt]
 
 
+def test_a_term_with_an_optional_plural_is_found():
+    definitions = Definitions(read_glossary({"Service(s)": "our work"}))
+    assert "our work" in definitions.with_and_without("Are the Services late?")[0]
+
+
 def test_a_conversation_gets_its_definitions_in_the_first_user_message():
     turns = [("system", "Be brief."), ("user", "Hello"), ("assistant", "Hi"), ("user", "A boat?")]
     messages = [{"role": role, "content": content} for role, content in turns]

@@ -24,10 +24,13 @@ def audit_report(
     """`findings` has the riskiest first."""
     flagged = [finding for finding in findings if finding.flagged]
     judged = [finding for finding in findings if finding.verdict != "not judged"]
+    pointers = len(findings) - len(judged)
     tables = [_advice(flagged)] if flagged else []
     return Report(
         "Glossary audit",
-        _headline(flagged, len(findings)),
+        _headline(flagged, len(findings))
+        if flagged
+        else _all_clear(len(judged), pointers, skipped),
         _notes(findings),
         [_plot(judged[:TERMS_PLOTTED], len(judged))] if judged else [],
         tables + ([_skipped(skipped)] if skipped else []),
@@ -37,12 +40,18 @@ def audit_report(
 
 
 def _headline(flagged: Sequence[Finding], total: int) -> str:
-    if not flagged:
-        return f"No term is at risk of being misread, of {total:,} tested."
     named = ", ".join(f"\u201c{finding.entry.term}\u201d" for finding in flagged[:TERMS_NAMED])
     verb = "is" if len(flagged) == 1 else "are"
     lead = ", above all" if len(flagged) > TERMS_NAMED else ":"
     return f"{len(flagged):,} of {total:,} terms {verb} at risk of being misread{lead} {named}."
+
+
+def _all_clear(tested: int, pointers: int, skipped: Sequence[Skipped]) -> str:
+    verdict = f"No term is at risk of being misread, of {tested:,} tested."
+    counts = {"defined elsewhere": pointers, "skipped": len(skipped)}
+    left_out = " and ".join(f"{count:,} {reason}" for reason, count in counts.items() if count)
+    note = f" Not tested: {left_out}." if left_out else ""
+    return (verdict if tested else "No term could be tested.") + note
 
 
 def _notes(findings: Sequence[Finding]) -> list[str]:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
 
 from unprior.engine.text import Conversation
 from unprior.stroop.glossary.clauses import MEANS
@@ -84,17 +83,27 @@ def _preface(statements: Iterable[str]) -> str:
 
 def _definition_at(text: str, mention: Mention, entry: Entry) -> Span | None:
     link = _DEFINES.match(text, mention.end)
-    wanted = _WORD.findall(entry.definition.casefold())
-    words = list(islice(_WORD.finditer(text, link.end()), len(wanted))) if link else []
-    if not words or [word[0].casefold() for word in words] != wanted:
+    last = _end_of_words(entry.definition, text, link.end()) if link else None
+    if last is None:
         return None
-    closing = _CLOSING.match(text, words[-1].end())
-    end = closing.end() if closing else words[-1].end()
-    if not re.search("[.;\n]", text[words[-1].end() : end]) and end < len(text):
+    closing = _CLOSING.match(text, last)
+    end = closing.end() if closing else last
+    if not re.search("[.;\n]", text[last:end]) and end < len(text):
         return None  # the sentence goes on, so it says or asks something more
     lead_in = max(0, mention.start - _LEAD_IN)
     sentence = _SENTENCE_START.match(text, lead_in, mention.start)
     return (sentence.end() if sentence else mention.start if lead_in else 0), end
+
+
+def _end_of_words(wanted: str, text: str, start: int) -> int | None:
+    """Where they end, if the text has them at `start`. Stops at the first that differs."""
+    words, end = _WORD.finditer(text, start), None
+    for expected in _WORD.finditer(wanted):
+        word = next(words, None)
+        if word is None or word[0].casefold() != expected[0].casefold():
+            return None
+        end = word.end()
+    return end
 
 
 def _cut(text: str, spans: list[Span]) -> str:
