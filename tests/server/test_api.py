@@ -199,3 +199,28 @@ def test_a_bad_body_is_never_quoted(served, body, caplog):
     assert set(response.json()["error"]) == {"message", "type", "param", "code"}
     assert "SECRET" not in response.text + caplog.text
     served.await_load(0, 0)
+
+
+def test_a_seeded_prompt_given_twice_gets_what_generate_gives(served, model):
+    prompts = ["The cat", "A boat", "The cat"]
+    expected = unprior.generate(model, prompts, n=2, seed=1, max_tokens=16, chat=False)
+    choices = served.complete(prompts, n=2, seed=1).choices
+    assert [each.text for each in choices] == [each.text for group in expected for each in group]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"allowed_token_ids": [3]},
+        {"truncate_prompt_tokens": 3},
+        {"use_beam_search": True},
+        {"add_generation_prompt": False},
+        {"logit_bias": {"99999": 1}},
+        {"glossary": {"cat": "a boat", "Cat": "a mat"}},
+        {"messages": [{"role": "user", "content": "~" * 9000}]},
+    ],
+)
+def test_a_refusal_names_its_field(served, fields):
+    with pytest.raises(openai.BadRequestError) as refusal:
+        served.chat(**fields)
+    assert [refusal.value.param] == list(fields)

@@ -27,6 +27,7 @@ LACKING: dict[str, tuple[object, ...]] = {
     **dict.fromkeys(["guided_json", "guided_grammar", "guided_regex", "guided_choice"], ()),
     **dict.fromkeys(["banned_strings", "custom_token_bans", "bad_words", "stop_token_ids"], ()),
     **dict.fromkeys(["chat_template_kwargs", "continue_final_message"], ()),
+    **dict.fromkeys(["allowed_token_ids", "truncate_prompt_tokens", "use_beam_search"], ()),
     **dict.fromkeys(["mirostat_mode", "mirostat", "dynamic_temperature", "dynatemp_range"], ()),
     **dict.fromkeys(["top_a", "epsilon_cutoff", "smoothing_factor", "no_repeat_ngram_size"], ()),
     **dict.fromkeys(["top_n_sigma", "nsigma"], (-1,)),
@@ -62,6 +63,12 @@ def _refuse_lacking(fields: Fields) -> None:
     for name, harmless in LACKING.items():
         if fields.get(name) and fields[name] not in harmless:
             raise lacking(name, name)
+    if fields.get("add_generation_prompt") is False:
+        raise Refusal(
+            "this server always opens a new reply: leave out add_generation_prompt",
+            "add_generation_prompt",
+            code="unsupported_parameter",
+        )
 
 
 def lacking(feature: str, param: str) -> Refusal:

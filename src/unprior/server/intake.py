@@ -1,14 +1,17 @@
 """Reads and tokenizes requests, away from the threads that answer and decode."""
 
 import asyncio
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy, deepcopy
+from itertools import islice
 
 from unprior.engine.generation import requests_for
 from unprior.engine.model import Model
 from unprior.engine.request import Request
 from unprior.sampling.settings import Sampling
 from unprior.server.order import Order, read_order
+from unprior.server.refusal import blaming
 from unprior.server.settings import ServerOptions
 from unprior.stroop.remedy import glossary_guide
 
@@ -31,12 +34,22 @@ class Intake:
     def _read(self, body: bytes, chat: bool) -> tuple[Order, list[Request]]:
         model = self._model
         order = read_order(body, chat, self._defaults, self._limits, model.eos_ids)
+        with blaming("logit_bias"):
+            order.sampling.check_ids(model.vocab_size)
+        with blaming("messages" if chat else "prompt"):
+            return order, self._requests(order)
+
+    def _requests(self, order: Order) -> list[Request]:
+        """A prompt that is given twice gets further samples, as in `generate`, and no copies."""
+        model, n = self._model, order.options.n
         strength, streamed = order.extras.glossary_strength, order.extras.stream
         guide = glossary_guide(model, order.glossary, strength=strength) if order.glossary else None
-        return order, [
-            request
-            for prompt in order.prompts
-            for request in requests_for(
-                model, prompt, order.sampling, order.options, guide=guide, streamed=streamed
+        keys = [*map(str, order.prompts)]
+        samples = {}
+        for key, count in Counter(keys).items():
+            prompt = order.prompts[keys.index(key)]
+            options = order.options.model_copy(update={"n": n * count})
+            samples[key] = iter(
+                requests_for(model, prompt, order.sampling, options, guide=guide, streamed=streamed)
             )
-        ]
+        return [request for key in keys for request in islice(samples[key], n)]

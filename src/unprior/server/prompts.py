@@ -5,7 +5,7 @@ from typing import Any
 
 from unprior.engine.text import Conversation
 from unprior.server.dialects import lacking
-from unprior.server.refusal import Refusal
+from unprior.server.refusal import Refusal, blaming
 from unprior.stroop.glossary.entries import Glossary
 from unprior.stroop.glossary.mentions import key_of
 from unprior.stroop.glossary.reading import read_glossary
@@ -62,7 +62,8 @@ def glossary_in(terms: Any) -> Glossary | None:
             f"glossary should have at most {MOST_TERMS:,} entries of {LONGEST_ENTRY:,} characters",
             "glossary",
         )
-    glossary = read_glossary(terms)
+    with blaming("glossary"):
+        glossary = read_glossary(terms)
     if glossary.skipped:
         skipped = glossary.skipped[0]
         raise Refusal(f"{skipped.place} cannot be used: {skipped.reason}", "glossary")

@@ -2,6 +2,8 @@
 
 import logging
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from unprior.errors import UsageError
@@ -23,6 +25,15 @@ class Refusal(Exception):
         return {
             "error": {"message": str(self), "type": kind, "param": self.param, "code": self.code}
         }
+
+
+@contextmanager
+def blaming(param: str) -> Iterator[None]:
+    """Names the field at fault in a mistake that the library finds."""
+    try:
+        yield
+    except UsageError as error:
+        raise Refusal(str(error), param) from None
 
 
 def refusal_for(error: Exception) -> Refusal:
