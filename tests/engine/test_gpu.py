@@ -133,41 +133,7 @@ def test_load_picks_the_gpu_and_the_checkpoint_s_dtype(tmp_path):
     tiny.tokenizer().save_pretrained(tmp_path)
     model = unprior.load(tmp_path)
     assert (model.device.type, model.dtype, model.path) == ("cuda", torch.bfloat16, "tree")
-    assert any(each is not None for each in model.backend().replays.recordings.values())
     assert model.revision == unprior.load(tmp_path, device="cpu", dtype="bfloat16").revision
-
-
-def test_graphs_run_small_passes_of_any_size():
-    model, built = both()[1], tiny.network()
-    for length in (1, 3, 40, 200, 600):
-        pair = "7" * length, " the"
-        expected = tiny.plain_score(built, tiny.tokenizer(), *pair)
-        assert unprior.score(model, [pair]) == pytest.approx([expected], abs=1e-3)
-    recordings = model.backend().replays.recordings
-    assert all(recordings[size] is not None for size in (2, 4, 64, 256))
-
-
-def test_graphs_follow_changes_to_a_wrapped_model():
-    built = tiny.network().cuda()
-    model, weight = unprior.Model(built, tiny.tokenizer()), built.model.norm.weight
-    calls = []
-    for change in (
-        lambda: weight.data.mul_(2),
-        lambda: setattr(weight, "data", weight.data * 2),
-        lambda: built.model.norm.register_forward_hook(lambda *_: calls.append(1)),
-    ):
-        unprior.score(model, PAIRS)
-        change()
-        assert unprior.score(model, PAIRS) == pytest.approx(plain_scores(built), abs=1e-3)
-    calls.clear()
-    unprior.generate(model, "The cat", max_tokens=5, min_tokens=5)
-    assert len(calls) == 5
-
-
-def test_a_model_that_waits_for_the_gpu_is_not_recorded():
-    model = both("phi3_longrope")[1]
-    assert set(model.backend().replays.recordings.values()) == {None}
-    assert torch.rand(3, device="cuda").isfinite().all()  # a failed recording would break this
 
 
 def test_threads_can_share_a_model():

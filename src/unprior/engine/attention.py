@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad, scaled_dot_product_attention
+from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface, Cache
 
 from unprior.engine.layout import Block
@@ -54,41 +54,32 @@ class Rows:
         return self._index
 
 
-class Pass(Cache):
-    """One forward pass, whose attention calls come to `attend`.
+class TreePass(Cache):
+    """One forward pass over some of a tree's tokens.
 
     It also stands in as the model's cache, to catch a model that keeps any other state there or
     that takes positions from the cache's length.
     """
 
-    def __init__(self) -> None:
-        super().__init__(layers=[])
-
-    def through(self, network: nn.Module, inputs: Tensor, kept: Tensor | int) -> Tensor:
-        """The logits at `kept`, or all for 0. `inputs` is a row of tokens over their positions."""
-        outer = current_pass.set(self)
-        try:
-            return network(
-                input_ids=inputs[:1],
-                position_ids=inputs[1:],
-                cache=self,
-                use_cache=True,
-                logits_to_keep=kept,
-            ).logits[0]
-        finally:
-            current_pass.reset(outer)
-
-    def attend(
+    def __init__(
         self,
-        layer: nn.Module,
-        query: Tensor,
-        key: Tensor,
-        value: Tensor,
-        rule: MaskRule,
-        **how: Any,
-    ) -> Tensor:
-        """Query, key and value are [tokens, heads, head size], and so is the result."""
-        raise NotImplementedError
+        store: Store,
+        size: int,
+        capacity: int,
+        slots: np.ndarray,
+        positions: np.ndarray,
+        blocks: Sequence[Block],
+    ) -> None:
+        """A store with fewer than `size` slots grows to `capacity`."""
+        super().__init__(layers=[])
+        self._store, self._size, self._capacity = store, size, capacity
+        self._slots, self._positions = Rows(slots), positions
+        self._blocks = [(block, Rows(block.queries), Rows(block.slots)) for block in blocks]
+        queries = np.concatenate([block.queries.ravel() for block in blocks])
+        real = np.flatnonzero(np.concatenate([block.real.ravel() for block in blocks]))
+        self._token_order = Rows(real[np.argsort(queries[real])])
+        self._masks: dict[Hashable, list[Tensor | None]] = {}
+        self._calls: Counter[int] = Counter()
 
     def update(self, key_states: Tensor, value_states: Tensor, *_: Any, **__: Any) -> Any:
         return key_states, value_states
@@ -102,30 +93,6 @@ class Pass(Cache):
     def get_seq_length(self, layer_idx: int = 0) -> int:
         raise UnsupportedError("it takes positions from the length of its cache")
 
-
-class TreePass(Pass):
-    """A pass over some of a tree's tokens."""
-
-    def __init__(
-        self,
-        store: Store,
-        size: int,
-        capacity: int,
-        slots: np.ndarray,
-        positions: np.ndarray,
-        blocks: Sequence[Block],
-    ) -> None:
-        """A store with fewer than `size` slots grows to `capacity`."""
-        super().__init__()
-        self._store, self._size, self._capacity = store, size, capacity
-        self._slots, self._positions = Rows(slots), positions
-        self._blocks = [(block, Rows(block.queries), Rows(block.slots)) for block in blocks]
-        queries = np.concatenate([block.queries.ravel() for block in blocks])
-        real = np.flatnonzero(np.concatenate([block.real.ravel() for block in blocks]))
-        self._token_order = Rows(real[np.argsort(queries[real])])
-        self._masks: dict[Hashable, list[Tensor | None]] = {}
-        self._calls: Counter[int] = Counter()
-
     def attend(
         self,
         layer: nn.Module,
@@ -135,6 +102,7 @@ class TreePass(Pass):
         rule: MaskRule,
         **how: Any,
     ) -> Tensor:
+        """Query, key and value are [tokens, heads, head size], and so is the result."""
         self._calls[id(layer)] += 1  # some models call one module several times
         name = id(layer), self._calls[id(layer)]
         keys, values = self._write((name, "keys"), key), self._write((name, "values"), value)
@@ -186,13 +154,10 @@ class TreePass(Pass):
         if not hidden.any():
             return None
         mask = like.new_zeros(hidden.shape).masked_fill_(hidden, torch.finfo(like.dtype).min)
-        mask = mask.repeat_interleave(sharing, 1)[:, None]
-        if mask.is_cuda:  # its kernel would copy the mask into aligned rows at every layer
-            return pad(mask, (0, -mask.shape[3] % 16))[..., : mask.shape[3]]
-        return mask
+        return mask.repeat_interleave(sharing, 1)[:, None]
 
 
-current_pass: ContextVar[Pass] = ContextVar("current_pass")
+current_pass: ContextVar[TreePass] = ContextVar("current_pass")
 
 
 def _attention(

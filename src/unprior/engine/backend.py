@@ -12,7 +12,6 @@ from unprior.engine import attention
 from unprior.engine.limits import Limits
 from unprior.engine.packing import pack, packable
 from unprior.engine.plain_runner import PlainRunner
-from unprior.engine.replay import Replays, replayable
 from unprior.engine.runner import Runner, inference
 from unprior.engine.shadow import shadow
 from unprior.engine.split_runner import SplitRunner
@@ -25,8 +24,6 @@ class Backend:
     network: PreTrainedModel
     """With the model's own attention."""
     tree_network: PreTrainedModel | None = None
-    replays: Replays | None = None
-    """The tree network's small passes, as CUDA graphs."""
     path: Literal["tree", "padded", "unpadded", "uncached"] = "uncached"
     token_bytes: int = 0
     """The memory that one cached token takes."""
@@ -45,7 +42,7 @@ class Backend:
         caching = self.path != "uncached"
         runner: Runner
         if self.path == "tree" and self.tree_network is not None:
-            runner = TreeRunner(self.tree_network, keep, limits, self.replays)
+            runner = TreeRunner(self.tree_network, keep, limits)
         else:
             padding = self.path == "padded"
             runner = PlainRunner(self.network, limits, padding=padding, caching=caching)
@@ -75,12 +72,17 @@ def choose_backend(network: PreTrainedModel, *, owned: bool, fast: bool) -> Back
         backend.declined["padded"] = "Llama 4 counts padding as positions, in long contexts"
 
     for backend.path in ("tree", "padded", "unpadded"):
-        if backend.path not in backend.declined and _passes(trial, backend, backend.path):
-            if backend.path == "tree" and backend.tree_network and replayable(network):
-                backend.replays = Replays(backend.tree_network)
-                if not _passes(trial, backend, "graphs"):
-                    backend.replays = None
-            return backend
+        if backend.path not in backend.declined:
+            try:
+                trial.check(runner := backend.new_runner())
+            except torch.OutOfMemoryError:
+                raise
+            except Exception as error:  # a model that cannot take a path may fail in any way
+                backend.declined[backend.path] = f"{type(error).__name__}: {error}"
+            else:
+                if isinstance(runner, TreeRunner):
+                    backend.token_bytes = runner.token_bytes
+                return backend
     backend.path = "uncached"
     warnings.warn(
         f"{type(network).__name__} will generate slowly, with a whole forward pass for each token, "
@@ -88,19 +90,6 @@ def choose_backend(network: PreTrainedModel, *, owned: bool, fast: bool) -> Back
         stacklevel=1,
     )
     return backend
-
-
-def _passes(trial: Trial, backend: Backend, name: str) -> bool:
-    try:
-        trial.check(runner := backend.new_runner())
-    except torch.OutOfMemoryError:
-        raise
-    except Exception as error:  # a model that cannot take a path may fail in any way
-        backend.declined[name] = f"{type(error).__name__}: {error}"
-        return False
-    if isinstance(runner, TreeRunner):
-        backend.token_bytes = runner.token_bytes
-    return True
 
 
 def _token_bytes(network: PreTrainedModel) -> int:

@@ -16,7 +16,7 @@ from unprior.engine.runner import inference
 
 def shadow(network: PreTrainedModel) -> PreTrainedModel:
     """Its modules and configuration are its own; its tensors and hooks are the original's."""
-    shared = chain(tensors(network), hooks(network))
+    shared = chain(_tensors(network), _hooks(network))
     return copy.deepcopy(network, {id(thing): thing for thing in shared})
 
 
@@ -25,9 +25,9 @@ def fingerprint(network: PreTrainedModel) -> list[Any]:
     """Changes when the network does in a way that its shadow would miss."""
     packed = (p for parent, name in packable(network) for p in getattr(parent, name).parameters())
     return [
-        *map(id, chain(network.modules(), hooks(network))),
+        *map(id, chain(network.modules(), _hooks(network))),
         *map(_plain_attributes, chain(network.modules(), [network.config])),
-        *((id(tensor), tensor.device, tensor.dtype) for tensor in tensors(network)),
+        *((id(tensor), tensor.device, tensor.dtype) for tensor in _tensors(network)),
         *((p.detach() @ _probe(p.shape[-1])).numpy().tobytes() for p in packed),
     ]
 
@@ -64,14 +64,14 @@ def _is_plain(value: object) -> bool:
     return value is None or isinstance(value, int | float | str)
 
 
-def tensors(network: PreTrainedModel) -> list[Tensor]:
+def _tensors(network: PreTrainedModel) -> list[Tensor]:
     loose = (
         v for module in network.modules() for v in vars(module).values() if isinstance(v, Tensor)
     )
     return [*network.parameters(), *network.buffers(), *loose]
 
 
-def hooks(network: PreTrainedModel) -> list[Any]:
+def _hooks(network: PreTrainedModel) -> list[Any]:
     return [
         hook
         for module in network.modules()

@@ -10,10 +10,9 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from unprior.engine.attention import Store, TreePass
+from unprior.engine.attention import Store, TreePass, current_pass
 from unprior.engine.layout import Span, lay_out
 from unprior.engine.limits import Limits, limits_for
-from unprior.engine.replay import Replays
 from unprior.engine.runner import Context, Place, Readout, Watch
 from unprior.engine.tree import EMPTY, Path, PrefixTree
 
@@ -22,14 +21,10 @@ SPAN_TOKENS = 128  # a long prompt is cut up, so that its early tokens skip the 
 
 class TreeRunner:
     def __init__(
-        self,
-        network: PreTrainedModel,
-        keep: int = 0,
-        limits: Limits | None = None,
-        replays: Replays | None = None,
+        self, network: PreTrainedModel, keep: int = 0, limits: Limits | None = None
     ) -> None:
         """`network` must have the tree as its attention. Up to `keep` tokens stay cached, idle."""
-        self._network, self._replays = network, replays
+        self._network = network
         self._device = network.device
         self._limits = limits or limits_for(self._device)
         vocab = network.config.get_text_config().vocab_size
@@ -144,14 +139,18 @@ class TreeRunner:
         size = self._tree.size
         capacity = min(size * 5 // 4 + 256, self._keep if size <= self._keep else sys.maxsize)
         tree_pass = TreePass(self._store, size, capacity, np.array([*queries]), positions, blocks)
-        inputs = torch.from_numpy(np.array([tokens, positions])).to(self._device)
-        wanted = torch.tensor(kept, dtype=torch.long, device=self._device)
-        if (
-            self._replays
-            and (logits := self._replays.logits(inputs, wanted, tree_pass)) is not None
-        ):
-            return logits
-        return tree_pass.through(self._network, inputs, wanted).float()
+        outer = current_pass.set(tree_pass)
+        try:
+            output = self._network(
+                input_ids=torch.tensor([tokens], device=self._device),
+                position_ids=torch.from_numpy(positions)[None].to(self._device),
+                cache=tree_pass,
+                use_cache=True,
+                logits_to_keep=torch.tensor(kept, dtype=torch.long, device=self._device),
+            )
+        finally:
+            current_pass.reset(outer)
+        return output.logits[0].float()
 
 
 def _edges(context: Context) -> Sequence[Hashable]:
