@@ -300,3 +300,19 @@ def test_published_glossaries_load_whole(name, count):
     assert (len(glossary.entries), glossary.skipped) == (count, ())
     text = " ".join(entry.term + entry.definition for entry in glossary.entries)
     assert not any(markup in text for markup in ("<span", "](", "{#", '"**'))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Cover: {summary: one guest}\nPass: {summary: the counter}",
+        "- {label: Cover, text: one guest}\n- {label: Pass, text: the counter}",
+    ],
+)
+def test_fields_with_unknown_names_are_not_taken_for_terms(read, text):
+    with pytest.raises(UsageError, match="rename the key that holds it to definition"):
+        read("g.yaml", text)
+
+
+def test_struck_text_is_no_part_of_a_meaning():
+    assert plain_text("within ~~thirty~~ <del>forty</del> ten days") == "within ten days"

@@ -25,6 +25,7 @@ def nested_entries(value: Any, place: str, depth: int = 0) -> Findings:
         for number, item in enumerate(value, 1):
             yield from _mapping(item, f"{place}, entry {number}", depth + 1)
     elif isinstance(value, list):
+        _refuse_unknown_fields(value, place)
         for number, item in enumerate(value, 1):
             yield from _listed(item, f"{place}, entry {number}", depth + 1)
     elif isinstance(value, dict):
@@ -59,6 +60,7 @@ def _mapping(mapping: dict[str, Any], place: str, depth: int) -> Findings:
     elif len(NAMED.found_in(mapping)) == len(mapping) and NAMED.is_header(mapping):
         yield from nested_entries(_transposed(mapping), place, depth)
     else:
+        _refuse_unknown_fields(list(mapping.values()), place)
         has_parts = any(isinstance(value, dict) for value in mapping.values())
         are_sections = _are_sections(mapping)
         for key, value in mapping.items():
@@ -69,6 +71,20 @@ def _mapping(mapping: dict[str, Any], place: str, depth: int) -> Findings:
                 yield Skipped(place, key, "it describes the file")
             else:
                 yield from _keyed(key, value, within, depth)
+
+
+def _refuse_unknown_fields(parts: list[Any], place: str) -> None:
+    """Keys that all parts share are fields, such as `summary`, and must not pass for terms."""
+    if len(parts) < 2 or not all(isinstance(part, dict) for part in parts):
+        return
+    shared = [key for key in parts[0] if all(key in part for part in parts)]
+    is_flat = not any(_is_container(value) for part in parts for value in part.values())
+    is_known = any("definition" in NAMED.found_in(part) for part in parts)
+    if shared and is_flat and not is_known and not any(map(_ENGLISH.fullmatch, shared)):
+        raise UsageError(
+            f"{place[:80]}: the entries have the keys {', '.join(map(repr, shared[:6]))} and no "
+            "definition; rename the key that holds it to definition"
+        )
 
 
 def _are_sections(mapping: dict[str, Any]) -> bool:
