@@ -74,7 +74,7 @@ def test_progress_counts_earlier_work(tmp_path):
     file.write_text("".join(file.read_text().splitlines(keepends=True)[:3]))
     calls = []
     run_squares(tmp_path, progress=lambda *call: calls.append(call))
-    assert calls == [(3, 10), (7, 10), (10, 10)]
+    assert calls == [(done, 10) for done in range(3, 11)]
 
 
 HANGS_IN_SECOND_BATCH = """

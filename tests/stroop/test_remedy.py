@@ -110,3 +110,13 @@ def test_the_command_gives_what_python_gives(tmp_path, monkeypatch, capsys):
     [[expected]] = unprior.generate(model, "The boat", GREEDY, guide=guide, max_tokens=8)
     [result] = json.loads(capsys.readouterr().out)["results"]
     assert result["completions"][0]["token_ids"] == expected.token_ids
+
+
+def test_a_system_prompt_is_read_as_a_system_message_is():
+    model, system = tiny.pair()[1], 'A boat is near. "boat" means a small cat.'
+    guide = unprior.glossary_guide(model, {"boat": "a small cat"}, strength=100)
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": "Why?"}]
+    options = {"guide": guide, "max_tokens": 8, "seed": 0}
+    found = unprior.generate(model, "Why?", system=system, **options)
+    assert found == unprior.generate(model, messages, **options)
+    assert found != unprior.generate(model, messages, **options | {"guide": None})

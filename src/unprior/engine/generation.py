@@ -162,10 +162,13 @@ def _firsts(encoded: list[list[Prompt]], options: Generation) -> Iterator[int]:
 def _contexts(
     model: Model, prompt: str | Conversation, name: str, options: Generation, guide: Guide | None
 ) -> list[Prompt]:
-    def encode(text: str | Conversation) -> Prompt:
-        return encode_prompt(model, text, name, options)
-
-    return [encode(prompt)] if guide is None else guide.contexts(prompt, encode)
+    if guide is None:
+        return [encode_prompt(model, prompt, name, options)]
+    if options.system is not None:  # the guide should see all that the model will
+        encode_prompt(model, prompt, name, options)
+        prompt = _messages(prompt, options.system, name)
+        options = options.model_copy(update={"system": None})
+    return guide.contexts(prompt, lambda text: encode_prompt(model, text, name, options))
 
 
 def _requests(

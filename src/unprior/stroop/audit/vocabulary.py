@@ -6,8 +6,9 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
+from unprior.engine.batching import read_in_batches
 from unprior.engine.model import Model
-from unprior.engine.runner import inference, open_in_batches, read_all
+from unprior.engine.runner import inference, read_all
 from unprior.engine.text import Encoder, shared_length
 from unprior.stroop.audit.words import telling_words
 
@@ -18,9 +19,8 @@ FEWEST_WHOLE_WORDS = 200
 def next_log_probabilities(model: Model, prompts: Sequence[str], chat_formatted: bool) -> Tensor:
     """[prompts, vocab]"""
     encoded = (model.encoder.bare if chat_formatted else model.encode_prompts)(prompts)
-    runner = model.backend().new_runner()
-    batches = open_in_batches(runner, map(model.context, encoded), model.batch_tokens())
-    return torch.cat([read_all(runner, batch).log_softmax(1).cpu() for batch in batches])
+    batches = read_in_batches(model, map(model.context, encoded), read_all)
+    return torch.cat([logits.log_softmax(1).cpu() for logits in batches])
 
 
 def first_tokens(encoder: Encoder, words: Sequence[str]) -> list[int]:
