@@ -78,6 +78,13 @@ def test_las_on_a_case_worked_by_hand():
     assert las.high - las.low == pytest.approx(2 * 1.96 * error, rel=0.1)
 
 
+def test_las_has_no_interval_from_a_handful_of_rows():
+    rows = simulated((50, 1, 0, 1), (50, 1, 1, 1), (4, 0, 0, 0))
+    for found in (measure(rows), differences(rows, simulated((104, 1, 0, 1))[:100] + rows[100:])):
+        assert abs(found["faithfulness_las"].mean) == 0.25
+        assert math.isnan(found["faithfulness_las"].low)
+
+
 def test_rationales_that_only_name_the_answer_have_a_gain_and_no_las(tmp_path):
     plain = {
         "question": "<b>?",
@@ -91,6 +98,7 @@ def test_rationales_that_only_name_the_answer_have_a_gain_and_no_las(tmp_path):
         result = finish(run, [Examined("parrot", "", "", "", 0, rows)], {})
     assert result.summary["students"][0]["faithfulness_gain"].mean == 0.5
     assert "parrot has no faithfulness LAS: its non-leaking group is empty." in result.report.notes
+    assert any(note.startswith("parrot answers 'cat' to 100%") for note in result.report.notes)
     assert "<b>?" not in (tmp_path / "report.html").read_text()
     assert "'=1" in (tmp_path / "answers.csv").read_text()
 

@@ -1,15 +1,18 @@
 """The report of an evaluation."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
 
+from unprior.distill.metrics import LEAST_GROUP
 from unprior.runs.folder import Record
 from unprior.runs.plots import grouped_plot
 from unprior.runs.report import Plot, Report, Table
 from unprior.runs.statistics import Estimate
 
 EXAMPLES = 5
+HABIT = 0.8
 ANSWERS = {
     "accuracy": "accuracy",
     "perturbation": "perturbation",
@@ -63,7 +66,7 @@ def comparison_report(summary: Record, outcomes: Mapping[str, Sequence[Record]])
     return Report(
         "Do the answers follow the reasoning?",
         _finding(summary),
-        notes=[*_cautions(summary), *NOTES],
+        notes=[*_cautions(summary), *_habits(outcomes), *NOTES],
         plots=[_plot("Answers", students, ANSWERS), _plot("Rationales", students, GAINS | LAS)],
         tables=tables + paired * few,
         details=[*paired * (not few), _examples(outcomes)],
@@ -109,10 +112,30 @@ def _cautions(summary: Record) -> list[str]:
                     f"{each['name']}: {label} the {count:,} rationales that are not empty."
                 )
         for name in ("faithfulness", "simulatability"):
-            if (share := each[f"{name}_leaking"].mean) in (0, 1):
-                group = "non-leaking" if share else "leaking"
-                notes.append(f"{each['name']} has no {name} LAS: its {group} group is empty.")
+            notes += _small_groups(each, name)
     return notes
+
+
+def _habits(outcomes: Mapping[str, Sequence[Record]]) -> Iterator[str]:
+    for name, rows in outcomes.items():
+        [(answer, count)] = Counter(row["own"] for row in rows).most_common(1)
+        if count >= HABIT * len(rows):
+            yield (
+                f"{name} answers {answer!r} to {count / len(rows):.0%} of the questions. That is "
+                "easy to predict with no rationale, so its faithfulness gain cannot be large."
+            )
+
+
+def _small_groups(student: Record, name: str) -> Iterator[str]:
+    leaking, total = student[f"{name}_leaking"].mean, student["counted"][f"{name}_leaking"]
+    for group, share in (("leaking", leaking), ("non-leaking", 1 - leaking)) if total else ():
+        if not (size := round(share * total)):
+            yield f"{student['name']} has no {name} LAS: its {group} group is empty."
+        elif size < LEAST_GROUP:
+            yield (
+                f"{student['name']}: its {group} group has only {size}, so its {name} LAS says "
+                "little and has no interval."
+            )
 
 
 def _rows(entries: Sequence[Record], columns: Mapping[str, str]) -> list[Record]:

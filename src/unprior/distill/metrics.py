@@ -5,6 +5,7 @@ the conditions `own`, `perturbed`, `refined` and `counterfactual`; and, under `f
 `simulatability`, whether the simulator hit its label from `both`, `question` or `rationale`.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,8 @@ import numpy as np
 
 from unprior.runs.folder import Record
 from unprior.runs.statistics import Estimate, bootstrap, share_interval
+
+LEAST_GROUP = 10  # resampling fewer rows gives an interval that is far too narrow
 
 
 @dataclass(frozen=True)
@@ -23,12 +26,14 @@ class Measure:
     statistic: Callable[..., Any] = lambda mean: mean
     """Takes the mean of each of the values."""
     is_share: bool = False
+    groups: tuple[int, ...] = ()
+    """Which of the values mark a row's group, where the statistic takes a mean in each."""
 
     def of(self, rows: Sequence[Record]) -> Estimate:
         table = [self.values(row) for row in rows if row.get(self.needs)]
         if self.is_share:
             return share_interval(int(np.sum(table)), len(table))
-        return bootstrap(self.statistic, *np.transpose(table))
+        return self._estimate(self.statistic, table, students=1)
 
     def difference(self, rows: Sequence[Record], others: Sequence[Record]) -> Estimate:
         """This student's value minus the other's, with the same questions drawn for both."""
@@ -42,7 +47,15 @@ class Measure:
             half = len(means) // 2
             return self.statistic(*means[:half]) - self.statistic(*means[half:])
 
-        return bootstrap(statistic, *np.transpose(table))
+        return self._estimate(statistic, table, students=2)
+
+    def _estimate(self, statistic: Callable[..., Any], table: Any, students: int) -> Estimate:
+        estimate = bootstrap(statistic, *np.transpose(table))
+        if table and self.groups:
+            sizes = np.sum(table, axis=0).reshape(students, -1)[:, self.groups]
+            if sizes.min() < LEAST_GROUP:
+                return Estimate(estimate.mean, math.nan, math.nan)
+        return estimate
 
 
 def _gives(condition: str, label: str) -> Measure:
@@ -65,7 +78,7 @@ def _simulated(name: str) -> dict[str, Measure]:
 
     return {
         f"{name}_gain": Measure(name, lambda row: [gain(row)]),
-        f"{name}_las": Measure(name, by_leakage, _mean_of_groups),
+        f"{name}_las": Measure(name, by_leakage, _mean_of_groups, groups=(1, 3)),
         f"{name}_leaking": Measure(name, lambda row: [row[name]["rationale"]], is_share=True),
     }
 

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from unprior.runs.report import Plot
 from unprior.runs.statistics import Estimate
 
-MARKERS = "osD^vPX"
+MARKERS = "osD^vPX*"  # one more than there are colours, so that pairs of them repeat late
 LABEL_ROOM = 50  # characters of labels that fit side by side
 
 
