@@ -48,7 +48,7 @@ def measure(job, size):
 
 if __name__ == "__main__":
     print("\nPeak memory", flush=True)
-    sizes = {generate: (4, 16, 64), score: (8, 176), patch: (22,), teach: (64, 640)}
+    sizes = {generate: (4, 16, 64), score: (8, 176), patch: (22,), teach: (32, 320)}
     wanted = [job for job in sizes if job.__name__ in sys.argv[1:]] or sizes
     for case in ((job, size) for job in wanted for size in sizes[job]):
         process = multiprocessing.get_context("spawn").Process(target=measure, args=case)

@@ -48,7 +48,7 @@ def by_loop(groups):
     ]
 
 
-def main(prompts: int = 100, samples: int = 32, words: int = 100, rounds: int = 3):
+def main(prompts: int = 100, samples: int = 32, words: int = 100, rounds: int = 1):
     groups = corpus(prompts, samples, words)
     results = {}
     rivals = {
