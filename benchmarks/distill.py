@@ -131,6 +131,6 @@ if __name__ == "__main__":
     given = parser.parse_args()
     questions = read_questions(given.questions)
     if "teacher" in given.jobs:
-        teacher(given.teacher, at_most(questions, 64, seed=2), given.rounds, peer_share=32)
+        teacher(given.teacher, at_most(questions, 64, seed=2), given.rounds, peer_share=16)
     if "training" in given.jobs:
         training(given.student, at_most(questions, 192, seed=2), given.rounds, given.precision)
