@@ -4,6 +4,7 @@ from asyncio import AbstractEventLoop
 from collections.abc import Callable
 from functools import partial
 from queue import SimpleQueue
+from threading import Event
 
 from unprior.engine.decoder import Decoder
 from unprior.engine.model import Model
@@ -12,6 +13,7 @@ from unprior.server.job import Job, Piece
 from unprior.server.refusal import Refusal, refusal_for
 
 News = list[tuple[Job, Piece | Refusal]]
+LONGEST_SEND = 0.01  # seconds
 
 
 class Worker:
@@ -43,7 +45,14 @@ class Worker:
                     return
                 command()
             if news := self._news():
-                self._loop.call_soon_threadsafe(_tell, news)  # one wake-up for the whole batch
+                self._hand_over(news)
+
+    def _hand_over(self, news: News) -> None:
+        """One wake-up for the whole batch. On a CPU, sending during a step would stall it."""
+        sent = Event()
+        self._loop.call_soon_threadsafe(_tell, news, self._loop, sent)
+        if self._model.device.type == "cpu":
+            sent.wait(LONGEST_SEND)
 
     def _add(self, job: Job) -> None:
         for choice, request in enumerate(job.requests):
@@ -88,6 +97,7 @@ class Worker:
         return [(request, "")]
 
 
-def _tell(news: News) -> None:
+def _tell(news: News, loop: AbstractEventLoop, sent: Event) -> None:
     for job, each in news:
         job.tell(each)
+    loop.call_soon(sent.set)  # after the answers that those calls woke
