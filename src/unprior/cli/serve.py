@@ -1,6 +1,7 @@
 """`unprior serve`: an OpenAI-compatible API."""
 
 import gc
+import os
 import signal
 from typing import Annotated
 
@@ -12,6 +13,9 @@ from unprior.extras import require
 from unprior.sampling.settings import Preset, Sampling
 from unprior.server.address import listen, read_key, url_of
 from unprior.server.settings import ServerOptions
+
+# oneDNN and torch each keep a kernel for every shape of batch: up to 1,024, and hundreds of MiB.
+KERNEL_CACHES = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY")
 
 
 def serve(
@@ -39,6 +43,8 @@ def serve(
     floor = {} if preset == "off" else {"min_p": MIN_P}
     defaults = Sampling.preset(preset, **floor | sampling.model_dump(exclude_unset=True))
     key = read_key()
+    for variable in KERNEL_CACHES:
+        os.environ.setdefault(variable, "32")
     with listen(options, key) as listener:
         for module in ("fastapi", "uvicorn"):
             require(module, "serve")
