@@ -23,7 +23,7 @@ NAME = "unprior_tree"
 HARMLESS = {"dropout", "sliding_window", "position_ids", "use_cache", "logits_to_keep"}
 
 MaskRule = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]  # batch, head, query, key -> visible
-Store = dict[Hashable, Tensor]  # each layer's keys, and its values: [slots, heads, head size]
+Store = dict[Hashable, Tensor]  # by layer: [slots, each head's key and then each head's value]
 
 
 class UnsupportedError(Exception):
@@ -40,7 +40,9 @@ class Rows:
         self._index = torch.from_numpy(rows)
 
     def take(self, tensor: Tensor) -> Tensor:
-        return tensor[self._slice] if self._slice else tensor.index_select(0, self._beside(tensor))
+        if not self._slice:
+            return tensor.index_select(0, self._beside(tensor))
+        return tensor if self._slice == slice(0, tensor.shape[0]) else tensor[self._slice]
 
     def put(self, tensor: Tensor, values: Tensor) -> None:
         if self._slice:
@@ -96,40 +98,40 @@ class TreePass(Cache):
     def attend(
         self,
         layer: nn.Module,
-        query: Tensor,
-        key: Tensor,
-        value: Tensor,
+        query: Tensor,  # [tokens, query heads, head size]
+        states: Tensor,  # [tokens, each head's key and then each head's value]
+        heads: int,
         rule: MaskRule,
-        **how: Any,
+        scale: float,
+        cap: float | None = None,
     ) -> Tensor:
-        """Query, key and value are [tokens, heads, head size], and so is the result."""
+        """Keep the tokens' states, and give [tokens, each query head's output]."""
         self._calls[id(layer)] += 1  # some models call one module several times
-        name = id(layer), self._calls[id(layer)]
-        keys, values = self._write((name, "keys"), key), self._write((name, "values"), value)
+        stored = self._write((id(layer), self._calls[id(layer)]), states)
 
-        heads, size = key.shape[1], query.shape[2]
-        sharing = query.shape[1] // heads  # query heads to a key head, folded into the queries
+        _, query_heads, size = query.shape
+        sharing = query_heads // heads  # query heads to a key head, folded into the queries
         masks = self._masks_for(rule, sharing, query)
         outputs = []
         for (block, queries, slots), mask in zip(self._blocks, masks, strict=True):
             groups, height, width = block.ancestry.shape
-            asked = queries.take(query).reshape(groups, height, heads, sharing, size)
+            keys, values = _by_head(slots.take(stored), groups, width, heads, size)
+            asked = queries.take(query)
+            if height > 1:
+                asked = asked.reshape(groups, height, heads, sharing, size).transpose(1, 2)
             output = _attention(
-                asked.transpose(1, 2).reshape(groups, heads, height * sharing, size),
-                slots.take(keys).view(groups, width, heads, -1).transpose(1, 2),
-                slots.take(values).view(groups, width, heads, -1).transpose(1, 2),
-                mask,
-                **how,
+                asked.reshape(groups, heads, -1, size), keys, values, mask, scale, cap
             )
-            output = output.view(groups, heads, height, sharing, -1).transpose(1, 2)
-            outputs.append(output.reshape(groups * height, heads * sharing, -1))
+            if height > 1:
+                output = output.view(groups, heads, height, sharing, -1).transpose(1, 2)
+            outputs.append(output.reshape(groups * height, -1))
         return self._token_order.take(torch.cat(outputs) if outputs[1:] else outputs[0])
 
     def _write(self, name: Hashable, states: Tensor) -> Tensor:
         if name not in self._store:
             self._store[name] = states.new_empty(0, *states.shape[1:])
         tensor = self._store[name]
-        if len(tensor) < self._size:
+        if tensor.shape[0] < self._size:
             grown = states.new_empty(self._capacity, *states.shape[1:])
             grown[: len(tensor)] = tensor
             tensor = self._store[name] = grown
@@ -160,6 +162,15 @@ class TreePass(Cache):
 current_pass: ContextVar[TreePass] = ContextVar("current_pass")
 
 
+def _by_head(states: Tensor, groups: int, width: int, heads: int, size: int) -> list[Tensor]:
+    """Contiguous rows of the store as views of keys and values: [groups, heads, width, size]."""
+    row, start = states.shape[1], states.storage_offset()
+    return [
+        states.as_strided((groups, heads, width, each), (width * row, each, row, 1), start + offset)
+        for each, offset in ((size, 0), (row // heads - size, heads * size))
+    ]
+
+
 def _attention(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float, cap: float | None
 ) -> Tensor:
@@ -187,13 +198,13 @@ def _tree_attention(
     output = current_pass.get().attend(
         module,
         query[0].transpose(0, 1),
-        key[0].transpose(0, 1),
-        value[0].transpose(0, 1),
+        torch.cat([each[0].transpose(0, 1).flatten(1) for each in (key, value)], 1),
+        key.shape[1],
         attention_mask,
         scale=query.shape[-1] ** -0.5 if scaling is None else scaling,
         cap=softcap,
     )
-    return output[None], None
+    return output.view(1, query.shape[2], query.shape[1], -1), None
 
 
 def _mask_rule(mask_function: MaskRule, use_vmap: bool = False, **_: Any) -> MaskRule:

@@ -9,6 +9,7 @@ import torch
 from transformers import PreTrainedModel
 
 from unprior.engine import attention
+from unprior.engine.lean import lean
 from unprior.engine.limits import Limits
 from unprior.engine.packing import pack, packable
 from unprior.engine.plain_runner import PlainRunner
@@ -24,6 +25,8 @@ class Backend:
     network: PreTrainedModel
     """With the model's own attention."""
     tree_network: PreTrainedModel | None = None
+    lean_network: PreTrainedModel | None = None
+    """The same in fewer operators, with no modules inside its layers to tap."""
     path: Literal["tree", "padded", "unpadded", "uncached"] = "uncached"
     token_bytes: int = 0
     """The memory that one cached token takes."""
@@ -42,7 +45,7 @@ class Backend:
         caching = self.path != "uncached"
         runner: Runner
         if self.path == "tree" and self.tree_network is not None:
-            runner = TreeRunner(self.tree_network, keep, limits)
+            runner = TreeRunner(self.lean_network or self.tree_network, keep, limits)
         else:
             padding = self.path == "padded"
             runner = PlainRunner(self.network, limits, padding=padding, caching=caching)
@@ -72,17 +75,12 @@ def choose_backend(network: PreTrainedModel, *, owned: bool, fast: bool) -> Back
         backend.declined["padded"] = "Llama 4 counts padding as positions, in long contexts"
 
     for backend.path in ("tree", "padded", "unpadded"):
-        if backend.path not in backend.declined:
-            try:
-                trial.check(runner := backend.new_runner())
-            except torch.OutOfMemoryError:
-                raise
-            except Exception as error:  # a model that cannot take a path may fail in any way
-                backend.declined[backend.path] = f"{type(error).__name__}: {error}"
-            else:
-                if isinstance(runner, TreeRunner):
-                    backend.token_bytes = runner.token_bytes
-                return backend
+        if backend.path not in backend.declined and _passes(backend, trial, backend.path):
+            if backend.path == "tree" and backend.tree_network:
+                backend.lean_network = lean(backend.tree_network)
+                if backend.lean_network and not _passes(backend, trial, "lean"):
+                    backend.lean_network = None
+            return backend
     backend.path = "uncached"
     warnings.warn(
         f"{type(network).__name__} will generate slowly, with a whole forward pass for each token, "
@@ -90,6 +88,19 @@ def choose_backend(network: PreTrainedModel, *, owned: bool, fast: bool) -> Back
         stacklevel=1,
     )
     return backend
+
+
+def _passes(backend: Backend, trial: Trial, name: str) -> bool:
+    try:
+        trial.check(runner := backend.new_runner())
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # a model that cannot take a path may fail in any way
+        backend.declined[name] = f"{type(error).__name__}: {error}"
+        return False
+    if isinstance(runner, TreeRunner):
+        backend.token_bytes = runner.token_bytes
+    return True
 
 
 def _token_bytes(network: PreTrainedModel) -> int:

@@ -1,17 +1,14 @@
-"""Linear layers with their weights prepacked for oneDNN: about twice as fast on a CPU.
-
-The only place that calls private torch operators. Without them, models run as they are.
-"""
+"""Swaps a network's float32 linear layers for prepacked ones, which are faster on a CPU."""
 
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from unprior.engine import heap
+from unprior.engine import heap, kernels
 
 # Siblings that read the same input, and so can be one matrix product.
 FUSIBLE = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"))
@@ -24,11 +21,10 @@ class Product:
         weights = [layer.weight.T if type(layer) is Conv1D else layer.weight for layer in layers]
         weight = torch.cat(weights) if layers[1:] else weights[0].contiguous()
         self.sizes = [len(weight) for weight in weights]
-        self.packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), None)
-        self.bias = None
+        bias = None
         if layers[0].bias is not None:
-            self.bias = torch.cat([layer.bias.detach() for layer in layers])
-        self._multiply = torch.ops.mkldnn._linear_pointwise.default
+            bias = torch.cat([layer.bias.detach() for layer in layers])
+        self.kernel = kernels.kernel_for(weight.detach(), bias)
         self._pending: tuple[Tensor | None, dict[int, Tensor]] = None, {}
 
     def __deepcopy__(self, memo: Any) -> Self:
@@ -36,10 +32,10 @@ class Product:
 
     def output(self, part: int, inputs: Tensor) -> Tensor:
         if len(self.sizes) == 1:
-            return self._multiply(inputs, self.packed, self.bias, "none", [], "")
+            return self.kernel.multiply(inputs)
         source, outputs = self._pending
         if source is not inputs or part not in outputs:
-            whole = self._multiply(inputs, self.packed, self.bias, "none", [], "")
+            whole = self.kernel.multiply(inputs)
             outputs = dict(enumerate(whole.split_with_sizes(self.sizes, -1)))
         output = outputs.pop(part)
         self._pending = inputs if outputs else None, outputs
@@ -50,22 +46,23 @@ class PackedLinear(nn.Module):
     def __init__(self, layer: Any, product: Product, part: int) -> None:
         super().__init__()
         self.bias = layer.bias
-        self.out_features, self.in_features = product.sizes[part], product.packed.shape[1]
-        self._product, self._part, self._transposed = product, part, type(layer) is Conv1D
+        self.product, self._part, self._transposed = product, part, type(layer) is Conv1D
+        self.out_features = product.sizes[part]
+        self.in_features = layer.weight.shape[0 if self._transposed else 1]
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self._product.output(self._part, inputs)
+        return self.product.output(self._part, inputs)
 
     @cached_property
     def weight(self) -> Tensor:
         """Unpacked on demand, for the few models that read a layer's weight directly."""
-        weight = self._product.packed.to_dense().split(self._product.sizes)[self._part]
+        weight = self.product.kernel.unpack().split(self.product.sizes)[self._part]
         return weight.T if self._transposed else weight
 
 
 def packable(network: nn.Module) -> Iterator[tuple[nn.Module, str]]:
     """Each layer that `pack` would replace, as its parent and its name there."""
-    for parent in list(network.modules()) if _available() else []:
+    for parent in list(network.modules()) if kernels.available() else []:
         for name, layer in parent.named_children():
             if (
                 type(layer) in (nn.Linear, Conv1D)
@@ -93,13 +90,3 @@ def pack(network: nn.Module, *, fuse: bool) -> None:
         for part, name in enumerate(names):
             setattr(parent, name, PackedLinear(getattr(parent, name), product, part))
         heap.release_freed()
-
-
-@cache
-def _available() -> bool:
-    layer: Any = nn.Linear(3, 2, device="meta")
-    layer.weight, layer.bias = nn.Parameter(torch.arange(6.0).view(2, 3)), None
-    try:
-        return Product([layer]).output(0, torch.ones(1, 3)).tolist() == [[3, 12]]
-    except (AttributeError, RuntimeError):
-        return False

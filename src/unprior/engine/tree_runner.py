@@ -137,7 +137,9 @@ class TreeRunner:
 
         blocks = lay_out(spans, self._limits)
         size = self._tree.size
-        capacity = min(size * 5 // 4 + 256, self._keep if size <= self._keep else sys.maxsize)
+        # Growing copies the store. On a CPU, room costs no memory until it is written.
+        room = size + 1024 if self._device.type == "cpu" else size // 4 + 256
+        capacity = min(size + room, self._keep if size <= self._keep else sys.maxsize)
         tree_pass = TreePass(self._store, size, capacity, np.array([*queries]), positions, blocks)
         outer = current_pass.set(tree_pass)
         try:

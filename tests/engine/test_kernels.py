@@ -1,0 +1,76 @@
+"""Packed weights and lean layers give what plain float32 arithmetic gives."""
+
+import pytest
+import tiny
+import torch
+
+import unprior
+from unprior.engine import kernels
+
+pytestmark = pytest.mark.skipif(not kernels.available(), reason="torch has no oneDNN here")
+PAIRS = [("The keeper of the lighthouse climbed the stairs, and", " a small boat"), ("A", " cat")]
+
+
+def weights(kind):
+    full = torch.randn(40, 24, generator=torch.Generator().manual_seed(0))
+    rounded = full.bfloat16().float()
+    return {
+        "float32": full,
+        "bfloat16": rounded,
+        "float16": full.half().float(),
+        "too large for float16": rounded * 2**20,
+        "too small for float16": rounded * 2**-20,
+        "one fine weight": rounded.index_put((torch.tensor(0), torch.tensor(0)), full[0, 0]),
+    }[kind]
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "float32",
+        "bfloat16",
+        "float16",
+        "too large for float16",
+        "too small for float16",
+        "one fine weight",
+    ],
+)
+@pytest.mark.parametrize("shape", [(24,), (0, 24), (1, 0, 24), (1, 24), (3, 50, 24)])
+def test_a_product_loses_nothing_beyond_float32_rounding(kind, shape):
+    weight = weights(kind)
+    bias, inputs = weight[:, 0].clone(), torch.randn(shape[::-1]).permute(*range(len(shape))[::-1])
+    kernel = kernels.kernel_for(weight, bias)
+    expected = (inputs.double() @ weight.double().T + bias).float()
+    rounding = {"rtol": 0, "atol": 2e-6 * weight.abs().max().item()}
+    torch.testing.assert_close(kernel.multiply(inputs), expected, **rounding)
+    torch.testing.assert_close(kernel.unpack(), weight, **rounding)
+
+
+def assert_scores_are_plain(built, model):
+    expected = [tiny.plain_score(built, tiny.tokenizer(), *pair) for pair in PAIRS]
+    assert unprior.score(model, PAIRS) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["llama", "mistral", "qwen2", "qwen3", "gpt2", "mixtral", "t5"])
+def test_a_half_precision_checkpoint_is_exact_in_float32(name):
+    built = tiny.network(name)
+    for parameter in built.parameters():
+        parameter.data = parameter.data.bfloat16().float()
+    model = unprior.Model(built, tiny.tokenizer())
+    assert model.path == tiny.ARCHITECTURES[name][1]
+    is_lean = model.backend().lean_network is not None
+    assert is_lean == (name not in ("gpt2", "mixtral", "t5")), model.backend().declined
+    assert_scores_are_plain(built, model)
+
+
+@pytest.mark.parametrize("part", ["", "mlp", "mlp.act_fn", "input_layernorm", "self_attn.k_proj"])
+def test_a_hook_inside_a_layer_still_runs(part):
+    """It changes only long inputs, which the engine's own trial would not notice."""
+    built = tiny.network()
+    built.model.layers[1].get_submodule(part).register_forward_hook(
+        lambda _, __, output: output * 2 if output.shape[1] > 60 else output
+    )
+    pair = tiny.CORPUS * 3 + "The", " cat"
+    expected = tiny.plain_score(built, tiny.tokenizer(), *pair)
+    model = unprior.Model(built, tiny.tokenizer())
+    assert unprior.score(model, [pair]) == pytest.approx([expected], abs=1e-4)
