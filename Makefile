@@ -35,15 +35,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 bench: setup $(GGUF)
-	$(BIN)/python benchmarks/sampling.py
-	$(BIN)/python benchmarks/generation.py $(if $(shell command -v llama-batched-bench),--gguf $(GGUF))
-	$(BIN)/python benchmarks/scoring.py
-	$(BIN)/python benchmarks/stroop.py $(PEERS)/bin/python
-	$(BIN)/python benchmarks/distill.py
-	$(BIN)/python benchmarks/self_bleu.py
-	$(BIN)/python benchmarks/audit.py
-	$(BIN)/python benchmarks/serving.py $(if $(shell command -v llama-server),--gguf $(GGUF))
-	$(BIN)/python benchmarks/memory.py
+	$(BIN)/python -m benchmarks --again
 
 $(GGUF): benchmarks/peers.txt
 	$(PYTHON) -m venv $(PEERS)

@@ -1,23 +1,39 @@
 """Times rivals in turn, so that a busy moment on the machine hits all of them alike."""
 
-import statistics
 import time
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 
 Times = dict[str, list[float]]
+MOST_ROUNDS, MOST_QUICK_ROUNDS, QUICK_SECONDS = 3, 15, 2
+
+
+class Lap(NamedTuple):
+    seconds: float
+    result: Any = None
+    peak: int | None = None
+    """In bytes, if the work was done in another process."""
+    remark: str = ""
+
+
+Rival = Callable[[], Lap]
+
+
+def clocked(job: Callable[..., object], *arguments: Any, **options: Any) -> Rival:
+    def lap() -> Lap:
+        start = time.perf_counter()
+        result = job(*arguments, **options)
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        return Lap(time.perf_counter() - start, result)
+
+    return lap
 
 
 def timed(job: Callable[[], object]) -> Callable[[], float]:
-    def seconds() -> float:
-        start = time.perf_counter()
-        job()
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
-        return time.perf_counter() - start
-
-    return seconds
+    return lambda: clocked(job)().seconds
 
 
 def race(rivals: dict[str, Callable[[], float]], rounds: int) -> Times:
@@ -26,15 +42,10 @@ def race(rivals: dict[str, Callable[[], float]], rounds: int) -> Times:
     return {name: [lap[name] for lap in laps[1:]] for name in rivals}
 
 
-def report(title: str, times: Times, tokens: int | None = None) -> None:
-    """Medians, and each peer's time over ours with its range across rounds."""
-    print(f"\n{title}")
-    for name, seconds in times.items():
-        median = statistics.median(seconds)
-        line = f"  {name:44}{median * 1e3:10.1f} ms"
-        if tokens:
-            line += f"{tokens / median:8.0f} tokens/s"
-        if name != "unprior":
-            ratios = [theirs / ours for theirs, ours in zip(seconds, times["unprior"], strict=True)]
-            line += f"{statistics.median(ratios):8.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
-        print(line, flush=True)
+def goes_again(laps: list[Lap], patience: float, rounds: int | None) -> bool:
+    """With no number of `rounds`, a rival takes the turns that fit in `patience` seconds."""
+    if rounds:
+        return len(laps) < rounds
+    after_next = sum(lap.seconds for lap in laps) + laps[-1].seconds
+    most = MOST_QUICK_ROUNDS if after_next < QUICK_SECONDS else MOST_ROUNDS
+    return len(laps) < most and after_next <= patience

@@ -1,14 +1,21 @@
-"""The model and the inputs that the benchmarks share."""
+"""The inputs that the cases share."""
 
 import csv
+import random
 from pathlib import Path
 
-from transformers import AutoModelForCausalLM
-from transformers.utils import logging
+from unprior import Sampling
+from unprior.stroop.prompts import answers
+from unprior.stroop.settings import StimulusOptions
+from unprior.stroop.stimuli import BUNDLED, load_stimuli
+from unprior.stroop.trials import plan_trials
 
+ROOT = Path(__file__).resolve().parents[1]
+SHARED_DATA = ROOT.parent / "shared" / "data"
+STROOP_DATA = SHARED_DATA / "stroop"
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-STROOP_DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "stroop"
-QUESTIONS = STROOP_DATA.parent / "questions" / "creak" / "train.json"
+SAMPLING = Sampling.preset("medium", min_p=0.02)
+TOKENS_A_WORD = 1.13
 
 # About 48 tokens each, with no opening in common.
 PROMPTS = [
@@ -26,25 +33,37 @@ PROMPTS = [
     "are asked not to forget:",
 ]
 
-logging.disable_progress_bar()
 
-
-def plain_model(model):
-    """The same weights in plain transformers."""
-    plain = AutoModelForCausalLM.from_pretrained(model.name, dtype=model.dtype)
-    return plain.to(model.device).requires_grad_(False)
-
-
-def stroop_pairs(items: int | None, folder: Path = STROOP_DATA) -> list[tuple[str, str]]:
-    """56 pairs an item: 4 styles, the word and its 6 neutrals, the target and the distractor."""
-    rows, styles = (
-        list(csv.DictReader((folder / name).read_text().splitlines(keepends=True)))
-        for name in ("items.csv", "styles.csv")
+def unrelated(count: int, tokens: int, seed: object = 0) -> list[str]:
+    """Texts of shuffled sentences, with no first word in common, of about so many tokens."""
+    shuffler, sentences = (
+        random.Random(str(seed)),
+        (BUNDLED / "filler.txt").read_text().splitlines(),
     )
-    return [
-        (style["template"].format(**row | {"word": word}), " " + row[answer])
-        for row in (rows[:: len(rows) // items][:items] if items else rows)
-        for style in styles
-        for word in (row["word"], *row["neutrals"].split("|"))
-        for answer in ("target", "distractor")
-    ]
+    openers = shuffler.sample(sorted({word.lower() for word in " ".join(sentences).split()}), count)
+    words = round(tokens / TOKENS_A_WORD)
+    texts = (" ".join(shuffler.choices(sentences, k=words)).split()[: words - 1] for _ in openers)
+    return [" ".join([opener, *text]) for opener, text in zip(openers, texts, strict=True)]
+
+
+def stroop_pairs(per_family: int) -> list[tuple[str, str]]:
+    """What `stroop measure --no-chat` scores: about 230 pairs for one item of each family."""
+    trials = plan_trials(load_stimuli(StimulusOptions(per_family=per_family)), [0], []).values()
+    pairs = ((p, a) for trial in trials for p in trial.prompts(None) for a in answers(trial.item))
+    return list(dict.fromkeys(pairs))
+
+
+def definitions(count: int) -> dict[str, str]:
+    """Terms in their usual and in other senses. Past about 200, they come again with prefixes."""
+    with (ROOT / "benchmarks" / "studies" / "audit_terms.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    random.Random(0).shuffle(rows)
+    prefixes = ("", "old ", "new ", "left ", "right ")
+    terms = {first + row["term"].lower(): row["definition"] for first in prefixes for row in rows}
+    return dict(list(terms.items())[:count])
+
+
+def write_table(file: Path, header: list[str], rows) -> Path:
+    with file.open("w", encoding="utf-8", newline="") as stream:
+        csv.writer(stream).writerows([header, *rows])
+    return file

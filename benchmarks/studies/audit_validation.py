@@ -10,9 +10,9 @@ from typing import Literal
 import cyclopts
 import numpy as np
 from scipy import stats
-from workloads import MODEL, STROOP_DATA
 
 import unprior
+from benchmarks.workloads import MODEL, STROOP_DATA
 from unprior.runs.statistics import Estimate, share_interval
 from unprior.runs.tables import read_table
 from unprior.stroop.audit.study import audit

@@ -12,7 +12,7 @@ COUNT = re.compile(rb'"completion_tokens": ?(\d+)')
 
 
 @dataclass(frozen=True)
-class Lap:
+class Answers:
     seconds: float
     tokens: int
     """As the server's usage counts them."""
@@ -20,7 +20,7 @@ class Lap:
     """For each request that gave text, the seconds until the first of it."""
 
 
-def run_clients(port: int, bodies: list[dict], clients: int) -> Lap:
+def run_clients(port: int, bodies: list[dict], clients: int) -> Answers:
     """Each client takes the next body as soon as its last is answered."""
     unsent, answers = iter(bodies), []
 
@@ -35,7 +35,7 @@ def run_clients(port: int, bodies: list[dict], clients: int) -> Lap:
     asyncio.run(crowd())
     seconds = time.perf_counter() - start
     tokens = sum(_tokens(received) for received, _ in answers)
-    return Lap(seconds, tokens, [wait for _, wait in answers if wait is not None])
+    return Answers(seconds, tokens, [wait for _, wait in answers if wait is not None])
 
 
 async def _stream(port: int, body: dict) -> tuple[bytes, float | None]:

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import cyclopts
 import numpy as np
-from workloads import MODEL, STROOP_DATA
 
 import unprior
+from benchmarks.workloads import MODEL, STROOP_DATA
 from unprior.engine.contrasting import Contrast
 from unprior.engine.decoder import Decoder
 from unprior.engine.generation import requests_for

@@ -1,4 +1,4 @@
-"""Runs one peer's job in the peers' environment: once for each line on standard input."""
+"""Runs in the peers' environment: loads one peer, then does the job on each line of input."""
 
 import json
 import sys
@@ -7,44 +7,50 @@ import time
 import torch
 
 
-def lm_eval(model, pairs):
+def lm_eval(model):
     from lm_eval.api.instance import Instance
     from lm_eval.models.huggingface import HFLM
 
     harness = HFLM(model, dtype="float32", batch_size=32, device="cpu")
-    requests = [Instance("loglikelihood", {}, tuple(pair), 0) for pair in pairs]
-    return lambda: [score for score, _ in harness.loglikelihood(requests, disable_tqdm=True)]
+
+    def scores(pairs):
+        requests = [Instance("loglikelihood", {}, tuple(pair), 0) for pair in pairs]
+        return [score for score, _ in harness.loglikelihood(requests, disable_tqdm=True)]
+
+    return scores
 
 
-def transformer_lens(model, clean, corrupted, answers):
+def transformer_lens(model):
     from transformer_lens.model_bridge import TransformerBridge
     from transformer_lens.patching import get_act_patch_resid_pre
 
     network = TransformerBridge.boot_transformers(model, device="cpu")
-    donor, tokens = (network.to_tokens(text, prepend_bos=False) for text in (clean, corrupted))
-    target, distractor = map(network.to_single_token, answers)
 
-    def margin(logits):
-        return logits[0, -1, target] - logits[0, -1, distractor]
+    def grid(clean, corrupted, answers):
+        donor, tokens = (network.to_tokens(text, prepend_bos=False) for text in (clean, corrupted))
+        target, distractor = map(network.to_single_token, answers)
 
-    def grid():
+        def margin(logits):
+            return logits[0, -1, target] - logits[0, -1, distractor]
+
         _, cache = network.run_with_cache(donor)
         return get_act_patch_resid_pre(network, tokens, cache, margin).tolist()
 
     return grid
 
 
-def nnsight(model, clean, corrupted, answers):
+def nnsight(model):
     """One trace for each layer, with a row for each position and logits at the last one only."""
     from nnsight import TransformersModel
 
     network = TransformersModel(model, task="text-generation", device_map="cpu", dispatch=True)
     blocks = network.transformer.h
-    donor, tokens = (torch.tensor([network.tokenizer.encode(text)]) for text in (clean, corrupted))
-    [target], [distractor] = map(network.tokenizer.encode, answers)
-    cells = torch.arange(tokens.shape[1])
+    encode = network.tokenizer.encode
 
-    def grid():
+    def grid(clean, corrupted, answers):
+        donor, tokens = (torch.tensor([encode(text)]) for text in (clean, corrupted))
+        [target], [distractor] = map(encode, answers)
+        cells = torch.arange(tokens.shape[1])
         with network.trace(donor, logits_to_keep=1):
             states = torch.stack([block.input[0] for block in blocks]).save()
         rows = []
@@ -61,8 +67,8 @@ def nnsight(model, clean, corrupted, answers):
 if __name__ == "__main__":
     replies, sys.stdout = sys.stdout, sys.stderr  # peers print as they please
     torch.set_grad_enabled(False)
-    job = globals()[sys.argv[1]](**json.loads(sys.stdin.readline()))
-    for _ in sys.stdin:
+    job = globals()[sys.argv[1]](sys.argv[2])
+    for line in sys.stdin:
         start = time.perf_counter()
-        result = job()
+        result = job(**json.loads(line))
         print(json.dumps([time.perf_counter() - start, result]), file=replies, flush=True)

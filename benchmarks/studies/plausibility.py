@@ -1,4 +1,4 @@
-"""Chooses the teacher's plausibility cut: python benchmarks/plausibility.py QUESTIONS OUT
+"""Chooses the teacher's plausibility cut: python -m benchmarks.studies.plausibility QUESTIONS OUT
 
 A reader that never saw the teacher, flan-t5-base, answers each question given a rationale. A good
 rationale leads it to the answer that was to be supported, and is fluent by GPT-2's measure.

@@ -1,0 +1,1 @@
+"""One module for each feature. A case's name begins with its module's."""

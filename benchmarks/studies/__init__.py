@@ -1,0 +1,1 @@
+"""Experiments that the manual reports, and that are not timings."""
