@@ -74,3 +74,16 @@ def test_a_hook_inside_a_layer_still_runs(part):
     expected = tiny.plain_score(built, tiny.tokenizer(), *pair)
     model = unprior.Model(built, tiny.tokenizer())
     assert unprior.score(model, [pair]) == pytest.approx([expected], abs=1e-4)
+
+
+@pytest.mark.skipif(not kernels.int8_available(), reason="torch has no 8-bit product here")
+@pytest.mark.parametrize("shape", [(2048,), (1, 0, 2048), (1, 2048), (2, 5, 2048)])
+def test_int8_rounds_the_weights_and_spares_inputs_beside_an_outlier(shape):
+    torch.manual_seed(0)
+    weight, bias, inputs = torch.randn(1024, 2048), torch.randn(1024), torch.randn(shape)
+    inputs[..., 7] = 200  # one digit would leave the others with two or three levels
+    step = weight.abs().amax(1, keepdim=True) / 127
+    rounded = (weight / step).round() * step
+    kernel = kernels.kernel_for(weight, bias, int8=True)
+    torch.testing.assert_close(kernel.unpack(), rounded)
+    torch.testing.assert_close(kernel.multiply(inputs), inputs @ rounded.T + bias, rtol=0, atol=2)

@@ -13,6 +13,9 @@ from torch import Tensor
 # A few times float32's own rounding. Only weights under 1e-5 of a bfloat16 checkpoint move at all.
 NEGLIGIBLE = 2**-22
 CHECKED_TOGETHER = 2**18  # values, so that they stay in the processor's cache
+LEAST_ROUNDED = (
+    2**21
+)  # weights. A smaller layer gains less from 8 bits than rounding its inputs costs
 
 
 class Kernel(NamedTuple):
@@ -20,14 +23,23 @@ class Kernel(NamedTuple):
     unpack: Callable[[], Tensor]
 
 
-def kernel_for(weight: Tensor, bias: Tensor | None) -> Kernel:
-    """Most checkpoints have 16-bit weights. Storing them so halves what each step must read."""
+def kernel_for(weight: Tensor, bias: Tensor | None, *, int8: bool = False) -> Kernel:
+    """Most checkpoints have 16-bit weights. Storing them so halves what each step must read.
+
+    `int8` halves it again for a large layer, and is the one choice that changes results.
+    """
+    if int8 and weight.numel() >= LEAST_ROUNDED:
+        return _int8(weight, bias)
     narrow = _works(_fbgemm) and _fits_float16(weight)
     return (_fbgemm if narrow else _onednn)(weight, bias)
 
 
 def available() -> bool:
     return _works(_onednn)
+
+
+def int8_available() -> bool:
+    return available() and _works(_int8, tolerance=1e-3)
 
 
 def _fbgemm(weight: Tensor, bias: Tensor | None) -> Kernel:
@@ -48,6 +60,38 @@ def _onednn(weight: Tensor, bias: Tensor | None) -> Kernel:
     return Kernel(lambda inputs: multiply(inputs, packed, bias, "none", [], ""), packed.to_dense)
 
 
+def _int8(weight: Tensor, bias: Tensor | None) -> Kernel:
+    """Each input is two digits of 7 bits: in one, a token's few huge values would drown the rest.
+
+    A digit of 8 bits could overflow the sums of processors without VNNI.
+    """
+    steps = _largest(weight) / 127
+    packed = torch.ops.onednn.qlinear_prepack((weight / steps).round_().to(torch.int8), None)
+    layer = packed, steps.flatten(), torch.zeros(len(weight), dtype=torch.long)
+    product, shifts = (
+        torch.ops.onednn.qlinear_pointwise.default,
+        torch.tensor([[[7]], [[0]]]).short(),
+    )
+    width, outputs = weight.shape[1], len(weight)
+
+    def multiply(inputs: Tensor) -> Tensor:
+        if not inputs.numel():
+            return inputs.new_empty(*inputs.shape[:-1], outputs)
+        rows = inputs.reshape(-1, width)
+        unit = _largest(rows).div_(63 * 128)
+        numbers = (rows / unit).add_(64 * 128 + 64.5).short()  # each digit's zero is 64
+        digits = (numbers >> shifts).bitwise_and_(127).byte()
+        high, low = product(digits, 1.0, 64, *layer, None, 1.0, 0, torch.float32, "none", [], "")
+        result = low.add(high, alpha=128).mul_(unit).view(*inputs.shape[:-1], outputs)
+        return result if bias is None else result.add_(bias)
+
+    return Kernel(multiply, lambda: packed.to_dense().T * steps)
+
+
+def _largest(rows: Tensor) -> Tensor:
+    return rows.abs().amax(1, keepdim=True).clamp_(min=1e-30)
+
+
 def _fits_float16(weight: Tensor) -> bool:
     size = error = 0.0
     for part in weight.flatten().split(CHECKED_TOGETHER):
@@ -57,10 +101,10 @@ def _fits_float16(weight: Tensor) -> bool:
 
 
 @cache
-def _works(kind: Callable[[Tensor, Tensor | None], Kernel]) -> bool:
-    weight = torch.arange(6, dtype=torch.float32, device="cpu").view(2, 3)
+def _works(kind: Callable[[Tensor, Tensor | None], Kernel], tolerance: float = 1e-6) -> bool:
+    weight = torch.tensor([[127, 127, 3], [0, -5, 127]], dtype=torch.float32, device="cpu")
     inputs = torch.full_like(weight[:1], 1 + 2**-16)  # which 16-bit arithmetic would round off
     try:
-        return torch.equal(kind(weight, None).multiply(inputs), inputs @ weight.T)
+        return kind(weight, None).multiply(inputs).allclose(inputs @ weight.T, rtol=tolerance)
     except (AttributeError, RuntimeError):
         return False

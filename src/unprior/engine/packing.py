@@ -17,14 +17,14 @@ FUSIBLE = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"))
 class Product:
     """The matrix product of one or more linear layers with a common input."""
 
-    def __init__(self, layers: list[Any]) -> None:
+    def __init__(self, layers: list[Any], int8: bool) -> None:
         weights = [layer.weight.T if type(layer) is Conv1D else layer.weight for layer in layers]
         weight = torch.cat(weights) if layers[1:] else weights[0].contiguous()
         self.sizes = [len(weight) for weight in weights]
         bias = None
         if layers[0].bias is not None:
             bias = torch.cat([layer.bias.detach() for layer in layers])
-        self.kernel = kernels.kernel_for(weight.detach(), bias)
+        self.kernel = kernels.kernel_for(weight.detach(), bias, int8=int8)
         self._pending: tuple[Tensor | None, dict[int, Tensor]] = None, {}
 
     def __deepcopy__(self, memo: Any) -> Self:
@@ -76,7 +76,7 @@ def packable(network: nn.Module) -> Iterator[tuple[nn.Module, str]]:
                 yield parent, name
 
 
-def pack(network: nn.Module, *, fuse: bool) -> None:
+def pack(network: nn.Module, *, fuse: bool, int8: bool = False) -> None:
     """Replace layers in place, one at a time, so that their old weights can be freed."""
     families: dict[tuple[nn.Module, Any], list[str]] = {}
     for parent, name in packable(network):
@@ -86,7 +86,7 @@ def pack(network: nn.Module, *, fuse: bool) -> None:
             (parent, (family, layer.weight.shape[1], layer.bias is None)), []
         ).append(name)
     for (parent, _), names in families.items():
-        product = Product([getattr(parent, name) for name in names])
+        product = Product([getattr(parent, name) for name in names], int8)
         for part, name in enumerate(names):
             setattr(parent, name, PackedLinear(getattr(parent, name), product, part))
         heap.release_freed()
