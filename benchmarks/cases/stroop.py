@@ -56,7 +56,7 @@ def measure_cli(bench):
 
 def finished_run(bench):
     """All items, on a tiny model: statistics and reports cost the same on any."""
-    per_family = 3 if bench.setup.smoke else 52
+    per_family = 5 if bench.setup.smoke else 52
     words = [*UNPRIOR, "stroop", "measure", "--per-family", per_family, *bench.flags("tiny")]
     folder = bench.fixture("stroop", lambda out: command(*words, "--out", out)())
     return folder, MeasureOptions(per_family=per_family)
