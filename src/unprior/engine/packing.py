@@ -1,6 +1,7 @@
 """Swaps a network's float32 linear layers for prepacked ones, which are faster on a CPU."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from unprior.engine import heap, kernels
 
 # Siblings that read the same input, and so can be one matrix product.
 FUSIBLE = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"))
+MOST_AT_ONCE = 8  # laying a layer out takes one core, and a copy of its weights
 
 
 class Product:
@@ -77,7 +79,7 @@ def packable(network: nn.Module) -> Iterator[tuple[nn.Module, str]]:
 
 
 def pack(network: nn.Module, *, fuse: bool, int8: bool = False) -> None:
-    """Replace layers in place, one at a time, so that their old weights can be freed."""
+    """Replace layers in place, a few at a time, so that their old weights can be freed."""
     families: dict[tuple[nn.Module, Any], list[str]] = {}
     for parent, name in packable(network):
         layer: Any = getattr(parent, name)
@@ -85,8 +87,14 @@ def pack(network: nn.Module, *, fuse: bool, int8: bool = False) -> None:
         families.setdefault(
             (parent, (family, layer.weight.shape[1], layer.bias is None)), []
         ).append(name)
-    for (parent, _), names in families.items():
+
+    @torch.inference_mode()
+    def replace(family: tuple[nn.Module, Any]) -> None:
+        parent, names = family[0], families[family]
         product = Product([getattr(parent, name) for name in names], int8)
         for part, name in enumerate(names):
             setattr(parent, name, PackedLinear(getattr(parent, name), product, part))
         heap.release_freed()
+
+    with ThreadPoolExecutor(min(torch.get_num_threads(), MOST_AT_ONCE)) as threads:
+        list(threads.map(replace, families))
