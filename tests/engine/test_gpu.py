@@ -8,12 +8,15 @@ from functools import cache
 import pytest
 import tiny
 import torch
+from devices import LATER_LAYERS, check_same, results, spread
 
 import unprior
 from unprior import Sampling
 from unprior.engine.intervention import SITES
+from unprior.engine.placement import gpus_of
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+two_gpus = pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA GPUs")
 
 PROMPTS = ["The cat", "A boat", tiny.CORPUS + "The", "the the the the"]
 PAIRS = [(prompt, " cat sat on") for prompt in PROMPTS]
@@ -186,4 +189,39 @@ def test_a_model_that_really_does_not_fit(tmp_path):
     tiny.network(intermediate_size=2**18).save_pretrained(tmp_path)
     tiny.tokenizer().save_pretrained(tmp_path)
     with only_free(16 * MIB), pytest.raises(unprior.UsageError, match="does not fit"):
-        unprior.load(tmp_path)
+        unprior.load(tmp_path, device="cuda")
+
+
+def test_patching_really_runs_out_of_memory():
+    built = tiny.network(head_dim=256, num_attention_heads=16, num_key_value_heads=16).cuda()
+    model = unprior.Model(built, tiny.tokenizer())
+    texts = (*(f"The {word} {tiny.CORPUS}The" for word in ("cat", "mat")), " cat", " keys")
+    expected, before = unprior.patch(model, *texts).margins, times_out_of_memory()
+    with only_free(64 * MIB):
+        torch.testing.assert_close(
+            unprior.patch(model, *texts).margins, expected, atol=1e-2, rtol=0
+        )
+    assert times_out_of_memory() > before
+
+
+@two_gpus
+@pytest.mark.parametrize("name", LATER_LAYERS)
+@pytest.mark.parametrize("fast", [True, False])
+def test_two_gpus_give_the_cpu_s_results(name, fast):
+    model = unprior.Model(spread(tiny.network(name), name, 0, 1), tiny.tokenizer(), fast=fast)
+    assert model.path == (tiny.ARCHITECTURES[name][1] if fast else "padded")
+    check_same(results(model), results(tiny.pair(name)[1]), 1e-3)
+
+
+@two_gpus
+def test_load_spreads_a_model_when_asked_or_when_one_gpu_cannot_hold_it(tmp_path):
+    built = tiny.network(num_hidden_layers=16, intermediate_size=2**16)  # 384 MiB
+    built.save_pretrained(tmp_path)
+    tiny.tokenizer().save_pretrained(tmp_path)
+    with only_free(320 * MIB):
+        crowded = unprior.load(tmp_path)
+    assert not gpus_of(unprior.load(tmp_path).backend().network)
+    for model in (crowded, unprior.load(tmp_path, device="all")):
+        assert len(gpus_of(model.backend().network)) > 1
+        assert model.path == "tree"
+        assert unprior.score(model, PAIRS) == pytest.approx(plain_scores(built), abs=1e-2)

@@ -17,6 +17,11 @@ OPTIONS = {"n": 4, "max_tokens": 12, "min_tokens": 12, "seed": 0, "chat": False}
 PROMPTS = ["The cat", "A small boat came in", "The keeper of the keys"]
 PAIRS = [(f"{number} boats came in with", " the tide") for number in range(40)]
 LONG = "0123456789" * 30
+PATCHING = (
+    *(f"The {word} sat on the stairs 0123456789, and the" for word in ("cat", "mat")),
+    " cat",
+    " keys to go",
+)
 
 
 def run_out(*_, **__):
@@ -94,6 +99,25 @@ def test_a_row_that_cannot_fit_alone_says_so(small_store):
         unprior.generate(model, [*PROMPTS, LONG], **OPTIONS)
     with pytest.raises(unprior.UsageError, match="out of memory on one text of 301 tokens"):
         unprior.score(model, [*PAIRS, (LONG, " the")])
+
+
+@pytest.mark.parametrize("name", ["llama", "bloom"])
+@pytest.mark.parametrize("site", ["attn_out", "head"])
+def test_smaller_batches_give_the_same_patching_grid(name, site):
+    model, sizes = cramped(name, 70 if name == "bloom" else 40)
+    expected = unprior.patch(tiny.pair(name)[1], *PATCHING, site).margins
+    torch.testing.assert_close(
+        unprior.patch(model, *PATCHING, site).margins, expected, atol=1e-4, rtol=0
+    )
+    assert max(sizes) > (70 if name == "bloom" else 40)
+
+
+def test_patching_halves_the_rows_that_it_holds(small_store):
+    expected = unprior.patch(tiny.pair("llama")[1], *PATCHING, positions=[1]).margins
+    margins = unprior.patch(tiny.pair()[1], *PATCHING).margins
+    torch.testing.assert_close(margins[:, 1:2], expected, atol=1e-4, rtol=0)
+    with pytest.raises(unprior.UsageError, match="out of memory on one text of 301 tokens"):
+        unprior.patch(tiny.pair()[1], LONG, LONG[::-1], " the", " cat")
 
 
 def test_a_row_that_cannot_fit_harms_no_other(small_store):

@@ -68,7 +68,9 @@ def _trace(network: PreTrainedModel, blocks: list[nn.Module]) -> tuple[list[Call
     def note(call: Call, name: str, _: nn.Module, args: Any, kwargs: Any, output: Any) -> None:
         given, made = first_tensor(args, kwargs), first_tensor(output, {})
         if isinstance(given, Tensor) and isinstance(made, Tensor):
-            call.inputs[name], call.outputs[name] = given.clone(), made.clone()
+            # On one device, as a spread model's layer may get its input from another.
+            call.inputs[name] = given.to(network.device, copy=True)
+            call.outputs[name] = made.to(network.device, copy=True)
         if not name:
             call.args, call.kwargs = args, kwargs
             call.extras = None if isinstance(output, Tensor) else len(output) - 1
@@ -137,4 +139,5 @@ def _resumes(network: PreTrainedModel, anatomy: Anatomy, last: Call, logits: Ten
 def _close(result: Tensor, expected: Tensor, other: Tensor) -> bool:
     """Whether `result` is `expected` but for rounding, on the scale of the gap to `other`."""
     share = 1e-3 if result.dtype == torch.float32 else 0.05
+    result = result.to(expected.device)
     return bool((result - expected).float().norm() <= share * (other - expected).float().norm())

@@ -4,11 +4,13 @@ A patch changes nothing below its layer or before its first position. So a varia
 the prefix tree that starts there, and whose pass resumes from that layer.
 """
 
-from collections import defaultdict
+import sys
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, TypeVar, get_args
 from weakref import WeakKeyDictionary
 
 import torch
@@ -17,6 +19,7 @@ from transformers import PreTrainedModel
 
 from unprior.engine.anatomy import dissect
 from unprior.engine.backend import Backend
+from unprior.engine.limits import limits_for, too_large
 from unprior.engine.model import Model
 from unprior.engine.plain_runner import PlainRunner
 from unprior.engine.runner import Context, Place, Runner, inference, open_in_batches, summed
@@ -59,6 +62,7 @@ class Variant(Context):
 
 
 Visit = Callable[[str, int, Tensor, Sequence[Place]], None]  # tap, layer, states, their places
+Result = TypeVar("Result")
 
 
 class Run:
@@ -86,10 +90,15 @@ class Run:
         self._anatomy, network, on_tree = _subject(backend)
         self.layers = len(self._anatomy.extras)
         self.heads: int = getattr(network.config.get_text_config(), "num_attention_heads", 0)
-        self._runner: Runner = (
-            TreeRunner(network) if on_tree else PlainRunner(network, padding=False, caching=False)
+        self._new_runner: Callable[..., Runner] = (
+            partial(TreeRunner, network)
+            if on_tree
+            else partial(PlainRunner, network, padding=False, caching=False)
         )
-        # By tap and layer, a row for each distinct token: the prompt's, then the answers'.
+        self._device, self._limits = model.device, limits_for(model.device)
+        self._runner: Runner | None = None
+        self._most_rows, self._last_rows = sys.maxsize, 1
+        # On the first device, by tap and layer, a row for each distinct token: the prompt's first.
         self._states: dict[tuple[str, int], Tensor] = {}
         self._rows: dict[tuple[int, ...], int] = {}
         for answer in answers:
@@ -103,10 +112,7 @@ class Run:
             if self._anatomy.has(site, layer)
             for tap in self._taps(site, layer)
         }
-        base = list(self._variants(None))
-        for variant in base:
-            self._runner.open(variant)  # and they stay open, for every branch to grow from
-        self._unpatched = self._read(base, self._keep, first_layer=0)
+        self._unpatched = self._fitted(partial(self._start, self._keep))
         self.answers = Answers(*self._unpatched.T)
 
     def has(self, site: Site, layer: int) -> bool:
@@ -134,11 +140,40 @@ class Run:
             if self._matters(patch):
                 by_layer[patch.layer].append(index)
         for layer, indices in by_layer.items():
-            variants = (each for index in indices for each in self._variants(patches[index], index))
-            for batch in open_in_batches(self._runner, variants, self._batch_tokens):
-                values = self._read(batch, partial(self._replace, layer), self._first_layer(layer))
-                results[[each.index for each in batch], [each.answer for each in batch]] = values
+            waiting = deque(each for at in indices for each in self._variants(patches[at], at))
+            self._fitted(partial(self._read_patched, waiting, layer, results))
         return Answers(*results.unbind(-1))
+
+    def _fitted(self, work: Callable[[], Result]) -> Result:
+        """Repeats `work`, in batches and passes of half the size, while memory runs out."""
+        while True:
+            with suppress(torch.OutOfMemoryError):
+                return work()
+            self._runner = None  # a pass that broke off leaves its store half written
+            if self._last_rows == 1 and self._limits.least:
+                raise too_large(len(self._prompt) + max(map(len, self._answers)) - 1, self._device)
+            self._limits = self._limits.halved()
+            if self._last_rows > 1:
+                self._most_rows = self._last_rows // 2
+
+    def _start(self, visit: Visit) -> Tensor:
+        """The unpatched answers. Their contexts stay open, for every branch to grow from."""
+        self._runner, self._last_rows = self._new_runner(limits=self._limits), 1
+        base = list(self._variants(None))
+        for variant in base:
+            self._runner.open(variant)
+        return self._read(base, visit, first_layer=0)
+
+    def _read_patched(self, waiting: deque[Variant], layer: int, results: Tensor) -> None:
+        if self._runner is None:
+            self._start(lambda *_: None)
+        assert self._runner is not None
+        for batch in open_in_batches(self._runner, [*waiting], self._batch_tokens, self._most_rows):
+            self._last_rows = len(batch)
+            values = self._read(batch, partial(self._replace, layer), self._first_layer(layer))
+            results[[each.index for each in batch], [each.answer for each in batch]] = values
+            for _ in batch:
+                waiting.popleft()
 
     def _taps(self, site: Site, layer: int) -> tuple[str, ...]:
         return BETWEEN[site] if site in BETWEEN and not self._anatomy.outputs[layer] else (site,)
@@ -185,6 +220,7 @@ class Run:
         def on_tap(tap: str, layer: int, states: Tensor) -> None:
             visit(tap, layer, states.view(-1, states.shape[-1]), places)
 
+        assert self._runner is not None
         with listening(Listener(on_tap, first_layer)):
             readouts = self._runner.run(variants, last=True, watch=watch)
             return summed(readouts, [self._answers[variant.answer] for variant in variants])
@@ -199,8 +235,10 @@ class Run:
         if (tap, layer) in self._kept:
             if (tap, layer) not in self._states:
                 rows = len(self._prompt) + len(self._rows)
-                self._states[tap, layer] = states.new_empty(rows, states.shape[1])
-            self._states[tap, layer][[*map(self._row, places)]] = states
+                self._states[tap, layer] = states.new_empty(
+                    rows, states.shape[1], device=self._device
+                )
+            self._states[tap, layer][[*map(self._row, places)]] = states.to(self._device)
 
     def _replace(
         self, patched_layer: int, tap: str, layer: int, states: Tensor, places: Sequence[Any]

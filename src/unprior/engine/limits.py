@@ -1,10 +1,12 @@
 """How much work goes into one batch, by device."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import psutil
 import torch
 
+from unprior.engine.placement import free_bytes
 from unprior.errors import UsageError
 
 MIB = 2**20
@@ -51,9 +53,11 @@ def too_large(tokens: int, device: torch.device) -> UsageError:
     )
 
 
-def memory_budget(device: torch.device, weight_bytes: int) -> int:
-    """The bytes that cached keys and values may take."""
+def memory_budget(
+    device: torch.device, weight_bytes: int, gpus: Sequence[torch.device] = ()
+) -> int:
+    """The bytes that cached keys and values may take. A spread model has a part on each GPU."""
     if device.type == "cuda":
-        reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return (torch.cuda.mem_get_info(device)[0] + reusable) // 2
+        gpus = gpus or [device]
+        return len(gpus) * min(map(free_bytes, gpus)) // 2
     return min(max(768 * MIB, weight_bytes // 4), psutil.virtual_memory().available // 2)

@@ -1,8 +1,13 @@
-"""From a hub id or a folder to a `Model`."""
+"""From a hub id, a folder or a GGUF file to a `Model`."""
 
+import copy
+import gc
+import io
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +19,20 @@ from transformers import (
     AutoModelForCausalLM,
     AutoModelForSeq2SeqLM,
     AutoTokenizer,
+    GgufConfig,
     PreTrainedModel,
 )
 from transformers.utils.hub import extract_commit_hash
+from transformers.utils.logging import is_progress_bar_enabled
 
+from unprior.engine.gguf_file import SUFFIX, GgufFile, named_gguf, only_gguf
 from unprior.engine.model import Model
+from unprior.engine.placement import choose_device, gather_outputs, is_offloaded, placements
+from unprior.engine.quantised import check_quantiser, quantisation
 from unprior.engine.settings import DEFAULT_MODEL
 from unprior.errors import UsageError
 
+CONFIG = "config.json"
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
 
@@ -33,14 +44,17 @@ def load(
     memory: int | None = None,
     fast: bool = True,
 ) -> Model:
-    """Load a model from the Hugging Face hub or a folder.
+    """Load a model from the Hugging Face hub, a folder or a GGUF file.
 
-    The device is CUDA, MPS or the CPU, whichever comes first. The dtype is float32 on a CPU and the
+    The device is CUDA, MPS or the CPU, whichever comes first. `all` spreads the model over every
+    GPU, as does a model that is too large for one. The dtype is float32 on a CPU and the
     checkpoint's elsewhere. For `memory` and `fast`, see `Model`. A checkpoint's code never runs.
     """
     network, tokenizer, commit = load_network(name, device, dtype)
-    with _fitting(str(name)):
+    try:
         return Model(network, tokenizer, memory=memory, fast=fast, _owned=True, _commit=commit)
+    except torch.OutOfMemoryError as error:
+        raise _too_large(str(name)) from error
 
 
 def load_network(
@@ -48,67 +62,119 @@ def load_network(
 ) -> tuple[PreTrainedModel, Any, str | None]:
     """The model as transformers has it, its tokenizer, and its commit on the hub."""
     name = os.path.expanduser(name)  # noqa: PTH111 (a Path would rewrite a hub id on Windows)
-    place = choose_device(device)
-    precision = _dtype(dtype, place)
+    precision = _dtype(dtype, choose_device(device))
+    if (gguf := _find_gguf(name)) is not None:
+        return *_load_gguf(name, gguf, device, precision), None  # a commit has many such files
     config = load_config(name)
-    with _fitting(name), _explained(name):
+    with _explained(name):
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        kind: Any = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
-        network, report = kind.from_pretrained(
-            name,
-            dtype=precision,
-            device_map=place,
-            trust_remote_code=False,
-            output_loading_info=True,
-        )
-    if missing := sorted(report["missing_keys"]):
-        raise UsageError(
-            f"{name!r} lacks weights that a language model needs, such as {missing[0]}: "
-            "use a checkpoint that was trained to generate text"
-        )
+        network = _placed(name, config, device, precision, partial(_read, name, config))
     if not tokenizer.encode("a", add_special_tokens=False):
         raise UsageError(f"{name!r} has no tokenizer files: save the tokenizer beside the model")
-    cached = None if Path(name).exists() else try_to_load_from_cache(name, "config.json")
+    cached = None if Path(name).exists() else try_to_load_from_cache(name, CONFIG)
     return network, tokenizer, extract_commit_hash(str(cached), None)
 
 
 def load_config(name: str) -> Any:
     """Quick, and so a way to check a name long before its model is needed."""
+    name = os.path.expanduser(name)  # noqa: PTH111
+    gguf = _find_gguf(name)
     with _explained(name):
-        return AutoConfig.from_pretrained(os.path.expanduser(name), trust_remote_code=False)  # noqa: PTH111
+        if gguf:
+            return gguf.config()
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    check_quantiser(name, config)
+    return config
+
+
+def _find_gguf(name: str) -> GgufFile | None:
+    if gguf := named_gguf(name):
+        return gguf
+    with suppress(ValueError):  # an ordinary model that is in the cache needs no list from the hub
+        if "gguf" not in name.lower() and isinstance(try_to_load_from_cache(name, CONFIG), str):
+            return None
+    return only_gguf(name)
+
+
+def _load_gguf(
+    name: str, gguf: GgufFile, device: str | torch.device | None, dtype: Any
+) -> tuple[PreTrainedModel, Any]:
+    with _explained(name):
+        config = gguf.config()
+        folder, file = str(gguf.path.parent), gguf.path.name
+        tokenizer = AutoTokenizer.from_pretrained(folder, gguf_file=file, trust_remote_code=False)
+        options = {"gguf_file": file, "quantization_config": GgufConfig(dequantize=True)}
+        read = partial(_read, folder, config, config=config, **options)
+        # Its bar for unpacking ignores transformers' own switch.
+        with redirect_stderr(sys.stderr if is_progress_bar_enabled() else io.StringIO()):
+            half = torch.bfloat16  # such a file has no dtype of its own to keep
+            network = _placed(name, config, device, half if dtype == "auto" else dtype, read)
+    network.config.name_or_path = name
+    gguf.mend(network, tokenizer)
+    return network, tokenizer
+
+
+def _auto_class(config: Any) -> Any:
+    return AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+
+
+def _read(name: str, like: Any, /, **options: Any) -> Any:
+    return _auto_class(like).from_pretrained(
+        name, trust_remote_code=False, output_loading_info=True, **options
+    )
+
+
+def _placed(
+    name: str, config: Any, device: str | torch.device | None, dtype: Any, read: Callable[..., Any]
+) -> PreTrainedModel:
+    """In the first place that holds all of it. accelerate would leave what is over on the disk."""
+    for placement in placements(device, partial(_least_bytes, config, dtype)):
+        try:
+            network, report = read(dtype=dtype, **placement)
+        except (ValueError, RuntimeError) as error:
+            if not _lacks_room(error, placement):
+                raise
+        else:
+            if missing := sorted(report["missing_keys"]):
+                raise UsageError(
+                    f"{name!r} lacks weights that a language model needs, such as {missing[0]}: "
+                    "use a checkpoint that was trained to generate text"
+                )
+            if not is_offloaded(network):
+                gather_outputs(network)
+                return network
+        gc.collect()  # frees what was loaded, before the next try
+    raise _too_large(name)
+
+
+def _lacks_room(error: Exception, placement: dict[str, Any]) -> bool:
+    spilled = "max_memory" in placement and "disk" in str(error).lower()
+    return spilled or isinstance(error, torch.OutOfMemoryError)
+
+
+def _least_bytes(config: Any, dtype: Any) -> int:
+    with torch.device("meta"):
+        count = _auto_class(config).from_config(copy.deepcopy(config)).num_parameters()
+    if quantisation(config):
+        return count // 4
+    return count * ((config.dtype if dtype == "auto" else dtype) or torch.bfloat16).itemsize
+
+
+def _too_large(name: str) -> UsageError:
+    return UsageError(
+        f"the model {name!r} does not fit in free GPU memory: use a smaller model or dtype, a "
+        "quantised checkpoint, more GPUs with the device all, or the device cpu"
+    )
 
 
 @contextmanager
 def _explained(name: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, SafetensorError) as error:
+    except UsageError:
+        raise
+    except (OSError, ValueError, ImportError, SafetensorError) as error:
         raise UsageError(f"cannot load the model {name!r}: {_cause(name, error)}") from error
-
-
-@contextmanager
-def _fitting(name: str) -> Iterator[None]:
-    try:
-        yield
-    except torch.OutOfMemoryError as error:
-        raise UsageError(
-            f"the model {name!r} does not fit in the GPU's free memory: use a smaller model or "
-            "dtype, or the device cpu"
-        ) from error
-
-
-def choose_device(name: str | torch.device | None) -> torch.device:
-    if name in (None, "auto"):
-        if torch.cuda.is_available():
-            return torch.device("cuda")
-        return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise UsageError(
-            f"the device {str(name)!r} is not available: name cpu, or a cuda or mps device that "
-            "this machine has"
-        ) from error
 
 
 def _dtype(name: str | torch.dtype | None, device: torch.device) -> Any:
@@ -121,9 +187,9 @@ def _dtype(name: str | torch.dtype | None, device: torch.device) -> Any:
 
 def _cause(name: str, error: Exception) -> str:
     path = Path(name)
-    if path.is_dir() and not (path / "config.json").exists():
+    if path.is_dir() and not (path / CONFIG).exists() and not any(path.glob(f"*{SUFFIX}")):
         return "the folder has no config.json; give one that save_pretrained wrote"
-    if path.is_file():
+    if path.is_file() and path.suffix.lower() != SUFFIX:
         return "it is a file; give the folder that holds the model"
     if isinstance(error, OSError) and not path.exists():
         return (

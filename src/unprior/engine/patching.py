@@ -10,6 +10,7 @@ from torch import Tensor
 
 from unprior.engine.intervention import Answers, Patch, Run, Site, check_indices
 from unprior.engine.model import Model
+from unprior.engine.quantised import precision
 from unprior.engine.scoring import encode_pairs
 from unprior.engine.text import checked_pairs, shared_length
 from unprior.errors import UsageError
@@ -124,7 +125,8 @@ def margin(answers: Answers) -> Tensor:
 
 def rounding_noise(model: Model) -> float:
     """About the largest change in a margin, in nats, that the model's precision alone causes."""
-    return 2e-4 if model.dtype.itemsize >= 4 else 32 * torch.finfo(model.dtype).eps
+    dtype = precision(model.backend().network)
+    return 2e-4 if dtype.itemsize >= 4 else 32 * torch.finfo(dtype).eps
 
 
 def _several(given: Any) -> Iterable[Any]:

@@ -2,22 +2,40 @@
 
 import copy
 import hashlib
+from collections.abc import Iterator
 from functools import cache
 from itertools import chain
 from typing import Any
 
 import torch
+from accelerate.utils import align_module_device
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 from transformers import PreTrainedModel
 
 from unprior.engine.packing import packable
+from unprior.engine.placement import gather_outputs
+from unprior.engine.quantised import is_quantised
 from unprior.engine.runner import inference
+
+# Where accelerate keeps offloaded weights, and where bitsandbytes moves its own on first use.
+WEIGHT_HOLDERS = ("_hf_hook", "hf_quantizer", "state")
 
 
 def shadow(network: PreTrainedModel) -> PreTrainedModel:
     """Its modules and configuration are its own; its tensors and hooks are the original's."""
-    shared = chain(_tensors(network), _hooks(network))
-    return copy.deepcopy(network, {id(thing): thing for thing in shared})
+    shared = chain(_tensors(network), _hooks(network), _weight_holders(network))
+    with _SharingTensors():
+        copied = copy.deepcopy(network, {id(thing): thing for thing in shared})
+    gather_outputs(copied)
+    return copied
+
+
+class _SharingTensors(TorchFunctionMode):
+    """For those inside other objects, such as a quantiser's."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return args[0] if func is Tensor.__deepcopy__ else func(*args, **kwargs or {})
 
 
 @inference()
@@ -27,7 +45,11 @@ def fingerprint(network: PreTrainedModel) -> list[Any]:
     return [
         *map(id, chain(network.modules(), _hooks(network))),
         *map(_plain_attributes, chain(network.modules(), [network.config])),
-        *((id(tensor), tensor.device, tensor.dtype) for tensor in _tensors(network)),
+        *(
+            (id(tensor), tensor.device, tensor.dtype)
+            for tensor in _tensors(network)
+            if not tensor.is_meta
+        ),
         *((p.detach() @ _probe(p.shape[-1])).numpy().tobytes() for p in packed),
     ]
 
@@ -35,13 +57,33 @@ def fingerprint(network: PreTrainedModel) -> list[Any]:
 def digest(network: PreTrainedModel) -> str:
     """Tells checkpoints apart on any machine: a sample catches broad edits, a sum narrow ones."""
     hashed = hashlib.sha256()
-    for parameter in network.parameters():
-        if not parameter.is_meta:
-            values = parameter.detach().flatten()
+    for weight in _weights(network):
+        for values in _stored(weight.detach()):
             hashed.update(values[:: len(values) // 61 + 1].float().cpu().numpy().tobytes())
             bits = {2: torch.int16, 4: torch.int32}.get(values.itemsize, torch.uint8)
             hashed.update(b"%d" % values.view(bits).sum(dtype=bits).item())
     return f"weights-{hashed.hexdigest()[:16]}"
+
+
+def _weights(network: PreTrainedModel) -> Iterator[Tensor]:
+    """Offloaded ones are read a module at a time. Some quantisers keep theirs as buffers."""
+    buffers = network.named_buffers() if is_quantised(network) else []
+    for name, weight in [*network.named_parameters(), *buffers]:
+        if weight.is_meta:
+            owner, _, attribute = name.rpartition(".")
+            with align_module_device(module := network.get_submodule(owner), "cpu"):
+                weight = getattr(module, attribute)
+        if not weight.is_meta:
+            yield weight
+
+
+def _stored(weight: Any) -> Iterator[Tensor]:
+    """The plain, flat tensors inside it: torchao's weights are subclasses that wrap several."""
+    if hasattr(weight, "__tensor_flatten__"):
+        for name in weight.__tensor_flatten__()[0]:
+            yield from _stored(getattr(weight, name))
+    else:
+        yield weight.flatten()
 
 
 @cache
@@ -77,3 +119,8 @@ def _hooks(network: PreTrainedModel) -> list[Any]:
         for module in network.modules()
         for hook in chain(module._forward_pre_hooks.values(), module._forward_hooks.values())
     ]
+
+
+def _weight_holders(network: PreTrainedModel) -> list[Any]:
+    attributes = map(vars, network.modules())
+    return [each[name] for each in attributes for name in WEIGHT_HOLDERS if name in each]

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from unprior.engine.quantised import precision
 from unprior.engine.runner import Context, Runner, read_all
 from unprior.errors import UsageError
 
@@ -23,7 +24,12 @@ FLOAT32_TOLERANCE = 1e-4
 
 class Trial:
     def __init__(self, network: PreTrainedModel) -> None:
-        self._tolerance = TOLERANCE.get(network.dtype, FLOAT32_TOLERANCE)
+        if network.device.type == "meta":
+            raise UsageError(
+                "this model's first layer is offloaded or not loaded: "
+                "give its embeddings a GPU or the cpu in `device_map`"
+            )
+        self._tolerance = TOLERANCE.get(precision(network), FLOAT32_TOLERANCE)
         if network.device.type == "cuda" and torch.backends.cuda.matmul.fp32_precision == "tf32":
             self._tolerance = max(self._tolerance, TOLERANCE[torch.float16])
         stride = max(1, min(network.config.get_text_config(decoder=True).vocab_size, 16_000) // 16)
