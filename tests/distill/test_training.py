@@ -1,8 +1,10 @@
 import json
 import os
+import resource
 import socket
 import subprocess
 import sys
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 import pytest
@@ -12,7 +14,8 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 import unprior
-from unprior.distill import fitting
+from unprior.distill import stepping
+from unprior.distill.card import write_student
 from unprior.distill.course import items_of
 from unprior.distill.examples import IGNORED, Collator, example, grouped_by_length, shuffled_epochs
 from unprior.distill.lessons import Lesson, Lessons
@@ -171,30 +174,101 @@ def test_accumulated_batches_give_the_loss_of_one_large_batch(models, tmp_path):
     assert losses[0] == pytest.approx(losses[1], rel=1e-4)
 
 
-def test_two_processes_give_the_loss_of_one(models, tmp_path):
+def torchrun(folder, *program):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launch = (
+        f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
+    )
+    return subprocess.run(
+        [sys.executable, *launch.split(), *program],
+        cwd=folder,
+        env=os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)},
+        capture_output=True,
+        text=True,
+    )
+
+
+# Three runs for one start-up. The last is killed in the middle of its second checkpoint.
+RUNS = """
+import contextlib, os, signal, sys, torch
+from unprior.cli.main import main
+from unprior.distill import stepping
+
+models, *command = sys.argv[1:]
+loss, save = stepping.loss, torch.save
+
+def train(student, out):
+    with contextlib.suppress(SystemExit):
+        assert main([*command, "--student", f"{models}/{student}", "--out", out]) == 0
+    torch.distributed.barrier()
+
+def cramped(runner, network, batch, counts):
+    if os.environ["RANK"] == "1" and len(batch["targets"]) > 2:
+        raise torch.OutOfMemoryError
+    return loss(runner, network, batch, counts)
+
+def dying(value, path):
+    save(value, path)
+    if str(path).endswith("killed/checkpoints/checkpoint-8/optimizer.pt"):
+        os.truncate(path, 1000)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+stepping.loss = cramped
+train("t5", "t5")
+stepping.loss, torch.save = loss, dying
+train("gpt2", "whole")
+train("gpt2", "killed")
+"""
+# 13 questions are taught and 3 held, so the last step has one question, and none for one process.
+UNEVEN = {"epochs": 2.85, "validation": 0.2, "learning_rate": 0.01}
+COMMAND = "distill train rows.json --batch-size 2 --precision float32 --device cpu"
+IN_TWO = [*COMMAND.split(), *(f"--{key.replace('_', '-')}={UNEVEN[key]}" for key in UNEVEN)]
+
+
+@pytest.fixture(scope="module")
+def in_two(models, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("torchrun")
     rows = [
         vars(each)
         | {"rationale": each.factual[0], "counterfactual_rationale": each.counterfactual[0]}
         for each in LESSONS
     ]
-    (tmp_path / "rows.json").write_text(json.dumps(rows))
-    torchrun = "torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port"
-    options = "--batch-size 2 --precision float32 --validation 0.25 --learning-rate 0.01 --json"
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = f"-m {torchrun} {port} -m -- unprior distill train rows.json {options} --device cpu"
-    both = subprocess.run(
-        [sys.executable, *command.split(), "--student", models / "t5"],
-        cwd=tmp_path,
-        env=os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)},
-        stdout=subprocess.PIPE,
-        check=True,
+    (folder / "rows.json").write_text(json.dumps(rows))
+    (folder / "runs.py").write_text(RUNS)
+    assert "SIGKILL" in (errors := torchrun(folder, "runs.py", models, *IN_TWO).stderr), errors
+    return folder
+
+
+def curves(summary):
+    return [value for name in ("loss", "validation_loss") for _, value in summary[name]]
+
+
+def test_two_processes_give_the_loss_of_one_even_if_one_runs_out_of_memory(
+    models, tmp_path, in_two
+):
+    both = json.loads((in_two / "t5" / "summary.json").read_text())
+    assert curves(both) == pytest.approx(
+        curves(trained(models, tmp_path, "t5", **UNEVEN).summary), rel=1e-3
     )
-    one = trained(models, tmp_path / "one", "t5", learning_rate=1e-2)
-    losses = [
-        [value for _, value in each["loss"]] for each in (json.loads(both.stdout), one.summary)
-    ]
-    assert losses[0] == pytest.approx(losses[1], rel=1e-3)
+
+
+def test_two_killed_processes_resume_from_the_last_whole_checkpoint(models, in_two):
+    checkpoints = in_two / "killed" / "checkpoints"
+    assert (checkpoints / "checkpoint-8" / "optimizer.pt").stat().st_size == 1000
+    # A run that started afresh would lose this mark.
+    state = checkpoints / "checkpoint-4" / "trainer_state.json"
+    saved = json.loads(state.read_text())
+    saved["log_history"][0]["loss"] = 99
+    state.write_text(json.dumps(saved))
+
+    command = ["-m", "--", "unprior", *IN_TWO, "--student", models / "gpt2", "--out", "killed"]
+    resumed = torchrun(in_two, *command, "--json")
+    assert resumed.returncode == 0, resumed.stderr
+    whole = json.loads((in_two / "whole" / "summary.json").read_text())
+    assert curves(json.loads(resumed.stdout)) == [99, *curves(whole)[1:]]
+    students = ((in_two / run / "student" / "model.safetensors") for run in ("whole", "killed"))
+    assert len({student.read_bytes() for student in students}) == 1
 
 
 def test_a_killed_run_resumes_from_a_whole_checkpoint_to_the_same_student(models, tmp_path):
@@ -214,9 +288,106 @@ def test_a_killed_run_resumes_from_a_whole_checkpoint_to_the_same_student(models
     assert all(torch.equal(found[name], expected[name]) for name in expected)
 
 
+@contextmanager
+def files_of_at_most(size):
+    """The system refuses longer writes, as on a full disk."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@pytest.mark.parametrize(
+    ("stage", "share", "left"),
+    [
+        ("weights", 0.5, [4, 5, 6, 7, 8, 9]),
+        ("optimiser", 1.5, [4, 5, 6, 7, 8, 9]),
+        ("student", 0.5, []),
+    ],
+)
+def test_a_full_disk_loses_no_checkpoint(models, tmp_path, monkeypatch, stage, share, left):
+    size = int(share * (models / "gpt2" / "model.safetensors").stat().st_size)
+    expected = weights(trained(models, tmp_path / "whole", "gpt2"))
+    with ExitStack() as full, monkeypatch.context() as patched:
+
+        def fill(step, _):
+            if step == 6 and stage != "student":
+                full.enter_context(files_of_at_most(size))
+
+        patched.setattr(
+            "unprior.distill.train.write_student", files_of_at_most(size)(write_student)
+        )
+        with pytest.raises(unprior.UsageError, match="disk is full"):
+            trained(models, tmp_path / "full", "gpt2", fill)
+    assert not [*(tmp_path / "full").glob("student*")]
+    assert all((each / "whole").exists() for each in (tmp_path / "full" / "checkpoints").iterdir())
+    steps, moved = [], (tmp_path / "full").rename(tmp_path / "elsewhere")
+    found = weights(trained(models, moved, "gpt2", lambda step, _: steps.append(step)))
+    assert steps == left
+    assert all(torch.equal(found[name], expected[name]) for name in expected)
+
+
+def test_a_second_run_on_the_folder_is_refused_and_harms_nothing(models, tmp_path):
+    def intrude(step, _):
+        if step == 4:
+            (writing := tmp_path / "checkpoints" / "checkpoint-5").mkdir()
+            with pytest.raises(unprior.UsageError, match="another process"):
+                trained(models, tmp_path)
+            assert writing.exists()
+
+    assert trained(models, tmp_path, progress=intrude).summary["steps"] == 9
+
+
+def run_out(*_):
+    raise torch.OutOfMemoryError("injected")
+
+
+def cramp(monkeypatch, most_rows):
+    """Larger batches fail when their backward pass is nearly through. Gives each batch's rows."""
+    sizes = []
+
+    def cramped(runner, network, batch, counts):
+        assert not torch.backends.cuda.cudnn_sdp_enabled()
+        sizes.append(len(batch["targets"]))
+        if sizes[-1] <= most_rows:
+            return loss(runner, network, batch, counts)
+        if not network.training:
+            run_out()
+        first = next(each for each in network.modules() if "Norm" in type(each).__name__)
+        with first.register_forward_hook(lambda _, __, out: [out.register_hook(run_out), out][1]):
+            return loss(runner, network, batch, counts)
+
+    monkeypatch.setattr(stepping, "loss", cramped)
+    return sizes
+
+
+@pytest.mark.parametrize(("name", "most_rows"), [("llama", 4), ("t5", 1)])
+def test_running_out_of_memory_halves_the_batch_and_keeps_the_step(
+    models, tmp_path, monkeypatch, name, most_rows
+):
+    roomy = trained(models, tmp_path / "roomy", name, learning_rate=1e-2)
+    sizes = cramp(monkeypatch, most_rows)
+    cramped = trained(models, tmp_path / "cramped", name, learning_rate=1e-2)
+    assert curves(cramped.summary) == pytest.approx(curves(roomy.summary), rel=1e-4)
+    assert [size for size in sizes if size > most_rows] == ([8] if name == "llama" else [8, 4, 2])
+    assert torch.backends.cuda.cudnn_sdp_enabled()
+
+
+def test_a_row_or_an_optimiser_that_cannot_fit_says_so(models, tmp_path, monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setattr(torch.optim.AdamW, "_init_group", run_out)
+        with pytest.raises(unprior.UsageError, match=r"no room for .* optimiser"):
+            trained(models, tmp_path)
+    cramp(monkeypatch, 0)
+    with pytest.raises(unprior.UsageError, match=r"out of memory on one text of \d+ tokens"):
+        trained(models, tmp_path)
+
+
 def with_loss(monkeypatch, change):
     """`change(value, training)` stands between the loss and the trainer."""
-    monkeypatch.setattr(fitting, "loss", lambda *given: change(loss(*given), given[1].training))
+    monkeypatch.setattr(stepping, "loss", lambda *given: change(loss(*given), given[1].training))
 
 
 def test_early_stopping_keeps_the_best_weights(models, tmp_path, monkeypatch):

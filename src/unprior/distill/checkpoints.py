@@ -1,13 +1,21 @@
 """Checkpoints that are known to be whole and sound, since `Trainer` would resume from any."""
 
+import os
+import re
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from transformers import EarlyStoppingCallback, TrainerCallback
 
+from unprior.errors import UsageError
+
 WHOLE = "whole"
+# safetensors and tokenizers pass on the system's error. torch says only where its stream broke.
+FAILED_WRITE = re.compile("os error|unexpected pos|write failed|iostream error")
 
 
 class DivergedError(Exception):
@@ -15,6 +23,10 @@ class DivergedError(Exception):
 
 
 class SoundCheckpoints(TrainerCallback):
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if state.best_global_step:  # the folder may have another path than when it was saved
+            state.best_model_checkpoint = str(_checkpoint(args, state.best_global_step))
+
     def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         about_to_be_kept = control.should_save or control.should_training_stop
         if about_to_be_kept and not all(w.isfinite().all() for w in given["model"].parameters()):
@@ -24,7 +36,15 @@ class SoundCheckpoints(TrainerCallback):
         if torch.distributed.is_initialized():
             torch.distributed.barrier()  # each process saves its own random state
         if args.should_save:
-            (Path(args.output_dir) / f"checkpoint-{state.global_step}" / WHOLE).touch()
+            latest = _checkpoint(args, state.global_step)
+            with saving(latest):
+                flush(latest)
+                (latest / WHOLE).touch()
+            # `Trainer` would remove the old ones before this one is marked.
+            best = _checkpoint(args, state.best_global_step)
+            for old in set(latest.parent.glob("checkpoint-*")) - {latest, best}:
+                (old / WHOLE).unlink(missing_ok=True)
+                shutil.rmtree(old, ignore_errors=True)
 
 
 class EarlyStopping(EarlyStoppingCallback):
@@ -44,3 +64,30 @@ def remove_torn(folder: Path) -> None:
     for checkpoint in folder.glob("checkpoint-*"):
         if not (checkpoint / WHOLE).exists():
             shutil.rmtree(checkpoint)
+
+
+@contextmanager
+def saving(folder: Path) -> Iterator[None]:
+    """Removes what is half written, and gives one message for each library's full disk."""
+    try:
+        yield
+    except Exception as error:
+        shutil.rmtree(folder, ignore_errors=True)
+        cause = str(error).strip().partition("\n")[0]
+        if not isinstance(error, OSError) and not FAILED_WRITE.search(cause):
+            raise
+        raise UsageError(
+            f"cannot write {folder}, most likely because the disk is full ({cause}): "
+            "free some space, and repeat the command to resume"
+        ) from error
+
+
+def flush(folder: Path) -> None:
+    """Onto the disk, before anything that it replaces is removed."""
+    for file in filter(Path.is_file, folder.rglob("*")):
+        with file.open("ab") as stream:
+            os.fsync(stream.fileno())
+
+
+def _checkpoint(args: Any, step: int | None) -> Path:
+    return Path(args.output_dir) / f"checkpoint-{step}"

@@ -1,12 +1,13 @@
 """Fine-tunes a student or a simulator, on transformers' `Trainer`."""
 
 import math
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import (
     PreTrainedModel,
     Trainer,
@@ -25,10 +26,13 @@ from unprior.distill.checkpoints import (
     remove_torn,
 )
 from unprior.distill.examples import Collator, Item, grouped_by_length
-from unprior.distill.loss import has_bfloat16, loss, token_counts
+from unprior.distill.loss import has_bfloat16
 from unprior.distill.settings import Fitting
-from unprior.engine.loading import choose_device, load_network
+from unprior.distill.stepping import Stepper, shares
+from unprior.engine.loading import load_network
 from unprior.engine.model import Model
+from unprior.engine.placement import choose_device
+from unprior.engine.quantised import is_quantised
 from unprior.errors import UsageError
 from unprior.extras import require
 from unprior.runs.folder import Progress, Record
@@ -36,13 +40,20 @@ from unprior.runs.folder import Progress, Record
 WARM_UP = 0.06
 MOST_STEPS_UNSAVED = 250
 LOGGED_POINTS = 40
+# Not cuDNN's, which makes a plan for each new shape; nearly every batch has one.
+ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Trainee:
     """A model in float32, to be fine-tuned. `model` shows it to the engine as it is at the time."""
 
     def __init__(self, name: str, device: str | None) -> None:
-        self.network, self.tokenizer, _ = load_network(name, device, "float32")
+        place = choose_device(device)
+        if place.type == "cuda":  # under torchrun, each process has a GPU of its own
+            place = torch.device("cuda", int(os.environ.get("LOCAL_RANK", place.index or 0)))
+        self.network, self.tokenizer, _ = load_network(name, place, "float32")
+        if is_quantised(self.network):
+            raise UsageError(f"{name!r} is quantised, and cannot be trained: name the original")
         self.model = Model(self.network, self.tokenizer, fast=False)
 
     def fit(
@@ -70,18 +81,22 @@ class Trainee:
             interval = min(math.ceil(epoch_items / step_items), MOST_STEPS_UNSAVED)
             arguments.check_every(interval, validating=bool(validation))
             callbacks += [EarlyStopping(options.patience)] * bool(validation)
-        is_seq2seq = self.model.is_encoder_decoder
-        trainer = _Trainer(
+        is_seq2seq, processes = self.model.is_encoder_decoder, arguments.world_size
+        taught = grouped_by_length(schedule, step_items, options.seed)
+        held = grouped_by_length(validation, options.batch_size * processes, 0)
+        trainer = Stepper(
             trained,
             arguments,
-            Collator(self.model.context(()).tokens[0] if is_seq2seq else None),
-            train_dataset=grouped_by_length(schedule, step_items, options.seed),
-            eval_dataset=grouped_by_length(validation, options.batch_size, 0) or None,
+            train_dataset=shares(taught, step_items, processes),
+            eval_dataset=shares(held, len(held), processes) if held else None,
             processing_class=self.tokenizer,
             callbacks=callbacks,
+            network=self.network,
+            collator=Collator(self.model.context(()).tokens[0] if is_seq2seq else None),
+            batch_size=options.batch_size,
+            mixed=is_mixed(options, self.network.device),
         )
         trainer.remove_callback(PrinterCallback)
-        trainer.network, trainer.mixed = self.network, is_mixed(options, self.network.device)
         _train(trainer, folder)
         trainer.accelerator.wait_for_everyone()  # all have read the best checkpoint
         if options.lora:
@@ -104,7 +119,13 @@ def _train(trainer: Trainer, folder: Path) -> None:
     with trainer.args.main_process_first(local=False):
         remove_torn(folder)
     try:
-        trainer.train(resume_from_checkpoint=str(last_whole(folder) or "") or None)
+        with sdpa_kernel(ATTENTION):
+            trainer.train(resume_from_checkpoint=str(last_whole(folder) or "") or None)
+    except torch.OutOfMemoryError:
+        raise UsageError(
+            f"{trainer.args.device} has no room for this model's gradients and optimiser: "
+            "free some memory, or use --lora or a smaller model"
+        ) from None
     except DivergedError:
         kept = last_whole(folder)
         raise UsageError(
@@ -131,9 +152,8 @@ class _Arguments(TrainingArguments):
             str(folder),
             num_train_epochs=1,
             train_sampling_strategy="sequential",
-            per_device_train_batch_size=options.batch_size,
-            per_device_eval_batch_size=options.batch_size,
-            gradient_accumulation_steps=options.accumulate,
+            per_device_train_batch_size=1,  # a share, which `Stepper` cuts into batches
+            per_device_eval_batch_size=1,
             learning_rate=options.learning_rate,
             warmup_steps=WARM_UP,
             optim="adamw_torch_fused",
@@ -145,14 +165,13 @@ class _Arguments(TrainingArguments):
             prediction_loss_only=True,
             remove_unused_columns=False,
             save_strategy="no",
-            save_total_limit=2,
             restore_callback_states_from_checkpoint=True,
             disable_tqdm=True,
             report_to="none",
         )
 
     def check_every(self, steps: int, validating: bool) -> None:
-        self.set_save("steps", steps, total_limit=self.save_total_limit)
+        self.set_save("steps", steps)
         if validating:
             self.set_evaluate(
                 "steps", steps, self.per_device_eval_batch_size, delay=0, loss_only=True
@@ -164,37 +183,6 @@ class _Arguments(TrainingArguments):
     def n_gpu(self) -> int:
         """Several GPUs take a process each. `DataParallel` would split a question's rows."""
         return min(1, super().n_gpu)
-
-
-class _Trainer(Trainer):
-    loss_is_scaled_for_ga = True
-    network: PreTrainedModel
-    mixed: bool
-
-    def get_batch_samples(
-        self, epoch_iterator: Iterator[Any], num_batches: int, device: torch.device
-    ) -> tuple[list[Any], Tensor]:
-        """Counts each kind's tokens over the whole step, however it is split up."""
-        batches, _ = super().get_batch_samples(epoch_iterator, num_batches, device)
-        counts = torch.stack([token_counts(batch) for batch in batches]).sum(0)
-        return batches, self.accelerator.reduce(counts.to(device), "sum")
-
-    def compute_loss(
-        self,
-        model: nn.Module,
-        inputs: dict[str, Any],
-        return_outputs: bool = False,
-        num_items_in_batch: Any = None,
-    ) -> Any:
-        whole_step = num_items_in_batch is not None
-        counts = num_items_in_batch if whole_step else token_counts(inputs)
-        with torch.autocast(self.args.device.type, torch.bfloat16, enabled=self.mixed):
-            value = loss(model, self.network, inputs, counts)
-        if not value.isfinite():
-            raise DivergedError
-        if whole_step:
-            value = value * self.args.world_size  # the processes' gradients are averaged
-        return (value, {}) if return_outputs else value
 
 
 class _Reporter(TrainerCallback):

@@ -14,6 +14,7 @@ from unprior.distill.training_report import training_report
 from unprior.errors import UsageError
 from unprior.runs.folder import SUMMARY, Progress, Record, RunFolder, read_summary
 from unprior.runs.report import Report
+from unprior.runs.writing import PARTIAL_SUFFIX
 
 COMMAND = "distill train"
 QUESTIONS = "questions.json"
@@ -50,6 +51,7 @@ def train(
     settings = options.model_dump() | {"student": student}
     settings["processes"] = int(os.environ.get("WORLD_SIZE", 1))  # they multiply the batch
 
+    from unprior.distill.checkpoints import flush, saving
     from unprior.distill.course import CHECKPOINTS, Course
 
     def is_finished() -> bool:
@@ -65,7 +67,10 @@ def train(
             course = Course(lessons, student, options, device)
             run.begin(course.trainee.model, course.items[0])
             facts = course.fit(run.path, progress)
-            write_student(course.trainee.network, course.trainee.tokenizer, course.card, save_to)
+            network, tokenizer = course.trainee.network, course.trainee.tokenizer
+            with saving(save_to.with_name(save_to.name + PARTIAL_SUFFIX)):
+                write_student(network, tokenizer, course.card, save_to)
+                flush(save_to)
             summary = {"origin": given.origin, "settings": settings, "left_out": left_out, **facts}
             summary["base"] = run.manifest["model"]
             run.write_json(QUESTIONS, [Question.of(vars(each)) for each in given.lessons])

@@ -1,0 +1,105 @@
+"""One step's loss and gradients, the same however processes and memory divide the step."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, distributed, nn
+from transformers import PreTrainedModel, Trainer
+
+from unprior.distill.checkpoints import DivergedError, saving
+from unprior.distill.examples import Collator, Item
+from unprior.distill.loss import loss, token_counts
+from unprior.distill.wording import KINDS
+from unprior.engine.limits import too_large
+
+Share = Sequence[Item]  # one process's part of a step
+
+
+def shares(items: Sequence[Item], step_items: int, processes: int) -> list[Share]:
+    """`Trainer` deals them out in turn. Given items, it would repeat some to fill the last step."""
+    steps = (items[start : start + step_items] for start in range(0, len(items), step_items))
+    return [step[process::processes] for step in steps for process in range(processes)]
+
+
+class Stepper(Trainer):
+    """Its data sets hold shares, and it takes one at a time.
+
+    Gradients are summed over processes only once each has all of its own, so that a process that
+    runs out of memory can start again alone. `DistributedDataParallel` sums as it goes.
+    """
+
+    def __init__(
+        self,
+        *arguments: Any,
+        network: PreTrainedModel,
+        collator: Collator,
+        batch_size: int,
+        mixed: bool,
+        **options: Any,
+    ) -> None:
+        options["data_collator"] = lambda batch: {"share": batch[0]}
+        super().__init__(*arguments, **options)
+        self._network, self._collator, self._mixed = network, collator, mixed
+        self._size = batch_size  # items in a pass; at 0, an item's rows go apart
+
+    def training_step(self, model: nn.Module, inputs: dict[str, Any], *_: Any, **__: Any) -> Tensor:
+        model.train()
+        value = self._whole_loss(inputs["share"], Tensor.backward)
+        if self.args.world_size > 1:
+            self._sum_gradients()
+        return value
+
+    @torch.no_grad()
+    def prediction_step(self, model: nn.Module, inputs: dict[str, Any], *_: Any, **__: Any) -> Any:
+        return self._whole_loss(inputs["share"], lambda _: None), None, None
+
+    def _save_checkpoint(self, model: nn.Module, trial: Any) -> None:
+        with saving(Path(str(self.args.output_dir)) / f"checkpoint-{self.state.global_step}"):
+            super()._save_checkpoint(model, trial)
+
+    def _whole_loss(self, share: Share, use: Callable[[Tensor], None]) -> Tensor:
+        """Of all the processes' shares. Each pass's part goes to `use`."""
+        counts = sum(
+            map(token_counts, self._batches(share)), torch.zeros(len(KINDS), dtype=torch.long)
+        )
+        counts = self.accelerator.reduce(counts.to(self.args.device), "sum")
+        value = self.accelerator.reduce(self._own_loss(share, counts, use), "sum")
+        if not value.isfinite():
+            raise DivergedError
+        return value
+
+    def _own_loss(self, share: Share, counts: Tensor, use: Callable[[Tensor], None]) -> Tensor:
+        while True:
+            with suppress(torch.OutOfMemoryError):
+                parts = (self._pass(batch, counts, use) for batch in self._batches(share))
+                return sum(parts, torch.zeros((), device=self.args.device))
+            self._network.zero_grad()  # a backward pass that broke off has added to some of them
+            if not self._size:
+                longest = max(len(row.source) + len(row.target) for item in share for row in item)
+                raise too_large(longest, self.args.device)
+            self._size = min(self._size, len(share)) // 2
+
+    def _pass(self, batch: Any, counts: Tensor, use: Callable[[Tensor], None]) -> Tensor:
+        with torch.autocast(self.args.device.type, torch.bfloat16, enabled=self._mixed):
+            value = loss(self._network, self._network, self._prepare_inputs(batch), counts)
+        use(value)
+        return value.detach()
+
+    def _batches(self, share: Share) -> list[dict[str, Tensor]]:
+        if not self._size:
+            return [self._collator([[row]]) for item in share for row in item]
+        starts = range(0, len(share), self._size)
+        return [self._collator(share[start : start + self._size]) for start in starts]
+
+    def _sum_gradients(self) -> None:
+        pending = []
+        for weight in self._network.parameters():
+            if weight.requires_grad:
+                if weight.grad is None:  # as when the last step has nothing for this process
+                    weight.grad = torch.zeros_like(weight)
+                pending.append(distributed.all_reduce(weight.grad, async_op=True))
+        for work in pending:
+            work.wait()
