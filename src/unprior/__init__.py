@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from unprior.engine.request import Completion as Completion
     from unprior.engine.scoring import score as score
     from unprior.errors import UsageError as UsageError
+    from unprior.remote import on_ray as on_ray
     from unprior.sampling.for_transformers import XTCLogitsProcessor as XTCLogitsProcessor
     from unprior.sampling.for_transformers import generate_kwargs as generate_kwargs
     from unprior.sampling.settings import Sampling as Sampling
@@ -36,6 +37,7 @@ _HOMES = {
     "generate_kwargs": "sampling.for_transformers",
     "glossary_guide": "stroop.remedy",
     "load": "engine.loading",
+    "on_ray": "remote",
     "patch": "engine.patching",
     "score": "engine.scoring",
     "stream": "engine.generation",

@@ -1,5 +1,7 @@
+import csv
 import io
 import json
+import re
 import sys
 
 import pytest
@@ -123,3 +125,51 @@ def test_a_prompt_past_the_context_is_refused_before_any_output(folder, capsys):
 
 def test_a_terminal_gets_no_escape_codes_from_a_model():
     assert inert("a\x1b[2Jb\n\tc\r") == "a\ufffd[2Jb\n\tc\ufffd"
+
+
+@pytest.fixture
+def prompts(tmp_path, monkeypatch):
+    monkeypatch.setattr("unprior.diversity.generating.BATCH_SAMPLES", 4)
+    (file := tmp_path / "prompts.txt").write_text("The cat\n=A boat\nThe cat\n")
+    return file
+
+
+@pytest.mark.parametrize("form", [[], ["--json", "--logprobs", 1], ["--explain", "--no-chat"]])
+def test_a_run_folder_changes_nothing_that_is_printed(run, prompts, tmp_path, form):
+    arguments = ["--prompts", prompts, "-n", 2, "--xtc-threshold", 0.01, *form]
+    plain, kept = run(*arguments).out, run(*arguments, "--out", tmp_path / "run").out
+    assert re.sub(r"(\.\d\d)\d+", r"\1", kept) == re.sub(r"(\.\d\d)\d+", r"\1", plain)
+    assert run(*arguments, "--out", tmp_path / "run").out == kept
+
+
+def test_a_run_with_no_seed_resumes_with_its_own(folder, prompts, tmp_path, capsys):
+    out = tmp_path / "run"
+    command = ["generate", f"--prompts={prompts}", f"--out={out}", f"--model={folder}", "--json"]
+    command += ["-n", "2", "--max-tokens", "12"]
+    assert main(command) == 0
+    whole = capsys.readouterr().out
+    rows = out / "completions.jsonl"
+    rows.write_text(rows.read_text().splitlines(keepends=True)[0])
+    assert main(command) == 0
+    assert capsys.readouterr().out == whole
+
+    first, second, again = texts(whole)
+    assert first != again  # the same prompt, in another batch
+    with (out / "samples.csv").open(encoding="utf-8", newline="") as file:
+        samples = list(csv.DictReader(file))
+    assert [row["prompt"] for row in samples[::2]] == ["The cat", "'=A boat", "The cat"]
+    assert all(map(str.endswith, [row["text"] for row in samples], first + second + again))
+    assert json.loads((out / "summary.json").read_text())["samples"] == 6
+
+    assert main([*command, "--seed", "-1"]) == 2
+    output = capsys.readouterr()
+    assert (output.out, "holds another run (seed is" in output.err) == ("", True)
+
+
+def test_a_long_prompt_is_refused_by_its_number_before_any_batch(folder, prompts, capsys):
+    prompts.write_text("The cat\n" * 9 + "The keeper " * 900)
+    out = prompts.parent / "run"
+    assert main(["generate", f"--prompts={prompts}", f"--out={out}", f"--model={folder}"]) == 2
+    output = capsys.readouterr()
+    assert (output.out, "prompt 10 has" in output.err) == ("", True)
+    assert not (out / "run.json").exists()

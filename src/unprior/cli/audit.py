@@ -6,9 +6,10 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from unprior.cli.common import Json, Out, note, progress
+from unprior.cli.common import Json, Out, Ray, note, progress
 from unprior.cli.stroop import Float32ModelOptions
 from unprior.errors import UsageError
+from unprior.runs.settings import Scaling
 from unprior.stroop.settings import AuditOptions
 
 
@@ -21,6 +22,7 @@ def audit(
     fail_above: float | None = None,
     options: Annotated[AuditOptions, Parameter(name="*")] = AuditOptions(),
     model: Float32ModelOptions = Float32ModelOptions(),
+    scaling: Ray = Scaling(),
 ) -> None:
     """Find the terms of a glossary that a model will misread, and propose new names.
 
@@ -43,8 +45,8 @@ def audit(
     from unprior.stroop.audit import study
 
     out = out or default_folder("audit", terms.entries, model.model, model.dtype, options.chat)
-    with progress("Auditing") as report:
-        result = study.audit(model.load, terms, out, options, report)
+    with progress("Auditing") as report, model.loader(scaling) as load:
+        result = study.audit(load, terms, out, options, report)
     show(result.report, result.summary, json, out)
     if fail_above is not None and (failed := result.flagged_above(fail_above)):
         note(f"Terms at risk with a pull above {fail_above:g}: {len(failed)}")

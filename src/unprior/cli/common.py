@@ -1,8 +1,8 @@
 """What every command shares: the consoles, the model options and the progress bar."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -11,6 +11,7 @@ from rich.console import Console
 
 from unprior.engine.settings import DEFAULT_MODEL
 from unprior.options import Options
+from unprior.runs.settings import Scaling
 
 if TYPE_CHECKING:
     from unprior.engine.model import Model
@@ -23,6 +24,7 @@ Out = Annotated[
     Parameter(help="The run folder; repeat the command to resume. By default, one under ./runs."),
 ]
 Json = Annotated[bool, Parameter(negative=(), help="Print the summary as JSON.")]
+Ray = Annotated[Scaling, Parameter(name="*", group="Ray")]
 
 
 @Parameter(name="*", group="Model")
@@ -44,6 +46,22 @@ class ModelOptions(Hardware):
             from unprior.engine.loading import load
 
         return load(self.model, device=self.device, dtype=self.dtype, memory=memory)
+
+    @contextmanager
+    def loader(self, scaling: Scaling) -> Iterator[Callable[[], "Model"]]:
+        """Loads the model when called, here or on Ray. Its workers last until the block ends."""
+        with ExitStack() as stack:
+
+            def load() -> "Model":
+                if scaling.ray is None:
+                    return self.load()
+                from unprior.remote import on_ray
+
+                where = scaling.model_dump(exclude={"ray"}) | self.model_dump(exclude={"model"})
+                with stderr.status("Starting workers"):
+                    return stack.enter_context(on_ray(self.model, scaling.ray, **where))
+
+            yield load
 
 
 def quiet_models() -> None:

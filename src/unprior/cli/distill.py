@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import App, Parameter
 from pydantic import PositiveInt
 
-from unprior.cli.common import Hardware, Json, ModelOptions, Out, note, progress, quiet_models
+from unprior.cli.common import Hardware, Json, ModelOptions, Out, Ray, note, progress, quiet_models
 from unprior.distill.settings import DEFAULT_STUDENT, Evaluating, Reading, Teaching, Training
 from unprior.engine.settings import DEFAULT_MODEL
 from unprior.errors import UsageError
+from unprior.runs.settings import Scaling
 
 if TYPE_CHECKING:
     from unprior.distill.questions import Question
@@ -110,6 +111,7 @@ def rationalize(
     reading: Annotated[Reading, READING] = Reading(),
     teaching: Annotated[Teaching, TEACHING] = Teaching(),
     model: ModelOptions = ModelOptions(),
+    scaling: Ray = Scaling(),
 ) -> None:
     """Have a teacher (-m) explain each right answer, and a wrong one."""
     from unprior.cli.results import show
@@ -122,10 +124,8 @@ def rationalize(
         "rationales", given, model.model, model.dtype, teaching.model_dump()
     )
     shown = read_demonstrations(teaching.demonstrations, reading.encoding)
-    with progress("Writing rationales") as bar:
-        result = stage.rationalize(
-            model.load, given, out, teaching, demonstrations=shown, progress=bar
-        )
+    with progress("Writing rationales") as bar, model.loader(scaling) as load:
+        result = stage.rationalize(load, given, out, teaching, demonstrations=shown, progress=bar)
     show(result.report, result.summary, json, out)
 
 

@@ -1,14 +1,16 @@
 """`unprior diversity`: which sampler setting gives the most variety for the least damage."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
-from unprior.cli.common import Json, ModelOptions, Out, progress, quiet_models
+from unprior.cli.common import Json, ModelOptions, Out, Ray, progress, quiet_models
 from unprior.diversity.settings import EndpointOptions, MeasureOptions, SweepOptions
 from unprior.errors import UsageError
+from unprior.runs.settings import Scaling
 
 if TYPE_CHECKING:
     from unprior.diversity.sources import Source
@@ -28,18 +30,18 @@ def sweep(
     options: Annotated[SweepOptions, SWEEP] = SweepOptions(),
     model: ModelOptions = ModelOptions(),
     server: Annotated[EndpointOptions, SERVER] = EndpointOptions(),
+    scaling: Ray = Scaling(),
 ) -> None:
     """Try many sampler settings on a model, and recommend one for a loss budget."""
     from unprior.cli.results import show
     from unprior.diversity import sweeping
     from unprior.runs.folder import default_folder
 
-    source, identity = source_of(model, server)
     if options.embedding:
         quiet_models()
     choices = options.model_dump(exclude={"budget", "max_perplexity"})
-    out = out or default_folder("sweep", *identity, choices)
-    with progress("Sampling") as report:
+    with source_of(model, server, scaling) as (source, identity), progress("Sampling") as report:
+        out = out or default_folder("sweep", *identity, choices)
         result = sweeping.sweep(source, out, options, report)
     show(result.report, result.summary, json, out)
 
@@ -98,16 +100,21 @@ def measure(
     show(result.report, result.summary, json, out)
 
 
+@contextmanager
 def source_of(
-    model: ModelOptions, server: EndpointOptions
-) -> tuple["Source | Callable[[], Source]", tuple[object, ...]]:
+    model: ModelOptions, server: EndpointOptions, scaling: Scaling
+) -> Iterator[tuple["Source | Callable[[], Source]", tuple[object, ...]]]:
     """The model or a way to load it, and what tells its default folder from another's."""
     from unprior.diversity.endpoint import Connection, connect
 
     if server.endpoint is None:
-        return model.load, (model.model, model.dtype)
+        with model.loader(scaling) as load:
+            yield load, (model.model, model.dtype)
+        return
+    if scaling.ray:
+        raise UsageError("--ray loads the model on workers: drop it, or --endpoint")
     if model.device or model.dtype:
         raise UsageError("--device and --dtype are for a local model: drop them, or --endpoint")
     connection = Connection(server.endpoint, **server.model_dump(exclude={"endpoint"}))
     served = connect(connection, model.model if "model" in model.model_fields_set else None)
-    return served, (connection.url, served.name, served.dtype)
+    yield served, (connection.url, served.name, served.dtype)

@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
-from unprior.cli.common import Json, ModelOptions, Out, inert, note, progress, stdout
+from unprior.cli.common import Json, ModelOptions, Out, Ray, inert, note, progress, stdout
 from unprior.cli.diversity import SERVER, source_of
 from unprior.diversity.conditions import BASELINE
 from unprior.diversity.ifeval.settings import IfevalOptions
 from unprior.diversity.judge.settings import JudgeOptions
 from unprior.diversity.settings import EndpointOptions
 from unprior.errors import UsageError
+from unprior.runs.settings import Scaling
 
 if TYPE_CHECKING:
     from unprior.diversity.sources import Source
@@ -50,6 +51,7 @@ def ifeval(
     options: Annotated[IfevalOptions, GENERATING] = IfevalOptions(),
     model: ModelOptions = ModelOptions(),
     server: Annotated[EndpointOptions, SERVER] = EndpointOptions(),
+    scaling: Ray = Scaling(),
 ) -> None:
     """Score instruction following, on responses that you give or that it generates.
 
@@ -67,16 +69,15 @@ def ifeval(
     from unprior.runs.folder import default_folder
 
     if responses:
-        if any(group.model_fields_set for group in (options, model, server)):
+        if any(group.model_fields_set for group in (options, model, server, scaling)):
             raise UsageError("--responses are scored as they are: drop the options for generating")
         out = out or default_folder("ifeval", prompts, responses, baseline, encoding)
         result = evaluation.score(responses, out, prompts, baseline=baseline, encoding=encoding)
     else:
         if baseline != BASELINE:
             raise UsageError("--baseline names a condition in --responses: give those, or drop it")
-        source, identity = source_of(model, server)
-        out = out or default_folder("ifeval", prompts, *identity, options.model_dump())
-        with progress("Generating") as report:
+        with source_of(model, server, scaling) as (source, known), progress("Generating") as report:
+            out = out or default_folder("ifeval", prompts, *known, options.model_dump())
             result = evaluation.evaluate(
                 source, out, prompts, options, encoding=encoding, progress=report
             )

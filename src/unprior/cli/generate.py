@@ -2,20 +2,24 @@
 
 import re
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter, validators
 
-from unprior.cli.common import ModelOptions, note
+from unprior.cli.common import ModelOptions, Ray, note
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError
 from unprior.runs.files import decode
 from unprior.runs.prompts import read_prompts
+from unprior.runs.settings import Scaling
 from unprior.sampling.settings import Preset, Sampling
 from unprior.stroop.settings import GLOSSARY_STRENGTH
 
 if TYPE_CHECKING:
+    from unprior.engine.generation import Guide
+    from unprior.engine.model import Model
     from unprior.stroop.glossary.entries import Glossary
 
 MIN_P = 0.02
@@ -27,6 +31,7 @@ def generate(
     /,
     *,
     prompts: Path | None = None,
+    out: Path | None = None,
     encoding: str | None = None,
     glossary: Annotated[Path | None, Parameter(group="Glossary")] = None,
     glossary_strength: Annotated[
@@ -39,6 +44,7 @@ def generate(
     sampling: Annotated[
         Sampling, Parameter(name="*", group="Sampling", show_default=False)
     ] = Sampling(),
+    scaling: Ray = Scaling(),
 ) -> None:
     """Sample varied text with XTC.
 
@@ -48,6 +54,8 @@ def generate(
         Without one, reads standard input, or holds a conversation at a terminal.
     prompts
         A text file with one prompt a line, or a table with a `prompt` column.
+    out
+        A run folder that keeps the samples too; repeat the command to resume.
     encoding
         The files' encoding, if it is not UTF-8, UTF-16 or Windows-1252.
     glossary
@@ -65,23 +73,37 @@ def generate(
         breakers = tuple(map(_unescape, sampling.dry_sequence_breakers))
         sampling = sampling.model_copy(update={"dry_sequence_breakers": breakers})
     options = options.model_copy(update={"stop": tuple(map(_unescape, options.stop))})
+    if (out or scaling.ray) and prompts is None:
+        raise UsageError("--out and --ray are for a file of prompts: add --prompts FILE")
     texts = _prompts(prompt, prompts, encoding)
     if texts is None and (json or options.n > 1 or not options.chat):
         raise UsageError("a conversation takes no --json, -n or --no-chat: give a prompt")
     if glossary is None and glossary_strength != GLOSSARY_STRENGTH:
         raise UsageError("--glossary-strength needs a glossary: add --glossary FILE")
     terms = _glossary(glossary, encoding) if glossary else None
+    guide = partial(_guide, terms, glossary_strength) if terms else None
+    if texts and (out or scaling.ray):
+        from unprior.cli.samples_in_batches import print_batches
+
+        guidance = terms and [terms.entries, glossary_strength]
+        with model.loader(scaling) as load:
+            print_batches(load, texts, out, sampling, options, guide, guidance, json)
+        return
     loaded = model.load()
 
     from unprior.cli import samples
+
+    guided = guide(loaded) if guide else None
+    if texts is None:
+        samples.converse(loaded, sampling, options, guide=guided)
+    else:
+        samples.print_samples(loaded, texts, sampling, options.seeded(), guided, json)
+
+
+def _guide(terms: "Glossary", strength: float, model: "Model") -> "Guide":
     from unprior.stroop.remedy import glossary_guide
 
-    guide = glossary_guide(loaded, terms, strength=glossary_strength) if terms else None
-    if texts is None:
-        samples.converse(loaded, sampling, options, guide=guide)
-    else:
-        show = samples.print_json if json else samples.print_text
-        show(loaded, texts, sampling, options, guide=guide)
+    return glossary_guide(model, terms, strength=strength)
 
 
 def _glossary(path: Path, encoding: str | None) -> "Glossary":

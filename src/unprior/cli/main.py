@@ -1,6 +1,7 @@
 """The entry point: finds the command, and turns a user's mistake into one line."""
 
 import io
+import logging
 import sys
 from collections.abc import Sequence
 
@@ -52,6 +53,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
+    for name in ("torchao", "torch.utils._pytree"):  # transformers imports torchao, if it is there
+        logging.getLogger(name).setLevel(logging.ERROR)
     try:
         app(arguments, exit_on_error=False, print_error=False)
     except (UsageError, CycloptsError, ValidationError) as error:

@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 
 from rich.table import Table
@@ -20,47 +20,47 @@ from unprior.errors import UsageError
 from unprior.sampling.settings import Sampling
 
 Styled = tuple[str, str]  # text, and a rich style
+Results = Iterable[tuple[str, list[Completion]]]
 
 
-def print_text(
+def print_samples(
     model: Model,
     prompts: list[str],
     sampling: Sampling,
     options: Generation,
-    *,
-    guide: Guide | None = None,
+    guide: Guide | None,
+    as_json: bool,
 ) -> None:
-    options = options.seeded()
-    if len(prompts) == options.n == 1:
+    """`options` has a seed."""
+    if as_json:
+        results = _results(model, prompts, sampling, options, guide)
+        print_json(results, model.name, sampling, options)
+    elif len(prompts) == options.n == 1:
         _reply(Decoder(model), prompts[0], sampling, options, guide)
+        note(f"Repeat with --seed {options.seed}")
     else:
-        cuts: Counter[str] = Counter()
-        for prompt, completions in _results(model, prompts, sampling, options, guide):
-            if len(prompts) > 1:
-                _write((f"> {prompt}\n\n", "bold"))
-            for number, completion in enumerate(completions, 1):
-                _write((f"[{number}] " if options.n > 1 else "", "cyan"), *_body(completion))
-                _explain(completion)
-                _write(("\n", ""))
-                cuts[_limit_met(completion, options)] += 1
-        for limit, count in cuts.items():
-            if limit:
-                note(f"{count} of {cuts.total()} samples ended at {limit}")
+        print_text(_results(model, prompts, sampling, options, guide), len(prompts), options)
+
+
+def print_text(results: Results, prompts: int, options: Generation) -> None:
+    cuts: Counter[str] = Counter()
+    for prompt, completions in results:
+        if prompts > 1:
+            _write((f"> {prompt}\n\n", "bold"))
+        for number, completion in enumerate(completions, 1):
+            _write((f"[{number}] " if options.n > 1 else "", "cyan"), *_body(completion))
+            _explain(completion)
+            _write(("\n" if prompts * options.n > 1 else "", ""))
+            cuts[_limit_met(completion, options)] += 1
+    for limit, count in cuts.items():
+        if limit:
+            note(f"{count} of {cuts.total()} samples ended at {limit}")
     note(f"Repeat with --seed {options.seed}")
 
 
-def print_json(
-    model: Model,
-    prompts: list[str],
-    sampling: Sampling,
-    options: Generation,
-    *,
-    guide: Guide | None = None,
-) -> None:
+def print_json(results: Results, model: str, sampling: Sampling, options: Generation) -> None:
     """One document, written a prompt at a time, and closed even if the run is interrupted."""
-    options = options.seeded()
-    results = _results(model, prompts, sampling, options, guide)
-    head = {"model": model.name, **options.model_dump(), "sampling": sampling.model_dump()}
+    head = {"model": model, **options.model_dump(), "sampling": sampling.model_dump()}
     print(json.dumps(head).removesuffix("}") + ', "results": [')
     line = ""  # held back until it is known whether a comma follows
     try:

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
-from unprior.cli.common import Json, ModelOptions, Out, progress
+from unprior.cli.common import Json, ModelOptions, Out, Ray, progress
+from unprior.runs.settings import Scaling
 from unprior.stroop.settings import MeasureOptions, Scoring
 
 app = App(name="stroop", help="Measure how a word's usual meaning resists a local definition.")
@@ -25,6 +26,7 @@ def measure(
     json: Json = False,
     options: Annotated[MeasureOptions, STIMULI] = MeasureOptions(),
     model: Float32ModelOptions = Float32ModelOptions(),
+    scaling: Ray = Scaling(),
 ) -> None:
     """Measure interference for every item and style."""
     from unprior.cli.results import show
@@ -32,8 +34,8 @@ def measure(
     from unprior.stroop import behaviour
 
     out = out or default_folder("stroop", model.model, model.dtype, options.model_dump())
-    with progress("Scoring") as report:
-        study = behaviour.measure(model.load, out, options, progress=report)
+    with progress("Scoring") as report, model.loader(scaling) as load:
+        study = behaviour.measure(load, out, options, progress=report)
     show(study.report, study.summary, json, out)
 
 

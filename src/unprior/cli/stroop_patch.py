@@ -2,8 +2,9 @@
 
 from typing import Annotated
 
-from unprior.cli.common import Json, Out, progress
+from unprior.cli.common import Json, Out, Ray, progress
 from unprior.cli.stroop import STIMULI, Float32ModelOptions
+from unprior.runs.settings import Scaling
 from unprior.stroop.mechanism.settings import PatchOptions
 
 
@@ -13,6 +14,7 @@ def patch(
     json: Json = False,
     options: Annotated[PatchOptions, STIMULI] = PatchOptions(),
     model: Float32ModelOptions = Float32ModelOptions(),
+    scaling: Ray = Scaling(),
 ) -> None:
     """Find where the model resolves the conflict, by activation patching."""
     from unprior.cli.results import show
@@ -21,6 +23,6 @@ def patch(
 
     choices = options.model_dump(exclude={"example"})
     out = out or default_folder("stroop-patch", model.model, model.dtype, choices)
-    with progress("Patching") as report:
-        study = trace(model.load, out, options, progress=report)
+    with progress("Patching") as report, model.loader(scaling) as load:
+        study = trace(load, out, options, progress=report)
     show(study.report, study.summary, json, out)

@@ -20,6 +20,7 @@ from unprior.diversity.sweep_report import sweep_report
 from unprior.diversity.texts import SWEEP_COMMAND
 from unprior.errors import UsageError
 from unprior.runs.folder import Progress, Record, RunFolder
+from unprior.runs.workers import perform_one
 from unprior.sampling.settings import Sampling
 
 # The budget is not among them: it changes no sample, and another can be tried on a finished sweep.
@@ -48,7 +49,7 @@ def sweep(
         source = model() if callable(model) else model
         support = _support(source, plan)
         if options.embedding:
-            load_embedder(options.embedder)  # fails now, and not after the samples
+            perform_one(source, partial(_check_embedder, options.embedder))
         run.begin(source, example_of(source, plan.prompts[0]))
 
         conditions = {n: each for n, each in plan.conditions.items() if n not in support.left_out}
@@ -79,6 +80,11 @@ def sweep(
         run.write_csv("prompts.csv", prompt_rows(scores))
         run.finish(summary, report.html())
     return Result(summary, report)
+
+
+def _check_embedder(name: str) -> None:
+    """Fails now, and not after the samples."""
+    load_embedder(name)
 
 
 def _support(source: Source, plan: Plan) -> Support:

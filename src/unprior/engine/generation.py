@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -84,8 +84,12 @@ def decode(
     *,
     streamed: bool,
     guide: Guide | None = None,
+    firsts: Iterable[int] | None = None,
 ) -> Iterator[Update]:
-    """Check every prompt at once; generate as the result is read."""
+    """Check every prompt at once; generate as the result is read.
+
+    For a part of a longer list of prompts, `firsts` is that part of its `first_numbers`.
+    """
     given: list[Any] = (
         list(prompts)
         if isinstance(prompts, Iterable) and not isinstance(prompts, str)
@@ -93,21 +97,28 @@ def decode(
     )
     if given and all(map(_is_message, given)):
         given = [given]  # one conversation
-    names = ["the prompt"] if len(given) == 1 else [f"prompt {n + 1}" for n in range(len(given))]
     model, options = decoder.model, options.seeded()
-    encoded = [_contexts(model, *named, options, guide) for named in zip(given, names, strict=True)]
+    encoded = list(_encoded(model, given, options, guide))
+    firsts = _firsts(encoded, options) if firsts is None else firsts
     samplings = _per_prompt(sampling, len(given))
     for each in set(samplings):
         each.check_ids(model.vocab_size)
     requests = (
         request
-        for contexts, each, first in zip(encoded, samplings, _firsts(encoded, options), strict=True)
+        for contexts, each, first in zip(encoded, samplings, firsts, strict=True)
         for request in _requests(model, contexts, each, options, guide, streamed, first)
     )
     return (
         Update(*divmod(number, options.n), text, completion)
         for number, text, completion in decoder.run(requests)
     )
+
+
+def first_numbers(
+    model: Model, prompts: Sequence[str | Conversation], options: Generation, guide: Guide | None
+) -> list[int]:
+    """Check every prompt, and number its first sample. Needs no weights."""
+    return list(_firsts(_encoded(model, prompts, options, guide), options))
 
 
 def in_order(updates: Iterable[Update], n: int) -> Iterator[list[Completion]]:
@@ -150,13 +161,21 @@ def _identity(prompt: Prompt, options: Generation) -> bytes:
     return hashlib.sha256(f"{options.seed} {list(prompt.tokens)}".encode()).digest()
 
 
-def _firsts(encoded: list[list[Prompt]], options: Generation) -> Iterator[int]:
+def _firsts(encoded: Iterable[list[Prompt]], options: Generation) -> Iterator[int]:
     """The number of each prompt's first sample: a prompt given twice goes on counting."""
     drawn: Counter[bytes] = Counter()
     for prompt, *_ in encoded:
         identity = _identity(prompt, options)
         yield drawn[identity]
         drawn[identity] += options.n
+
+
+def _encoded(
+    model: Model, prompts: Sequence[str | Conversation], options: Generation, guide: Guide | None
+) -> Iterator[list[Prompt]]:
+    for number, prompt in enumerate(prompts, 1):
+        name = "the prompt" if len(prompts) == 1 else f"prompt {number}"
+        yield _contexts(model, prompt, name, options, guide)
 
 
 def _contexts(

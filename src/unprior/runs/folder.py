@@ -4,14 +4,16 @@ import hashlib
 import json
 import os
 import platform
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar
 
 from filelock import FileLock, Timeout
 
 from unprior.errors import UsageError
+from unprior.runs.workers import in_order, perform
 from unprior.runs.writing import PARTIAL_SUFFIX, to_csv, to_json, write_atomically
 
 FORMAT_VERSION = 1
@@ -66,6 +68,7 @@ class RunFolder:
             "input_hash": fingerprint(inputs),
         }
         self._lock = FileLock(self.path / LOCK, blocking=False)
+        self._model: NamedModel | None = None
 
     def __enter__(self) -> Self:
         try:
@@ -94,7 +97,9 @@ class RunFolder:
         """Tie the folder to this run. Until then, a failed start leaves it free for another.
 
         `example` is one input as the model gets it, to notice a change of template or tokenizer.
+        If `model` stands in for one on workers, they do the run's work from here on.
         """
+        self._model = model
         self.manifest["example_hash"] = fingerprint(example)
         self.manifest["model"] = _describe(model) if model else None
         self._refuse_other_run()
@@ -116,23 +121,41 @@ class RunFolder:
         `work` gives one row for each task of a batch. It is stored with the task's key as `id`,
         on one line, so that a task is either wholly recorded or not at all.
         """
+        return list(self.stream(name, tasks, work, batch_size, progress))
+
+    def stream(
+        self,
+        name: str,
+        tasks: Mapping[str, Task],
+        work: Callable[[list[Task]], Iterable[Record]],
+        batch_size: int,
+        progress: Progress | None = None,
+    ) -> Iterator[Record]:
+        """As `complete`, but gives each row as soon as it and all before it are stored."""
         file = self.path / name
-        done = {row["id"] for row in read_rows(file)}
-        waiting = [key for key in tasks if key not in done]
+        done = {row["id"]: row for row in read_rows(file) if row["id"] in tasks}
+        waiting = {key: task for key, task in tasks.items() if key not in done}
         report = progress or (lambda done, total: None)
-        report(len(tasks) - len(waiting), len(tasks))
-        with file.open("ab") as stream:
-            stream.truncate(file.read_bytes().rfind(b"\n") + 1)  # a kill can tear the last line
-            for start in range(0, len(waiting), batch_size):
-                keys = waiting[start : start + batch_size]
-                made = zip(keys, work([tasks[key] for key in keys]), strict=True)
-                for count, (key, row) in enumerate(made, start + 1):
-                    stream.write(json.dumps({"id": key, **row}).encode() + b"\n")
+        arrivals = list(done)
+
+        def stored() -> Iterator[tuple[str, Record]]:
+            with file.open("ab") as stream:
+                stream.truncate(file.read_bytes().rfind(b"\n") + 1)  # a kill can tear the last line
+                made = perform(self._model, waiting, work, batch_size)
+                for count, (key, row) in enumerate(made, 1):
+                    line = json.dumps({"id": key, **row})
+                    stream.write(line.encode() + b"\n")
                     stream.flush()
-                    report(len(tasks) - len(waiting) + count, len(tasks))
-                os.fsync(stream.fileno())
-        rows = {row["id"]: row for row in read_rows(file)}
-        return [rows[key] for key in tasks]
+                    if count % batch_size == 0 or count == len(waiting):
+                        os.fsync(stream.fileno())
+                    arrivals.append(key)
+                    report(len(arrivals), len(tasks))
+                    yield key, json.loads(line)
+
+        report(len(done), len(tasks))
+        yield from in_order(tasks, chain(done.items(), stored()))
+        if arrivals != list(tasks):
+            _sort_rows(file, tasks)
 
     def finish(self, summary: object, html: str) -> None:
         """The summary is written last, so a folder that has one is complete."""
@@ -227,6 +250,14 @@ def read_rows(file: Path) -> list[Record]:
             )
         rows.append(row)
     return rows
+
+
+def _sort_rows(file: Path, keys: Iterable[str]) -> None:
+    """Workers finish in any order, and later commands read the file. Other tasks' rows stay put."""
+    rows, places = read_rows(file), {key: place for place, key in enumerate(keys)}
+    ours = iter(sorted((row for row in rows if row["id"] in places), key=lambda r: places[r["id"]]))
+    ordered = (next(ours) if row["id"] in places else row for row in rows)
+    write_atomically(file, "".join(json.dumps(row) + "\n" for row in ordered))
 
 
 def fingerprint(value: object) -> str:

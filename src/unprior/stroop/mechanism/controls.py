@@ -31,7 +31,7 @@ class Controls:
         self._examinee, self._point, self._trials = examinee, point, trials
         self._neutrals = {row["id"]: row["neutral"] for row in rows}
         self._donors = draw_donors(rows, seed)
-        self._clean = cache(lambda key: self._triplet(key, self._neutrals[key]))
+        self._cleans: dict[str, Triplet] = {}
 
     def measure(self, key: str) -> Record:
         """Each condition's draws. A draw is the logits of both answers, then their log P."""
@@ -73,6 +73,11 @@ class Controls:
             | {name: [results[each] for each in drawn] for name, drawn in draws.items()},
             "donors": sources,
         }
+
+    def _clean(self, key: str) -> Triplet:
+        if key not in self._cleans:
+            self._cleans[key] = self._triplet(key, self._neutrals[key])
+        return self._cleans[key]
 
     def _triplet(self, key: str, subject: str) -> Triplet:
         question = self._examinee.question(self._trials[key], subject)

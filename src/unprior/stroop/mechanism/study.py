@@ -13,6 +13,7 @@ from unprior.engine.patching import rounding_noise
 from unprior.errors import UsageError
 from unprior.runs.folder import Progress, Record, RunFolder, Task
 from unprior.runs.report import Report
+from unprior.runs.workers import perform_one
 from unprior.stroop.behaviour import NOT_SETTINGS
 from unprior.stroop.mechanism.alignment import Examinee
 from unprior.stroop.mechanism.choice import Chooser, halves
@@ -64,7 +65,8 @@ def trace(
 
     with RunFolder(out, COMMAND, settings, inputs=trials) as run:
         loaded = model() if callable(model) else model
-        examinee, points = Examinee(loaded, chat_of(loaded, options.chat)), stream_points(loaded)
+        examinee = Examinee(loaded, chat_of(loaded, options.chat))
+        points = perform_one(loaded, partial(stream_points, loaded))
         chooser = Chooser(points, options.from_layer)
         usable, left_out = _screen(examinee, trials)
         if example and (reason := obstacle(examinee, example)):
@@ -73,7 +75,7 @@ def trace(
         stages = _Stages(run, progress, total=len(usable) + len(usable) // 2 + 1)
 
         rows = stages.complete("sweep.jsonl", usable, partial(sweep, examinee, points))
-        sample = Sample(rows, rounding_noise(loaded))
+        sample = Sample(rows, perform_one(loaded, partial(rounding_noise, loaded)))
         discovery, held_out = halves(sample, np.random.default_rng(options.seed))
         choice = chooser.choose(discovery)
         stages.total = len(usable) + len(held_out.rows) + 1

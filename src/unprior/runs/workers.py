@@ -1,0 +1,55 @@
+"""Does work where its model is: in this process, or on the workers that hold the weights."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any, Protocol, TypeVar
+
+Task = TypeVar("Task")
+Row = TypeVar("Row")
+Work = Callable[[list[Task]], Iterable[Row]]
+"""Gives one row for each task of a batch."""
+
+
+class Workers(Protocol):
+    def map(self, work: Work[Any, Row], batches: Sequence[list[Any]]) -> Iterator[tuple[int, Row]]:
+        """Each row once, in any order, with its task's place among those of all the batches."""
+
+
+def workers_of(model: object) -> Workers | None:
+    """A stand-in for a model has workers. In work that is sent to one, it becomes that model."""
+    return getattr(model, "workers", None)
+
+
+def perform(
+    model: object, tasks: Mapping[str, Task], work: Work[Task, Row], batch_size: int
+) -> Iterator[tuple[str, Row]]:
+    """Each task's key and row, as they are done. The batches are the same wherever they run."""
+    keys, listed = list(tasks), list(tasks.values())
+    batches = [listed[start : start + batch_size] for start in range(0, len(keys), batch_size)]
+    if workers := workers_of(model):
+        return ((keys[place], row) for place, row in workers.map(work, batches))
+    return zip(keys, chain.from_iterable(rows_of(work, batch) for batch in batches), strict=True)
+
+
+def perform_one(model: object, job: Callable[[], Row]) -> Row:
+    """For model work that leaves no row in a run folder."""
+    [(_, result)] = perform(model, {"": job}, lambda batch: [batch[0]()], 1)
+    return result
+
+
+def rows_of(work: Work[Task, Row], batch: list[Task]) -> Iterable[Row]:
+    """A list if the work gives its rows all at once."""
+    rows = work(batch)
+    checked = (row for _, row in zip(batch, rows, strict=True))
+    return list(checked) if isinstance(rows, list) else checked
+
+
+def in_order(keys: Iterable[str], keyed: Iterable[tuple[str, Row]]) -> Iterator[Row]:
+    """Each key's row, as soon as it and those of all earlier keys have come."""
+    coming = iter(keyed)
+    early: dict[str, Row] = {}
+    for key in keys:
+        while key not in early:
+            early.update([next(coming)])
+        yield early.pop(key)
+    early.update(coming)  # lets the source finish
