@@ -39,6 +39,10 @@ def read(tmp_path):
         f"question,Option A,Option B,answer\n{SKY},red,blue (pale),B) blue (pale)",
         f"question,choices,answer\n{SKY},A) red|B) blue (pale),blue (pale).",
         f"question,choices,answer\n{SKY},\"['red', 'blue (pale)']\",b",
+        f'question,choices,answer\n{SKY},"red\nblue (pale)",b',
+        f"question,choices,Correct Answer\n{SKY},red; blue (pale),b",
+        f'question,choices,answer\n{SKY},"(a) red, (b) blue (pale)",b',
+        f"question,Option A,Option B,answer\n{SKY},red,blue (pale),Option B",
         [{"query": SKY, "cands": ["red", "blue (pale)"], "answer": "blue (pale)"}],
     ],
 )
@@ -85,6 +89,13 @@ def test_other_rows_decide_whether_an_answer_is_a_letter(read, other, expected):
 def test_a_bad_row_is_named(read, rows, message):
     with pytest.raises(UsageError, match=message):
         read("question,choices,answer\n" + rows)
+
+
+def test_whole_numbers_as_pandas_writes_them(read, tmp_path):
+    (tmp_path / "human.csv").write_text("id,rationale\n7.0,Two and two.")
+    human = [str(tmp_path / "human.csv")]
+    [question] = read("id,question,choices,answer\n7,2+2?,3|4,4.0", human=human)
+    assert (question.answer, question.rationale) == ("4", "Two and two.")
 
 
 def test_a_repeated_id_is_refused(read):

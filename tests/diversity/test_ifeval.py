@@ -150,7 +150,7 @@ def test_bad_responses_are_refused(prompts, rows, message):
 def test_prompts_come_from_the_hub_by_default(monkeypatch):
     import datasets
 
-    def load_dataset(name, split):
+    def load_dataset(name, config, split):
         assert (name, split) == ("google/IFEval", "train")
         padded = [
             row | {"kwargs": [{"num_bullets": None, "letter": None} | k for k in row["kwargs"]]}

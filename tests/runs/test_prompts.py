@@ -20,6 +20,9 @@ PROMPTS = ["Write a poem, short; no rhyme", 'Say "café"']
         ("p.csv", "\n".join(["Prompt", *PROMPTS])),
         ("p.csv", 'id,prompt\n1,"Write a poem, short; no rhyme"\n2,"Say ""café"""\n'),
         ("p.tsv", f"id\tprompt\n1\t{PROMPTS[0]}\n2\t{PROMPTS[1]}\n"),
+        ("p.txt", f'id\tPrompt\n1\t"{PROMPTS[0]}"\n2\t"Say ""café"""\n'),
+        ("stdin", "\n".join(["prompt", *PROMPTS])),
+        ("p.txt", f"\ufeff{PROMPTS[0]}\r\n\ufeff{PROMPTS[1]}\r\n\x1a"),
         ("p.json", json.dumps(PROMPTS)),
         ("p.json", json.dumps({"prompts": PROMPTS})),
         ("p.jsonl", "\n".join(map(json.dumps, PROMPTS))),
@@ -40,7 +43,14 @@ def test_workbook(tmp_path):
 
 
 def test_text_lines_are_never_parsed(tmp_path):
-    lines = ['{"prompt": "a"}', '"unclosed', "one\u2028line", "again", "again"]
+    lines = [
+        "Be brief, prompt, kind",
+        '{"prompt": "a"}',
+        '"unclosed',
+        "one\u2028line",
+        "again",
+        "again",
+    ]
     (tmp_path / "p.txt").write_bytes("\n".join(lines).encode())
     assert read_prompts(tmp_path / "p.txt") == lines
 

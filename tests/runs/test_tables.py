@@ -10,12 +10,12 @@ from pathlib import Path
 
 import openpyxl
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from unprior.errors import UsageError
-from unprior.runs.files import MAX_BYTES, decode, read_text
-from unprior.runs.tables import read_table
+from unprior.runs.files import MAX_BYTES, MAX_FIELD, MAX_ROWS, decode, read_text
+from unprior.runs.tables import Row, read_table
 
 STROOP = Path(__file__).parents[3] / "shared" / "data" / "stroop"
 COLUMNS = ["word", "target"]
@@ -23,8 +23,6 @@ PAIRS = [("café", "big"), ("null", "007")]
 CSV = "word,target\ncafé,big\nnull,007\n"
 RECORDS = [dict(zip(COLUMNS, pair, strict=True)) for pair in PAIRS]
 JSON_LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
-
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 
 
 @pytest.fixture(autouse=True)
@@ -79,6 +77,11 @@ def refusal(path, **options):
         ",word,target\n0,café,big\n1,null,007\n",
         "word,target\ncafé,big\nword,target\nnull,007\n",
         JSON_LINES,
+        "**Word**|`Target:`\n--|--\ncafé|big\nnull|007\n",
+        '"word" , "target"\n"café" , "big" \n"null" ,007\n',
+        '\ufeff"word",target\ncafé,big\n\ufeff"word",target\nnull,007\n\x1a',
+        "word,target,n\ncafé,big,1.5\nnull,007,2\nTotal,,3.5\n",
+        CSV + "Grand total:,2\n,\n",
     ],
 )
 def test_csv_forms_read_alike(content):
@@ -116,6 +119,16 @@ def test_json_forms_read_alike(name, content):
         ("t.csv", 'word,target\na,"b\nc,d\n', "t.csv, row 2: a double quote opens a cell"),
         ("t.csv", 'word,target\na,"b\nc,"d"\n', "t.csv, row 2: a double quote opens a cell"),
         ("t.csv", "word,target\n,\n", "t.csv has no rows"),
+        ("t.csv", CSV + "Total,\n", "t.csv, row 4 looks like a row of totals"),
+        ("t.csv", CSV + "total,12\n", "t.csv, row 4 looks like a row of totals"),
+        ("t.csv", "word,target\na,#NAME?\n", "row 2, column target holds the error #NAME?"),
+        ("t.csv", 'word,target\n"a," b,c\n', "t.csv, row 2: a double quote opens a cell"),
+        ("t.csv", "word,target\nщипцы,щи\n".encode("cp1251"), "line 2 would read"),
+        ("t.csv", "word,target\n你好世界,大\n".encode("gbk"), "line 2 would read"),
+        ("t.csv", CSV.encode("mac-roman"), "line 2 would read"),
+        ("t.csv", CSV.encode() + "é,b".encode("cp1252"), "line 2 would read"),
+        ("t.csv", "{\\rtf1 word,target}", "is RTF or PDF"),
+        ("t.json", '{"a":' * 51 + "1" + "}" * 51, "nested over 50 levels"),
         ("t.csv", "", "t.csv has no rows"),
         ("t.csv", bytes(range(256)), "t.csv is not text"),
         ("t.csv", "word,target\na,b\0\n", "line 2 holds a NUL byte"),
@@ -127,7 +140,7 @@ def test_json_forms_read_alike(name, content):
         ("t.json", '{"word": ["a"], "target": "b"}', "t.json, row 1, column word holds a list"),
         ("t.json", '{"word": "\\ud83d", "target": "b"}', "column word holds half of a character"),
         ("t.json", json.dumps({"a": RECORDS, "b": RECORDS}), "both 'a' and 'b' hold rows"),
-        ("t.json", "[" * 100_000, "nested too deep"),
+        ("t.json", "[" * 100_000, "nested over 50 levels"),
         ("t.json", "9" * 5000, "a number is too long"),
         ("t.jsonl", JSON_LINES + '\n{"word": "a"}', "t.jsonl, row 4, column target is empty"),
         ("t.jsonl", JSON_LINES + '{"word": "a', "t.jsonl, line 3, character 10: not valid JSON"),
@@ -152,9 +165,9 @@ def test_size_limit():
 
 
 def test_size_limit_holds_for_an_unpacked_workbook(monkeypatch):
-    monkeypatch.setattr("unprior.runs.table_workbook.MAX_BYTES", 1000)
+    monkeypatch.setattr("unprior.runs.files.MAX_BYTES", 5000)
     with zipfile.ZipFile("t.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("sheet.xml", " " * 1001)
+        archive.writestr("sheet.xml", " " * 5001)
     assert "unpacks to over the limit" in refusal(Path("t.xlsx"))
 
 
@@ -180,12 +193,35 @@ def test_one_column_keeps_its_separators():
     assert [row["word"] for row in read_table(path, ["word"])] == ["a, b; c", "d,\ne", "word"]
 
 
+def test_a_title_may_be_the_name_of_a_column():
+    path = write("t.csv", "Word\n\nid,word\n1,a\n")
+    assert [row["word"] for row in read_table(path, ["word"])] == ["a"]
+
+
+def test_a_cell_may_start_with_a_quotation():
+    path = write("t.tsv", 'word\ttarget\n"Hi," she said\t"a" or "b"\n"c\nd"\te\n')
+    assert pairs(path) == [('"Hi," she said', '"a" or "b"'), ("c\nd", "e")]
+
+
+@pytest.mark.parametrize("text", ["«Où? À l’été…»", "AÇÃO, IRMÃ", "hääyö", "þáði ————— ½"])
+def test_western_text_is_not_taken_for_garbled(text):
+    assert read_text(write("t.txt", text.encode("cp1252"))) == text
+
+
+def test_limits_on_rows_and_cells():
+    assert "5,000,000 lines or rows" in refusal(write("t.csv", CSV + "\n" * MAX_ROWS))
+    path = write("t.csv", f"word,target\na,{'b' * (MAX_FIELD + 1)}")
+    assert "row 2, column target is over the limit of 10,000,000 characters" in refusal(path)
+
+
 def test_long_cell():
     text = "long " * 100_000 + "end"
     assert pairs(write("t.csv", f"word,target\na,{text}\n")) == [("a", text)]
 
 
-@pytest.mark.parametrize("cell", ["a|7", " a | 7 |", ["a", 7], '["a", "7"]', "['a', '7']"])
+@pytest.mark.parametrize(
+    "cell", ["a|7", " a | 7 |", ["a", 7], '["a", "7"]', "['a', '7']", "['a',7]"]
+)
 def test_lists(cell):
     [row] = read_table(write("t.json", json.dumps([{"words": cell}])), ["words"])
     assert row.list("words") == ["a", "7"]
@@ -231,7 +267,54 @@ def test_formula_error():
     assert "t.xlsx, row 2, column target holds the error #N/A" in refusal(path)
 
 
-def test_stray_cell_far_from_the_table():
+@pytest.fixture
+def never_laid_out(monkeypatch):
+    monkeypatch.setattr("unprior.runs.table_workbook.CalamineWorkbook", None)
+
+
+def archive(parts):
+    with zipfile.ZipFile("t.xlsx", "w", zipfile.ZIP_DEFLATED) as file:
+        for name, text in parts.items():
+            file.writestr(name, text)
+    return Path("t.xlsx")
+
+
+def ods(rows):
+    return archive(
+        {
+            "mimetype": "application/vnd.oasis.opendocument.spreadsheet",
+            "META-INF/manifest.xml": "<manifest/>",
+            "content.xml": f'<office:body><table:table table:name="S">{rows}</table:table>',
+        }
+    )
+
+
+def ods_row(*texts, times=1, gap=0):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    blank = f'<table:table-cell table:number-columns-repeated="{gap}"/>' * bool(gap)
+    cells = blank + "".join(map(cell.format, texts))
+    return f'<table:table-row table:number-rows-repeated="{times}">{cells}</table:table-row>'
+
+
+def test_empty_cells_with_a_style_do_not_count():
+    book = workbook(Items=[COLUMNS, *PAIRS])
+    book["Items"]["XFD400"].number_format = "0%"
+    assert pairs(save(book)) == PAIRS
+    rows = "".join(ods_row(*row) for row in [COLUMNS, *PAIRS])
+    assert pairs(ods(rows + ods_row(times=1_000_000, gap=1024))) == PAIRS
+
+
+def test_repeats_that_would_fill_memory(never_laid_out):
+    rows = ods_row(*COLUMNS) + ods_row(times=999_998, gap=1) + ods_row("x", gap=20)
+    assert "reaches row 1000000 and column 21" in refusal(ods(rows))
+    parts = {
+        "xl/sharedStrings.xml": f"<si><t>{'a' * 10**6}</t></si>",
+        "xl/worksheets/sheet1.xml": '<c r="A1" t="s"><v>0</v></c>' * 1001,
+    }
+    assert "repeats its texts to over 1 GB" in refusal(archive(parts))
+
+
+def test_stray_cell_far_from_the_table(never_laid_out):
     book = workbook(Items=[COLUMNS, *PAIRS])
     book["Items"]["XFD400"] = "x"
     assert "reaches row 400 and column 16384" in refusal(save(book))
@@ -250,17 +333,15 @@ def test_short_or_odd_text_is_not_misjudged(text, encoding):
     assert read_text(write("t.txt", text.encode(encoding))) == text
 
 
-characters = st.characters(codec="utf-8", exclude_characters="\0\r\xa0\ufeff")
+characters = st.characters(codec="utf-8", exclude_characters="\0\r\x1a\xa0\ufeff")
 cells = st.text(characters | st.sampled_from(',;\t|"\n'), min_size=1).map(str.strip).filter(bool)
 
 
-@seeded
 @given(st.text(characters), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
 def test_unicode_text_round_trips(text, encoding):
     assert decode(text.encode(encoding), Path("t.txt")) == text
 
 
-@seeded
 @given(st.lists(st.tuples(cells, cells), min_size=1, max_size=4), st.sampled_from(",;\t|"))
 def test_what_csv_writes_is_read_back(rows, separator):
     text = io.StringIO()
@@ -268,7 +349,6 @@ def test_what_csv_writes_is_read_back(rows, separator):
     assert pairs(write("t.csv", text.getvalue())) == rows
 
 
-@seeded
 @given(
     st.sampled_from([b"", CSV.encode(), JSON_LINES.encode(), b"PK\x03\x04", b"\xd0\xcf\x11\xe0"]),
     st.binary() | st.text('[]{}",:;\n\\ a1').map(str.encode),
@@ -276,6 +356,19 @@ def test_what_csv_writes_is_read_back(rows, separator):
 def test_damage_is_a_usage_error(start, damage):
     with contextlib.suppress(UsageError):
         assert pairs(write("t.csv", start + damage))
+
+
+@given(st.integers(0, 10**6), st.binary(min_size=1, max_size=4))
+def test_a_damaged_workbook_is_read_or_refused(at, damage):
+    data = save(workbook(Items=[COLUMNS, *PAIRS])).read_bytes()
+    at %= len(data)
+    with contextlib.suppress(UsageError):
+        assert pairs(write("t.xlsx", data[:at] + damage + data[at + len(damage) :])) == PAIRS
+
+
+@given(st.lists(cells, min_size=1, max_size=4), st.sampled_from([json.dumps, repr]))
+def test_what_json_and_pandas_write_for_a_list_is_read_back(items, written):
+    assert Row("here", {"words": written(items)}).list("words") == items
 
 
 def test_import_is_light():

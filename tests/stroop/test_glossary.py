@@ -42,6 +42,24 @@ SAME = {
     "headless.tsv": f"Pass\t{PASS}\nCover\t{COVER}\n",
     "headless.csv": f"Pass;{PASS}\nCover;{COVER}\n",
     "foreign.csv": f"Begriff;Bedeutung\nCover;{COVER}\nPass;{PASS}\n",
+    "titled.csv": f"Staff handbook;Spring\n\nCover;{COVER}\nPass;{PASS}\n",
+    "dated.csv": f"Kitchen glossary;as of May 2024\nCover;{COVER}\nPass;{PASS}\n",
+    "web.yml": f"Cover:\xa0{COVER}\nPass:\xa0{PASS}\n",
+    "headings.md": f"# Kitchen\n\nOur words.\n\n## Cover\n{COVER}\n\n## Pass\n\n{PASS}\n",
+    "section.md": f"## Use\n\nRead.\n\n## Glossary\n\n### Cover\n\n{COVER}\n\n### Pass\n\n{PASS}",
+    "bold-alone.md": f"**Cover**\n\n{COVER}\n\n**Pass**\n\n{PASS}\n",
+    "underlined.md": f"Cover\n-----\n{COVER}\n\nPass\n----\n{PASS}\n",
+    "headed-list.md": f"## Cover\n: {COVER}\n\n## Pass\n: {PASS}\n",
+    "bullets.txt": f"\uf0b7\tCover: {COVER}\n\uf0b7\tPass: {PASS}\n",
+    "titled.md": f"Ours||\n-|-|-\nNo|Term|Meaning\n1|Cover|{COVER}\n2|Pass|{PASS}",
+    "two-lines.txt": f"Cover\n{COVER}.\n\nPass\n{PASS}.\n",
+    "dl.md": f"Text\n<dl>\n<dt>Cover</dt>\n\n<dd><p>{COVER}</dd>\n<dt>Pass<dd>{PASS}\n</dl>\nEnd.",
+    "dl.html": f"<h1>Terms</h1><DL><dt><b>Cover</b><dd>{COVER}<dt>Pass:<dd>{PASS}</DL>",
+    "table.html": "<style>p {a: b}</style><![if x]>" + pd.DataFrame(RECORDS).to_html(),
+    "page.htm": f"<p>&ldquo;Cover&rdquo; means\n{COVER}.<p>Pay.<div>Pass means {PASS}.</div>",
+    "code.md": f'```\n"X" means y\n```\n\nCover means {COVER}.\n\nPass means {PASS}.\n```\nz\n```',
+    "chat.md": f'Here it is.\n\n```text\n"Cover" means {COVER}.\n"Pass" means {PASS}.\n```\n\nBye.',
+    "lines.txt": f"Definitions\nCover means {COVER}\nPass means {PASS}.\n\nWe sign.",
     "table.txt": f'term,definition\nCover,{COVER}\nPass,"{PASS}"\n',
     "mapping.yml": yaml.dump(CLEAN),
     "records.yaml": yaml.dump({"title": "Ours", "terms": RECORDS}),
@@ -157,6 +175,27 @@ WHOLE = {
         "**A**  \nfirst\n\n- *B*: second\n- `C`: these:\n  - x\n  - y\n- **D** (old): 2*3 or 4*5",
         {"A": "first", "B": "second", "C": "these: - x - y", "D (old)": "2*3 or 4*5"},
     ),
+    "semicolons.csv": (
+        'Fee,"a sum; net"\nKit,pots; pans',
+        {"Fee": "a sum; net", "Kit": "pots; pans"},
+    ),
+    "button.txt": (
+        'Use the green button ("OK") to get a licence key ("Key").',
+        {"Key": "to get a licence key"},
+    ),
+    "stop.txt": (
+        '"Loss" means any of the following.\n\n(a) Damage.\n\n(b) Theft.\n\n'
+        '1.1 "Fee" means a sum.\n\n- in cash; or\n- in kind.\n\n'
+        '1.2 "Kit" means pots.\n\n(a) We pay.',
+        {"Loss": "any of the following. (a) Damage. (b) Theft"}
+        | {"Fee": "a sum. - in cash; or - in kind", "Kit": "pots"},
+    ),
+    "contract.md": ('## Parties\n\nAl (the "Host").\n\n## Payment\n\nIn May.', {"Host": "Al"}),
+    "a-to-z.md": (
+        "# Glossary\n## A\n### Ant\nAn insect\n### Ape\nA beast: big\n## C\n### C#\nA language",
+        {"Ant": "An insect", "Ape": "A beast: big", "C#": "A language"},
+    ),
+    "one.yml": ("Term: Cover\nDescription: one guest", {"Cover": "one guest"}),
     "stacked.md": ("Cover\nSeat\n: one guest\n", {"Cover": "one guest", "Seat": "one guest"}),
     "pipes.md": ("Term | Meaning\n--|--\nOr | the `a|b` sign", {"Or": "the a|b sign"}),
     "half.md": (
@@ -202,6 +241,21 @@ def test_word_lists_deleted_paragraph_marks_and_labels_under_a_heading(tmp_path)
     }
 
 
+@pytest.mark.parametrize("form", ["soft break", "heading", "bold"])
+def test_word_documents_without_quotes(tmp_path, form):
+    document = docx.Document()
+    if form == "soft break":
+        document.add_paragraph(f"Cover means {COVER}\nPass means {PASS}.")
+    for term, definition in CLEAN.items() if form != "soft break" else ():
+        if form == "heading":
+            document.add_heading(term, 2)
+        else:
+            document.add_paragraph().add_run(term).bold = True
+        document.add_paragraph(definition)
+    document.save(tmp_path / "c.docx")
+    assert pairs(read_glossary(tmp_path / "c.docx")) == CLEAN
+
+
 def test_skipped_entries_come_with_place_and_reason(read):
     glossary = read("g.csv", "term,definition\na,first\nb,\n,orphan\nA,First.\n")
     assert [(each.place[-5:], each.reason[:14]) for each in glossary.skipped] == [
@@ -242,6 +296,11 @@ REFUSED = {
     "twice.yml": ("fee: a price\nfee: a fine\n", "line 2: 'fee' is defined twice"),
     "twice.json": ('{"fee": "a price", "fee": "a fine"}', "'fee' appears twice"),
     "same.csv": ("term,definition,target,distractor\na,b,c,C\n", "both target and distractor"),
+    "swapped.csv": (f"{COVER},Cover\nthe counter by the door,Pass", "reads like the definitions"),
+    "notes.tsv": (f"Cover\t{COVER}\tnew\nPass\t{PASS}\told", "no column term, definition"),
+    "either.yml": ("Term: a year\nDescription: a text", "may be two terms, or one entry"),
+    "either.json": ('{"Law": {"Term": "12 months", "Description": "a text"}}', "may be two terms"),
+    "notes.md": ("# Notes\n\nWe met.", "no definitions"),
     "broken.yml": ("a: b: c\n", "line 1: not valid YAML"),
     "laughs.yml": (LAUGHS, "aliases unfold"),
     "loop.yml": ("a: &a [*a]\n", "no finished anchor"),
@@ -260,7 +319,7 @@ def test_refusals_name_the_cause(read, name):
 
 
 def test_word_document_that_unpacks_too_large(tmp_path, monkeypatch):
-    monkeypatch.setattr("unprior.runs.word_file.MAX_BYTES", 10**6)
+    monkeypatch.setattr("unprior.runs.files.MAX_BYTES", 10**6)
     with zipfile.ZipFile(tmp_path / "c.docx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("word/document.xml", " " * (10**6 + 1))
     with pytest.raises(UsageError, match="unpacks to over the limit"):

@@ -9,6 +9,7 @@ from unprior.errors import UsageError
 from unprior.runs.tables import Row
 
 LABELLED = re.compile(r"\(?([A-Za-z])[.):]\s+(\S.*)")
+_BEFORE_LETTER = re.compile(r" (?=\(?[A-Za-z][.):] )")
 LETTER_COLUMNS = {
     lead + letter.upper(): letter
     for lead in ("", "option ", "choice ")
@@ -39,12 +40,23 @@ def choices_in_cell(row: Row, column: str) -> dict[str, str]:
         case [dict(), *_] as items if all(isinstance(item, dict) for item in items):
             labels, texts = ([item.get(key) for item in items] for key in ("label", "text"))
         case _:
-            labels, texts = _labelled([*map(one_line, row.list(column, keep_empty=True))])
+            listed = row.list(column, keep_empty=True)
+            listed = _parts(*listed) if len(listed) == 1 else listed
+            labels, texts = _labelled([*map(one_line, listed)])
     lists = Row(row.place, {column: texts, "label": labels})
     labels, texts = lists.list("label"), lists.list(column, keep_empty=True)
     if len(set(labels)) != len(texts) or len(labels) != len(texts):
         raise UsageError(f"{row.where(column)}: each choice needs a label of its own")
     return {label: one_line(text) for label, text in zip(labels, texts, strict=True) if text}
+
+
+def _parts(cell: str) -> list[str]:
+    """Choices typed without a |. Commas part none, since they are as often within a choice."""
+    lines = [line for line in cell.split("\n") if line.strip()]
+    lettered = [part.rstrip(",; ") for part in _BEFORE_LETTER.split(one_line(cell))]
+    if len(lettered) > 1 and _labelled(lettered)[1] != lettered:
+        return lettered
+    return lines if len(lines) > 1 else cell.split(";")
 
 
 def _labelled(texts: list[str]) -> tuple[list[str], list[str]]:

@@ -1,8 +1,8 @@
 """A question with its choices, and seeded draws over questions."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import lru_cache
 from string import ascii_lowercase
 from typing import Any, Self, TypeVar
 
@@ -42,12 +42,12 @@ class Question:
     @property
     def key(self) -> str:
         """The same for a question that is asked again, whatever its id or order of choices."""
-        return fingerprint([folded(self.question), sorted(map(folded, self.choices))])
+        return _key(self.question, self.choices)
 
     @property
     def gist(self) -> str:
         """As `key`, and blind to closing punctuation too: for keeping evaluation unseen."""
-        return replace(self, question=self.question.rstrip(".?! ")).key
+        return _key(self.question.rstrip(".?! "), self.choices)
 
     @property
     def label(self) -> str:
@@ -75,6 +75,11 @@ class Question:
 AnyQuestion = TypeVar("AnyQuestion", bound=Question)
 
 
+@lru_cache(maxsize=2**18)  # not on the question, whose vars() are its fields alone
+def _key(question: str, choices: tuple[str, ...]) -> str:
+    return fingerprint([folded(question), sorted(map(folded, choices))])
+
+
 def by_letter(choices: Sequence[str]) -> dict[str, str]:
     return dict(zip(LETTERS, choices, strict=False))
 
@@ -84,7 +89,7 @@ def folded(text: str) -> str:
 
 
 def one_line(text: str) -> str:
-    return re.sub(r"\s+", " ", text).strip()
+    return " ".join(text.split())
 
 
 def split(

@@ -1,5 +1,6 @@
 """Questions from users' tables, and from the published data sets as they are."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -12,12 +13,12 @@ from unprior.distill.choices import (
     choices_in_columns,
     lettered_columns,
 )
-from unprior.distill.questions import LETTERS, Question, by_letter, one_line
+from unprior.distill.questions import LETTERS, Question, by_letter, folded, one_line
 from unprior.distill.settings import Reading
 from unprior.errors import UsageError
 from unprior.runs.hub import hub_rows, is_hub_id
 from unprior.runs.table_columns import column_key
-from unprior.runs.table_row import is_empty
+from unprior.runs.table_row import is_empty, located, plain_number
 from unprior.runs.tables import Row, read_table
 
 DATA = Path(__file__).parent / "data"
@@ -27,7 +28,7 @@ EXAMPLE = "example"
 NAMES = {
     "question": ["question", "sentence", "query"],
     "choices": ["choices", "cands", "options"],
-    "answer": ["answer", "answerKey", "label"],
+    "answer": ["answer", "answerKey", "label", "correct answer"],
     "id": ["id", "qid", "ex_id"],
     "rationale": [
         "rationale",
@@ -39,6 +40,8 @@ NAMES = {
     ],
 }
 WRITTEN_BY_US = "more_rationales"  # such a file gives its answers as text
+_OPTION = re.compile(r"^(?:option|choice) (?=[a-z]$)", re.IGNORECASE)
+_NOT_ON_THE_HUB = "nor is it a file: give a path, or owner/name:config@split"
 
 
 @dataclass(frozen=True)
@@ -82,12 +85,9 @@ def read_with_rows(
         zip(rows, given, resolve_answers(given), strict=True), start=1
     ):
         identity = (fields.id and row[fields.id]) or f"row {number}"
-        try:
-            questions.append(
-                Question(each.text, offered, answer, _rationale(row, fields), identity)
-            )
-        except UsageError as error:
-            raise UsageError(f"{row.place}: {error}") from None
+        rationale = _rationale(row, fields)
+        with located(row.place):
+            questions.append(Question(each.text, offered, answer, rationale, identity))
     _refuse_repeated_ids(rows, [question.id for question in questions])
     return list(zip(_with_human_rationales(questions, name, options), rows, strict=True))
 
@@ -102,13 +102,11 @@ def _table(
     own = [candidates[field][0] for field in (needed, "choices", "answer")]  # errors name these
     wanted = list(dict.fromkeys(chain(own, *candidates.values())))
     if is_hub_id(name):
-        rows = hub_rows(str(name), wanted, "distill")
+        rows = hub_rows(str(name), wanted, "distill", _NOT_ON_THE_HUB)
     else:
         rows = read_table(Path(name), (), wanted, options.encoding)
-    filled = {
-        field: [column for column in names if any(not is_empty(row.raw(column)) for row in rows)]
-        for field, names in candidates.items()
-    }
+    used = {column for row in rows for column, cell in row.cells.items() if not is_empty(cell)}
+    filled = {field: [c for c in names if c in used] for field, names in candidates.items()}
     for field in (needed, *chosen):
         if not filled[field]:
             raise _missing(name, field, candidates[field][0])
@@ -167,7 +165,12 @@ def _given(row: Row, fields: Fields, answered: bool) -> Given:
         text, choices = row[fields.question], choices_in_columns(row, fields.choices)
     for column, value in ((fields.question, text), (fields.answer, answer or not answered)):
         if not value:
-            raise UsageError(f"{row.where(str(column))} is empty; fill it in or remove the row")
+            raise row.empty_error(str(column))
+    if folded(answer) not in map(
+        folded, choices.values()
+    ):  # 4.0 for the choice 4, or Option B for its letter
+        number = plain_number(answer)
+        answer = number if number in choices.values() else _OPTION.sub("", answer)
     is_ours = row.raw(WRITTEN_BY_US) is not None
     return Given(
         row.place,
@@ -209,10 +212,13 @@ def _with_human_rationales(
         rows, fields = _table(table, Reading(encoding=options.encoding), "rationale")
         if fields.id is None:
             raise UsageError(f"{table} has no column id, to join its rationales by; add one")
-        by_id |= {row[fields.id]: _rationale(row, fields) for row in rows}
-    if not any(question.id in by_id for question in questions):
+        by_id |= {plain_number(row[fields.id]): _rationale(row, fields) for row in rows}
+    if not any(plain_number(question.id) in by_id for question in questions):
         raise UsageError(
             f"no id in {name} is in {' or '.join(options.human)}; "
             "give --human the rationales of these questions too"
         )
-    return [replace(each, rationale=by_id.get(each.id, each.rationale)) for each in questions]
+    return [
+        replace(each, rationale=by_id.get(plain_number(each.id), each.rationale))
+        for each in questions
+    ]

@@ -13,7 +13,7 @@ from typing import Any
 
 from unprior.diversity.words import words_of
 from unprior.errors import UsageError
-from unprior.runs.table_row import cell_text
+from unprior.runs.table_row import as_first_spelled, cell_text, plain_number
 from unprior.runs.tables import Row, read_table
 
 _THINKING = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.DOTALL)
@@ -59,17 +59,19 @@ CHECKS = [field.name for field in fields(Task)][2:]
 
 def read_tasks(path: Path, encoding: str | None = None) -> list[Task]:
     tasks: dict[str, Task] = {}
-    for row in read_table(path, ["prompt"], ["kind", *CHECKS], encoding):
-        task = _task(row)
+    rows = read_table(path, ["prompt"], ["kind", *CHECKS], encoding)
+    kinds = as_first_spelled([row["kind"].lower() or Task.kind for row in rows])
+    for row, kind in zip(rows, kinds, strict=True):
+        task = _task(row, kind)
         if tasks.setdefault(task.prompt, task) != task:
             raise UsageError(f"{row.place} repeats a prompt with other checks; join the two rows")
     return list(tasks.values())
 
 
-def _task(row: Row) -> Task:
+def _task(row: Row, kind: str) -> Task:
     task = Task(
         prompt=row["prompt"],
-        kind=row["kind"].lower() or Task.kind,
+        kind=kind,
         contains=tuple(row.list("contains")),
         omits=tuple(row.list("omits")),
         starts=row["starts"],
@@ -92,23 +94,18 @@ def _task(row: Row) -> Task:
 def _count(row: Row, column: str) -> int | None:
     if not row[column]:
         return None
-    if not re.fullmatch(r"\d{1,9}([.,]0{1,2})?|\d\.\d+E\+0\d", row[column]):
-        raise UsageError(f"{row.where(column)} holds {row[column]!r}; put a whole number there")
-    return int(float(row[column].replace(",", ".")))
+    if not re.fullmatch(r"\d{1,9}", digits := plain_number(row[column])):
+        raise UsageError(
+            f"{row.where(column)} holds {row[column][:30]!r}; put a whole number there, as in 1200"
+        )
+    return int(digits)
 
 
 def _object(row: Row) -> dict[str, Any] | None:
-    value = row.raw("json")
-    if not isinstance(value, dict):
-        if not row["json"]:
-            return None
-        try:
-            value = json.loads(row["json"])
-        except _UNPARSABLE:
-            value = None
-    if not isinstance(value, dict):
-        raise UsageError(f'{row.where("json")} is not a JSON object; write it as {{"age": 34}}')
-    return value
+    value = row.nested("json")
+    if isinstance(value, dict) or (value is None and not row["json"]):
+        return value
+    raise UsageError(f'{row.where("json")} is not a JSON object; write it as {{"age": 34}}')
 
 
 def _phrase(text: str) -> str:

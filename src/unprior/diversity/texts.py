@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from unicodedata import normalize
 
-from unprior.errors import UsageError
 from unprior.runs.folder import read_rows, read_summary
+from unprior.runs.table_row import as_first_spelled
+from unprior.runs.table_row import folded as folded
 from unprior.runs.tables import Row, read_table
 
 SWEEP_COMMAND = "diversity sweep"
@@ -56,12 +57,5 @@ def conditions_of(rows: Sequence[Row], unnamed: str) -> list[str]:
     """Each row's condition, as it is first spelled. Either every row names one or none does."""
     names = [row["condition"] for row in rows]
     if any(names) and not all(names):
-        place = rows[names.index("")].where("condition")
-        raise UsageError(f"{place} is empty; fill it in or remove the row")
-    spellings: dict[str, str] = {}
-    return [spellings.setdefault(folded(name), name or unnamed) for name in names]
-
-
-def folded(name: str) -> str:
-    """What all spellings of a condition's name have in common."""
-    return normalize("NFKC", name).casefold()
+        raise rows[names.index("")].empty_error("condition")
+    return as_first_spelled([name or unnamed for name in names])

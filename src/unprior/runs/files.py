@@ -1,12 +1,22 @@
-"""A user's file as bytes or as text."""
+"""A user's file as bytes, as text or as an archive, and the limits on what it holds."""
 
+import io
 import math
+import re
+import zipfile
+import zlib
 from pathlib import Path
 
 from unprior.errors import UsageError
 
 MAX_BYTES = 100_000_000
+MAX_ROWS = 5_000_000
+MAX_FIELD = 10_000_000  # characters
+MAX_DEPTH = 50
+DAMAGED_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
 _USUAL_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
+# Other encodings, when taken for Windows-1252: UTF-8 with a stray byte, Mac Roman, other alphabets.
+_GARBLED = re.compile(r"\xe2\u20ac|[a-z]{2}[\xc0-\xd6\u017d]|[\xc0-\xff][^\0-\x7f\xa0]{4}")
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
@@ -30,13 +40,18 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(data: bytes, path: Path, encoding: str | None = None) -> str:
-    text = _decode_as(data, path, encoding) if encoding else _decode_usual(data)
+    if data.startswith((b"{\\rtf", b"%PDF-")):
+        raise UsageError(f"{path} is RTF or PDF, whatever its name; save it as plain text")
+    text = _decode_as(data, path, encoding) if encoding else _decode_usual(data, path)
     if text is None:
         raise UsageError(
             f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}; "
             "save it as UTF-8 text, or name its encoding with --encoding"
         )
-    text = unix_newlines(text.removeprefix("\ufeff"))
+    # Joined files keep their byte-order marks, and Windows' `copy` ends them with Ctrl-Z.
+    text = unix_newlines(text).removeprefix("\ufeff").replace("\n\ufeff", "\n")
+    text = text.removesuffix("\x1a")
+    check_rows(text.count("\n"), path)
     if "\0" in text:
         line = 1 + text.count("\n", 0, text.index("\0"))
         raise UsageError(
@@ -46,11 +61,27 @@ def decode(data: bytes, path: Path, encoding: str | None = None) -> str:
     return text
 
 
+def open_archive(data: bytes, path: Path) -> zipfile.ZipFile:
+    """Raises one of `DAMAGED_ARCHIVE`, as does reading from it."""
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:
+        raise UsageError(
+            f"{path} unpacks to over the limit of {MAX_BYTES // 10**6} MB; "
+            "remove its pictures, split it, or save it as CSV or text"
+        )
+    return archive
+
+
+def check_rows(count: int, path: Path) -> None:
+    if count > MAX_ROWS:
+        raise UsageError(f"{path} is over the limit of {MAX_ROWS:,} lines or rows; split the file")
+
+
 def unix_newlines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _decode_usual(data: bytes) -> str | None:
+def _decode_usual(data: bytes, path: Path) -> str | None:
     from charset_normalizer import from_bytes
 
     # Code and symbols in prompts score as noise, so the scores neither reject nor rank.
@@ -58,7 +89,17 @@ def _decode_usual(data: bytes) -> str | None:
         data, cp_isolation=_USUAL_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
     )
     match = min(matches, key=lambda match: _USUAL_ENCODINGS.index(match.encoding), default=None)
-    return None if match is None else str(match)
+    if match is None:
+        return None
+    text = str(match)
+    if match.encoding == "cp1252" and (garbled := _GARBLED.search(text)):
+        line = 1 + unix_newlines(text[: garbled.start()]).count("\n")
+        raise UsageError(
+            f"{path} is not all UTF-8, and in Windows-1252 line {line} would read "
+            f"{text[max(0, garbled.start() - 10) : garbled.end() + 10]!r}; save it as UTF-8, "
+            "or name its encoding, as in --encoding cp1251 or --encoding mac-roman"
+        )
+    return text
 
 
 def _decode_as(data: bytes, path: Path, encoding: str) -> str | None:

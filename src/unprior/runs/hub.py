@@ -6,7 +6,7 @@ from pathlib import Path
 
 from unprior.errors import UsageError
 from unprior.extras import require
-from unprior.runs.table_columns import Columns
+from unprior.runs.table_columns import Columns, row_of
 from unprior.runs.table_row import Row
 
 HUB_ID = re.compile(r"(?P<name>\w[\w.-]*/\w[\w.-]*)(:(?P<config>[\w.-]+))?(@(?P<split>\w+))?")
@@ -24,7 +24,7 @@ def is_hub_id(name: str | Path) -> bool:
     )
 
 
-def hub_rows(name: str, wanted: Sequence[str], extra: str) -> list[Row]:
+def hub_rows(name: str, wanted: Sequence[str], extra: str, advice: str) -> list[Row]:
     """The `wanted` columns of the data set's split, which is `train` unless `name` gives one."""
     parts = HUB_ID.fullmatch(name)
     assert parts is not None
@@ -36,12 +36,10 @@ def hub_rows(name: str, wanted: Sequence[str], extra: str) -> list[Row]:
     except (OSError, ValueError, RuntimeError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise UsageError(
-            f"{name} is not a file, and the Hugging Face hub did not provide it ({cause}); "
-            "give a path, or owner/name:config@split"
+            f"the Hugging Face hub did not provide {name} ({cause}); {advice}"
         ) from error
-    columns = Columns((), wanted)
-    indices = columns.locate(table.column_names, name)
+    indices = Columns((), wanted).locate(table.column_names, name)
     return [
-        columns.row(f"{name}, row {number}", list(record.values()), indices)
+        row_of(f"{name}, row {number}", list(record.values()), indices)
         for number, record in enumerate(table, start=1)
     ]

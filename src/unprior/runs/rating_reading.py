@@ -1,8 +1,6 @@
 """Reads filled sheets back: a spreadsheet for each rater, or Mechanical Turk's batch results."""
 
-import json
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +8,7 @@ from pathlib import Path
 from unprior.errors import UsageError
 from unprior.runs.folder import Record
 from unprior.runs.rating_sheets import Key, Question, read_key
-from unprior.runs.table_row import cell_text
+from unprior.runs.table_row import as_first_spelled, cell_text, folded, plain_number
 from unprior.runs.tables import Row, read_table
 
 _IDS = ("Input.id", "id")
@@ -72,10 +70,12 @@ def read_ratings(
         raise UsageError("name at least one filled sheet")
     if len({path.resolve() for path in paths}) < len(paths):
         raise UsageError("one sheet is named twice: name each once")
+    rows = [(path, row) for path in paths for row in _read_rows(path, result.key, encoding)]
+    names = as_first_spelled([_first(row, _RATERS) for _, row in rows])
+    with_names = {path for (path, _), name in zip(rows, names, strict=True) if name}
     places: dict[tuple[str, str, str], str] = {}
-    spellings: dict[str, str] = {}
-    for path in paths:
-        _add_file(result, path, places, spellings, encoding)
+    for (path, row), name in zip(rows, names, strict=True):
+        _add_row(result, row, name if path in with_names else str(path), places)
     if not result.ratings:
         raise UsageError(
             f"no ratings found ({result.blank} blank, {result.rejected} rejected): "
@@ -84,44 +84,34 @@ def read_ratings(
     return result
 
 
-def _add_file(
-    result: Ratings,
-    path: Path,
-    places: dict[tuple[str, str, str], str],
-    spellings: dict[str, str],
-    encoding: str | None,
+def _add_row(
+    result: Ratings, row: Row, rater: str, places: dict[tuple[str, str, str], str]
 ) -> None:
-    """`places` has where each rating was met, and `spellings` how each rater's name first was."""
-    key = result.key
+    """`places` has where each rating was met."""
+    if row[_STATUS].casefold() == "rejected" or row[_REJECT]:
+        result.rejected += 1
+        return
+    item = _item(row, result.key)
+    for question in result.key.questions:
+        answer = _answer(row, question)
+        if answer is None:
+            result.blank += 1
+            continue
+        if not rater:
+            raise UsageError(f"{row.place} names no rater, though other rows do; fill it in")
+        if (rating := (item, rater, question.name)) in places:
+            raise UsageError(
+                f"{row.place}: {rater} already rated {item}, at {places[rating]}; remove one "
+                "of the two, or tell raters apart in a column named rater"
+            )
+        places[rating] = row.place
+        result.ratings.append(Rating(*rating, answer, result.key.items[item]))
+
+
+def _read_rows(path: Path, key: Key, encoding: str | None) -> list[Row]:
     answer_columns = [column for each in key.questions for column in _columns(each)]
     columns = [*_IDS, *_RATERS, *answer_columns, _PACKED, _STATUS, _REJECT]
     rows = read_table(path, [], columns, encoding)
-    _check_file(rows, path, key)
-    names_raters = any(_first(row, _RATERS) for row in rows)
-    for row in rows:
-        if row[_STATUS].casefold() == "rejected" or row[_REJECT]:
-            result.rejected += 1
-            continue
-        item = _item(row, key)
-        name = _first(row, _RATERS)
-        rater = spellings.setdefault(name.casefold(), name) if names_raters else str(path)
-        for question in key.questions:
-            answer = _answer(row, question)
-            if answer is None:
-                result.blank += 1
-                continue
-            if not rater:
-                raise UsageError(f"{row.place} names no rater, though other rows do; fill it in")
-            if (rating := (item, rater, question.name)) in places:
-                raise UsageError(
-                    f"{row.place}: {rater} already rated {item}, at {places[rating]}; remove one "
-                    "of the two, or tell raters apart in a column named rater"
-                )
-            places[rating] = row.place
-            result.ratings.append(Rating(*rating, answer, key.items[item]))
-
-
-def _check_file(rows: Sequence[Row], path: Path, key: Key) -> None:
     ids = {_first(row, _IDS).casefold() for row in rows} - {""}
     if not ids:
         raise UsageError(f"{path} has no column id or Input.id; keep the ids that were exported")
@@ -135,6 +125,7 @@ def _check_file(rows: Sequence[Row], path: Path, key: Key) -> None:
                 f"{path} has no answers under {' or '.join(_columns(question))}; "
                 "name a filled sheet, with the columns that were exported"
             )
+    return rows
 
 
 def _item(row: Row, key: Key) -> str:
@@ -150,9 +141,8 @@ def _answer(row: Row, question: Question) -> str | None:
     given = _first(row, _columns(question)) or _packed_answer(row, question)
     if not given:
         return None
-    answers = {answer.casefold(): answer for answer in question.answers}
-    word = unicodedata.normalize("NFKC", given).casefold().removesuffix(".")
-    word = re.sub(r"^text[ _]", "", word)  # as the columns are headed
+    answers = {folded(answer): answer for answer in question.answers}
+    word = re.sub(r"^text[ _]", "", folded(plain_number(given)))  # as the columns are headed
     answer = answers.get(word) or answers.get(_SPELLINGS.get(word, ""))
     if answer is None:
         raise UsageError(
@@ -163,14 +153,12 @@ def _answer(row: Row, question: Question) -> str | None:
 
 
 def _packed_answer(row: Row, question: Question) -> str:
-    if not row[_PACKED]:
-        return ""
-    try:
-        return cell_text(json.loads(row[_PACKED])[0].get(question.name))
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise UsageError(
-            f"{row.where(_PACKED)} is not readable; download the batch's results again"
-        ) from None
+    match row.nested(_PACKED):
+        case [dict(answers), *_]:
+            return cell_text(answers.get(question.name))
+        case None if not row[_PACKED]:
+            return ""
+    raise UsageError(f"{row.where(_PACKED)} is not readable; download the batch's results again")
 
 
 def _columns(question: Question) -> tuple[str, str]:

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from unprior.errors import UsageError
-from unprior.runs.table_columns import Columns
-from unprior.runs.table_row import Row, is_empty
+from unprior.runs.files import check_rows
+from unprior.runs.table_columns import Columns, row_of
+from unprior.runs.table_row import Row, check_depth, is_empty, is_nested, too_deep_error
 
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _JSON_START = re.compile(r'\s*(\{\s*"|\[\s*[{"])')
-_VALUE_START = re.compile(r"[^\s\ufeff]")  # joined files keep their byte-order marks
+_VALUE_START = re.compile(r"\S")
 
 
 def is_json(text: str, path: Path) -> bool:
@@ -26,10 +27,13 @@ def json_rows(text: str, path: Path, columns: Columns) -> list[Row]:
         for place, value in _records(text, path, columns)
         if not is_empty(value)
     }
-    if not any(columns.is_header(record) for record in records.values()):
-        raise columns.no_header_error(path, {at: list(record) for at, record in records.items()})
+    # Most rows have the same keys, so each set of them is looked at once.
+    headers = {tuple(record): place for place, record in reversed(records.items())}
+    if not any(map(columns.is_header, headers)):
+        raise columns.no_header_error(path, [(at, [*record]) for at, record in records.items()])
+    indices = {header: columns.locate(header, place) for header, place in headers.items()}
     return [
-        columns.row(place, list(record.values()), columns.locate(list(record), place))
+        row_of(place, list(record.values()), indices[tuple(record)])
         for place, record in records.items()
         if not all(map(is_empty, record.values()))
     ]
@@ -48,6 +52,7 @@ def _records(text: str, path: Path, columns: Columns) -> list[tuple[str, Any]]:
     """JSON Lines are numbered by line, and the items of an array from 1."""
     values = list(json_values(text, path))
     if len(values) == 1 and (array := _row_array(values[0][1], path, columns)) is not None:
+        check_rows(len(array), path)
         values = list(enumerate(array, start=1))
     elif len({line for line, _ in values}) < len(values):
         raise UsageError(f"{path}: several JSON values share a line; put each on its own line")
@@ -61,7 +66,8 @@ def _row_array(value: object, path: Path, columns: Columns) -> list[Any] | None:
     if not isinstance(value, dict):
         return None
     if columns.is_header(value):
-        return _from_columns(value)
+        rows = from_columns(value) if all(map(is_nested, value.values())) else None
+        return rows if rows is not None and all(len(row) == len(value) for row in rows) else None
     keys = [key for key, inner in value.items() if _holds_rows(key, inner, columns)]
     if len(keys) > 1:
         raise UsageError(
@@ -70,15 +76,13 @@ def _row_array(value: object, path: Path, columns: Columns) -> list[Any] | None:
     return value[keys[0]] if keys else None
 
 
-def _from_columns(table: dict[str, Any]) -> list[Any] | None:
-    """Rows from equally long columns, as pandas writes them by default."""
-    if not all(isinstance(column, list | dict) for column in table.values()):
-        return None
-    keyed = {name: c if isinstance(c, dict) else dict(enumerate(c)) for name, c in table.items()}
-    first = next(iter(keyed.values()))
-    if any(column.keys() != first.keys() for column in keyed.values()):
-        return None
-    return [{name: column[key] for name, column in keyed.items()} for key in first]
+def from_columns(table: dict[str, Any]) -> list[dict[str, Any]]:
+    """Rows from a mapping of columns, as pandas writes them by default."""
+    rows: dict[object, dict[str, Any]] = {}
+    for name, column in table.items():
+        for key, cell in column.items() if isinstance(column, dict) else enumerate(column):
+            rows.setdefault(key, {})[name] = cell
+    return list(rows.values())
 
 
 def _holds_rows(key: str, value: object, columns: Columns) -> bool:
@@ -106,11 +110,12 @@ def json_values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
                 "check the quotes and brackets, and remove any comment or trailing comma"
             ) from None
         except RecursionError:
-            raise UsageError(f"{path}, line {line}: JSON is nested too deep; flatten it") from None
+            raise too_deep_error(f"{path}, line {line}") from None
         except UsageError as error:
             raise UsageError(f"{path}, from line {line}: {error}") from None
         except ValueError:
             raise UsageError(f"{path}, from line {line}: a number is too long; quote it") from None
+        check_depth(value, f"{path}, line {line}")
         yield line, value
 
 

@@ -1,7 +1,6 @@
 """Rows from a spreadsheet workbook."""
 
 import io
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +15,19 @@ from python_calamine import (
 )
 
 from unprior.errors import UsageError
-from unprior.runs.files import MAX_BYTES, unix_newlines
-from unprior.runs.table_columns import HEADER_SEARCH_ROWS, Cells, Columns, rows_under_header
-from unprior.runs.table_row import Row, is_empty
+from unprior.runs.files import DAMAGED_ARCHIVE, open_archive, unix_newlines
+from unprior.runs.table_columns import (
+    HEADER_SEARCH_ROWS,
+    Columns,
+    FormulaError,
+    Records,
+    rows_under_header,
+    without_empty,
+)
+from unprior.runs.table_extent import check_archive, check_extent
+from unprior.runs.table_row import Row
 
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_MAX_CELLS = 5_000_000
-
-Records = list[tuple[str, Cells]]
 
 
 def is_workbook(data: bytes) -> bool:
@@ -32,15 +36,15 @@ def is_workbook(data: bytes) -> bool:
 
 def workbook_rows(data: bytes, path: Path, columns: Columns) -> list[Row]:
     """The rows of the one visible sheet that has the columns."""
-    tables: dict[str, Records] = {}
-    rejected: dict[str, Cells] = {}
-    for name, records in _read_sheets(data, path).items():
-        for index, (place, cells) in enumerate(records[:HEADER_SEARCH_ROWS]):
-            if columns.is_header(cells):
-                tables[name] = records[index:]
-                break
-            rejected[place] = cells
+    sheets = {name: without_empty(each) for name, each in read_sheets(data, path).items()}
+    tables = {
+        name: records[index:]
+        for name, records in sheets.items()
+        if (index := columns.header_index([row for _, row in records[:HEADER_SEARCH_ROWS]]))
+        is not None
+    }
     if not tables:
+        rejected = [record for each in sheets.values() for record in each[:HEADER_SEARCH_ROWS]]
         raise columns.no_header_error(path, rejected)
     if len(tables) > 1:
         raise UsageError(
@@ -48,16 +52,14 @@ def workbook_rows(data: bytes, path: Path, columns: Columns) -> list[Row]:
             "hide or delete all but one"
         )
     [records] = tables.values()
-    rows = list(rows_under_header(iter(records), columns))
-    for row in rows:
-        _refuse_formula_errors(row)
-    return rows
+    return rows_under_header(records, columns)
 
 
-def _read_sheets(data: bytes, path: Path) -> dict[str, Records]:
+def read_sheets(data: bytes, path: Path) -> dict[str, Records]:
+    """The rows of each visible sheet."""
     try:
         if data.startswith(_ZIP):
-            _check_unpacked_size(data, path)
+            check_archive(open_archive(data, path), path)
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = [
             sheet.name
@@ -66,21 +68,14 @@ def _read_sheets(data: bytes, path: Path) -> dict[str, Records]:
         ]
         places = {name: f"{path}, sheet {name}" if len(names) > 1 else str(path) for name in names}
         return {name: _records(workbook, name, places[name]) for name in names}
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except UsageError:
+        raise
+    except (CalamineError, *DAMAGED_ARCHIVE) as error:
         cause = " ".join(str(error).split())
         raise UsageError(
             f"{path} is not a readable workbook ({cause}); "
             "save it as XLSX without a password, or as CSV"
         ) from None
-
-
-def _check_unpacked_size(data: bytes, path: Path) -> None:
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:
-            raise UsageError(
-                f"{path} unpacks to over the limit of {MAX_BYTES // 10**6} MB; "
-                "split it, or save it as CSV"
-            )
 
 
 def _records(workbook: CalamineWorkbook, name: str, place: str) -> Records:
@@ -94,31 +89,17 @@ def _records(workbook: CalamineWorkbook, name: str, place: str) -> Records:
         # A cell merged downwards shows its value beside every row that it spans.
         for cells in grid[top + 1 : bottom + 1]:
             cells[left : left + 1] = grid[top][left : left + 1]
-    return [
-        (f"{place}, row {number}", cells)
-        for number, cells in enumerate(grid, start=1)
-        if not all(map(is_empty, cells))
-    ]
+    return [(f"{place}, row {number}", cells) for number, cells in enumerate(grid, start=1)]
 
 
 def _grid(sheet: CalamineSheet, place: str) -> list[list[object]]:
     rows, width = (index + 1 for index in sheet.end or (0, 0))
-    if rows * width > _MAX_CELLS:
-        raise UsageError(
-            f"{place} reaches row {rows} and column {width}, over the limit of {_MAX_CELLS:,} "
-            "cells; clear stray cells far from the table, or save it as CSV"
-        )
+    check_extent(rows, width, place)
     rows_of_cells: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    return [
-        [unix_newlines(cell) if isinstance(cell, str) else cell for cell in cells]
-        for cells in rows_of_cells
-    ]
+    return [[*map(_cell, cells)] for cells in rows_of_cells]
 
 
-def _refuse_formula_errors(row: Row) -> None:
-    for column, cell in row.cells.items():
-        if isinstance(cell, CellError):
-            raise UsageError(
-                f"{row.where(column)} holds the error {cell.value}; "
-                "mend the formula, or format the cell as text and type it again"
-            )
+def _cell(value: object) -> object:
+    if isinstance(value, CellError):
+        return FormulaError(value.value)
+    return unix_newlines(value) if isinstance(value, str) else value

@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from unprior.errors import UsageError
 from unprior.runs.files import decode, read_bytes
-from unprior.runs.table_columns import Columns
-from unprior.runs.table_csv import csv_rows
+from unprior.runs.table_columns import Columns, Records
+from unprior.runs.table_csv import csv_rows, headless_records
 from unprior.runs.table_json import is_json, json_rows
 from unprior.runs.table_row import Row, is_empty
-from unprior.runs.table_workbook import is_workbook, workbook_rows
+from unprior.runs.table_workbook import is_workbook, read_sheets, workbook_rows
 
-__all__ = ["Row", "parse_table", "read_table", "without_fence"]
+__all__ = ["Row", "parse_headless", "parse_table", "read_table", "without_fence"]
 
 
 def read_table(
@@ -21,20 +20,22 @@ def read_table(
     encoding: str | None = None,
     *,
     may_be_empty: Sequence[str] = (),
+    data: bytes | None = None,
 ) -> list[Row]:
     """The file's rows, at least one, with the columns asked for and no others.
 
     A required column must be there and, unless `may_be_empty` names it, filled in every row.
+    `data` is the file's content, where that has been read already.
     """
     columns = Columns(required, optional)
-    rows = parse_table(read_bytes(path), path, columns, encoding)
+    rows = parse_table(read_bytes(path) if data is None else data, path, columns, encoding)
     if not rows:
         raise columns.no_rows_error(path)
     must_be_filled = [column for column in required if column not in may_be_empty]
     for row in rows:
         for column in must_be_filled:
             if is_empty(row.raw(column)):
-                raise UsageError(f"{row.where(column)} is empty; fill it in or remove the row")
+                raise row.empty_error(column)
     return rows
 
 
@@ -43,6 +44,13 @@ def parse_table(data: bytes, path: Path, columns: Columns, encoding: str | None)
         return workbook_rows(data, path, columns)
     text = without_fence(decode(data, path, encoding))
     return (json_rows if is_json(text, path) else csv_rows)(text, path, columns)
+
+
+def parse_headless(data: bytes, path: Path, encoding: str | None) -> list[Records]:
+    """The rows of each sheet of a workbook, or of a CSV file."""
+    if is_workbook(data):
+        return list(read_sheets(data, path).values())
+    return [headless_records(without_fence(decode(data, path, encoding)), path)]
 
 
 def without_fence(text: str) -> str:

@@ -1,18 +1,19 @@
 """The paragraphs and tables of a Word document, as they read with tracked changes accepted."""
 
 import io
-import zipfile
-import zlib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from unprior.errors import UsageError
-from unprior.runs.files import MAX_BYTES
+from unprior.runs.files import DAMAGED_ARCHIVE, open_archive
 
 _W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _AS_TEXT = {_W + "tab": "\t", _W + "br": "\n", _W + "cr": "\n", _W + "noBreakHyphen": "-"}
 _LIST_KIND = "w:pPr/w:numPr/*/@w:val | w:pPr/w:pStyle/@w:val[starts-with(., 'List')]"
+_BOLD = "w:r[w:t] and not(w:r[normalize-space(w:t)][not(w:rPr/w:b[not(@w:val=0)])])"
+BOLD_LEVEL = 10
 _NOT_TEXT = {_W + "del", _W + "moveFrom", _W + "pPr", _W + "txbxContent"}
 
 
@@ -20,6 +21,8 @@ class WordParagraph(NamedTuple):
     text: str
     list_kind: str
     """The same for the items at one level of one list, and empty outside lists."""
+    level: int = 0
+    """A heading's level from 1, `BOLD_LEVEL` for a paragraph all in bold, and otherwise 0."""
 
 
 Block = WordParagraph | list[list[str]]
@@ -30,22 +33,25 @@ def word_blocks(data: bytes, path: Path) -> list[Block]:
     import docx
 
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            unpacked = sum(part.file_size for part in archive.infolist())
-        body = docx.Document(io.BytesIO(data)).element.body if unpacked <= MAX_BYTES else None
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError, RuntimeError):
+        open_archive(data, path)
+        document = docx.Document(io.BytesIO(data))
+        # A style's id is in the user's language, and its name in English.
+        names = {style.style_id: style.name or "" for style in document.styles}
+    except UsageError:
+        raise
+    except (*DAMAGED_ARCHIVE, KeyError, SyntaxError):
         raise UsageError(
             f"{path} is not a readable Word document; save it as DOCX without a password"
         ) from None
-    if body is None:
-        raise UsageError(
-            f"{path} unpacks to over the limit of {MAX_BYTES // 10**6} MB; "
-            "remove its pictures, or save it as text"
-        )
-    return list(_blocks(body))
+    levels = {
+        style: int(heading[1])
+        for style, name in names.items()
+        if (heading := re.fullmatch(r"[Hh]eading (\d)", name))
+    }
+    return list(_blocks(document.element.body, levels))
 
 
-def _blocks(body: Any) -> Iterator[Block]:
+def _blocks(body: Any, levels: dict[str, int]) -> Iterator[Block]:
     """A paragraph whose mark was deleted runs on into the next."""
     pieces: list[str] = []
     for block in _outermost(body, "p", "tbl"):
@@ -54,7 +60,9 @@ def _blocks(body: Any) -> Iterator[Block]:
             if block.xpath("w:pPr/w:rPr/w:del | w:pPr/w:rPr/w:moveFrom"):
                 continue
         if pieces:
-            yield WordParagraph("".join(pieces), " ".join(block.xpath(_LIST_KIND)))
+            level = levels.get("".join(block.xpath("w:pPr/w:pStyle/@w:val")))
+            level = level or BOLD_LEVEL * block.xpath(_BOLD)
+            yield WordParagraph("".join(pieces), " ".join(block.xpath(_LIST_KIND)), level)
             pieces = []
         if block.tag == _W + "tbl":
             yield _rows(block)

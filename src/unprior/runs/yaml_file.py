@@ -7,14 +7,16 @@ from typing import Any
 import yaml
 
 from unprior.errors import UsageError
+from unprior.runs.files import MAX_DEPTH
+from unprior.runs.table_row import too_deep_error
 
-MAX_DEPTH = 50
 MAX_ALIASED = 10_000_000  # characters
 _NULLS = {"", "~", "null", "Null", "NULL"}
 
 
 def yaml_documents(text: str, path: Path) -> list[Any]:
     """Every scalar stays text, so `no` and `007` are what they look like. Tags build nothing."""
+    text = text.replace("\xa0", " ")  # after a colon or as indentation, in text from the web
     try:
         return list(_Builder(yaml.parse(text, Loader=yaml.CBaseLoader), path).documents())
     except yaml.YAMLError as error:
@@ -64,7 +66,7 @@ class _Builder:
             yield event
 
     def _mapping(self, depth: int) -> dict[str, Any]:
-        merged: dict[str, Any] = {}
+        sources: list[Any] = []
         own: dict[str, Any] = {}
         for event in self._children():
             key, start = self._value(event, depth), next(self._events)
@@ -74,13 +76,13 @@ class _Builder:
             if isinstance(start, yaml.ScalarEvent) and not start.style and value in _NULLS:
                 value = ""
             if key == "<<":
-                for source in value if isinstance(value, list) else [value]:
-                    merged = source | merged if isinstance(source, dict) else merged
+                sources += value if isinstance(value, list) else [value]
             elif own.setdefault(key, value) != value:
                 raise self._error(
                     event, f"{key!r} is defined twice, in different ways; keep one, or rename one"
                 )
-        return merged | own
+        merged = (each for each in reversed(sources) if isinstance(each, dict))
+        return {key: value for source in merged for key, value in source.items()} | own
 
     def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
@@ -100,7 +102,10 @@ class _Builder:
     def _reach(self, depth: int, event: Any) -> None:
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            raise self._error(event, f"YAML is nested over {MAX_DEPTH} levels deep; flatten it")
+            raise too_deep_error(self._place(event))
 
     def _error(self, event: Any, message: str) -> UsageError:
-        return UsageError(f"{self._path}, line {event.start_mark.line + 1}: {message}")
+        return UsageError(f"{self._place(event)}: {message}")
+
+    def _place(self, event: Any) -> str:
+        return f"{self._path}, line {event.start_mark.line + 1}"

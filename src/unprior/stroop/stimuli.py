@@ -1,8 +1,7 @@
 """Items and styles: the bundled ones, or a user's own from files."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from string import Formatter
@@ -11,6 +10,7 @@ from unicodedata import normalize
 
 from unprior.errors import UsageError
 from unprior.runs.folder import fingerprint
+from unprior.runs.table_row import as_first_spelled, located
 from unprior.runs.tables import Row, read_table
 from unprior.stroop.settings import StimulusOptions
 
@@ -128,14 +128,15 @@ def _read_items(options: StimulusOptions) -> list[Item]:
     pool = list(dict.fromkeys(_words(row["word"]) for row in pool_rows))
     required, optional = ["word", "target", "distractor"], ["family", "relation", *NEUTRAL_COLUMNS]
     items: dict[str, Item] = {}
-    for row in _rows(options.items, "items.csv", options, required, optional):
+    rows = _rows(options.items, "items.csv", options, required, optional)
+    families = as_first_spelled([_words(row["family"]).lower() or DEFAULT_FAMILY for row in rows])
+    for row, family in zip(rows, families, strict=True):
         word, target, distractor = words = [_words(row[column]) for column in required]
         neutrals = _listed_neutrals(row) or _draw(
             pool, words, options.neutrals or NEUTRALS_FROM_POOL
         )
-        family = _words(row["family"]).lower() or DEFAULT_FAMILY
         relation = _words(row["relation"]) or DEFAULT_RELATION
-        with _located(row.place):
+        with located(row.place):
             item = Item(word, target, distractor, tuple(neutrals), family, relation)
             if item.id in items:
                 raise UsageError(f"the item {word!r} repeats an earlier row: remove one")
@@ -158,7 +159,7 @@ def _read_styles(options: StimulusOptions) -> list[Style]:
             raise UsageError(f"{row.where('style')}: {name!r} names an earlier style: rename one")
         # A line break is awkward to type in a spreadsheet, so \n stands for one.
         lines = normalize("NFC", row["template"]).replace("\\n", "\n").strip().splitlines()
-        with _located(row.where("template")):
+        with located(row.where("template")):
             styles[name] = Style(name, "\n".join(lines))
     return list(styles.values())
 
@@ -172,14 +173,6 @@ def _rows(
 ) -> list[Row]:
     encoding = options.encoding if path else "utf-8"
     return read_table(path or BUNDLED / bundled, required, optional, encoding)
-
-
-@contextmanager
-def _located(place: str) -> Iterator[None]:
-    try:
-        yield
-    except UsageError as error:
-        raise UsageError(f"{place}: {error}") from None
 
 
 def _words(cell: str) -> str:

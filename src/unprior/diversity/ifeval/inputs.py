@@ -1,6 +1,5 @@
 """IFEval's prompts, and responses that were written elsewhere."""
 
-import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,20 +8,25 @@ from typing import Any
 from unprior.diversity.ifeval.checker import Checker, Prompt
 from unprior.diversity.texts import conditions_of
 from unprior.errors import UsageError
-from unprior.extras import require
 from unprior.runs.folder import Record
+from unprior.runs.hub import hub_rows
+from unprior.runs.table_row import plain_number
 from unprior.runs.tables import Row, read_table
 
 DATASET = "google/IFEval"
 UNNAMED = "responses"
 _REQUIRED = ("prompt", "instruction_id_list", "kwargs")
+_OFFLINE = "save its ifeval_input_data.jsonl, and name that with --prompts"
 
 
 def read_prompts(
     path: str | Path | None, checker: Checker, encoding: str | None = None
 ) -> list[Prompt]:
     """From a file or, without one, from the Hugging Face hub."""
-    rows = read_table(Path(path), _REQUIRED, ["key"], encoding) if path else _hub_rows()
+    if path:
+        rows = read_table(Path(path), _REQUIRED, ["key"], encoding)
+    else:
+        rows = hub_rows(DATASET, [*_REQUIRED, "key"], "diversity", _OFFLINE)
     prompts = []
     places: dict[tuple[str, str], str] = {}
     for number, row in enumerate(rows, start=1):
@@ -71,20 +75,8 @@ def read_responses(
     return responses, len(rows) - len(responses)
 
 
-def _hub_rows() -> list[Row]:
-    datasets = require("datasets", "diversity")
-    try:
-        records = datasets.load_dataset(DATASET, split="train")
-    except (OSError, ValueError, RuntimeError) as error:
-        raise UsageError(
-            f"cannot fetch {DATASET} from the Hugging Face hub ({type(error).__name__}): "
-            "save its ifeval_input_data.jsonl, and name that with --prompts"
-        ) from error
-    return [Row(f"{DATASET}, row {number}", record) for number, record in enumerate(records, 1)]
-
-
 def _prompt(row: Row, number: int) -> Prompt:
-    instructions, arguments = row.list("instruction_id_list"), _parsed(row.raw("kwargs"))
+    instructions, arguments = row.list("instruction_id_list"), row.nested("kwargs")
     if not (
         instructions
         and isinstance(arguments, list)
@@ -99,14 +91,7 @@ def _prompt(row: Row, number: int) -> Prompt:
 
 
 def _key(row: Row) -> str:
-    return row["key"].removesuffix(".0")
-
-
-def _parsed(cell: Any) -> Any:
-    try:
-        return json.loads(cell) if isinstance(cell, str) else cell
-    except (ValueError, RecursionError):
-        return None
+    return plain_number(row["key"])
 
 
 def _set(arguments: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -2,56 +2,57 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from unprior.stroop.glossary.entries import Entry, Found
-from unprior.stroop.glossary.markup import plain_text
+from unprior.stroop.glossary.html_blocks import html_blocks
+from unprior.stroop.glossary.markup import plain_text, visible
+from unprior.stroop.glossary.parts import MARKER, MOST_SYNONYMS, Block, Grid, Paragraph
 
-MOST_SYNONYMS = 5
-MARKER = r"(?:[-*+\u2022]|\d{1,3}(?:\.\d{1,3})+\.?|\d{1,3}[.)]|\([a-zA-Z0-9]{1,4}\)|[a-z][.)])\s+"
 _STARTS_BLOCK = re.compile(rf"\s*(?:{MARKER}|\*\*|__)")
 # A wrapped sentence can put "(12) months" or a bold word at the start of a line.
 _WRAPPED = re.compile(
     rf"\s*(?:(?![-*+\u2022] ){MARKER}[a-z]"
     r"|(\*\*|__)[\w ]+\1(?! ?[:\u2013\u2014(]| -| means| shall mean| has the|$))"
 )
-_BREAK = re.compile(r"(?:[.;:]|; (?:and|or))$")
+BREAK = re.compile(r"(?:[.;:]|; (?:and|or))$")
 _SYNONYM = re.compile(r"[^\s#]+(?: \S+){0,3}(?<![.;:!?])")
-_HEADING = re.compile(r"\s{0,3}#{1,6} ")
+_HEADING = re.compile(r"^\s{0,3}(#{1,6}) ")
+_UNDERLINE = re.compile(r"={3,}|-{3,}")
 _DEFINES = re.compile(r"\s{0,3}:\s+")
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[\s|:-]+")
 _FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)
 _NOT_TEXT = re.compile(r"<!--.*?(?:-->|\Z)|^[ \t]*(?:```|~~~)[^\n]*|^[ \t]*[-=*]{3,}$", re.S | re.M)
 _PAGE_NUMBER = re.compile(r"^[ \t\f]*(?:- ?\d+ ?-|Page \d+(?: of \d+)?)[ \t]*$", re.MULTILINE)
 _QUOTED_BLOCK = re.compile(r"^[ \t]*>[ >]*", re.MULTILINE)
+_HTML = re.compile(r"\s*<(dl|table)[\s>]", re.IGNORECASE)
+_CODE = re.compile(r"^[ \t>]*+(`{3,6}+|~~~(?!~))[^`\n]*+\n.*?^[ \t>]*+\1", re.S | re.M)
 
 
-@dataclass(frozen=True)
-class Paragraph:
-    place: str
-    lines: list[str]
-    """With their markup."""
-    list_kind: str = ""
-    """Shared by the items of one list in Word, whose numbers are not in the text."""
-
-
-@dataclass(frozen=True)
-class Grid:
-    rows: list[tuple[str, list[str]]]
-    """Each row's place and cells."""
-
-
-Block = Paragraph | Grid | Found
+def code_places(text: str, source: str) -> set[str]:
+    """Of the lines within fenced code."""
+    places: set[str] = set()
+    number = done = 0
+    for code in _CODE.finditer(text):
+        number, done = number + text.count("\n", done, code.start()), code.start()
+        places.update(_place(source, number + each) for each in range(code[0].count("\n")))
+    return places
 
 
 def text_blocks(text: str, source: str) -> Iterator[Block]:
+    text = visible(text)
+    underlined = {
+        number: 1 + line.startswith("-")
+        for number, line in enumerate(text.split("\n")[1:])
+        if _UNDERLINE.fullmatch(line)
+    }
     for hidden in (_FRONT_MATTER, _NOT_TEXT, _PAGE_NUMBER, _QUOTED_BLOCK):
         text = hidden.sub(lambda match: "\n" * match[0].count("\n"), text)
-    return _Cutter(text, source).blocks()
+    return _Cutter(text, source, underlined).blocks()
 
 
 class _Cutter:
-    def __init__(self, text: str, source: str) -> None:
+    def __init__(self, text: str, source: str, underlined: dict[int, int]) -> None:
+        self._underlined = underlined  # the level of the heading on each such line
         self._lines = [line.rstrip() for line in text.split("\n")]
         self._source = source
         # Without blank lines, as word processors export text, each paragraph is one line.
@@ -63,6 +64,11 @@ class _Cutter:
             if not self._lines[start]:
                 start += 1
                 continue
+            if opening := _HTML.match(self._lines[start]):
+                end = self._after(f"</{opening[1].lower()}", start)
+                yield from html_blocks("\n".join(self._lines[start:end]), self._source, start + 1)
+                start = end
+                continue
             if self._is_term(start):
                 block, end = self._item(start, start)
             else:
@@ -72,6 +78,11 @@ class _Cutter:
             else:
                 yield block
             start = end
+
+    def _after(self, end_tag: str, number: int) -> int:
+        while number < len(self._lines) and end_tag not in self._lines[number].lower():
+            number += 1
+        return number + 1
 
     def _are_synonyms(self, start: int, end: int) -> bool:
         """Terms stacked on another one share its definition."""
@@ -100,27 +111,28 @@ class _Cutter:
             end = following
             if not (continues or is_lazy):
                 break
-        entry = Entry(plain_text(self._lines[start]), plain_text("\n".join(parts)))
+        term = _HEADING.sub("", self._lines[start], 1)
+        entry = Entry(plain_text(term), plain_text("\n".join(parts)))
         return Found(self._place(start), entry), end
 
     def _paragraph(self, start: int) -> tuple[Block, int]:
         end = start + 1
-        is_heading = _HEADING.match(self._lines[start])
-        while not (is_heading or self._ends_paragraph(end) or self._starts_afresh(end)):
+        level = len(heading[1]) if (heading := _HEADING.match(self._lines[start])) else 0
+        while not (level or self._ends_paragraph(end) or self._starts_afresh(end)):
             end += 1
-        return Paragraph(self._place(start), self._lines[start:end]), end
+        level = level or self._underlined.get(start, 0)
+        return Paragraph(self._place(start), self._lines[start:end], "", level, True), end
 
     def _starts_afresh(self, number: int) -> bool:
         above, line = self._lines[number - 1 : number + 1]
         if _STARTS_BLOCK.match(line):
-            return bool(_BREAK.search(above[-5:])) or not _WRAPPED.match(line)
+            return bool(BREAK.search(above[-5:])) or not _WRAPPED.match(line)
         return self._unwrapped and above.endswith(".") and not line.lstrip()[0].islower()
 
     def _ends_paragraph(self, number: int) -> bool:
         line = self._line(number)
-        return bool(
-            not line or _HEADING.match(line) or self._is_term(number) or self._is_grid(number)
-        )
+        starts_block = _HEADING.match(line) or _HTML.match(line)
+        return bool(not line or starts_block or self._is_term(number) or self._is_grid(number))
 
     def _is_term(self, number: int) -> bool:
         return not self._defines(number) and self._defines(self._next_filled(number))
@@ -139,7 +151,11 @@ class _Cutter:
         return self._lines[number] if number < len(self._lines) else ""
 
     def _place(self, number: int) -> str:
-        return f"{self._source}, line {number + 1}"
+        return _place(self._source, number)
+
+
+def _place(source: str, number: int) -> str:
+    return f"{source}, line {number + 1}"
 
 
 def _cells(line: str) -> list[str]:

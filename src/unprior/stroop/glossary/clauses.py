@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from unprior.stroop.glossary.blocks import MARKER
 from unprior.stroop.glossary.entries import QUOTES, Entry, Found, Skipped, Standing
+from unprior.stroop.glossary.parts import MARKER
 
 _DOUBLE = r"[\"\u201c\u201d\u201e\xab]([^\"\u201c\u201d\u201e\xab\xbb]{1,120})[\"\u201c\u201d\xbb]"
 _SINGLE = r"['\u2018]((?:[^'\u2018\u2019]|['\u2019](?=\w)){1,120}?)['\u2019]"
@@ -26,6 +26,7 @@ _CLAUSE = re.compile(
     rf"{_ASIDE}(?:[,:]| [-\u2013\u2014])? (?i:{MEANS})[,:]?"
 )
 _NO_TERM = r"(?!(?:This|That|It|Which|What|The|By|Such|All|Any|No)\b)"
+_CAPITALS = r"A-Z\xc0-\xd6\xd8-\xde"
 _NAME_WORD = r"[\w/&.'\u2019-]{0,40}"
 _TITLE = r"[\"\u201c](?:[^\s\"\u201d]+ ){4,20}[^\s\"\u201d]+[\"\u201d]"  # or a quotation
 # These forms are definitions only where they open a paragraph.
@@ -34,8 +35,9 @@ _OPENING = re.compile(
     rf"(?: ?:| [-\u2013\u2014]|(?= (?:shall )?includes?\b))(?! {MEANS})"
     r"|(?P<doubtful> (?:(?:is|are)(?= (?:an?|any|the|all) )|denotes|stands for)\b"
     r"|,? [a-z][^.;\"\u201c]{0,160}? (?:means|shall mean)\b:?))"
-    rf"|{_NO_TERM}(?P<bare>[A-Z]{_NAME_WORD}"
-    rf"(?:(?<![a-z]\.) (?:(?:of|and|in|for|to|on|the) ){{0,2}}[A-Z0-9]{_NAME_WORD}){{0,5}}):? "
+    rf"|{_NO_TERM}(?P<bare>[{_CAPITALS}]{_NAME_WORD}"
+    rf"(?:(?<![a-z]\.) (?:(?:of|and|in|for|to|on|the) ){{0,2}}"
+    rf"[{_CAPITALS}0-9]{_NAME_WORD}){{0,5}}):? "
     r"(?:means|shall mean|(?:has|shall have)(?= the meaning))\b:?)"
 )
 _LIKE_OPENING = re.compile(
@@ -55,6 +57,11 @@ _NAMING = re.compile(
 _PHRASE_START = re.compile(
     r"(?<!\b[A-Z])(?<!\bInc)(?<!\bLtd)(?<!\bCo)(?<!\bCorp)(?<!\bNo)(?<!\bSt)(?<!\bM[rs])(?<!\bDr)"
     r"\. (?=[A-Z])|[;:] |\bbetween "
+)
+# After these, a bare bracket quotes what something reads, as in: press the button ("OK").
+_QUOTES_WORDING = re.compile(
+    r"\b(?:button|link|tab|menu|icon|checkbox|key|label|caption|heading|message|word|phrase"
+    r"|slogan|command|says|reads)s?$|^(?i:click|press|tap|select|choose)\b"
 )
 _JOINTLY = re.compile(
     r"\b(?:together|collectively),? (with [^\"\u201c]*?),? (?:the |an? )?(?=[\"\u201c])"
@@ -109,7 +116,13 @@ def opens_with_definition(text: str) -> bool:
     return bool(_OPENING.match(text) or _CLAUSE.match(text, marker.end() if marker else 0))
 
 
-def _bracketed(text: str, place: str) -> Iterator[Found]:
+def surely_opens(line: str) -> bool:
+    """With a form that is a definition only at the start, and never an ordinary sentence."""
+    opening = _OPENING.match(line)
+    return opening is not None and not opening["doubtful"]
+
+
+def _bracketed(text: str, place: str) -> Iterator[Found | Skipped]:
     """What a bracket names is the phrase before it, back to the last break or such bracket."""
     previous, definition = 0, ""
     for bracket in _BRACKET.finditer(text):
@@ -118,11 +131,22 @@ def _bracketed(text: str, place: str) -> Iterator[Found]:
         before = text[max(previous, bracket.start() - _LOOK_BACK) : bracket.start()]
         phrase = _LOOSE_START.sub("", _PHRASE_START.split(before)[-1]).strip(" ,")
         previous, definition = bracket.end(), phrase or definition
+        if _only_quotes(bracket[1], phrase):
+            reason = 'it seems to quote a wording; if it defines a term, write (the "Term")'
+            yield Skipped(place, bracket[1][:40], reason)
+            continue
         own, *jointly = _JOINTLY.split(bracket[1], maxsplit=1)
         for term in _terms(own):
             yield Found(place, Entry(term, definition), Standing.BRACKET)
         for term in _terms(jointly[1]) if jointly else ():
             yield Found(place, Entry(term, f"{definition} together {jointly[0]}"), Standing.ASIDE)
+
+
+def _only_quotes(bracket: str, phrase: str) -> bool:
+    """Unless the term is made of the phrase's words, as in: a licence key ("Key")."""
+    if not (bracket[0] in QUOTES and _QUOTES_WORDING.search(phrase)):
+        return False
+    return _terms(bracket)[0].casefold().rpartition(" ")[2] not in phrase.casefold().split()
 
 
 def _trimmed(definition: str) -> str:

@@ -1,19 +1,21 @@
 """Entries from a document: its definition lists, tables, clauses and labelled lines."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+from unprior.runs.table_columns import row_of
 from unprior.runs.table_row import Row
 from unprior.runs.word_file import WordParagraph, word_blocks
-from unprior.stroop.glossary.blocks import Block, Grid, Paragraph
 from unprior.stroop.glossary.clauses import clause_entries, opens_with_definition, without_verb
 from unprior.stroop.glossary.entries import QUOTES, Found, Skipped
 from unprior.stroop.glossary.fields import NAMED, entry_in
+from unprior.stroop.glossary.headings import headed_entries
 from unprior.stroop.glossary.joining import joined
 from unprior.stroop.glossary.labels import is_emphasised, labelled
 from unprior.stroop.glossary.markup import plain_text
-from unprior.stroop.glossary.tabular import unnamed_entries
+from unprior.stroop.glossary.parts import Block, Grid, Paragraph
+from unprior.stroop.glossary.tabular import TITLE_ROWS, unnamed_entries
 
 _ANNOUNCES = re.compile(
     r"^[#\d.\s]*(?:definitions|glossary|defined terms)(?: (?:and|of) \w+)?[.:]?$"
@@ -23,14 +25,39 @@ _ANNOUNCES = re.compile(
 _NOUN_PHRASE = re.compile(r"(?:an?|any|the|one|all) ")
 _NUMBERED = re.compile(r"[\s*_]*\d")
 _SOMETHING_ELSE = "it looks like a heading or a table of something else, beside the definitions"
+_IN_CODE = "it is in a block of code"
+_HEADING = "if this and like headings are terms, put them under a higher one named Glossary"
 
 Findings = list[Found | Skipped]
 
 
-def document_entries(blocks: Iterable[Block]) -> Findings:
+def document_entries(blocks: Iterable[Block], code: Collection[str] = ()) -> Findings:
+    """What starts at one of the places of `code` is an example, unless nothing else defines."""
+    blocks = joined(blocks)
+    findings = _with_headings([block for block in blocks if block.place not in code])
+    if code and not _found(findings):
+        return _with_headings(blocks)
+    examples = (each for block in blocks if block.place in code for each in _found(_sure(block)))
+    return findings + [Skipped(each.place, each.entry.term[:40], _IN_CODE) for each in examples]
+
+
+def _with_headings(blocks: list[Block]) -> Findings:
+    """Headings are terms where they outnumber the other terms, and are announced or alone."""
+    findings, sections = _entries(blocks), headed_entries(blocks)
+    others = len({each.entry.term for each in _found(findings)})
+    likely = [each.found for each in sections if each.is_likely]
+    if len(likely) <= others:
+        return findings
+    if sections[0].is_announced or (not others and len(likely) > 1):
+        heads = {each.paragraphs[0]: each.found for each in sections}
+        bodies = {index for each in sections for index in each.paragraphs[1:]}
+        return _entries([heads.get(n, block) for n, block in enumerate(blocks) if n not in bodies])
+    return [*findings, Skipped(likely[0].place, likely[0].entry.term, _HEADING)]
+
+
+def _entries(blocks: list[Block]) -> Findings:
     """In a contract, labelled lines and unnamed tables are mostly headings and price lists. They
     count only straight after a heading such as "Definitions", or where they are the document."""
-    blocks = joined(blocks)
     sure, unsure = [*map(_sure, blocks)], [*map(_unsure, blocks)]
     if any(_is_emphasised(block) and _found(_unsure(block)) for block in blocks):
         # Where terms stand out, a paragraph that starts otherwise is prose.
@@ -66,7 +93,7 @@ def word_document(data: bytes, path: Path) -> Iterator[Block]:
             paragraphs += 1
             if text := block.text.strip():
                 place = f"{path}, paragraph {paragraphs}"
-                yield Paragraph(place, text.split("\n"), block.list_kind)
+                yield Paragraph(place, text.split("\n"), block.list_kind, block.level)
         elif block:
             tables += 1
             yield Grid(
@@ -92,11 +119,11 @@ def _sure(block: Block) -> Findings:
         return [block]
     if isinstance(block, Paragraph):
         return clause_entries(_text(block), block.place)
-    (place, cells), *rows = block.rows
-    if NAMED.is_header(header := [*map(plain_text, cells)]):
-        indices = NAMED.locate(header, place)
+    if (start := _header_index(block)) is not None:
+        (place, header), *rows = block.rows[start:]
+        indices = NAMED.locate([*map(plain_text, header)], place)
         return [
-            without_verb(entry_in(NAMED.row(place, cells, indices)))
+            without_verb(entry_in(row_of(place, cells, indices)))
             for place, cells in rows
             if any(cells)
         ]
@@ -107,9 +134,14 @@ def _sure(block: Block) -> Findings:
         for place, cells in block.rows
         for found in clause_entries(plain_text(" ".join(cells)), place)
     ]
+    place, header = block.rows[0]
     if clauses or len(header) == len(NAMED.required):
         return clauses
-    return [Skipped(place, " ".join(header)[:40], "the table has no columns term and definition")]
+    return [
+        Skipped(
+            place, plain_text(" ".join(header))[:40], "the table has no columns term and definition"
+        )
+    ]
 
 
 def _unsure(block: Block) -> Findings:
@@ -126,7 +158,11 @@ def _defines(block: Block) -> bool:
         return isinstance(block, Found) or opens_with_definition(_text(block))
     rows = [plain_text(" ".join(row.cells.values())) for row in _pairs(block)]
     like = sum(row.startswith(tuple(QUOTES)) or opens_with_definition(row) for row in rows)
-    return NAMED.is_header(map(plain_text, block.rows[0][1])) or 2 * like >= len(rows) > 0
+    return _header_index(block) is not None or 2 * like >= len(rows) > 0
+
+
+def _header_index(grid: Grid) -> int | None:
+    return NAMED.header_index([[*map(plain_text, cells)] for _, cells in grid.rows[:TITLE_ROWS]])
 
 
 def _unnamed(grid: Grid) -> Findings:
@@ -142,7 +178,7 @@ def _pairs(grid: Grid) -> list[Row]:
 
 
 def _text(block: Block) -> str:
-    return plain_text("\n".join(block.lines)) if isinstance(block, Paragraph) else ""
+    return block.text if isinstance(block, Paragraph) else ""
 
 
 def _found(findings: Findings) -> list[Found]:

@@ -9,6 +9,7 @@ from unprior.errors import UsageError
 from unprior.stroop.glossary.markup import tidy
 
 MAX_TERM_LENGTH = 120
+LONGEST_NAME = 4  # words; more read like a definition
 QUOTES = "\"'\u201c\u201d\u2018\u2019\u201e\xab\xbb"
 _QUALIFIER = re.compile(r"(?<=\S) \([^()]*\)$|(?<=\w)\(e?s\)$")
 _POINTER = re.compile(

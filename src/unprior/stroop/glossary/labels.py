@@ -2,9 +2,9 @@
 
 import re
 
-from unprior.stroop.glossary.blocks import MARKER, Paragraph
-from unprior.stroop.glossary.entries import Entry, Found, Skipped
+from unprior.stroop.glossary.entries import LONGEST_NAME, Entry, Found, Skipped
 from unprior.stroop.glossary.markup import plain_text
+from unprior.stroop.glossary.parts import MARKER, Paragraph
 
 _SEPARATOR = r"(?: ?:\s| [-\u2013\u2014] |\u2014| = |\t)"
 _EMPHASIS = re.compile(rf"\s*(?:{MARKER})?(\*\*?|__?|`)(?=\S)")
@@ -20,6 +20,12 @@ _PLAIN = re.compile(
 
 def is_emphasised(paragraph: Paragraph) -> bool:
     return _EMPHASIS.match(paragraph.lines[0]) is not None
+
+
+def has_label(paragraph: Paragraph) -> bool:
+    """A short one: a sentence may hold a colon too."""
+    first = labelled(paragraph)[0]
+    return isinstance(first, Found) and len(first.entry.term.split()) < LONGEST_NAME
 
 
 def labelled(paragraph: Paragraph) -> list[Found | Skipped]:

@@ -7,8 +7,10 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 _PARSER = MarkdownIt("commonmark").enable("strikethrough")
+# The parser's time grows with the square of a text's length.
+_PIECE = re.compile(r".{1,50000}(?:\Z|(?<=\w)(?= \w))|.{50000}", re.DOTALL)
 _MARKS = re.compile(r"[*_`\[<&\\~{]")
-_INVISIBLE = re.compile("[\xad\u200b\u2060\ufeff]|\x1b\\[[0-9;]*m")
+_INVISIBLE = re.compile("[\xad\u200b\u2060\ufeff]|\0|\x1b\\[[0-9;]*m")
 _BRACKETED_SPAN = re.compile(r"(?<!\w)\[([^\[\]]{1,300})\](?:\{[^{}]{0,200}\}|\[[^\[\]]{0,100}\])")
 _ANNOTATION = re.compile(r"\{(?:#|: ?[#.])[^{}]{1,200}\}|\[\^[\w-]{1,40}\]")
 _STRUCK = re.compile(r"~~[^~\s][^~]{0,2000}~~|<(?:del|s)>[^<]{0,2000}</(?:del|s)>")
@@ -29,13 +31,18 @@ def plain_text(text: str) -> str:
         text = _ANNOTATION.sub("", _BRACKETED_SPAN.sub(r"\1", text))
         text = _STRUCK.sub("", text)
         text = _TIMES.sub(_HIDDEN_STAR, text)
-        text = "".join(map(_shown, _PARSER.parseInline(text)[0].children or ()))
+        parsed = (_PARSER.parseInline(piece)[0] for piece in _PIECE.findall(text))
+        text = "".join(_shown(token) for each in parsed for token in each.children or ())
         text = text.replace(_HIDDEN_STAR, "*")
     return tidy(text)
 
 
 def tidy(text: str) -> str:
-    return " ".join(_INVISIBLE.sub("", normalize("NFC", text)).split())
+    return " ".join(visible(normalize("NFC", text)).split())
+
+
+def visible(text: str) -> str:
+    return _INVISIBLE.sub("", text)
 
 
 def _shown(token: Token) -> str:

@@ -12,10 +12,11 @@ from unprior.runs.table_row import Row
 from unprior.runs.table_workbook import is_workbook
 from unprior.runs.tables import without_fence
 from unprior.runs.yaml_file import yaml_documents
-from unprior.stroop.glossary.blocks import text_blocks
+from unprior.stroop.glossary.blocks import code_places, text_blocks
 from unprior.stroop.glossary.documents import document_entries, word_document
 from unprior.stroop.glossary.entries import Found, Glossary, Skipped, collect
 from unprior.stroop.glossary.fields import NAMED, entry_in
+from unprior.stroop.glossary.html_blocks import html_blocks
 from unprior.stroop.glossary.nested import nested_entries
 from unprior.stroop.glossary.tabular import table_entries
 
@@ -24,6 +25,7 @@ GlossarySource = str | os.PathLike[str] | Mapping[str, str] | Glossary
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab"}
 YAML_SUFFIXES = {".yaml", ".yml"}
 MARKDOWN_SUFFIXES = {".md", ".markdown", ".qmd", ".rmd"}
+HTML_SUFFIXES = {".html", ".htm", ".xhtml"}
 UNREAD_SUFFIXES = {".doc", ".odt", ".pages", ".pdf", ".rtf"}
 
 
@@ -55,18 +57,20 @@ def _findings(path: Path, encoding: str | None) -> Iterable[Found | Skipped]:
         return document_entries(word_document(data, path))
     if is_workbook(data):
         return table_entries(data, path, encoding)
-    text = without_fence(decode(data, path, encoding))
+    whole = decode(data, path, encoding)
+    text = without_fence(whole)
     if not text.strip():
         raise UsageError(f"{path} is empty; put terms and their definitions in it")
     if suffix in YAML_SUFFIXES:
         return _in_values(yaml_documents(text, path), path)
-    if suffix in MARKDOWN_SUFFIXES:
-        return document_entries(text_blocks(text, str(path)))
-    if is_json(text, path):
-        return _in_values([value for _, value in json_values(text, path)], path)
-    if suffix in TABLE_SUFFIXES or _opens_with_header(text):
-        return table_entries(data, path, encoding)
-    return document_entries(text_blocks(text, str(path)))
+    if suffix in HTML_SUFFIXES:
+        return document_entries(html_blocks(text, str(path)))
+    if suffix not in MARKDOWN_SUFFIXES:
+        if is_json(text, path):
+            return _in_values([value for _, value in json_values(text, path)], path)
+        if suffix in TABLE_SUFFIXES or _opens_with_header(text):
+            return table_entries(data, path, encoding)
+    return document_entries(text_blocks(whole, str(path)), code_places(whole, str(path)))
 
 
 def _in_values(values: list[object], path: Path) -> Iterable[Found | Skipped]:
