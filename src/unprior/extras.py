@@ -1,5 +1,7 @@
 """Libraries that only some features need."""
 
+import shlex
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -7,11 +9,14 @@ from unprior.errors import UsageError
 
 
 def require(module: str, extra: str) -> Any:
-    """The module, or an error that says how to install it."""
+    """The module, or an error that says how to install it.
+
+    Asked for an extra of a package that it has installed, from anywhere, pip adds only the extra.
+    """
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
         raise UsageError(
             f"this needs the package {error.name}: install the extra `{extra}`, with "
-            f"pip install '.[{extra}]' in unprior's folder"
+            f"{shlex.quote(sys.executable)} -m pip install 'unprior[{extra}]'"
         ) from error

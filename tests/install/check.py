@@ -65,10 +65,6 @@ class Environment:
             self.unprior(f"{line} --out {shlex.quote(out)}")
             assert (Path(out) / "report.html").stat().st_size
 
-    def wheel(self):
-        [file] = self.folder.glob("*.whl")
-        return file
-
     @contextmanager
     def copy(self):
         """Of hard links, which pip replaces and never writes into."""
@@ -79,14 +75,14 @@ class Environment:
     @contextmanager
     def with_extra(self, extra):
         with self.copy() as copy:
-            copy.install(f"{self.wheel()}[{extra}]")
+            copy.install(f"unprior[{extra}]")  # as the message for a missing extra advises
             yield copy
 
 
 def wheel(base):
     venv.create(base.path, clear=True, symlinks=True, with_pip=True)
     base.pip("wheel", "--no-deps", "--wheel-dir", base.folder, CHECKOUT)
-    base.install(base.wheel())
+    base.install(max(base.folder.glob("*.whl"), key=os.path.getmtime))
 
 
 def generate(base):
@@ -115,7 +111,7 @@ def patch(base):
 
 def sweep(base):
     sizes = "-n 2 --max-tokens 4 --task-samples 1 --task-tokens 4 --confirm-samples 1"
-    base.study(f"diversity sweep -m {MODEL} --conditions medium {sizes}")
+    base.study(f"diversity sweep -m {MODEL} --conditions medium --no-embedding {sizes}")
 
 
 def scott(base):
@@ -129,6 +125,7 @@ def missing_extras(base):
         "distill": TRAIN,
         "diversity": "diversity measure texts.csv --embedding",
         "gguf": "generate Hello -m empty.gguf",
+        "ray": f"stroop measure -m {MODEL} --ray local",
         "serve": SERVE,
     }.items():
         last = base.unprior(line, status=2).splitlines()[-1]

@@ -15,8 +15,8 @@ import torch
 from huggingface_hub import list_repo_files
 from tokenizers import pre_tokenizers
 from transformers import AutoConfig, PreTrainedModel
-from transformers.integrations.gguf import read_gguf_metadata
-from transformers.utils import cached_file
+from transformers.integrations.gguf.reader import read_gguf_metadata
+from transformers.utils.hub import cached_file
 
 from unprior.engine.text import Encoder
 from unprior.errors import UsageError
@@ -77,7 +77,7 @@ class GgufFile:
             backend.pre_tokenizer = pre_tokenizers.Sequence([digits, backend.pre_tokenizer])
         named = (metadata.get(f"tokenizer.ggml.{end}_token_id") for end in ("eos", "eot", "eom"))
         ends = {*named, _end_of_turn(tokenizer)} - {None}
-        vars(network.generation_config)["eos_token_id"] = sorted(ends)  # type: ignore[type-var]
+        vars(network.generation_config)["eos_token_id"] = sorted(ends)
 
     def _stretch_positions(self, network: Any) -> None:
         """How Llama 3.1 and later reach their long context."""
