@@ -8,7 +8,7 @@ import pytest
 import tiny
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import AutoModelForCausalLM, BitsAndBytesConfig, TorchAoConfig
+from transformers import AutoConfig, AutoModelForCausalLM, BitsAndBytesConfig, TorchAoConfig
 
 import unprior
 from unprior.distill.fitting import Trainee
@@ -140,3 +140,27 @@ def test_a_missing_quantiser_is_named(tmp_path, monkeypatch, settings, advice):
 def test_a_rarer_quantiser_is_named_by_transformers(tmp_path):
     with pytest.raises(unprior.UsageError, match="pip install optimum-quanto"):
         unprior.load(saved(tmp_path, quant_method="quanto"))
+
+
+@pytest.mark.skipif(find_spec("triton") is not None, reason="it stays packed with triton")
+def test_mxfp4_is_unpacked_without_triton(tmp_path):
+    shape = tiny.COMMON | tiny.GEMMA | SHAPE | {"num_local_experts": 4, "num_experts_per_tok": 2}
+    torch.manual_seed(0)
+    built = AutoModelForCausalLM.from_config(AutoConfig.for_model("gpt_oss", **shape)).eval()
+    weights = built.state_dict()
+    halves = torch.tensor([0, 1, 2, 3, 4, 6, 8, 12])  # what three bits mean; the fourth is a sign
+    for name in [name for name in weights if name.endswith(("gate_up_proj", "down_proj"))]:
+        experts, inputs, outputs = weights.pop(name).shape
+        codes = torch.randint(16, (experts, outputs, inputs // 32, 32))
+        weights[name + "_blocks"] = (codes[..., ::2] + 16 * codes[..., 1::2]).byte()
+        weights[name + "_scales"] = torch.full(codes.shape[:-1], 127 - 5, dtype=torch.uint8)
+        values = torch.cat([halves, -halves])[codes] / 2 / 2**5
+        built.get_parameter(name).data = values.flatten(2).mT.contiguous()
+    config = built.config.to_dict() | {"quantization_config": {"quant_method": "mxfp4"}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    save_file(weights, tmp_path / "model.safetensors", {"format": "pt"})
+    tiny.tokenizer().save_pretrained(tmp_path)
+    expected = [tiny.plain_score(built, tiny.tokenizer(), *pair) for pair in PAIRS]
+    model = unprior.load(tmp_path, device="cpu")
+    assert model.path == "padded"
+    assert unprior.score(model, PAIRS) == pytest.approx(expected, abs=1e-4)
