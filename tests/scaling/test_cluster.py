@@ -9,6 +9,9 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from unittest.mock import patch
 
@@ -21,7 +24,8 @@ from ray_checks import assert_loopback, wait_for
 import unprior
 from unprior import UsageError
 from unprior.cli.main import main
-from unprior.runs.cluster import ENVIRONMENT, discreet
+from unprior.remote import Order, _loaded, _resident
+from unprior.runs.cluster import ENVIRONMENT, connected, discreet
 from unprior.runs.folder import read_rows
 from unprior.runs.workers import perform, perform_one
 
@@ -47,7 +51,7 @@ COMMANDS = [
     "audit terms.csv",
     "distill rationalize example --limit 6 --max-tokens 4 --demonstrations shown.csv",
 ]
-LONG = "generate --prompts many.txt -n 4 --max-tokens 4 --json"
+LONG = "generate --prompts many.txt -n 4 --max-tokens 4 --json --device cpu"
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -76,7 +80,10 @@ def cluster(home):
         cluster = Cluster()
         try:
             for _ in range(2):
-                cluster.add_node(num_cpus=1, include_dashboard=False, resources={"TPU": 0})
+                # Ray only counts these GPUs. The workers are told to take the CPU.
+                cluster.add_node(
+                    num_cpus=1, num_gpus=1, include_dashboard=False, resources={"TPU": 0}
+                )
             changes.chdir(home)  # the nodes work elsewhere
             yield cluster
         finally:
@@ -114,9 +121,12 @@ def killed(cluster, home):
 
 @pytest.fixture(scope="module")
 def model(cluster, killed):
-    with unprior.on_ray("model", cluster.address) as model:
-        wait_for(lambda: len(where(model)) == 2)
-        yield model
+    with connected(cluster.address):  # as a user who has called ray.init
+        with unprior.on_ray("model", "auto", gpus_per_worker=1, device="cpu") as model:
+            assert model.workers.size == 2
+            wait_for(lambda: len(where(model)) == 2, 60)
+            yield model
+        wait_for(lambda: not workers_at_work(), 20)
 
 
 def where(model):
@@ -215,10 +225,19 @@ def test_errors_come_back_as_they_are_and_the_workers_go_on(model):
     assert where(model) == before
 
 
-@pytest.mark.parametrize("wish", [{"workers": 3}, {"gpus_per_worker": 1}])
+@pytest.mark.parametrize("wish", [{"workers": 3}, {"gpus_per_worker": 2}])
 def test_more_than_the_cluster_has_is_refused(wish, model):
     with pytest.raises(UsageError, match="has room for"), unprior.on_ray("model", "auto", **wish):
         pass
+
+
+def test_a_worker_refuses_a_missing_folder_and_other_weights(model):
+    order = Order("/no/such/model", True, "cpu", None, version("unprior"))
+    with pytest.raises(UsageError, match="has no /no/such/model: copy"):
+        perform_one(model, partial(_loaded, order))
+    order = replace(order, name=str(Path("model").resolve()))
+    with pytest.raises(UsageError, match="give every machine the same files"):
+        perform_one(model, partial(_resident, order, "weights-other", "torch.float32"))
 
 
 def test_a_batch_whose_worker_dies_halfway_gives_each_row_once(model, tmp_path):

@@ -18,6 +18,7 @@ ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_enable_metrics_collection": "0",
     "RAY_BACKEND_LOG_LEVEL": "fatal",  # or it reports errors that are none, on standard error
+    "RAY_worker_niceness": "0",  # or local workers give way to every other process
     # Despite its name, on every system: Ray takes loopback for this machine's address, and binds
     # to it. Otherwise it finds the address by opening a socket to a public name server.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",

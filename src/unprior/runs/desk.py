@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Hashable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Job(NamedTuple):
@@ -28,6 +28,13 @@ class Desk:
         self._jobs: asyncio.Queue[Job] = asyncio.Queue()
         self._replies: asyncio.Queue[Reply] = asyncio.Queue()
         self._attempts: Counter[Hashable] = Counter()
+        self._workers: list[Any] = []
+
+    async def enlist(self, worker: Any) -> None:
+        self._workers.append(worker)
+
+    async def workers(self) -> list[Any]:
+        return self._workers
 
     async def submit(self, job: Job) -> None:
         self._jobs.put_nowait(job)

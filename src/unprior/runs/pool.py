@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import accumulate, count, islice
 from typing import Any
 
@@ -27,6 +28,7 @@ from unprior.runs.workers import Row, Work
 JOBS_PER_WORKER = 3  # one at work, one waiting beside it and one on the way
 RELEASE_SECONDS = 5  # for the workers of a command that has just ended to go
 WATCH_SECONDS = 2
+CLOSE_SECONDS = 10
 
 
 def has_gpus() -> bool:
@@ -43,11 +45,14 @@ class Pool:
         # On the driver's machine, so that the run outlives any other.
         here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
         self._desk: Any = ray.remote(Desk).options(num_cpus=0, label_selector=here).remote()
-        jobs = _seed().map_batches(feed, fn_args=[self._desk], num_cpus=0, label_selector=here)
+        jobs = _seed().map_batches(partial(feed, self._desk), num_cpus=0, label_selector=here)
         dataset = jobs.map_batches(
             Worker,
             fn_constructor_args=[self._desk, prepare],
-            compute=ray.data.ActorPoolStrategy(size=self.size),
+            batch_size=1,
+            # One call at a time still, but on the thread that loaded the model: with a second team
+            # of OpenMP threads, torch is much slower.
+            compute=ray.data.ActorPoolStrategy(size=self.size, enable_true_multi_threading=True),
             num_cpus=self._share.cpus,
             num_gpus=gpus,
         )
@@ -55,9 +60,14 @@ class Pool:
         self._runner.start()
 
     def close(self) -> None:
-        """Without the desk the dataset fails, which stops the workers, even in mid-batch."""
-        ray.kill(self._desk)
-        self._runner.join(30)
+        """Stops the workers, even in mid-batch."""
+        workers = []
+        with suppress(ray.exceptions.RayError):
+            workers = ray.get(self._desk.workers.remote(), timeout=CLOSE_SECONDS)
+        ray.kill(self._desk)  # fails the dataset, which would otherwise replace them
+        self._runner.join(CLOSE_SECONDS)
+        for worker in workers:
+            ray.kill(worker)
         self._failure = UsageError("the workers have stopped: use the model inside its `with`")
 
     def map(self, work: Work[Any, Row], batches: Sequence[list[Any]]) -> Iterator[tuple[int, Row]]:
@@ -111,11 +121,14 @@ class Pool:
 
 
 def _divide_free(workers: int | None, gpus: int) -> tuple[int, Share]:
-    divide(list(_living_nodes().values()), workers, gpus)  # refuses at once what can never fit
-    for _ in range(RELEASE_SECONDS):
+    """Refuses at once what can never fit. Waits a little for what is in use, then does without."""
+    whole = divide(list(_living_nodes().values()), workers, gpus)
+    deadline = time.monotonic() + RELEASE_SECONDS
+    while time.monotonic() < deadline:
         with suppress(UsageError):
-            return divide(list(available_resources_per_node().values()), workers, gpus)
-        time.sleep(1)
+            if divide(list(available_resources_per_node().values()), workers, gpus) == whole:
+                return whole
+        time.sleep(0.2)
     return divide(list(available_resources_per_node().values()), workers, gpus)
 
 
@@ -130,6 +143,8 @@ def _seed() -> ray.data.Dataset:
     # All jobs come from one machine, whose workers would each get two before others got one.
     context.execution_options._actor_locality_enabled = False
     context.execution_no_progress_timeout_s = -1  # a large model is slow to load
+    context.memory_usage_poll_interval_s = None  # it walks a worker's pages every second
+    context.issue_detectors_config.detectors = []  # they ask the dashboard about long batches
     context.enable_progress_bars = context.print_on_execution_start = False
     return dataset
 

@@ -19,7 +19,7 @@ ATTEMPTS = 3  # Ray would try for ever
 Block = dict[str, Any]
 
 
-def feed(_: Block, desk: Any) -> Iterator[Block]:
+def feed(desk: Any, _: Any) -> Iterator[Block]:
     if ray.get(desk.attempt.remote("feed")) > 1:  # Ray would drop as many jobs as it has had
         raise RuntimeError("the process that hands out batches died")
     while True:
@@ -36,8 +36,10 @@ class Worker:
         self._desk = desk
         self._unpack = lru_cache(maxsize=1)(pickle.loads)  # so that work keeps its own caches
         self._failure: Exception | None = None
+        context = ray.get_runtime_context()
+        desk.enlist.remote(context.current_actor)
         try:
-            with self._attempt(ray.get_runtime_context().get_actor_id(), "loading the model"):
+            with self._attempt(context.get_actor_id(), "loading the model"):
                 prepare()
         except Exception as error:
             self._failure = error
