@@ -5,7 +5,7 @@ PUNKT := .venv/nltk_data/tokenizers/punkt_tab
 PEERS := .venv-peers
 GGUF := $(PEERS)/SmolLM2-135M-f32.gguf
 
-.PHONY: setup run test lint bench
+.PHONY: setup run test lint bench check-install
 
 setup: .venv/installed $(PUNKT)
 
@@ -33,6 +33,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+check-install:
+	$(PYTHON) tests/install/check.py
 
 bench: setup $(GGUF)
 	$(BIN)/python -m benchmarks --again

@@ -32,11 +32,11 @@ def streamed(model, prompts, sampling, **options):
 
 
 @case("one-stream", 26, prompts=PROMPTS[:1], llama=F32 + Q8, way=streamed)
-@case("one-stream-int8", 22, prompts=PROMPTS[:1], llama=Q8, dtype="int8")
-@case("one-stream-1.7B", 35, prompts=PROMPTS[:1], tokens=12, model="1.7B")
+@case("one-stream-1.7B", 35, prompts=PROMPTS[:1], tokens=32, model="1.7B")
+@case("one-stream-1.7B-int8", 35, prompts=PROMPTS[:1], tokens=32, model="1.7B", dtype="int8")
 @case("batch", 40, prompts=PROMPTS, n=8, llama=F32)
-@case("batch-int8", 27, prompts=PROMPTS, n=8, tokens=32, llama=Q8, dtype="int8")
 @case("batch-1.7B", 38, prompts=PROMPTS[:2], n=4, tokens=12, model="1.7B")
+@case("batch-1.7B-int8", 35, prompts=PROMPTS[:2], n=4, tokens=12, model="1.7B", dtype="int8")
 @case("batch-150k", 28, prompts=PROMPTS[:2], n=8, tokens=16, model="random-150k")
 @case("batch-t5", 12, prompts=unrelated(32, 48), tokens=32, model="flan-t5-small")
 @case("batch-x10", 22, prompts=unrelated(40, 48), n=8, tokens=16)

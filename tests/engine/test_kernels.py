@@ -87,3 +87,18 @@ def test_int8_rounds_the_weights_and_spares_inputs_beside_an_outlier(shape):
     kernel = kernels.kernel_for(weight, bias, int8=True)
     torch.testing.assert_close(kernel.unpack(), rounded)
     torch.testing.assert_close(kernel.multiply(inputs), inputs @ rounded.T + bias, rtol=0, atol=2)
+
+
+@pytest.mark.skipif(not kernels.int8_available(), reason="torch has no 8-bit product here")
+def test_an_int8_model_is_close_and_is_recorded_as_such(tmp_path, monkeypatch):
+    monkeypatch.setattr(kernels, "LEAST_ROUNDED", 1)
+    built = tiny.network()
+    built.save_pretrained(tmp_path)
+    tiny.tokenizer().save_pretrained(tmp_path)
+    model = unprior.load(tmp_path, device="cpu", dtype="int8")
+    assert (model.dtype, model.path, model.backend().declined) == (torch.int8, "tree", {})
+    expected = [tiny.plain_score(built, tiny.tokenizer(), *pair) for pair in PAIRS]
+    assert unprior.score(model, PAIRS) == pytest.approx(expected, abs=0.1)
+    assert unprior.score(model, PAIRS) != pytest.approx(expected, abs=1e-4)
+    grid = unprior.patch(model, "The cat sat on the", "The keeper sat on the", " mat", " table")
+    assert grid.recovery[0].sum() == pytest.approx(1, abs=0.05)

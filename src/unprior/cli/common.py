@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 from rich.console import Console
 
-from unprior.engine.settings import DEFAULT_MODEL
+from unprior.engine.settings import DEFAULT_MODEL, Dtype
 from unprior.options import Options
 from unprior.runs.settings import Scaling
 
@@ -30,14 +30,14 @@ Ray = Annotated[Scaling, Parameter(name="*", group="Ray")]
 @Parameter(name="*", group="Model")
 class Hardware(Options):
     device: str | None = None
-    """Such as cpu, cuda:1 or mps. By default, the fastest one present."""
-    dtype: Literal["float32", "bfloat16", "float16"] | None = None
-    """By default, float32 on a CPU and the checkpoint's elsewhere."""
+    """Such as cpu, cuda:1, mps, or all for every GPU. By default, the fastest one present."""
+    dtype: Dtype | None = None
+    """By default, float32 on a CPU and the checkpoint's elsewhere. int8 is for CPUs."""
 
 
 class ModelOptions(Hardware):
     model: Annotated[str, Parameter(alias="-m")] = DEFAULT_MODEL
-    """A Hugging Face id or a folder."""
+    """A Hugging Face id, a folder or a GGUF file."""
 
     def load(self, memory: int | None = None) -> "Model":
         with stderr.status("Starting"):

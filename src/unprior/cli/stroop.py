@@ -1,11 +1,12 @@
 """`unprior stroop`: measure how a word's usual meaning interferes with a local definition."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from cyclopts import App, Parameter
 
 from unprior.cli.common import Json, ModelOptions, Out, Ray, progress
+from unprior.engine.settings import Dtype
 from unprior.runs.settings import Scaling
 from unprior.stroop.settings import MeasureOptions, Scoring
 
@@ -15,7 +16,7 @@ STIMULI = Parameter(name="*", group="Stimuli", show_default=False, consume_multi
 
 
 class Float32ModelOptions(ModelOptions):
-    dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+    dtype: Dtype = "float32"
     """Margins are small differences of large numbers, so the default is float32 on every device."""
 
 

@@ -56,12 +56,16 @@ class Backend:
 
 
 @inference()
-def choose_backend(network: PreTrainedModel, *, owned: bool, fast: bool) -> Backend:
+def choose_backend(
+    network: PreTrainedModel, *, owned: bool, fast: bool, int8: bool = False
+) -> Backend:
     """Try each path on a small branching input. A network that is not `owned` stays as it is."""
     if not owned:
         network = shadow(network)
-    trial = Trial(network.eval())
     causal = not network.config.is_encoder_decoder
+    if int8:  # first, since the trial is of the paths and not of the rounding
+        pack(network, fuse=causal, int8=True)
+    trial = Trial(network.eval(), rounded=int8)
     if fast and (owned or _room_for_packed_copy(network)):
         pack(network, fuse=causal)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import torch
 from huggingface_hub import try_to_load_from_cache
@@ -25,15 +25,15 @@ from transformers import (
 from transformers.utils.hub import extract_commit_hash
 from transformers.utils.logging import is_progress_bar_enabled
 
+from unprior.engine import kernels
 from unprior.engine.gguf_file import SUFFIX, GgufFile, named_gguf, only_gguf
 from unprior.engine.model import Model
 from unprior.engine.placement import choose_device, gather_outputs, is_offloaded, placements
 from unprior.engine.quantised import check_quantiser, quantisation
-from unprior.engine.settings import DEFAULT_MODEL
+from unprior.engine.settings import DEFAULT_MODEL, Dtype
 from unprior.errors import UsageError
 
 CONFIG = "config.json"
-DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
 
 def load(
@@ -48,11 +48,15 @@ def load(
 
     The device is CUDA, MPS or the CPU, whichever comes first. `all` spreads the model over every
     GPU, as does a model that is too large for one. The dtype is float32 on a CPU and the
-    checkpoint's elsewhere. For `memory` and `fast`, see `Model`. A checkpoint's code never runs.
+    checkpoint's elsewhere; `int8` rounds the large layers' weights, for speed on a CPU. For
+    `memory` and `fast`, see `Model`. A checkpoint's code never runs.
     """
-    network, tokenizer, commit = load_network(name, device, dtype)
+    int8 = _dtype(dtype, choose_device(device)) == torch.int8
+    network, tokenizer, commit = load_network(name, device, torch.float32 if int8 else dtype)
     try:
-        return Model(network, tokenizer, memory=memory, fast=fast, _owned=True, _commit=commit)
+        return Model(
+            network, tokenizer, memory=memory, fast=fast, _owned=True, _commit=commit, _int8=int8
+        )
     except torch.OutOfMemoryError as error:
         raise _too_large(str(name)) from error
 
@@ -180,9 +184,14 @@ def _explained(name: str) -> Iterator[None]:
 def _dtype(name: str | torch.dtype | None, device: torch.device) -> Any:
     if name in (None, "auto"):
         return torch.float32 if device.type == "cpu" else "auto"
-    if (dtype := DTYPES.get(str(name).removeprefix("torch."))) is None:
-        raise UsageError(f"unknown dtype {name!r}: choose from {', '.join(DTYPES)}")
-    return dtype
+    if (label := str(name).removeprefix("torch.")) not in get_args(Dtype):
+        raise UsageError(f"unknown dtype {name!r}: choose from {', '.join(get_args(Dtype))}")
+    if label == "int8" and not (device.type == "cpu" and kernels.int8_available()):
+        raise UsageError(
+            f"the dtype int8 needs a CPU that oneDNN serves, and this {device.type} is not one: "
+            "choose another dtype or device, or load a quantised checkpoint"
+        )
+    return getattr(torch, label)
 
 
 def _cause(name: str, error: Exception) -> str:

@@ -9,6 +9,8 @@ from transformers import PreTrainedModel
 from unprior.engine import heap
 from unprior.engine.backend import Backend, choose_backend
 from unprior.engine.limits import limits_for, memory_budget
+from unprior.engine.placement import gpus_of
+from unprior.engine.quantised import parameter_count
 from unprior.engine.runner import Context
 from unprior.engine.shadow import digest, fingerprint
 from unprior.engine.text import Conversation, Encoder
@@ -32,6 +34,7 @@ class Model:
         fast: bool = True,
         _owned: bool = False,
         _commit: str | None = None,
+        _int8: bool = False,
     ) -> None:
         if not hasattr(hf_model, "can_generate") or not hf_model.can_generate():
             raise UsageError(
@@ -45,7 +48,7 @@ class Model:
         self.name: str = config.name_or_path or ""
         self._revision = (_commit or digest(hf_model)) if _owned else ""
         self.architecture: str = config.model_type
-        self.parameter_count: int = hf_model.num_parameters()
+        self.parameter_count: int = parameter_count(hf_model)
         self.is_encoder_decoder: bool = config.is_encoder_decoder
         self.context_length = _context_length(config.get_text_config(decoder=True))
         self.vocab_size: int = config.get_text_config(decoder=True).vocab_size
@@ -54,10 +57,10 @@ class Model:
         self.encoder = Encoder(hf_tokenizer, hf_model.get_input_embeddings())
         self.protection = Protection(hf_tokenizer, self.eos_ids)
 
-        self._memory, self._fast = memory, fast
+        self._memory, self._fast, self._int8 = memory, fast, _int8
         self._original = None if _owned else hf_model
         self._fingerprint = None if _owned else fingerprint(hf_model)
-        self._backend = choose_backend(hf_model, owned=_owned, fast=fast)
+        self._backend = choose_backend(hf_model, owned=_owned, fast=fast, int8=_int8)
         heap.keep_warm()
 
     def __repr__(self) -> str:
@@ -74,7 +77,7 @@ class Model:
 
     @property
     def dtype(self) -> torch.dtype:
-        return self._backend.network.dtype
+        return torch.int8 if self._int8 else self._backend.network.dtype
 
     @property
     def path(self) -> str:
@@ -116,7 +119,8 @@ class Model:
     def token_budget(self) -> int:
         """How many tokens may be cached at once."""
         weight_bytes = self.parameter_count * self.dtype.itemsize
-        memory = self._memory or memory_budget(self.device, weight_bytes)
+        gpus = gpus_of(self._backend.network)
+        memory = self._memory or memory_budget(self.device, weight_bytes, gpus)
         return memory // self._backend.token_bytes
 
     def room_after(self, tokens: int, what: str) -> int | None:

@@ -68,7 +68,7 @@ def packable(network: nn.Module) -> Iterator[tuple[nn.Module, str]]:
         for name, layer in parent.named_children():
             if (
                 type(layer) in (nn.Linear, Conv1D)
-                and type(weight := layer.weight) is nn.Parameter
+                and type(weight := getattr(layer, "weight", None)) is nn.Parameter
                 and weight.is_cpu
                 and weight.dtype == torch.float32
                 and not (

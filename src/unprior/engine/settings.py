@@ -1,13 +1,14 @@
 """The options of `generate` besides sampling. No torch here, so that `--help` is instant."""
 
 import secrets
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from unprior.options import Options, Strings
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+Dtype = Literal["float32", "bfloat16", "float16", "int8"]
 
 
 class Generation(Options):
