@@ -63,6 +63,14 @@ def test_a_half_precision_checkpoint_is_exact_in_float32(name):
     assert_scores_are_plain(built, model)
 
 
+def test_a_later_edit_of_any_weight_counts():
+    built = tiny.network("qwen3")
+    model = unprior.Model(built, tiny.tokenizer())
+    for parameter in built.model.layers[1].parameters():
+        parameter.data.mul_(1.5)
+        assert_scores_are_plain(built, model)
+
+
 @pytest.mark.parametrize("part", ["", "mlp", "mlp.act_fn", "input_layernorm", "self_attn.k_proj"])
 def test_a_hook_inside_a_layer_still_runs(part):
     """It changes only long inputs, which the engine's own trial would not notice."""
@@ -100,5 +108,5 @@ def test_an_int8_model_is_close_and_is_recorded_as_such(tmp_path, monkeypatch):
     expected = [tiny.plain_score(built, tiny.tokenizer(), *pair) for pair in PAIRS]
     assert unprior.score(model, PAIRS) == pytest.approx(expected, abs=0.1)
     assert unprior.score(model, PAIRS) != pytest.approx(expected, abs=1e-4)
-    grid = unprior.patch(model, "The cat sat on the", "The keeper sat on the", " mat", " table")
-    assert grid.recovery[0].sum() == pytest.approx(1, abs=0.05)
+    grid = unprior.patch(model, "The cat sat on the", "The cat sat on a", " mat", " table")
+    assert grid.recovery[0, -1] == pytest.approx(1, abs=0.05)

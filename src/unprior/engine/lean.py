@@ -76,16 +76,16 @@ class LeanLayer(nn.Module):
 
 
 class Norm:
-    """x / √(mean x² + ε) is √n x / hypot(‖x‖, √(nε)), which takes fewer operators."""
+    """√(mean x² + ε) is hypot(‖x‖, √(nε)) / √n, which takes fewer operators."""
 
     def __init__(self, norm: Any) -> None:
-        width = len(norm.weight)
-        self._weight = norm.weight * width**0.5
-        self._floor = norm.weight.new_tensor((width * norm.variance_epsilon) ** 0.5)
+        self._weight = norm.weight  # no copy, since its owner may change it
+        self._root = norm.weight.new_tensor(len(norm.weight) ** 0.5)
+        self._floor = self._root * norm.variance_epsilon**0.5
 
     def __call__(self, states: Tensor) -> Tensor:
-        length = torch.linalg.vector_norm(states, 2, -1, True).hypot_(self._floor)
-        return (states / length).mul_(self._weight)
+        size = torch.linalg.vector_norm(states, 2, -1, True).hypot_(self._floor).div_(self._root)
+        return (states / size).mul_(self._weight)
 
 
 @lru_cache(maxsize=1)  # every layer of a pass gets the same two tensors
