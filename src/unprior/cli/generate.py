@@ -14,7 +14,7 @@ from unprior.errors import UsageError
 from unprior.runs.files import decode
 from unprior.runs.prompts import read_prompts
 from unprior.runs.settings import Scaling
-from unprior.sampling.settings import Preset, Sampling
+from unprior.sampling.settings import MIN_P, Preset, Sampling
 from unprior.stroop.settings import GLOSSARY_STRENGTH
 
 if TYPE_CHECKING:
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from unprior.engine.model import Model
     from unprior.stroop.glossary.entries import Glossary
 
-MIN_P = 0.02
 ESCAPES = {"n": "\n", "t": "\t", "\\": "\\"}
 
 

@@ -8,9 +8,8 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from unprior.cli.common import ModelOptions, note
-from unprior.cli.generate import MIN_P
 from unprior.extras import require
-from unprior.sampling.settings import Preset, Sampling
+from unprior.sampling.settings import MIN_P, Preset, Sampling
 from unprior.server.address import listen, read_key, url_of
 from unprior.server.settings import ServerOptions
 

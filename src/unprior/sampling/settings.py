@@ -9,6 +9,9 @@ from pydantic import Field, field_validator, model_validator
 from unprior.errors import UsageError
 from unprior.options import Options, Strings
 
+MIN_P = 0.02
+"""The floor that XTC stands behind wherever unprior picks the settings."""
+
 Preset = Literal["off", "light", "medium", "strong", "hot"]
 
 PRESETS: dict[Preset, dict[str, Any]] = {
