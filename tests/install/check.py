@@ -101,8 +101,7 @@ def git(base):
 
 def stroop(base):
     base.study(f"stroop measure -m {MODEL} --per-family 1")
-    shutil.copy(next(CHECKOUT.glob("[es]*/**/catering-agreement.md")), base.folder)
-    base.study(f"audit catering-agreement.md -m {MODEL}")
+    base.study(f"audit example -m {MODEL}")
 
 
 def patch(base):

@@ -44,6 +44,13 @@ SAME = {
     "foreign.csv": f"Begriff;Bedeutung\nCover;{COVER}\nPass;{PASS}\n",
     "titled.csv": f"Staff handbook;Spring\n\nCover;{COVER}\nPass;{PASS}\n",
     "dated.csv": f"Kitchen glossary;as of May 2024\nCover;{COVER}\nPass;{PASS}\n",
+    "signed.csv": f"Kitchen words;by Ann de Vries\nCover;{COVER}\nPass;{PASS}\n",
+    "excel.txt": f'Cover\t{COVER}\r\nPass\t"{PASS}"\r\n',
+    "tabbed.txt": f'1.1\t"Cover" means {COVER}.\n1.2\t"Pass" means {PASS}.\n',
+    "site.html": '<nav><h2>Contents</h2><p>All pages</nav><h2>Cover<a href="#c">&para;</a></h2>'
+    f'<p title="a > b">{COVER}<h2>Pass<a href="#p">#</a></h2><p>{PASS}<footer>By us</footer>',
+    "bold.html": f"<p><b>Cover</b><p>{COVER}<p><strong>Pass</strong> <p>{PASS}",
+    "dashes.html": f"<p><b>Cover</b> &ndash; {COVER}<p><b>Pass</b>&nbsp;&mdash; {PASS}",
     "web.yml": f"Cover:\xa0{COVER}\nPass:\xa0{PASS}\n",
     "headings.md": f"# Kitchen\n\nOur words.\n\n## Cover\n{COVER}\n\n## Pass\n\n{PASS}\n",
     "section.md": f"## Use\n\nRead.\n\n## Glossary\n\n### Cover\n\n{COVER}\n\n### Pass\n\n{PASS}",
@@ -88,6 +95,14 @@ SAME = {
 @pytest.mark.parametrize("name", SAME)
 def test_every_form_gives_the_same_entries(read, name):
     assert pairs(read(name, SAME[name])) == CLEAN
+
+
+def test_the_example_is_bundled_and_yields_to_a_file_of_that_name(read, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    in_checkout = Path(__file__).parents[2] / "examples" / "catering-agreement.md"
+    assert read_glossary("example", "utf-16") == read_glossary(in_checkout)
+    read("example", SAME["labels.txt"])
+    assert pairs(read_glossary("example")) == CLEAN
 
 
 def test_workbook(tmp_path):
@@ -195,6 +210,11 @@ WHOLE = {
         "# Glossary\n## A\n### Ant\nAn insect\n### Ape\nA beast: big\n## C\n### C#\nA language",
         {"Ant": "An insect", "Ape": "A beast: big", "C#": "A language"},
     ),
+    "code.html": (
+        "<dl><dt><code>__init__</code><dd>R&amp;D's &amp;lt; &lt;b&gt; <code>*a*[0]</code></dl>",
+        {"__init__": "R&D's &lt; <b> *a*[0]"},
+    ),
+    "acronym.csv": (f"PO,purchase order\nCover,{COVER}", {"PO": "purchase order", "Cover": COVER}),
     "one.yml": ("Term: Cover\nDescription: one guest", {"Cover": "one guest"}),
     "stacked.md": ("Cover\nSeat\n: one guest\n", {"Cover": "one guest", "Seat": "one guest"}),
     "pipes.md": ("Term | Meaning\n--|--\nOr | the `a|b` sign", {"Or": "the a|b sign"}),

@@ -29,7 +29,7 @@ def audit(
     Parameters
     ----------
     glossary
-        A table of terms and definitions, YAML, JSON, Markdown, or a contract as text or DOCX.
+        A table, YAML, JSON, Markdown, HTML, or a contract as text or DOCX; or `example`.
     fail_above
         Exit with status 1 if a term at risk has a pull above this; 0 fails on any such term.
     """

@@ -1,16 +1,24 @@
 """Cuts HTML into headings, paragraphs, tables and the items of definition lists."""
 
+import html
 import re
 
+from unprior.runs.word_file import BOLD_LEVEL
 from unprior.stroop.glossary.entries import Entry, Found
 from unprior.stroop.glossary.markup import plain_text
 from unprior.stroop.glossary.parts import MOST_SYNONYMS, Block, Grid, Paragraph
 
 # html.parser takes quadratic time over tags that do not close, and rejects some of Word's marks.
+_ATTRIBUTES = r'(?:="[^"<]*+"|[^<>])*+'
+_PERMALINK = rf"<a\s{_ATTRIBUTES}>(?:[#\xb6\xa7\uf0c1\U0001f517]|&para;|&#182;)</a>"
 _TOKEN = re.compile(
-    r"<!--.*?(?:-->|\Z)|<[!?][^<>]*+>|<(/?)([a-zA-Z][^\s<>/]*+)[^<>]*+>|(.[^<]*+)", re.DOTALL
+    rf"<!--.*?(?:-->|\Z)|<[!?][^<>]*+>|{_PERMALINK}"
+    rf"|<(/?)([a-zA-Z][^\s<>/]*+){_ATTRIBUTES}>|(.[^<]*+)",
+    re.DOTALL,
 )
-_HIDDEN = {"script", "style", "title", "del", "s"}
+_MARKS, _MARKS_IN_CODE = re.compile("[<&]"), re.compile(r"[<&*_`\[\]\\~]")
+_HIDDEN = {"script", "style", "title", "del", "s", "nav", "footer"}
+_BOLD = {"b", "strong"}
 _CELLS = {"dt", "dd", "td", "th"}
 _FRAMES = {"dl", "table", "tr"}
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
@@ -39,6 +47,8 @@ class _Reader:
         self.blocks: list[Block] = []
         self._tag = self._hidden = self._place = ""
         self._pieces: list[str] = []
+        self._inline: set[str] = set()
+        self._all_bold = True
         self._terms: list[tuple[str, str]] = []
         self._senses: list[str] = []
         self._grid = Grid([])
@@ -47,6 +57,8 @@ class _Reader:
         self._turn(tag, then=tag)
         if tag in _HIDDEN:
             self._hidden = self._hidden or tag
+        elif tag in (*_BOLD, "code"):
+            self._inline.add(tag)
         elif tag == "br":
             self._pieces.append("\n")
         elif tag == "tr":
@@ -56,6 +68,7 @@ class _Reader:
 
     def close(self, tag: str) -> None:
         self._turn(tag, then="")
+        self._inline.discard(tag)
         if tag == self._hidden:
             self._hidden = ""
         if tag in ("dl", "table"):
@@ -65,17 +78,22 @@ class _Reader:
             self._grid = Grid([])
 
     def add_words(self, words: str, place: str) -> None:
-        """Entities stay, for `plain_text` to spell out."""
-        if not self._hidden:
-            self._place = self._place or (place if words.strip() else "")
-            self._pieces.append(words.replace("\n", " "))
+        """What `plain_text` would take for markup is escaped."""
+        if self._hidden:
+            return
+        marks = _MARKS_IN_CODE if "code" in self._inline else _MARKS
+        words = marks.sub(r"\\\g<0>", re.sub("[\n\xa0]", " ", html.unescape(words)))
+        if words.strip():
+            self._place = self._place or place
+            self._all_bold &= bool(self._inline & _BOLD)
+        self._pieces.append(words)
 
     def _turn(self, tag: str, then: str) -> None:
         if tag in _BREAKS and (self._tag in _CELLS or (self._tag == "li" and not self._place)):
             self._pieces.append(" ")
         elif tag in _BREAKS or tag in _CELLS or tag in _FRAMES:
             self._add("".join(self._pieces).strip())
-            self._tag, self._place, self._pieces = then, "", []
+            self._tag, self._place, self._pieces, self._all_bold = then, "", [], True
 
     def _add(self, text: str) -> None:
         if self._tag == "dt":
@@ -87,9 +105,8 @@ class _Reader:
         elif text:
             lines = [line.strip() for line in text.split("\n")]
             list_kind = "li" if self._tag == "li" else ""
-            self.blocks.append(
-                Paragraph(self._place, lines, list_kind, _HEADINGS.get(self._tag, 0))
-            )
+            level = _HEADINGS.get(self._tag, BOLD_LEVEL * self._all_bold)
+            self.blocks.append(Paragraph(self._place, lines, list_kind, level))
 
     def _end_item(self) -> None:
         definition = " ".join(self._senses)

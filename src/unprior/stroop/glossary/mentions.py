@@ -22,7 +22,7 @@ def key_of(text: str) -> Key:
     return tuple(map(_singular, _WORD.findall(text.casefold())))
 
 
-def words_in(text: str) -> list[Mention]:
+def _words_in(text: str) -> list[Mention]:
     return [
         Mention(*word.span(), (_singular(word[0].casefold()),)) for word in _WORD.finditer(text)
     ]
@@ -38,20 +38,13 @@ def _singular(word: str) -> str:
 
 
 class TermIndex:
-    def __init__(self, terms: Iterable[str] = ()) -> None:
-        self._keys: set[Key] = set()
-        self._openings: set[Key] = set()
-        for term in terms:
-            self.add(term)
-
-    def add(self, term: str) -> None:
-        key = key_of(term)
-        self._keys.add(key)
-        self._openings.update(key[:length] for length in range(1, len(key) + 1))
+    def __init__(self, terms: Iterable[str]) -> None:
+        self._keys = set(map(key_of, terms))
+        self._openings = {key[: last + 1] for key in self._keys for last in range(len(key))}
 
     def find(self, text: str) -> Iterator[Mention]:
         """Whole words only. Of terms that overlap, the first and then the longest."""
-        words, first = words_in(text), 0
+        words, first = _words_in(text), 0
         while first < len(words):
             key: Key = ()
             longest = None

@@ -22,15 +22,19 @@ from unprior.stroop.glossary.tabular import table_entries
 
 GlossarySource = str | os.PathLike[str] | Mapping[str, str] | Glossary
 
+EXAMPLE = Path(__file__).parents[1] / "data" / "catering-agreement.md"
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab"}
 YAML_SUFFIXES = {".yaml", ".yml"}
 MARKDOWN_SUFFIXES = {".md", ".markdown", ".qmd", ".rmd"}
 HTML_SUFFIXES = {".html", ".htm", ".xhtml"}
 UNREAD_SUFFIXES = {".doc", ".odt", ".pages", ".pdf", ".rtf"}
+# As a spreadsheet saves two columns as text: a quotation mark only ever encloses a whole cell.
+_CELL = r'(?:"(?:[^"]|"")*+"|[^\t\n"]*+)'
+_TWO_COLUMNS = re.compile(rf"(?:{_CELL}\t{_CELL}(?:\n++|\Z))++")
 
 
 def read_glossary(source: GlossarySource, encoding: str | None = None) -> Glossary:
-    """`source` is a file's path, or a mapping from each term to its definition."""
+    """`source` is a file's path, `example`, or a mapping from each term to its definition."""
     if isinstance(source, Glossary):
         return source
     if isinstance(source, Mapping):
@@ -39,6 +43,8 @@ def read_glossary(source: GlossarySource, encoding: str | None = None) -> Glossa
         raise UsageError(
             f"a glossary is a path or a mapping from terms to definitions, got {source!r:.60}"
         )
+    if str(source) == "example" and not Path(source).is_file():
+        source, encoding = EXAMPLE, "utf-8"
     return collect(_findings(Path(source), encoding), str(source))
 
 
@@ -68,7 +74,7 @@ def _findings(path: Path, encoding: str | None) -> Iterable[Found | Skipped]:
     if suffix not in MARKDOWN_SUFFIXES:
         if is_json(text, path):
             return _in_values([value for _, value in json_values(text, path)], path)
-        if suffix in TABLE_SUFFIXES or _opens_with_header(text):
+        if suffix in TABLE_SUFFIXES or _opens_with_header(text) or _has_quoted_cells(text):
             return table_entries(data, path, encoding)
     return document_entries(text_blocks(whole, str(path)), code_places(whole, str(path)))
 
@@ -80,3 +86,7 @@ def _in_values(values: list[object], path: Path) -> Iterable[Found | Skipped]:
 
 def _opens_with_header(text: str) -> bool:
     return NAMED.is_header(re.split(r'[,;\t"]', text.lstrip()[:1000].partition("\n")[0]))
+
+
+def _has_quoted_cells(text: str) -> bool:
+    return '\t"' in text and _TWO_COLUMNS.fullmatch(text) is not None

@@ -20,6 +20,7 @@ _ABOUT = re.compile(
     r"\b(?:glossary|definitions|terminology|vocabulary|updated|exported|v(?:ersion )?\d)",
     re.IGNORECASE,
 )
+_BYLINE = re.compile(r"(?:(?i:compiled|prepared|written) by|[Bb]y) [A-Z]")
 
 
 def table_entries(data: bytes, path: Path, encoding: str | None) -> Iterable[Found | Skipped]:
@@ -46,9 +47,9 @@ def unnamed_entries(rows: Sequence[Row], titles: int = 0) -> Iterator[Found | Sk
     """The first row is a heading if it has a usual name, or is far shorter than the others."""
     titles = titles or len([*takewhile(_is_about_the_file, rows[:-1][:TITLE_ROWS])])
     first, *others = rows[titles:]
-    is_heading = bool(NAMED.found_in(first.cells.values())) or (
-        len(others) > 0 and _words(first) <= HEADING_WORDS < median(map(_words, others)) - 1
-    )
+    is_short = len(others) > 0 and _words(first) <= HEADING_WORDS < median(map(_words, others)) - 1
+    is_acronym = first["term"] == "".join(word[0] for word in first["definition"].upper().split())
+    is_heading = bool(NAMED.found_in(first.cells.values())) or (is_short and not is_acronym)
     reason = "it was read as the heading; if it is an entry, add a row term, definition above"
     yield from (Skipped(row.place, row["term"], reason) for row in rows[: titles + is_heading])
     yield from map(_entry, rows[titles + is_heading :])
@@ -69,7 +70,8 @@ def _is_filled(row: Row) -> bool:
 
 
 def _is_about_the_file(row: Row) -> bool:
-    return _words(row) <= LONGEST_NAME and bool(_ABOUT.search(f"{row['term']} {row['definition']}"))
+    about = _ABOUT.search(f"{row['term']} {row['definition']}") or _BYLINE.match(row["definition"])
+    return _words(row) <= LONGEST_NAME and bool(about)
 
 
 def _words(row: Row, column: str = "definition") -> int:
