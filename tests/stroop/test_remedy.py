@@ -10,6 +10,7 @@ from scipy.spatial.distance import jensenshannon
 
 import unprior
 from unprior.cli.main import main
+from unprior.engine.mixing import Batched
 from unprior.stroop.glossary.reading import read_glossary
 from unprior.stroop.remedy import glossary_guide
 from unprior.stroop.remedy.contexts import Definitions
@@ -66,7 +67,15 @@ def test_the_weight_is_nothing_in_agreement_and_whole_in_disagreement():
     assert AdaptiveContrast(strength=3, plausibility=0)(same).exp().tolist() == pytest.approx(
         [0.2, 0.8], abs=1e-6
     )
-    assert divergence(torch.tensor([[1.0, 0.0], [0.0, 1.0]]).log()) == pytest.approx(1)
+    assert divergence(torch.tensor([[1.0, 0.0], [0.0, 1.0]]).log()).item() == pytest.approx(1)
+
+
+def test_requests_with_any_glossaries_are_mixed_together_as_each_would_be_alone():
+    one, other = (glossary_guide(tiny.pair()[1], each).mix() for each in (GLOSSARY, {"a": "b"}))
+    assert isinstance(one, Batched) and len({one, other}) == 1
+    logits = 3 * torch.randn(2, 5, 40, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(one(logits), torch.stack([*map(one, logits.unbind(1))]))
+    assert torch.equal(one(logits[:1]), logits[0])
 
 
 def test_generation_matches_plain_forward_passes():

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from unprior.engine.generation import Guide
+from unprior.engine.mixing import Batched
 from unprior.engine.model import Model, checked_model
 from unprior.engine.request import Mix, Prompt
 from unprior.engine.text import Conversation
@@ -30,10 +31,17 @@ class GlossaryGuide:
         return [given if version == prompt else encode(version) for version in versions]
 
     def mix(self) -> Mix | None:
-        return self._mixed if self.contrast else None
+        return Batched(_IfPaired(self.contrast)) if self.contrast else None
 
-    def _mixed(self, logits: Tensor) -> Tensor:
-        return self.contrast(logits) if self.contrast and len(logits) > 1 else logits[0]
+
+@dataclass(frozen=True)
+class _IfPaired:
+    """A prompt that uses no term has one context. Equal for equal contrasts, of any glossary."""
+
+    contrast: Mix
+
+    def __call__(self, logits: Tensor) -> Tensor:
+        return self.contrast(logits) if len(logits) > 1 else logits[0]
 
 
 def glossary_guide(
@@ -44,7 +52,7 @@ def glossary_guide(
     encoding: str | None = None,
 ) -> Guide:
     """Puts the definitions of the terms that a prompt uses in it, and contrasts it with the prompt
-    without them. `glossary` is a file's path or a mapping from terms to definitions.
+    without them. `glossary` is a file's path, `example`, or a mapping of definitions.
 
     `strength` scales the contrast; at 0 the definitions are only added.
     """

@@ -17,12 +17,13 @@ class AdaptiveContrast(Options):
     plausibility: float = Field(ge=0, le=1)
 
     def __call__(self, logits: Tensor) -> Tensor:
-        weight = self.strength * divergence(logits)
-        return Contrast(weight=weight, plausibility=self.plausibility)(logits)
+        weights = self.strength * divergence(logits)[..., None]
+        # Unchecked, since there is a weight for each request.
+        return Contrast.model_construct(weight=weights, plausibility=self.plausibility)(logits)
 
 
-def divergence(logits: Tensor) -> float:
+def divergence(logits: Tensor) -> Tensor:
     """Jensen-Shannon, in bits: 0 where the two rows agree, and 1 where they share nothing."""
-    both = logits.log_softmax(1).clamp(min=LEAST_LOG_PROBABILITY)  # [2, vocab]
+    both = logits.log_softmax(-1).clamp(min=LEAST_LOG_PROBABILITY)  # [2, ..., vocab]
     middle = torch.logaddexp(both[0], both[1]) - math.log(2)
-    return (both.exp() * (both - middle)).sum().item() / (2 * math.log(2))
+    return (both.exp() * (both - middle)).sum((0, -1)) / (2 * math.log(2))
