@@ -9,7 +9,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple, TypeVar, get_args
 from weakref import WeakKeyDictionary
 
@@ -43,6 +43,11 @@ class Patch:
     """[positions, width], from `Run.at` on any donors."""
     head: int | None = None
     """At the site `head`, the one head to take from `values`."""
+
+    @cached_property
+    def rows(self) -> dict[int, int]:
+        """For each position, its row of `values`."""
+        return {position: row for row, position in enumerate(self.positions)}
 
 
 class Answers(NamedTuple):
@@ -118,7 +123,7 @@ class Run:
     def has(self, site: Site, layer: int) -> bool:
         return self._anatomy.has(site, layer)
 
-    def at(self, site: Site, layer: int) -> Tensor:
+    def at(self, site: Site, layer: int, positions: Iterable[int] | None = None) -> Tensor:
         """Activations [position, width]. At the site `head`, the heads lie side by side."""
         check_indices("layer", [layer], self.layers)
         if site not in self._sites:
@@ -128,7 +133,9 @@ class Run:
             raise UsageError(
                 f"layer {layer} of this {self._architecture} model has no {site}: it has {sites}"
             )
-        states = [self._states[tap, layer][: len(self._prompt)] for tap in self._taps(site, layer)]
+        rows = slice(None) if positions is None else list(positions)
+        taps = self._taps(site, layer)
+        states = [self._states[tap, layer][: len(self._prompt)][rows] for tap in taps]
         return states[1] - states[0] if states[1:] else states[0]
 
     @inference()
@@ -191,7 +198,7 @@ class Run:
         check_indices("position", patch.positions, len(self._prompt))
         if patch.head is not None:
             check_indices("head", [patch.head], self.heads)
-        own, columns = self.at(patch.site, patch.layer)[list(patch.positions)], self._columns(patch)
+        own, columns = self.at(patch.site, patch.layer, patch.positions), self._columns(patch)
         if own.shape != patch.values.shape:
             raise UsageError(
                 "a patch needs a row of values, as wide as its site, for each position"
@@ -247,13 +254,18 @@ class Run:
             return
         if tap == "resid_pre" and self._first_layer(layer):
             states.copy_(self._states[tap, layer][[*map(self._row, places)]])
+        cells: dict[Patch, list[tuple[int, int, int]]] = defaultdict(list)
         for row, (variant, position) in enumerate(places):
-            patch = variant.patch
-            if position in patch.positions and (taps := self._taps(patch.site, layer))[-1] == tap:
-                value = patch.values[patch.positions.index(position)]
+            if (source := variant.patch.rows.get(position)) is not None:
+                cells[variant.patch].append((row, position, source))
+        for patch, found in cells.items():
+            if (taps := self._taps(patch.site, layer))[-1] == tap:
+                rows, positions, sources = map(list, zip(*found, strict=True))
+                columns = self._columns(patch)
+                values = patch.values[sources, columns]
                 if taps[1:]:
-                    value = value + self._states[taps[0], layer][position]
-                states[row, self._columns(patch)] = value[self._columns(patch)]
+                    values = values + self._states[taps[0], layer][positions, columns]
+                states[rows, columns] = values.to(states)
 
 
 def check_indices(name: str, indices: Iterable[int], size: int) -> None:

@@ -9,8 +9,7 @@ from unprior.runs.plots import grouped_plot
 from unprior.runs.report import Report, Table
 from unprior.stroop.plots import INTERFERENCE, prior_plot
 from unprior.stroop.regression import Fit
-
-FEW_ITEMS = 30
+from unprior.stroop.remarks import size_caution, slope_finding
 
 
 def analysis_report(effects: pd.DataFrame, summary: Record) -> Report:
@@ -27,7 +26,7 @@ def analysis_report(effects: pd.DataFrame, summary: Record) -> Report:
     }
     return Report(
         title="Stroop test: prior strength and interference",
-        finding=slope_finding(fit),
+        finding=slope_finding(fit.slope),
         notes=_notes(effects, fit),
         plots=[
             prior_plot(effects, fit),
@@ -49,21 +48,6 @@ def analysis_report(effects: pd.DataFrame, summary: Record) -> Report:
             "Scoring": f"{summary['scoring']} of the answer's token log-probabilities",
         },
     )
-
-
-def slope_finding(fit: Fit) -> str:
-    if fit.slope.low > 0:
-        verdict = "A stronger usual meaning goes with more interference"
-    elif fit.slope.high < 0:
-        verdict = "A stronger usual meaning goes with less interference"
-    else:
-        verdict = "These data show no clear link between prior strength and interference"
-    return f"{verdict}: after controls, Δ changes by {fit.slope:.3f} per nat of prior strength."
-
-
-def size_caution(items: int) -> list[str]:
-    few = 1 < items < FEW_ITEMS
-    return [f"With only {items} items, the intervals tend to be too narrow."] if few else []
 
 
 def _notes(effects: pd.DataFrame, fit: Fit) -> list[str]:

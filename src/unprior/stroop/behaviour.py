@@ -15,7 +15,7 @@ from unprior.stroop.effects import effects_of, summarise
 from unprior.stroop.filler import read_sentences
 from unprior.stroop.prompts import chat_of
 from unprior.stroop.regression import regress, with_scoring
-from unprior.stroop.settings import MeasureOptions
+from unprior.stroop.settings import NOT_SETTINGS, MeasureOptions
 from unprior.stroop.stimuli import Stimuli, load_stimuli, origin_of
 from unprior.stroop.trials import check_fit, example_tokens, plan_trials, score_trials
 
@@ -24,8 +24,6 @@ if TYPE_CHECKING:
 
 COMMAND = "stroop measure"
 SCORES = "scores.jsonl"
-# A file counts by its content, through the input hash; `tuning` is only a label.
-NOT_SETTINGS = {"items", "styles", "pool", "filler", "encoding", "tuning"}
 # A batch is large enough to share prefixes, and small enough that a kill loses little.
 BATCH_WORDS = 1200
 PROMPT_WORDS = 25

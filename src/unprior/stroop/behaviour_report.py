@@ -7,9 +7,9 @@ import pandas as pd
 from unprior.runs.folder import Record
 from unprior.runs.plots import grouped_plot
 from unprior.runs.report import Report, Table
-from unprior.stroop.analysis_report import size_caution, slope_finding
 from unprior.stroop.plots import INTERFERENCE, distance_plot, prior_plot
 from unprior.stroop.regression import with_scoring
+from unprior.stroop.remarks import run_facts, size_caution, slope_finding
 
 WORST_ITEMS = 15
 DEFINITION = (
@@ -32,7 +32,7 @@ def behaviour_report(effects: pd.DataFrame, summary: Record, example: Sequence[s
         prior_plot(near, fit),
     ]
     tables = [_families(summary), _styles(summary)]
-    notes = [DEFINITION, *([slope_finding(fit)] if fit else [])]
+    notes = [DEFINITION, *([slope_finding(fit.slope)] if fit else [])]
     if quoting := summary["styles_quoting_target"]:
         notes.append(
             f"The target is in quotation marks in {', '.join(quoting)}, but is scored without "
@@ -58,16 +58,6 @@ def behaviour_report(effects: pd.DataFrame, summary: Record, example: Sequence[s
             "Size": f"{summary['overall']['items']} items in {len(summary['by_style'])} styles",
         },
     )
-
-
-def run_facts(summary: Record) -> Record:
-    model = summary["model"]
-    return {
-        "Model": f"{model['name']} ({model['dtype']})",
-        "Revision": model["revision"],
-        "Chat template": "used" if summary["chat"] else "not used",
-        "Stimuli": summary["stimuli"],
-    }
 
 
 def _finding(overall: Record) -> str:

@@ -55,8 +55,8 @@ def groups(effects: pd.DataFrame, column: str) -> list[tuple[str, pd.DataFrame]]
 
 def _effect(row: Record) -> Record:
     target_tokens, distractor_tokens = row["tokens"]
-    summed = _margins(row, 1, 1)
-    per_token = _margins(row, target_tokens, distractor_tokens)
+    summed = margins_of(row)
+    per_token = margins_of(row, target_tokens, distractor_tokens)
     return {
         **{label: row[label] for label in LABELS},
         **summed,
@@ -73,7 +73,9 @@ def _effect(row: Record) -> Record:
     }
 
 
-def _margins(row: Record, target_tokens: int, distractor_tokens: int) -> dict[str, float]:
+def margins_of(row: Record, target_tokens: int = 1, distractor_tokens: int = 1) -> dict[str, float]:
+    """Of one scored trial: summed or, given the answers' lengths, per token."""
+
     def margin(scores: Sequence[float]) -> float:
         return scores[0] / target_tokens - scores[1] / distractor_tokens
 

@@ -1,11 +1,12 @@
 """The text that a model sees, and where the definition and the query stand in it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from string import Formatter
 from typing import TYPE_CHECKING
 
+from unprior.engine.text import Encoder, shared_length
 from unprior.errors import UsageError
 from unprior.stroop.stimuli import Item, Style
 
@@ -36,6 +37,17 @@ def chat_of(model: "Model", wanted: bool) -> Chat | None:
     if not (wanted and model.has_chat_template):
         return None
     return partial(model.render_chat, date=TEMPLATE_DATE)
+
+
+def encode(model: "Model", chat: Chat | None, prompts: Sequence[str]) -> list[list[int]]:
+    """A chat template brings its own BOS token."""
+    return model.encoder.bare(prompts) if chat else model.encode_prompts(prompts)
+
+
+def word_tokens(encoder: Encoder, words: Sequence[str]) -> list[list[int]]:
+    """After another word, since some tokenizers treat the start of a text differently."""
+    lead, *spelled = encoder.bare(["is", *(f"is {word}" for word in words)])
+    return [tokens[shared_length(lead, tokens) :] or tokens for tokens in spelled]
 
 
 def answers(item: Item) -> tuple[str, str]:

@@ -9,6 +9,10 @@ from unprior.options import Options, Strings
 
 Scoring = Literal["sum", "mean"]
 
+# A file counts by its content, through the input hash; `tuning` is only a label.
+NOT_SETTINGS = {"items", "styles", "pool", "filler", "encoding", "tuning"}
+GLOSSARY_STRENGTH = 6.0
+
 
 class StimulusOptions(Options):
     """Which prompts to study. The defaults are the bundled, model-written stimuli."""
@@ -40,9 +44,6 @@ class MeasureOptions(StimulusOptions):
     """Text file that --distance takes its document text from."""
     tuning: Literal["base", "instruct"] | None = None
     """A label for `stroop analyze`. Default: instruct if the model has a chat template."""
-
-
-GLOSSARY_STRENGTH = 6.0
 
 
 class AuditOptions(Options):

@@ -9,7 +9,7 @@ import unprior
 from unprior.errors import UsageError
 from unprior.runs.folder import Record
 from unprior.stroop.filler import filler_for
-from unprior.stroop.prompts import Chat, answer_cue, answers, prior_probe, render
+from unprior.stroop.prompts import Chat, answer_cue, answers, prior_probe, render, word_tokens
 from unprior.stroop.stimuli import Item, Stimuli, Style
 
 if TYPE_CHECKING:
@@ -55,6 +55,8 @@ def score_trials(model: "Model", chat: Chat | None, trials: Sequence[Trial]) -> 
     ]
     scores = finite_scores(model, pairs, chat)
     by_prompt = zip(scores[::2], scores[1::2], strict=True)
+    words = [word for trial in trials for word in (trial.item.target, trial.item.distractor)]
+    spelled = dict(zip(words, word_tokens(model.encoder, words), strict=True))
     return [
         {
             "item": trial.item.id,
@@ -64,7 +66,7 @@ def score_trials(model: "Model", chat: Chat | None, trials: Sequence[Trial]) -> 
             "family": trial.item.family,
             "style": trial.style.name,
             "distance": trial.distance,
-            "tokens": [_token_count(model, answer) for answer in answers(trial.item)],
+            "tokens": [len(spelled[trial.item.target]), len(spelled[trial.item.distractor])],
             "prior_probe": next(by_prompt),
             "answer_cue": next(by_prompt),
             "conflict": next(by_prompt),
@@ -95,9 +97,3 @@ def check_fit(model: "Model", chat: Chat | None, trials: Iterable[Trial]) -> Non
 def example_tokens(model: "Model", chat: Chat | None, trials: Mapping[str, Trial]) -> object:
     """What a run folder compares, to notice that the model would now be asked differently."""
     return model.encode_prompts(next(iter(trials.values())).prompts(chat))
-
-
-def _token_count(model: "Model", answer: str) -> int:
-    """Counted after a word, since some tokenizers treat the start of a text differently."""
-    with_answer, without = model.encoder.bare(["is" + answer, "is"])
-    return len(with_answer) - len(without)

@@ -30,7 +30,7 @@ def derive(model: Model, chat: Chat | None, entries: Sequence[Entry]) -> list[Re
     names = [*NEUTRALS, *(entry.name for entry in entries)]
     prompts = [prompt for name in names for prompt in probes(name, chat)]
     prompts += [CHOOSING.prompt(entry, neutrals_for(entry)[-1], chat) for entry in entries]
-    read = next_log_probabilities(model, prompts, chat_formatted=chat is not None)
+    read = next_log_probabilities(model, chat, prompts)
     probed = read[: -len(entries)].unflatten(0, (len(names), len(PROBES)))
     generic = (probed[: len(NEUTRALS)].logsumexp(0) - math.log(len(NEUTRALS))).mean(0)
     rows = []

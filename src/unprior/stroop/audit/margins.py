@@ -6,7 +6,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from unprior.runs.folder import Record
 from unprior.runs.statistics import CONFIDENCE, Estimate
@@ -43,7 +43,7 @@ def measure_margins(model: "Model", chat: Chat | None, namings: Sequence[Naming]
     scores = iter(finite_scores(model, pairs, chat))
 
     def any_of(words: Sequence[str]) -> float:
-        return float(special.logsumexp(list(islice(scores, len(words)))))
+        return float(np.logaddexp.reduce(list(islice(scores, len(words)))))
 
     return [
         {
@@ -64,5 +64,5 @@ def gain(before: Sequence[float], after: Sequence[float]) -> Estimate:
     """Paired by wording. A t interval, since a bootstrap of six values runs far too narrow."""
     differences = np.subtract(after, before)
     mean, count = float(differences.mean()), len(differences)
-    reach = stats.t.ppf((1 + CONFIDENCE) / 2, count - 1) * differences.std(ddof=1) / count**0.5
+    reach = special.stdtrit(count - 1, (1 + CONFIDENCE) / 2) * differences.std(ddof=1) / count**0.5
     return Estimate(mean, mean - float(reach), mean + float(reach))

@@ -10,7 +10,7 @@ from unprior.engine.patching import encode_question
 from unprior.engine.text import shared_length
 from unprior.errors import UsageError
 from unprior.stroop.mechanism.sites import ROLES
-from unprior.stroop.prompts import Chat, Span, answers, render
+from unprior.stroop.prompts import Chat, Span, answers, encode, render
 from unprior.stroop.trials import Trial
 
 
@@ -62,8 +62,8 @@ class Examinee:
 
     def _covering(self, text: str, span: Span, tokens: list[int]) -> range:
         """With the space before the word. Uses prefixes, as not every tokenizer gives offsets."""
-        encode = self.model.encoder.bare if self.chat else self.model.encode_prompts
-        before, through = encode([text[: span[0]].rstrip(" "), text[: span[1]]])
+        prefixes = [text[: span[0]].rstrip(" "), text[: span[1]]]
+        before, through = encode(self.model, self.chat, prefixes)
         whole = shared_length(through, tokens)
         runs_on = whole < len(through)  # the word's last token takes in what follows it
         return range(shared_length(before, tokens), whole + runs_on)

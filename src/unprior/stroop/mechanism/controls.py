@@ -81,9 +81,8 @@ class Controls:
 
     def _triplet(self, key: str, subject: str) -> Triplet:
         question = self._examinee.question(self._trials[key], subject)
-        states = self._examinee.run(question, [self._point.site]).at(*self._point)
-        # Indexing by a list copies, so that the rest of the run is freed.
-        return {role: states[list(span)] for role, span in question.spans.items()}
+        run = self._examinee.run(question, [self._point.site])
+        return {role: run.at(*self._point, span) for role, span in question.spans.items()}
 
 
 def _numbers(answers: Answers) -> list[float]:

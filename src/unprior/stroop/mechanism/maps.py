@@ -22,7 +22,7 @@ def heat_maps(examinee: Examinee, trial: Trial) -> Record:
     def grid(site: Site, cells: Sequence[tuple[Sequence[int], int | None]]) -> list[object]:
         """A cell is some positions, and perhaps a head."""
         layers = [layer for layer in range(clean.layers) if clean.has(site, layer)]
-        states = {layer: clean.at(site, layer)[sources] for layer in layers}
+        states = {layer: clean.at(site, layer, sources) for layer in layers}
         patches = [
             Patch(site, layer, where, states[layer][where[0] : where[-1] + 1], head)
             for layer in layers

@@ -51,17 +51,12 @@ def depth_plot(curves: pd.DataFrame, titles: Mapping[str, str], chosen: Point) -
 
 
 def position_plot(maps: Record) -> Plot:
-    labels = [
-        _visible(token) if token == clean else f"{_visible(token)} ← {_visible(clean)}"
-        for token, clean in zip(maps["tokens"], maps["clean_tokens"], strict=True)
-    ]
+    pairs = list(zip(maps["tokens"], maps["clean_tokens"], strict=True))
+    differs = [token != clean for token, clean in pairs]
+    labels = [" ← ".join(map(_visible, dict.fromkeys(pair))) for pair in pairs]
 
     def draw(figure: Figure) -> None:
         axes = _heat_map(figure, maps["by_position"], len(labels), maps["corrupted"])
-        differs = [
-            token != clean
-            for token, clean in zip(maps["tokens"], maps["clean_tokens"], strict=True)
-        ]
         step = 1 + len(labels) // MOST_LABELS
         shown = [at for at in range(len(labels)) if differs[at] or at % step == 0]
         axes.set_xticks(shown, [labels[at] for at in shown], rotation=90, fontsize=9)

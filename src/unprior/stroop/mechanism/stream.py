@@ -26,7 +26,7 @@ def stream_points(model: Model) -> dict[Point, Point]:
     after = {point: later for point, later in pairwise(points) if point.site == "resid_mid"}
 
     def outcomes(where: Sequence[Point]) -> torch.Tensor:
-        patches = [Patch(*point, [1], donor.at(*point)[[1]]) for point in where]
+        patches = [Patch(*point, [1], donor.at(*point, [1])) for point in where]
         return run.patched(patches).log_probabilities
 
     at_middle, at_output = outcomes([*after]), outcomes([*after.values()])

@@ -14,7 +14,6 @@ from unprior.errors import UsageError
 from unprior.runs.folder import Progress, Record, RunFolder, Task
 from unprior.runs.report import Report
 from unprior.runs.workers import perform_one
-from unprior.stroop.behaviour import NOT_SETTINGS
 from unprior.stroop.mechanism.alignment import Examinee
 from unprior.stroop.mechanism.choice import Chooser, halves
 from unprior.stroop.mechanism.controls import Controls
@@ -32,6 +31,7 @@ from unprior.stroop.mechanism.stream import stream_points
 from unprior.stroop.mechanism.summary import depth_curves, summarise, trial_table
 from unprior.stroop.mechanism.sweep import obstacle, sweep
 from unprior.stroop.prompts import chat_of
+from unprior.stroop.settings import NOT_SETTINGS
 from unprior.stroop.stimuli import Stimuli, load_stimuli, origin_of
 from unprior.stroop.trials import Trial, example_tokens, plan_trials
 

@@ -7,7 +7,7 @@ from unprior.engine.intervention import Patch
 from unprior.engine.patching import margin
 from unprior.errors import UsageError
 from unprior.runs.folder import Record
-from unprior.stroop.effects import effects_of
+from unprior.stroop.effects import margins_of
 from unprior.stroop.mechanism.alignment import Examinee, Question, counterparts
 from unprior.stroop.mechanism.sites import GROUPS, RESIDUAL_SITES, Point
 from unprior.stroop.trials import Trial, score_trials
@@ -36,7 +36,7 @@ def obstacle(examinee: Examinee, trial: Trial) -> str | None:
 def pair_up(examinee: Examinee, trial: Trial) -> Pair:
     """Clean is the neutral nearest the neutrals' mean margin; of the word's length, if any is."""
     [scores] = score_trials(examinee.model, examinee.chat, [trial])
-    effect = effects_of([scores]).iloc[0]
+    effect = margins_of(scores)
     corrupted = examinee.question(trial)
     controls = {neutral: examinee.question(trial, neutral) for neutral in trial.item.neutrals}
 
@@ -47,7 +47,7 @@ def pair_up(examinee: Examinee, trial: Trial) -> Pair:
         return controls[neutral].cuts != corrupted.cuts, round(distance, 6)
 
     neutral = min(controls, key=rank)
-    return Pair(corrupted, controls[neutral], neutral, float(effect["interference"]))
+    return Pair(corrupted, controls[neutral], neutral, effect["interference"])
 
 
 def sweep(examinee: Examinee, points: Mapping[Point, Point], trial: Trial) -> Record:
@@ -57,7 +57,7 @@ def sweep(examinee: Examinee, points: Mapping[Point, Point], trial: Trial) -> Re
     sources = counterparts(pair.clean, pair.corrupted)
     distinct = list(dict.fromkeys(points.values()))
     patches = [
-        Patch(*point, positions, clean.at(*point)[[sources[at] for at in positions]])
+        Patch(*point, positions, clean.at(*point, [sources[at] for at in positions]))
         for positions in map(pair.corrupted.positions, GROUPS.values())
         for point in distinct
     ]
