@@ -179,9 +179,38 @@ def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
     with folder(tmp_path) as run:
         run.write_text("report.html", "old")
         monkeypatch.setattr("os.fsync", full_disk)
-        with pytest.raises(OSError, match="No space"):
+        with pytest.raises(UsageError, match=r"report.html \(No space.*free some space"):
             run.write_text("report.html", "new")
     assert contents(tmp_path) == {"report.html": b"old"}
+
+
+def finish(path, page="page", tasks=TASKS):
+    with folder(path) as run:
+        run.begin()
+        run.complete(
+            "rows.jsonl", tasks, lambda batch: ({"inverse": 1 / (n + 1)} for n in batch), 4
+        )
+        run.finish({"page": page}, page)
+
+
+def test_a_summary_never_stands_beside_newer_rows_or_results(tmp_path):
+    finish(tmp_path)
+    with pytest.raises(ZeroDivisionError):
+        finish(tmp_path, tasks=TASKS | {"stored": 10, "fails": -1})
+    assert not (tmp_path / "summary.json").exists()
+    finish(tmp_path)
+    with folder(tmp_path) as run:
+        run.write_text("report.html", "another page")
+    assert not (tmp_path / "summary.json").exists()
+
+
+def test_repeating_a_finished_run_replaces_no_file_and_clears_torn_ones(tmp_path, monkeypatch):
+    finish(tmp_path)
+    before = contents(tmp_path)
+    (tmp_path / "report.html.partial").write_text("pa")
+    monkeypatch.delattr("os.replace")
+    finish(tmp_path)
+    assert contents(tmp_path) == before
 
 
 def test_a_finished_run_has_a_report_and_a_summary_in_strict_json(tmp_path):

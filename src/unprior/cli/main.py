@@ -1,7 +1,7 @@
 """The entry point: finds the command, and turns a user's mistake into one line."""
 
 import io
-import logging
+import os
 import sys
 from collections.abc import Sequence
 
@@ -23,6 +23,7 @@ from unprior.cli import (
 from unprior.cli.common import inert
 from unprior.errors import UsageError
 from unprior.options import describe
+from unprior.runs.writing import is_full, write_error
 
 app = App(
     name="unprior",
@@ -53,19 +54,35 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
-    for name in ("torchao", "torch.utils._pytree"):  # transformers imports torchao, if it is there
-        logging.getLogger(name).setLevel(logging.ERROR)
     try:
         app(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
     except (UsageError, CycloptsError, ValidationError) as error:
-        print(f"unprior: {inert(_one_line(error))}", file=sys.stderr)
+        _say(_one_line(error))
         return 2
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
+        if notes := getattr(interrupt, "__notes__", None):
+            _say(notes[-1])
         return 130
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        sys.stdout = io.StringIO()
+        _drop_output()
         return 141
+    except OSError as error:
+        if not is_full(error):
+            raise
+        _drop_output()
+        _say(str(write_error(error.filename or "the output", error)))
+        return 2
     return 0
+
+
+def _say(line: str) -> None:
+    print(f"unprior: {inert(line)}", file=sys.stderr)
+
+
+def _drop_output() -> None:
+    """Otherwise Python tries again as it exits, and reports that too."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _one_line(error: BaseException) -> str:

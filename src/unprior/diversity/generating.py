@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError
 from unprior.runs.folder import MANIFEST, Progress, Record, RunFolder, read_manifest
-from unprior.runs.workers import in_order, perform
+from unprior.runs.workers import by_keys, perform
 from unprior.sampling.settings import Sampling
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def generate_rows(
 
     if out is None:
         loaded, tasks, work = prepare()
-        for done, row in enumerate(in_order(tasks, perform(loaded, tasks, work, batch_size)), 1):
+        for done, row in enumerate(by_keys(tasks, perform(loaded, tasks, work, batch_size)), 1):
             if progress:
                 progress(done, len(tasks))
             yield row

@@ -1,46 +1,56 @@
 """Run folders: where long work keeps its rows, so that repeating the command resumes it."""
 
-import hashlib
 import json
-import os
-import platform
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from importlib.metadata import version
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from itertools import chain
 from pathlib import Path
-from typing import Any, Protocol, Self, TypeVar
-
-from filelock import FileLock, Timeout
+from typing import Any, Self
 
 from unprior.errors import UsageError
-from unprior.runs.workers import in_order, perform
-from unprior.runs.writing import PARTIAL_SUFFIX, to_csv, to_json, write_atomically
+from unprior.runs.hashing import default_folder, fingerprint, folder_digest
+from unprior.runs.holding import HARMLESS, holding
+from unprior.runs.manifest import (
+    FORMAT_VERSION,
+    MANIFEST,
+    SUMMARY,
+    NamedModel,
+    describe_model,
+    differences,
+    read_manifest,
+    read_summary,
+    versions,
+)
+from unprior.runs.rows import Record, append_rows, read_rows, sort_rows
+from unprior.runs.workers import Task, Work, by_keys, perform
+from unprior.runs.writing import (
+    PARTIAL_SUFFIX,
+    has_text,
+    to_csv,
+    to_json,
+    write_atomically,
+    writing,
+)
 
-FORMAT_VERSION = 1
-MANIFEST = "run.json"
-SUMMARY = "summary.json"
+__all__ = [
+    "MANIFEST",
+    "REPORT",
+    "SUMMARY",
+    "Progress",
+    "Record",
+    "RunFolder",
+    "Task",
+    "default_folder",
+    "fingerprint",
+    "folder_digest",
+    "read_manifest",
+    "read_rows",
+    "read_summary",
+]
+
 REPORT = "report.html"
-LOCK = ".lock"
-LIBRARIES = ("unprior", "torch", "transformers", "numpy")
 
-Record = dict[str, Any]
 Progress = Callable[[int, int], None]
-Task = TypeVar("Task")
-
-
-class NamedModel(Protocol):
-    """What a run records about its model. `unprior.Model` has all of it."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def revision(self) -> str | None: ...
-    @property
-    def architecture(self) -> str: ...
-    @property
-    def parameter_count(self) -> int: ...
-    @property
-    def dtype(self) -> object: ...
 
 
 class RunFolder:
@@ -67,31 +77,18 @@ class RunFolder:
             "settings": json.loads(to_json(settings)),
             "input_hash": fingerprint(inputs),
         }
-        self._lock = FileLock(self.path / LOCK, blocking=False)
         self._model: NamedModel | None = None
 
     def __enter__(self) -> Self:
-        try:
-            self._refuse_foreign_files()
-            self.path.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire()
-        except Timeout:
-            raise UsageError(
-                f"another process is working in {self.path}: wait for it, or choose another --out"
-            ) from None
-        except OSError as error:
-            raise UsageError(
-                f"cannot use {self.path} as a run folder ({error.strerror}): choose another --out"
-            ) from None
-        try:
+        self._refuse_foreign_files()
+        with ExitStack() as stack:
+            stack.enter_context(holding(self.path))
             self._refuse_other_run()
-        except BaseException:
-            self._lock.release()
-            raise
+            self._held = stack.pop_all()
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._lock.release()
+    def __exit__(self, *error: Any) -> None:
+        self._held.__exit__(*error)
 
     def begin(self, model: NamedModel | None = None, example: object = None) -> None:
         """Tie the folder to this run. Until then, a failed start leaves it free for another.
@@ -101,18 +98,18 @@ class RunFolder:
         """
         self._model = model
         self.manifest["example_hash"] = fingerprint(example)
-        self.manifest["model"] = _describe(model) if model else None
+        self.manifest["model"] = describe_model(model) if model else None
         self._refuse_other_run()
+        for torn in filter(Path.is_file, self.path.glob("*" + PARTIAL_SUFFIX)):
+            torn.unlink()
         if not (self.path / MANIFEST).exists():
-            versions = {name: version(name) for name in LIBRARIES}
-            versions["python"] = platform.python_version()
-            self.write_json(MANIFEST, self.manifest | {"versions": versions})
+            self.write_json(MANIFEST, self.manifest | {"versions": versions()})
 
     def complete(
         self,
         name: str,
         tasks: Mapping[str, Task],
-        work: Callable[[list[Task]], Iterable[Record]],
+        work: Work[Task, Record],
         batch_size: int,
         progress: Progress | None = None,
     ) -> list[Record]:
@@ -127,7 +124,7 @@ class RunFolder:
         self,
         name: str,
         tasks: Mapping[str, Task],
-        work: Callable[[list[Task]], Iterable[Record]],
+        work: Work[Task, Record],
         batch_size: int,
         progress: Progress | None = None,
     ) -> Iterator[Record]:
@@ -139,23 +136,18 @@ class RunFolder:
         arrivals = list(done)
 
         def stored() -> Iterator[tuple[str, Record]]:
-            with file.open("ab") as stream:
-                stream.truncate(file.read_bytes().rfind(b"\n") + 1)  # a kill can tear the last line
-                made = perform(self._model, waiting, work, batch_size)
-                for count, (key, row) in enumerate(made, 1):
-                    line = json.dumps({"id": key, **row})
-                    stream.write(line.encode() + b"\n")
-                    stream.flush()
-                    if count % batch_size == 0 or count == len(waiting):
-                        os.fsync(stream.fileno())
-                    arrivals.append(key)
-                    report(len(arrivals), len(tasks))
-                    yield key, json.loads(line)
+            if waiting:
+                self._mark_unfinished()
+            made = perform(self._model, waiting, work, batch_size)
+            for row in append_rows(file, ({"id": key, **row} for key, row in made), batch_size):
+                arrivals.append(row["id"])
+                report(len(arrivals), len(tasks))
+                yield row["id"], row
 
         report(len(done), len(tasks))
-        yield from in_order(tasks, chain(done.items(), stored()))
+        yield from by_keys(tasks, chain(done.items(), stored()))
         if arrivals != list(tasks):
-            _sort_rows(file, tasks)
+            sort_rows(file, tasks)
 
     def finish(self, summary: object, html: str) -> None:
         """The summary is written last, so a folder that has one is complete."""
@@ -169,13 +161,23 @@ class RunFolder:
         self.write_text(name, to_csv(rows))
 
     def write_text(self, name: str, text: str) -> None:
+        """A file that has this text is left alone, so a finished run repeats on a full disk."""
+        if has_text(self.path / name, text):
+            return
+        if name != SUMMARY:
+            self._mark_unfinished()
         write_atomically(self.path / name, text)
 
+    def _mark_unfinished(self) -> None:
+        """Before anything changes, so that a summary never stands beside newer results."""
+        with writing(self.path / SUMMARY):
+            (self.path / SUMMARY).unlink(missing_ok=True)
+
     def _refuse_foreign_files(self) -> None:
-        if not self.path.exists() or (self.path / MANIFEST).exists():
-            return
-        harmless = {LOCK, MANIFEST + PARTIAL_SUFFIX, ".DS_Store"}
-        if any(entry.name not in harmless for entry in self.path.iterdir()):
+        names: set[str] = set()
+        with suppress(OSError):  # it is new, or `holding` will say what is wrong with it
+            names = {entry.name for entry in self.path.iterdir()}
+        if MANIFEST not in names and names - HARMLESS - {MANIFEST + PARTIAL_SUFFIX}:
             raise UsageError(
                 f"{self.path} holds files and is not a run folder: give a new or empty --out"
             )
@@ -184,127 +186,8 @@ class RunFolder:
         if not (self.path / MANIFEST).exists():
             return
         stored = read_manifest(self.path, self.manifest["command"])
-        same_inputs = stored.get("input_hash") == self.manifest["input_hash"]
-        changes = [] if same_inputs else ["the inputs differ"]
-        changes += _changes(stored.get("settings") or {}, self.manifest["settings"])
-        if "model" in self.manifest:
-            before, now = stored.get("model") or {}, self.manifest["model"] or {}
-            if now.get("revision") and now["revision"] == before.get("revision"):
-                now = now | {"name": before["name"]}  # the same weights, by another path
-            changes += _changes(before, now)
-            if not changes and stored.get("example_hash") != self.manifest["example_hash"]:
-                changes.append("the model's chat template or tokenizer differs")
-        if changes:
+        if changes := differences(stored, self.manifest):
             raise UsageError(
                 f"{self.path} holds another run ({'; '.join(changes)}): "
                 "repeat its command to resume it, or choose another --out"
             )
-
-
-def read_manifest(folder: Path, command: str) -> Record:
-    """The `run.json` of a folder that `command` wrote."""
-    try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        found_version, found_command = manifest["format_version"], manifest["command"]
-    except (OSError, ValueError, KeyError, TypeError):
-        raise UsageError(
-            f"{folder} is not a run folder (no valid {MANIFEST}): name another folder"
-        ) from None
-    if found_version != FORMAT_VERSION:
-        raise UsageError(
-            f"{folder} has format version {found_version} and this unprior reads "
-            f"{FORMAT_VERSION}: use the release that wrote it, or name another folder"
-        )
-    if found_command != command:
-        raise UsageError(
-            f"{folder} holds a run of `{found_command}`, not `{command}`: name another folder"
-        )
-    return manifest
-
-
-def read_summary(folder: Path, command: str) -> Record:
-    """The `summary.json` of a finished run of `command`."""
-    read_manifest(folder, command)
-    try:
-        return json.loads((folder / SUMMARY).read_bytes())
-    except (OSError, ValueError):
-        raise UsageError(
-            f"{folder} holds an unfinished run: repeat its command to finish it"
-        ) from None
-
-
-def read_rows(file: Path) -> list[Record]:
-    """The whole lines of a run's JSON Lines file; none if it does not exist yet."""
-    if not file.exists():
-        return []
-    *lines, _torn = file.read_bytes().split(b"\n")
-    rows = []
-    for number, line in enumerate(lines, start=1):
-        try:
-            row = json.loads(line)
-        except ValueError:
-            row = None
-        if not isinstance(row, dict) or "id" not in row:
-            raise UsageError(
-                f"{file}, line {number} is damaged: delete that line and repeat the run's command"
-            )
-        rows.append(row)
-    return rows
-
-
-def _sort_rows(file: Path, keys: Iterable[str]) -> None:
-    """Workers finish in any order, and later commands read the file. Other tasks' rows stay put."""
-    rows, places = read_rows(file), {key: place for place, key in enumerate(keys)}
-    ours = iter(sorted((row for row in rows if row["id"] in places), key=lambda r: places[r["id"]]))
-    ordered = (next(ours) if row["id"] in places else row for row in rows)
-    write_atomically(file, "".join(json.dumps(row) + "\n" for row in ordered))
-
-
-def fingerprint(value: object) -> str:
-    """A hash of parsed content, so that saving a file in another format does not change it."""
-    return hashlib.sha256(to_json(value).encode()).hexdigest()
-
-
-def default_folder(label: str, *choices: object) -> Path:
-    """For a command given no `--out`: the same folder while its choices and their files are."""
-    return Path("runs") / f"{label}-{fingerprint([*map(_content, choices)])[:8]}"
-
-
-def _content(choice: object) -> object:
-    if isinstance(choice, Mapping):
-        return {name: _content(value) for name, value in choice.items()}
-    if (
-        isinstance(choice, Path)
-        and (file := choice / SUMMARY if choice.is_dir() else choice).is_file()
-    ):
-        return _file_digest(file)
-    return choice
-
-
-def folder_digest(folder: Path) -> str:
-    """A hash of the files directly in a folder, hidden ones aside."""
-    files = sorted(file for file in folder.glob("[!.]*") if file.is_file())
-    return fingerprint({file.name: _file_digest(file) for file in files})
-
-
-def _file_digest(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-def _describe(model: NamedModel) -> Record:
-    return {
-        "name": model.name or f"unnamed {model.architecture}",
-        "revision": model.revision,
-        "architecture": model.architecture,
-        "parameter_count": model.parameter_count,
-        "dtype": str(model.dtype).removeprefix("torch."),
-    }
-
-
-def _changes(stored: Record, wanted: Record) -> list[str]:
-    return [
-        f"{key} is {stored.get(key)!r} there and {wanted.get(key)!r} here"
-        for key in stored | wanted
-        if stored.get(key) != wanted.get(key)
-    ]

@@ -7,13 +7,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic import TypeAdapter, ValidationError
 
 from unprior.errors import UsageError
 from unprior.runs.files import read_text
-from unprior.runs.folder import Record, fingerprint
-from unprior.runs.writing import to_csv, to_json, write_atomically
+from unprior.runs.hashing import fingerprint
+from unprior.runs.holding import HARMLESS, holding
+from unprior.runs.pages import render
+from unprior.runs.rows import Record
+from unprior.runs.writing import (
+    PARTIAL_SUFFIX,
+    has_text,
+    to_csv,
+    to_json,
+    write_atomically,
+    writing,
+)
 
 KEY = "key.json"
 FOR_RATERS = "for-raters"
@@ -93,9 +102,7 @@ def write_sheets(
         sheets.mturk_batch: _mturk_batch(by_id),
         sheets.mturk_template: _mturk_template(list(items[0].shown), questions, instructions),
     }
-    _claim(folder)
-    for path, text in files.items():
-        write_atomically(path, text)
+    _export(Path(out), files)
     return sheets
 
 
@@ -113,20 +120,26 @@ def read_key(path: Path, study: str) -> Key:
     return key
 
 
-def _claim(folder: Path) -> None:
-    """Of two exports at once, only one can make the folder."""
-    out = folder.parent
-    try:
-        if out.is_dir() and any(entry.name != ".DS_Store" for entry in out.iterdir()):
-            raise UsageError(
-                f"{out} holds files, perhaps a key or ratings, and an export overwrites nothing: "
-                "give a new or empty --out"
-            )
-        folder.mkdir(parents=True)
-    except OSError as error:
+def _export(out: Path, files: Mapping[Path, str]) -> None:
+    """Finishes the same export, if one was stopped."""
+    _refuse_other_files(out, files)  # before a lock is put among them
+    with holding(out):
+        _refuse_other_files(out, files)
+        for path, text in files.items():
+            if not path.exists():
+                with writing(path):
+                    path.parent.mkdir(exist_ok=True)
+                write_atomically(path, text)
+
+
+def _refuse_other_files(out: Path, files: Mapping[Path, str]) -> None:
+    ours = {out / FOR_RATERS, *(Path(f"{path}{PARTIAL_SUFFIX}") for path in files)}
+    ours |= {path for path, text in files.items() if has_text(path, text)}
+    if any(path not in ours and path.name not in HARMLESS for path in out.rglob("*")):
         raise UsageError(
-            f"cannot write to {out} ({error.strerror}): choose another --out"
-        ) from None
+            f"{out} holds files, perhaps a key or ratings, and an export overwrites nothing: "
+            "give a new or empty --out"
+        )
 
 
 def _new_id(rng: random.Random) -> str:
@@ -170,8 +183,5 @@ def _html(text: str) -> str:
 def _mturk_template(
     columns: Sequence[str], questions: Sequence[Question], instructions: str
 ) -> str:
-    pages = Environment(
-        loader=PackageLoader("unprior.runs", "."), autoescape=True, undefined=StrictUndefined
-    )
-    template = pages.get_template("rating_mturk.html.jinja")
-    return template.render(columns=columns, questions=questions, instructions=instructions) + "\n"
+    values = {"columns": columns, "questions": questions, "instructions": instructions}
+    return render("rating_mturk.html.jinja", **values) + "\n"

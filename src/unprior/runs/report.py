@@ -5,20 +5,20 @@ import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import matplotlib.style
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
-from matplotlib.figure import Figure
-from matplotlib.rcsetup import cycler
 
+from unprior.runs.pages import render
 from unprior.runs.statistics import Estimate
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]
 PLOT_STYLE: dict[Any, Any] = {
-    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.prop_cycle": f"cycler(color={COLOURS})",
     "axes.spines.right": False,
     "axes.spines.top": False,
     "figure.constrained_layout.use": True,
@@ -34,7 +34,7 @@ class Plot:
     """`draw` fills an empty figure. Mathtext is off, so a log axis needs plain tick labels."""
 
     title: str
-    draw: Callable[[Figure], object]
+    draw: Callable[["Figure"], object]
     caption: str = ""
     inches: tuple[float, float] = (8.5, 3.6)
 
@@ -72,13 +72,13 @@ class Report:
     """How the result was made, listed at the foot of the page."""
 
     def html(self) -> str:
-        pages = Environment(
-            loader=PackageLoader("unprior.runs", "."), autoescape=True, undefined=StrictUndefined
-        )
-        return pages.get_template("report.html.jinja").render(report=self, svg=_svg)
+        return render("report.html.jinja", report=self, svg=_svg)
 
 
 def _svg(plot: Plot) -> Markup:
+    import matplotlib.style  # slow, and some reports have no plot
+    from matplotlib.figure import Figure
+
     # The salt makes element ids repeatable, and distinct between the plots of a page.
     style = PLOT_STYLE | {"svg.hashsalt": plot.title}
     with matplotlib.style.context(style, after_reset=True), warnings.catch_warnings():

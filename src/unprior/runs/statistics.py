@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import stats
 
 CONFIDENCE = 0.95
 RESAMPLES = 5000
@@ -41,10 +40,19 @@ def mean_interval(values: ArrayLike, items: ArrayLike | None = None) -> Estimate
 
 def share_interval(hits: int, trials: int) -> Estimate:
     """Wilson's interval for independent trials. Unlike a bootstrap's, it has width at 0 and 1."""
+    from scipy import stats  # slow to import, and a report needs only `Estimate`
+
     if not trials:
         return Estimate(math.nan, math.nan, math.nan)
     low, high = stats.binomtest(hits, trials).proportion_ci(CONFIDENCE, "wilson")
     return Estimate(hits / trials, float(low), float(high))
+
+
+def with_width(share: Estimate, items: int) -> Estimate:
+    """A share's bootstrap interval; at 0 and 1, where that has no width, Wilson's for its items."""
+    if share.low == share.high and share.mean in (0, 1):
+        return share_interval(int(share.mean) * items, items)
+    return share
 
 
 def ratio_interval(
@@ -63,6 +71,8 @@ def bootstrap(
 
     The draws are seeded, so the same rows always give the same interval.
     """
+    from scipy import stats
+
     table = np.asarray(columns, dtype=np.float64)  # [column, row]
     if table.size == 0:
         return Estimate(math.nan, math.nan, math.nan)

@@ -44,7 +44,7 @@ def rows_of(work: Work[Task, Row], batch: list[Task]) -> Iterable[Row]:
     return list(checked) if isinstance(rows, list) else checked
 
 
-def in_order(keys: Iterable[str], keyed: Iterable[tuple[str, Row]]) -> Iterator[Row]:
+def by_keys(keys: Iterable[str], keyed: Iterable[tuple[str, Row]]) -> Iterator[Row]:
     """Each key's row, as soon as it and those of all earlier keys have come."""
     coming = iter(keyed)
     early: dict[str, Row] = {}
