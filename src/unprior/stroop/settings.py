@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from unprior.options import Options, Strings
 
@@ -53,3 +53,8 @@ class AuditOptions(Options):
     """Propose and measure a new name for each term at risk."""
     chat: bool = True
     """Use the model's chat template, where it has one."""
+
+
+class GlossaryOptions(Options):
+    glossary_strength: float = Field(default=GLOSSARY_STRENGTH, ge=0, le=100)
+    """How hard to push against the terms' usual meanings; 0 only adds the definitions."""
