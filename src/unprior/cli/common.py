@@ -1,8 +1,10 @@
 """What every command shares: the consoles, the model options and the progress bar."""
 
+import gc
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,10 +43,7 @@ class ModelOptions(Hardware):
 
     def load(self, memory: int | None = None) -> "Model":
         with stderr.status("Starting"):
-            quiet_models()
-
-            from unprior.engine.loading import load
-
+            load = _loading_function()
         return load(self.model, device=self.device, dtype=self.dtype, memory=memory)
 
     @contextmanager
@@ -62,6 +61,20 @@ class ModelOptions(Hardware):
                     return stack.enter_context(on_ray(self.model, scaling.ray, **where))
 
             yield load
+
+
+@cache
+def _loading_function() -> Callable[..., "Model"]:
+    """These imports make many objects and no garbage, so collecting among them only costs time."""
+    gc.disable()
+    try:
+        quiet_models()
+
+        from unprior.engine.loading import load
+    finally:
+        gc.freeze()
+        gc.enable()
+    return load
 
 
 def quiet_models() -> None:
@@ -100,13 +113,6 @@ class Bar:
         if not stderr.is_terminal:
             note(description)
         return self
-
-    @contextmanager
-    def hidden(self) -> Iterator[None]:
-        """Out of the way, while whole lines go to standard output."""
-        self.display.stop()
-        yield
-        self.display.start()
 
 
 @contextmanager

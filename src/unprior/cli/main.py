@@ -1,5 +1,7 @@
 """The entry point: finds the command, and turns a user's mistake into one line."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -14,7 +16,9 @@ from unprior.cli import (
     distill_ask,
     distill_rate,
     diversity,
-    diversity_quality,
+    diversity_ifeval,
+    diversity_judge,
+    diversity_study,
     generate,
     serve,
     stroop,
@@ -44,9 +48,9 @@ app.command(serve.serve)
 distill.app.command(distill_ask.ask, sort_key=4)
 distill.app.command(distill_rate.app)
 app.command(distill.app)
-diversity.app.command(diversity_quality.ifeval)
-diversity.app.command(diversity_quality.judge)
-diversity.app.command(diversity_quality.study)
+diversity.app.command(diversity_ifeval.ifeval)
+diversity.app.command(diversity_judge.judge)
+diversity.app.command(diversity_study.app)
 app.command(diversity.app)
 
 
@@ -54,6 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
+    atexit.register(gc.freeze)  # or Python spends its last moments collecting torch's modules
     try:
         app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
@@ -65,14 +70,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
             _say(notes[-1])
         return 130
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        _drop_output()
         return 141
     except OSError as error:
         if not is_full(error):
             raise
-        _drop_output()
         _say(str(write_error(error.filename or "the output", error)))
         return 2
+    finally:
+        _drop_stuck_output()
     return 0
 
 
@@ -80,9 +85,12 @@ def _say(line: str) -> None:
     print(f"unprior: {inert(line)}", file=sys.stderr)
 
 
-def _drop_output() -> None:
+def _drop_stuck_output() -> None:
     """Otherwise Python tries again as it exits, and reports that too."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _one_line(error: BaseException) -> str:

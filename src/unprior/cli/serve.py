@@ -8,8 +8,9 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from unprior.cli.common import ModelOptions, note
+from unprior.cli.sampling import Changes, PresetName, sampling_of
 from unprior.extras import require
-from unprior.sampling.settings import MIN_P, Preset, Sampling
+from unprior.sampling.settings import MIN_P, Sampling
 from unprior.server.address import listen, read_key, url_of
 from unprior.server.settings import ServerOptions
 
@@ -24,23 +25,20 @@ def serve(
     memory: Annotated[
         int | None, Parameter(group="Model", validator=validators.Number(gte=1))
     ] = None,
-    preset: Annotated[Preset, Parameter(group="Sampling")] = "off",
-    sampling: Annotated[
-        Sampling, Parameter(name="*", group="Sampling", show_default=False)
-    ] = Sampling(),
+    preset: PresetName = "off",
+    changes: Changes = Sampling(),
 ) -> None:
     """Serve an OpenAI-compatible API, with XTC and DRY.
+
+    The sampling options apply to whatever a request leaves out. Every preset but off stands behind
+    min-p 0.02.
 
     Parameters
     ----------
     memory
         MiB for cached keys and values, which hold the batch and earlier turns of chats.
-    preset
-        For whatever a request leaves out, as are the options below. The presets are those of
-        `generate`; all but off stand behind min-p 0.02.
     """
-    floor = {} if preset == "off" else {"min_p": MIN_P}
-    defaults = Sampling.preset(preset, **floor | sampling.model_dump(exclude_unset=True))
+    defaults = sampling_of(preset, changes, min_p=0 if preset == "off" else MIN_P)
     key = read_key()
     for variable in KERNEL_CACHES:
         os.environ.setdefault(variable, "32")

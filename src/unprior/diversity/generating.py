@@ -32,7 +32,7 @@ def generate_rows(
     sampling: Sampling | None = None,
     options: Generation | None = None,
     *,
-    guide: "Callable[[Model], Guide] | None" = None,
+    guide: "Callable[[Model], Guide | None] | None" = None,
     guidance: object = None,
     progress: Progress | None = None,
 ) -> Generator[Record]:

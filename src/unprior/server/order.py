@@ -5,8 +5,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from pydantic import Field
-
 from unprior.engine.settings import Generation
 from unprior.engine.text import Conversation
 from unprior.errors import UsageError
@@ -17,7 +15,7 @@ from unprior.server.prompts import conversation_in, glossary_in, texts_in
 from unprior.server.refusal import Refusal
 from unprior.server.settings import ServerOptions
 from unprior.stroop.glossary.entries import Glossary
-from unprior.stroop.settings import GLOSSARY_STRENGTH
+from unprior.stroop.settings import GlossaryOptions
 
 COMPLETION_TOKENS = 16  # OpenAI's default where there is no chat
 # These lists are read at every step, on the thread that all requests share.
@@ -29,14 +27,13 @@ MOST_LOGPROBS = 250_000
 Group = TypeVar("Group", bound=Options)
 
 
-class Extras(Options):
+class Extras(GlossaryOptions):
     """The fields that neither `Sampling` nor `Generation` has."""
 
     stream: bool = False
     include_usage: bool = False
     ignore_eos: bool = False
     ban_eos_token: bool = False
-    glossary_strength: float = Field(default=GLOSSARY_STRENGTH, ge=0, le=100)
 
 
 @dataclass(frozen=True)

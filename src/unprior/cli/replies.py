@@ -1,0 +1,71 @@
+"""One sample at a time, shown as it is made: alone, or in a conversation."""
+
+import contextlib
+
+from unprior.cli.common import note
+from unprior.cli.samples import limit_met, print_sample, write
+from unprior.engine.decoder import Decoder
+from unprior.engine.generation import Guide, decode
+from unprior.engine.model import Model
+from unprior.engine.request import Completion
+from unprior.engine.settings import Generation
+from unprior.engine.text import Conversation
+from unprior.errors import UsageError
+from unprior.sampling.settings import Sampling
+
+
+def print_reply(
+    decoder: Decoder,
+    prompt: str | Conversation,
+    sampling: Sampling,
+    options: Generation,
+    guide: Guide | None,
+) -> Completion:
+    live = not options.explain
+    for update in decode(decoder, [prompt], sampling, options, streamed=live, guide=guide):
+        if live:
+            write((update.text, ""))
+    completion = update.completion
+    assert completion is not None
+    if live:
+        write(("\n", ""))
+    else:
+        print_sample(completion)
+    if limit := limit_met(completion, options):
+        note(f"Ended at {limit}")
+    return completion
+
+
+def converse(model: Model, sampling: Sampling, options: Generation, guide: Guide | None) -> None:
+    if not model.has_chat_template:
+        raise UsageError(f"{model.name} has no chat template for a conversation: give a prompt")
+    with contextlib.suppress(ImportError):
+        import readline  # noqa: F401 (gives `input` line editing and history)
+
+    decoder = Decoder(model)  # one for all turns, so that earlier ones are not computed again
+    messages: list[dict[str, str]] = []
+    note(f"Ctrl-C stops a reply, /new starts afresh, Ctrl-D leaves. Seed {options.seed}.")
+    while (line := _next_line()) is not None:
+        if line == "/new":
+            messages = []
+        elif line:
+            asked = [*messages, {"role": "user", "content": line}]
+            try:
+                reply = print_reply(decoder, asked, sampling, options, guide)
+            except KeyboardInterrupt:
+                decoder = Decoder(model)  # the old one may have stopped halfway through a step
+                note("\nStopped. That turn is left out of the conversation.")
+            except UsageError as error:
+                note(f"{error}. /new starts afresh.")
+            else:
+                messages = [*asked, {"role": "assistant", "content": reply.text}]
+
+
+def _next_line() -> str | None:
+    try:
+        return input("\n> ").strip()
+    except EOFError:
+        print()
+        return None
+    except KeyboardInterrupt:
+        return ""

@@ -1,0 +1,104 @@
+"""What `generate` was asked for, and the ways in which it gets done."""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import TypeAdapter
+
+from unprior.cli.common import Bar
+from unprior.cli.samples import Result
+from unprior.diversity.generating import generate_rows
+from unprior.engine.settings import Generation
+from unprior.sampling.settings import Sampling
+
+if TYPE_CHECKING:
+    from unprior.engine.generation import Guide, Update
+    from unprior.engine.model import Model
+    from unprior.engine.request import Completion
+    from unprior.stroop.glossary.entries import Glossary
+
+
+@dataclass(frozen=True)
+class SampleJob:
+    load: Callable[[], "Model"]
+    """Gives the same model every time."""
+    sampling: Sampling
+    options: Generation
+    glossary: "Glossary | None"
+    strength: float
+
+    def converse(self) -> None:
+        model = self.load()
+
+        from unprior.cli.replies import converse
+
+        converse(model, self.sampling, self.options, self._guide(model))
+
+    def reply(self, prompt: str) -> None:
+        model = self.load()
+
+        from unprior.cli.replies import print_reply
+        from unprior.engine.decoder import Decoder
+
+        print_reply(Decoder(model), prompt, self.sampling, self.options, self._guide(model))
+
+    def all_at_once(self, prompts: list[str], bar: Bar) -> Generator[Result]:
+        """In one rolling batch, which never waits for a straggler."""
+        model, options = self.load(), self.options
+
+        from unprior.engine.decoder import Decoder
+        from unprior.engine.generation import decode, in_order
+
+        updates = decode(
+            Decoder(model),
+            prompts,
+            self.sampling,
+            options,
+            streamed=False,
+            guide=self._guide(model),
+        )
+        counted = _counted(updates, len(prompts) * options.n, bar)
+        yield from zip(prompts, in_order(counted, options.n), strict=True)
+
+    def in_batches(self, prompts: list[str], out: Path | None, bar: Bar) -> Generator[Result]:
+        """The same samples, for a run folder or for Ray."""
+        rows = generate_rows(
+            self.load,
+            prompts,
+            out,
+            self.sampling,
+            self.options,
+            guide=self._guide,
+            guidance=self.glossary and [self.glossary.entries, self.strength],
+            progress=bar,
+        )
+        with closing(rows):
+            for row in rows:
+                yield row["prompt"], _completions()(row["completions"])
+
+    def _guide(self, model: "Model") -> "Guide | None":
+        if not self.glossary:
+            return None
+        from unprior.stroop.remedy import glossary_guide
+
+        return glossary_guide(model, self.glossary, strength=self.strength)
+
+
+def _counted(updates: Iterator["Update"], total: int, bar: Bar) -> Iterator["Update"]:
+    done = 0
+    bar(done, total)
+    for update in updates:
+        done += update.completion is not None
+        bar(done, total)
+        yield update
+
+
+@cache
+def _completions() -> Callable[[object], list["Completion"]]:
+    from unprior.engine.request import Completion
+
+    return TypeAdapter(list[Completion]).validate_python
