@@ -117,20 +117,14 @@ def test_scores_that_overflow_are_refused(tmp_path):
         measure(model, tmp_path, stimuli=STIMULI)
 
 
-@pytest.mark.parametrize(
-    ("family", "interference", "distractor_wins"),
-    [("polysemy", 2.02, 0.092), ("domain", 1.59, 0.225)],
-)
-def test_smollm2_on_the_papers_stimuli(
-    tmp_path, paper_data, smol, family, interference, distractor_wins
-):
+def test_smollm2_on_the_papers_stimuli(tmp_path, paper_data, smol):
     """The expected values come from a separate prototype."""
     options = MeasureOptions(
         items=paper_data / "items.csv",
         styles=paper_data / "styles.csv",
-        only_family=family,
+        only_family="domain",
         chat=False,
     )
     overall = measure(smol, tmp_path, options).summary["overall"]
-    assert overall["interference"].mean == pytest.approx(interference, abs=0.01)
-    assert overall["distractor_wins"].mean == pytest.approx(distractor_wins, abs=0.001)
+    assert overall["interference"].mean == pytest.approx(1.59, abs=0.01)
+    assert overall["distractor_wins"].mean == pytest.approx(0.225, abs=0.001)

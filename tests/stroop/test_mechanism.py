@@ -1,8 +1,8 @@
 """The mechanism study on tiny models, against one hook and one plain forward pass a patch."""
 
-import gc
 import json
 from dataclasses import replace
+from weakref import ref
 
 import pandas as pd
 import pytest
@@ -252,14 +252,16 @@ def test_an_interrupted_run_resumes_and_a_named_example_adds_its_maps(finished, 
     torch.testing.assert_close(torch.tensor(maps["by_head"]), by_head)
 
 
-def test_no_run_outlives_its_trial(tmp_path):
-    def runs():
-        return sum(type(each) is Run for each in gc.get_objects())
+def test_no_run_outlives_its_trial(tmp_path, monkeypatch):
+    made, alive = [], []
 
-    gc.collect()
-    before, counts = runs(), set()
-    trace(tiny.pair()[1], tmp_path, PLAIN, STIMULI, lambda *_: counts.add(runs()))
-    assert counts == {before}
+    def watched(*arguments):
+        made.append(ref(run := Run(*arguments)))
+        return run
+
+    monkeypatch.setattr("unprior.stroop.mechanism.alignment.Run", watched)
+    trace(tiny.pair()[1], tmp_path, PLAIN, STIMULI, lambda *_: alive.extend(r() for r in made))
+    assert set(alive) == {None}
 
 
 def test_missing_sites_and_items_left_out_are_reported(tmp_path):
