@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from unprior.diversity.words import Ids, ngrams
+from unprior.diversity.words import Ids, Ngrams, ngrams
 
 ORDER = 4
 PAIRS_IN_MEMORY = 500_000
@@ -18,11 +18,15 @@ def self_bleu(samples: Sequence[Sequence[str]]) -> float:
 
     It equals sacrebleu with `tokenize="none", smooth_method="exp", effective_order=True`.
     """
-    count = len(samples)
+    return self_bleu_of(ngrams(samples, ORDER), len(samples))
+
+
+def self_bleu_of(grams: Ngrams, count: int) -> float:
+    """The same, from the n-grams of `count` samples."""
     if count < 2:
         return math.nan
-    lengths = np.array([len(sample) for sample in samples])
-    orders = [_occurrences(owners, ids, count) for owners, ids in ngrams(samples, ORDER)]
+    lengths = np.bincount(grams[0][0], minlength=count)
+    orders = [_occurrences(owners, ids, count) for owners, ids in grams]
     step = max(1, PAIRS_IN_MEMORY // count)
     total = 0.0
     for start in range(0, count, step):
@@ -42,8 +46,10 @@ def _occurrences(owners: Ids, ids: Ids, samples: int) -> csr_array:
     keys = np.sort(owners * span + ids)
     earlier_uses = np.arange(len(keys)) - np.searchsorted(keys, keys)
     rows, grams = np.divmod(keys, span)
-    columns = np.unique(earlier_uses * span + grams, return_inverse=True)[1]
-    return csr_array((np.ones(len(keys)), (rows, columns)), shape=(samples, len(keys)))
+    uses = np.bincount(grams)
+    columns = (uses.cumsum() - uses)[grams] + earlier_uses
+    starts = np.searchsorted(rows, np.arange(samples + 1))
+    return csr_array((np.ones(len(keys)), columns, starts), shape=(samples, len(keys)))
 
 
 def _bleu(matches: NDArray[np.float64], length: Ids, reference_length: Ids) -> NDArray[np.float64]:

@@ -1,7 +1,7 @@
 """Draws a sweep's samples into its run folder, and scores them."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
 from statistics import fmean
@@ -11,14 +11,12 @@ from unprior.diversity.metrics import sample_metrics
 from unprior.diversity.plan import Plan
 from unprior.diversity.scores import Scores
 from unprior.diversity.settings import SweepOptions
-from unprior.diversity.sources import Source, draw
+from unprior.diversity.sources import Source, asks_in_batch, draw_rows
 from unprior.diversity.tasks import Task
 from unprior.diversity.texts import SAMPLES
 from unprior.runs.folder import Progress, Record, RunFolder
 from unprior.sampling.settings import Sampling
 
-# Enough to keep a batch full while its short samples end, and few enough that a kill loses little.
-BATCH_SAMPLES = 256
 FRESH_SEED = 1_000_003
 
 Conditions = Mapping[str, Sampling]
@@ -45,7 +43,7 @@ class Collector:
         ask = Ask("", Sampling(), options.max_tokens, options.n, options.seed + fresh * FRESH_SEED)
         file = "fresh_samples.jsonl" if fresh else SAMPLES
         found = {}
-        for name, drawn in self._draw(file, conditions, prompts, ask, diagnose=True).items():
+        for name, drawn in self._draw(file, conditions, prompts, ask, creative=True).items():
             texts = {prompt: [each.text for each in drawn[prompt]] for prompt in prompts}
             found[name] = Scores.of_texts(texts)
             for prompt, samples in drawn.items():
@@ -61,7 +59,7 @@ class Collector:
         ask = Ask("", Sampling(), options.task_tokens, n, options.seed + fresh * FRESH_SEED)
         file = "fresh_replies.jsonl" if fresh else "replies.jsonl"
         prompts = [task.prompt for task in tasks]
-        for name, drawn in self._draw(file, conditions, prompts, ask, diagnose=False).items():
+        for name, drawn in self._draw(file, conditions, prompts, ask, creative=False).items():
             for task in tasks:
                 scores[name].add(task.prompt, _task_metrics(task, drawn[task.prompt]))
 
@@ -73,7 +71,7 @@ class Collector:
         return scores
 
     def _draw(
-        self, file: str, conditions: Conditions, prompts: list[str], ask: Ask, diagnose: bool
+        self, file: str, conditions: Conditions, prompts: list[str], ask: Ask, creative: bool
     ) -> dict[str, dict[str, list[Sample]]]:
         tasks = {
             f"{name} {number}": (name, replace(ask, prompt=prompt, sampling=sampling))
@@ -81,8 +79,10 @@ class Collector:
                 conditions.items(), enumerate(prompts)
             )
         }
-        batch_size = min(len(prompts), max(1, BATCH_SAMPLES // ask.n))
-        work = partial(_rows, self.source, diagnose)
+        batch_size = asks_in_batch(ask.n)
+        if creative:  # a condition to a batch: a paused one then equals its twin, to the last bit
+            batch_size = min(batch_size, len(prompts))
+        work = partial(_rows, self.source, creative)
         drawn: dict[str, dict[str, list[Sample]]] = {name: {} for name in conditions}
         for row in self.run.complete(file, tasks, work, batch_size, self._report):
             samples = drawn[row["condition"]][row["prompt"]] = [Sample(**s) for s in row["samples"]]
@@ -95,12 +95,10 @@ class Collector:
             self.progress(self._done + done, max(self._ahead, self._done + total))
 
 
-def _rows(source: Source, diagnose: bool, batch: list[tuple[str, Ask]]) -> list[Record]:
-    drawn = draw(source, [ask for _, ask in batch], diagnose)
-    return [
-        {"condition": name, "prompt": ask.prompt, "samples": list(map(asdict, samples))}
-        for (name, ask), samples in zip(batch, drawn, strict=True)
-    ]
+def _rows(source: Source, diagnose: bool, batch: list[tuple[str, Ask]]) -> Iterator[Record]:
+    drawn = draw_rows(source, [ask for _, ask in batch], diagnose)
+    for (name, ask), row in zip(batch, drawn, strict=True):
+        yield {"condition": name, "prompt": ask.prompt, **row}
 
 
 def _task_metrics(task: Task, replies: Sequence[Sample]) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """Sweeps of several models, sizes or quantisations, in one report."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -131,7 +131,7 @@ def _report(sweeps: Sweeps, summary: Record) -> Report:
         if setting != BASELINE
     }
 
-    def table(title: str, read: Any) -> Table:
+    def table(title: str, read: Callable[[Record], Estimate]) -> Table:
         rows = [
             {"Setting": label(setting)}
             | {name: f"{read(row[name]):+.1f}" if name in row else "" for name in sweeps}

@@ -15,9 +15,10 @@ from unprior.runs.folder import Progress, Record, RunFolder
 
 @lru_cache(maxsize=1)
 def load_embedder(name: str) -> Any:
-    library = require("sentence_transformers", "diversity")
     try:
-        return library.SentenceTransformer(name)
+        return require("sentence_transformers", "diversity").SentenceTransformer(name)
+    except UsageError as error:
+        raise UsageError(f"{error} (or do without it, with --no-embedding)") from error
     except (OSError, ValueError) as error:
         raise UsageError(
             f"cannot load the embedding model {name!r}: check its name and the connection, "

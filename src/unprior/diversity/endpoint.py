@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from statistics import fmean
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from unprior.diversity.asking import Ask, Sample
-from unprior.diversity.settings import KEY_VARIABLE, EndpointOptions
+from unprior.diversity.settings import KEY_VARIABLE, RequestOptions
 from unprior.errors import UsageError
 from unprior.extras import require
 from unprior.runs.folder import fingerprint
@@ -19,7 +20,7 @@ from unprior.sampling.settings import Sampling
 # The client would add others from the environment, which were meant for OpenAI.
 HEADERS_SENT = {"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent"}
 QUOTED_CHARACTERS = 200
-_DEFAULTS = EndpointOptions()
+_DEFAULTS = RequestOptions()
 
 
 @dataclass(frozen=True)
@@ -111,14 +112,15 @@ class Endpoint:
     architecture: str = "endpoint"
     revision: None = None
 
-    def draw(self, asks: Sequence[Ask], diagnose: bool = False) -> list[list[Sample]]:
-        """One request for each sample, since many servers ignore `n`."""
+    def stream(self, asks: Sequence[Ask], diagnose: bool = False) -> Iterator[list[Sample]]:
+        """Each ask's samples, in order. Each is a request, since many servers ignore `n`."""
         bodies = [_body(ask, number, diagnose) for ask in asks for number in range(ask.n)]
         pool = ThreadPoolExecutor(self.connection.concurrency)
         with self.connection.client() as client:
             try:
                 samples = pool.map(lambda body: self._complete(client, body), bodies)
-                return [[next(samples) for _ in range(ask.n)] for ask in asks]
+                for ask in asks:
+                    yield list(islice(samples, ask.n))
             finally:
                 pool.shutdown(wait=False, cancel_futures=True)
 

@@ -63,7 +63,7 @@ def _how_to_use(sampling: Record, model: Record) -> str:
         )
     # Left to itself, `generate` would add a preset and min-p, which were not measured.
     options = {"model": model["name"], "preset": "off", "min_p": 0.0} | sampling
-    return f"To use it: unprior generate PROMPT {flags(options)}"
+    return f"To use it: unprior generate PROMPT {_flags(options)}"
 
 
 def shortfalls(verdict: Record, name: str) -> list[str]:
@@ -78,7 +78,7 @@ def shortfalls(verdict: Record, name: str) -> list[str]:
     return [fault for fault, found in faults.items() if found]
 
 
-def flags(sampling: Record) -> str:
+def _flags(sampling: Record) -> str:
     words = []
     for option, value in sampling.items():
         name = option.replace("_", "-")

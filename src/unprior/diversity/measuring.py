@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
@@ -21,10 +22,11 @@ from unprior.diversity.scores import GAIN, Scores, add_by_prompt, prompt_rows, s
 from unprior.diversity.selection import find_condition
 from unprior.diversity.settings import MAX_SAMPLES, MeasureOptions
 from unprior.diversity.sources import as_given, example_of
-from unprior.diversity.texts import UNNAMED, Text, folded, read_texts
+from unprior.diversity.texts import UNNAMED, Groups, Text, grouped, read_texts
 from unprior.errors import UsageError
 from unprior.runs.folder import Progress, Record, RunFolder
 from unprior.runs.report import Report, Table
+from unprior.runs.table_row import folded
 
 if TYPE_CHECKING:
     from unprior.engine.model import Model
@@ -32,8 +34,6 @@ if TYPE_CHECKING:
 COMMAND = "diversity measure"
 TESTED = [GAIN, "repeat_trigram_rate", "self_bleu_4", "embedding_distance"]
 WIDEST_TABLE = 3  # conditions
-
-Groups = dict[str, dict[str, list[str]]]  # texts by condition, then prompt
 
 
 def measure(
@@ -45,7 +45,7 @@ def measure(
 ) -> Result:
     """Measure a table, a sweep's folder, or `{prompt: texts}`. A `model` adds their likelihood."""
     options = options or MeasureOptions()
-    groups = _grouped(
+    groups = _checked_groups(
         read_texts(texts, options.encoding) if isinstance(texts, str | Path) else texts
     )
     baseline = _baseline(groups, options.baseline)
@@ -74,18 +74,16 @@ def measure(
     return Result(summary, report)
 
 
-def _grouped(texts: Iterable[Text] | Mapping[str, Iterable[str]]) -> Groups:
-    groups: Groups = {}
+def _checked_groups(texts: Iterable[Text] | Mapping[str, Iterable[str]]) -> Groups:
     if isinstance(texts, Mapping):
         if any(isinstance(each, str) for each in texts.values()):
             raise UsageError("each prompt should have a list of texts, not one string")
         texts = [Text(prompt, UNNAMED, 0, text) for prompt in texts for text in texts[prompt]]
-    for text in texts:
-        several = groups.setdefault(text.condition, {}).setdefault(text.prompt, [])
-        several.append(text.text)
+    groups = grouped(texts)
+    for prompt, several in (each for group in groups.values() for each in group.items()):
         if len(several) > MAX_SAMPLES:
             raise UsageError(
-                f"the prompt {text.prompt[:40]!r} has over {MAX_SAMPLES:,} texts, and Self-BLEU "
+                f"the prompt {prompt[:40]!r} has over {MAX_SAMPLES:,} texts, and Self-BLEU "
                 "compares every pair: measure a random part of them"
             )
     if not groups:
@@ -102,17 +100,17 @@ def _baseline(groups: Groups, wanted: str | None) -> str:
 def _likelihood_rows(model: "Model", batch: list[tuple[str, Sequence[str]]]) -> list[Record]:
     from unprior.engine.scoring import score
 
-    rows = []
-    for prompt, texts in batch:
-        chat = model.has_chat_template
-        replies = [text if chat else " " + text for text in texts if text]
-        sums = score(
-            model, [(as_given(model, prompt), each) for each in replies], chat_formatted=chat
-        )
-        lengths = [len(model.tokenizer.encode(each, add_special_tokens=False)) for each in replies]
-        means = [total / length for total, length in zip(sums, lengths, strict=True)]
-        rows.append({"logprob": fmean(means) if means else None})
-    return rows
+    chat = model.has_chat_template
+    replies = [[text if chat else " " + text for text in texts if text] for _, texts in batch]
+    contexts = [as_given(model, prompt) for prompt, _ in batch]
+    pairs = [
+        (context, each) for context, own in zip(contexts, replies, strict=True) for each in own
+    ]
+    means = (
+        total / len(model.tokenizer.encode(reply, add_special_tokens=False))
+        for total, (_, reply) in zip(score(model, pairs, chat_formatted=chat), pairs, strict=True)
+    )
+    return [{"logprob": fmean(islice(means, len(own))) if own else None} for own in replies]
 
 
 def _counts(texts: Mapping[str, list[str]]) -> dict[str, int]:

@@ -8,7 +8,7 @@ from statistics import fmean
 import numpy as np
 
 from unprior.diversity.asking import Sample
-from unprior.diversity.bleu import self_bleu
+from unprior.diversity.bleu import ORDER, self_bleu_of
 from unprior.diversity.words import Ids, ngrams, words_of
 
 Metrics = dict[str, float]
@@ -16,12 +16,12 @@ Metrics = dict[str, float]
 
 def text_metrics(texts: Sequence[str]) -> Metrics:
     samples = [words_of(text) for text in texts]
-    orders = list(ngrams(samples, 3))
+    orders = ngrams(samples, ORDER)
     raw = "\n".join(texts).encode(errors="replace")
     return {
-        **{f"distinct_{n}": _distinct(ids) for n, (_, ids) in enumerate(orders, start=1)},
+        **{f"distinct_{n}": _distinct(ids) for n, (_, ids) in enumerate(orders[:3], start=1)},
         "repeat_trigram_rate": _repeat_rate(*orders[2]),
-        "self_bleu_4": self_bleu(samples),
+        "self_bleu_4": self_bleu_of(orders, len(samples)),
         "compression_ratio": len(raw) / len(zlib.compress(raw, 9)) if any(texts) else math.nan,
         "words": fmean(map(len, samples)),
     }
@@ -54,17 +54,18 @@ def distinct_2_at_equal_length(texts: Sequence[str], others: Sequence[str]) -> t
     ranked = [sorted(map(words_of, each[:count]), key=len) for each in (texts, others)]
     lengths = [min(map(len, pair)) for pair in zip(*ranked, strict=True)]
     cut = [[words[:n] for words, n in zip(each, lengths, strict=True)] for each in ranked]
-    first, second = (_distinct(list(ngrams(each, 2))[1][1]) for each in cut)
+    first, second = (_distinct(ngrams(each, 2)[1][1]) for each in cut)
     return first, second
 
 
 def _distinct(ids: Ids) -> float:
-    return len(np.unique(ids)) / len(ids) if len(ids) else math.nan
+    return int(np.count_nonzero(np.bincount(ids))) / len(ids) if len(ids) else math.nan
 
 
 def _repeat_rate(owners: Ids, ids: Ids) -> float:
     span = ids.max(initial=0) + 1
-    distinct, every = np.bincount(np.unique(owners * span + ids) // span), np.bincount(owners)
+    firsts = np.diff(np.sort(owners * span + ids), prepend=-1) > 0  # `owners` is sorted too
+    distinct, every = np.bincount(owners[firsts]), np.bincount(owners)
     return _mean(1 - distinct[every > 0] / every[every > 0])
 
 

@@ -11,6 +11,7 @@ from unprior.diversity.conditions import BASELINE, label
 from unprior.diversity.recommendation import pareto_front
 from unprior.diversity.result import GAIN_HEADING, UNKNOWN, gain_of, percent, points_of
 from unprior.runs.folder import Record
+from unprior.runs.plots import MARKERS, bounds_of
 from unprior.runs.report import COLOURS, Plot
 from unprior.runs.statistics import Estimate
 from unprior.sampling.settings import Sampling
@@ -148,7 +149,7 @@ def comparison_plot(changes: Mapping[str, Mapping[str, Record]]) -> Plot:
                     read(each[sweep]) if sweep in each else UNKNOWN for each in changes.values()
                 ]
                 rows = np.arange(len(found)) + 0.6 * ((number + 0.5) / len(sweeps) - 0.5)
-                means, marker = [each.mean for each in found], "osD^vPX"[number % 7]
+                means, marker = [each.mean for each in found], MARKERS[number % len(MARKERS)]
                 marks.append(axes.errorbar(means, rows, xerr=_bars(found), fmt=marker, ms=4))
             axes.axvline(0, color="#999", lw=0.8, zorder=0)
             axes.set(xlabel=title, ylim=(len(changes) - 0.5, -0.5))
@@ -159,6 +160,6 @@ def comparison_plot(changes: Mapping[str, Mapping[str, Record]]) -> Plot:
     return Plot("Gain and cost", draw, "Each sweep's change from its own baseline.", (9, height))
 
 
-def _bars(estimates: Sequence[Estimate]) -> "np.ndarray":
-    means, lows, highs = np.array([astuple(each) for each in estimates]).T
+def _bars(estimates: Sequence[Estimate]) -> np.ndarray:
+    means, lows, highs = bounds_of(estimates)
     return np.abs([means - lows, highs - means])

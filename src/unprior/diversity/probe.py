@@ -78,7 +78,7 @@ def _obeys(endpoint: Endpoint, field: str) -> tuple[bool, list[Sample]]:
     leads, samples = [], []
     for prompt in PROMPTS:
         asks = [Ask(prompt, forced, TOKENS, SAMPLES + 1), Ask(prompt, without, TOKENS, SAMPLES, 1)]
-        (reference, *treated), controls = endpoint.draw(asks, diagnose=True)
+        (reference, *treated), controls = endpoint.stream(asks, diagnose=True)
         pairs = zip(treated, controls, strict=True)
         leads += [_shared(reference, one) - _shared(reference, other) for one, other in pairs]
         samples += treated

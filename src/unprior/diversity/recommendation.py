@@ -10,12 +10,11 @@ from dataclasses import dataclass
 from scipy import stats
 
 from unprior.diversity.conditions import BASELINE
-from unprior.diversity.scores import GAIN, Numbers, Scores
+from unprior.diversity.scores import GAIN, LEVEL, Numbers, Scores
 from unprior.diversity.settings import SweepOptions
 from unprior.runs.folder import Record
-from unprior.runs.statistics import CONFIDENCE, sign_flip_test
+from unprior.runs.statistics import sign_flip_test
 
-LEVEL = 1 - CONFIDENCE
 # A setting at the edge of the budget is seldom confirmed, so safer ones go through as well.
 BUDGET_SHARES = (1, 2 / 3, 1 / 3)
 

@@ -3,15 +3,25 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from unprior.diversity.metrics import distinct_2_at_equal_length, text_metrics
 from unprior.runs.folder import Progress, Record, RunFolder
-from unprior.runs.statistics import Estimate, bootstrap, mean_interval, sign_flip_test
+from unprior.runs.statistics import (
+    CONFIDENCE,
+    Estimate,
+    bootstrap,
+    mean_interval,
+    sign_flip_test,
+    with_width,
+)
 
 GAIN = "distinct_2_equal_length"
+LEVEL = 1 - CONFIDENCE
+SHARES = ("accuracy", "cut_off", "replies_cut_off")  # how the names of shares of samples begin
 BATCH_PROMPTS = 32
 Numbers = NDArray[np.float64]
 
@@ -64,7 +74,11 @@ class Scores:
         return float(np.mean(values)) if values else math.nan
 
     def estimates(self) -> dict[str, Estimate]:
-        return {name: mean_interval(list(each.values())) for name, each in self.values.items()}
+        found = {name: mean_interval(list(each.values())) for name, each in self.values.items()}
+        return {
+            name: with_width(each, len(self.values[name])) if name.startswith(SHARES) else each
+            for name, each in found.items()
+        }
 
     def against(self, other: "Scores", metric: str) -> Paired:
         if metric == GAIN:
@@ -135,6 +149,14 @@ def holm(p_values: Sequence[float]) -> list[float]:
     for rank, (p, at) in enumerate(made):
         largest = adjusted[at] = min(1.0, max(largest, (len(made) - rank) * p))
     return adjusted
+
+
+def add_p_holm(results: Iterable[Record], names: Iterable[str]) -> None:
+    """Beside `p_value[name]` put `p_holm[name]`, adjusted over all these results and names."""
+    tests = list(product((each for each in results if "p_value" in each), names))
+    adjusted = holm([result["p_value"][name] for result, name in tests])
+    for (result, name), p in zip(tests, adjusted, strict=True):
+        result.setdefault("p_holm", {})[name] = p
 
 
 def _paired(pairs: Iterable[tuple[float, float]]) -> Paired:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from unprior.diversity.conditions import BASELINE
-from unprior.diversity.texts import Text, folded
+from unprior.diversity.texts import Text
 from unprior.errors import UsageError
+from unprior.runs.table_row import folded
 
 
 def select(

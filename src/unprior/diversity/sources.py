@@ -1,19 +1,22 @@
 """Samples from a local model or from an endpoint, through one function."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
+from itertools import groupby
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from unprior.diversity.asking import Ask, Sample
 from unprior.diversity.endpoint import Endpoint
+from unprior.engine.settings import Generation
 from unprior.runs.folder import Record
-from unprior.runs.writing import to_json
 
 if TYPE_CHECKING:
     from unprior.engine.model import Model
     from unprior.engine.request import Completion
+
+# Enough to keep a batch full while its short samples end, and few enough that a kill loses little.
+BATCH_SAMPLES = 256
 
 Source: TypeAlias = "Model | Endpoint"
 """Either can be given to `RunFolder.begin`."""
@@ -25,27 +28,16 @@ def draw(source: Source, asks: Sequence[Ask], diagnose: bool = False) -> list[li
     The random draws follow from seed, prompt and sample number alone. So batching and resuming
     change nothing, and two settings give the same text until they first disagree.
     """
-    if isinstance(source, Endpoint):
-        return source.draw(asks, diagnose)
-    from unprior.engine.generation import generate
-
-    # One call numbers a repeated prompt's draws onwards, so each setting has a call of its own.
-    groups: dict[Ask, dict[str, Any]] = defaultdict(dict)
-    for ask in asks:
-        groups[replace(ask, prompt="")][to_json(ask.prompt)] = ask.prompt
-    extras: dict[str, Any] = {"logprobs": 0, "explain": True} if diagnose else {}
-    drawn = {}
-    for ask, prompts in groups.items():
-        options = {"n": ask.n, "max_tokens": ask.max_tokens, "seed": ask.seed, **extras}
-        completions = generate(source, list(prompts.values()), ask.sampling, **options)
-        for key, several in zip(prompts, completions, strict=True):
-            drawn[ask, key] = [_sample(each, diagnose) for each in several]
-    return [drawn[replace(ask, prompt=""), to_json(ask.prompt)] for ask in asks]
+    return list(_stream(source, asks, diagnose))
 
 
-def draw_rows(source: Source, asks: list[Ask], diagnose: bool = False) -> list[Record]:
-    """`draw` as work for `RunFolder.complete`: `{"samples": [...]}` for each ask."""
-    return [{"samples": list(map(asdict, samples))} for samples in draw(source, asks, diagnose)]
+def draw_rows(source: Source, asks: list[Ask], diagnose: bool = False) -> Iterator[Record]:
+    """`draw` as work for `RunFolder.complete`: `{"samples": [...]}` for each ask, as it ends."""
+    return ({"samples": list(map(asdict, each))} for each in _stream(source, asks, diagnose))
+
+
+def asks_in_batch(n: int) -> int:
+    return max(1, BATCH_SAMPLES // n)
 
 
 def example_of(source: Source, prompt: str) -> object:
@@ -66,6 +58,32 @@ def check_prompts(model: "Model", prompts: Sequence[str]) -> None:
     encoded = model.encode_prompts([as_given(model, prompt) for prompt in prompts])
     for prompt, tokens in zip(prompts, encoded, strict=True):
         model.room_after(len(tokens), f"the prompt {prompt[:40]!r}")
+
+
+def _stream(source: Source, asks: Sequence[Ask], diagnose: bool) -> Iterator[list[Sample]]:
+    if isinstance(source, Endpoint):
+        yield from source.stream(asks, diagnose)
+        return
+    from unprior.engine.decoder import Decoder
+    from unprior.engine.generation import decode, in_order
+
+    for (n, max_tokens, seed), alike in groupby(
+        asks, lambda ask: (ask.n, ask.max_tokens, ask.seed)
+    ):
+        prompts, samplings = zip(*((ask.prompt, ask.sampling) for ask in alike), strict=True)
+        options = Generation(
+            n=n,
+            max_tokens=max_tokens,
+            seed=seed,
+            explain=diagnose,
+            logprobs=0 if diagnose else None,
+        )
+        firsts = [0] * len(prompts)  # or a prompt's draws would differ from setting to setting
+        updates = decode(
+            Decoder(source), prompts, samplings, options, streamed=False, firsts=firsts
+        )
+        for completions in in_order(updates, n):
+            yield [_sample(each, diagnose) for each in completions]
 
 
 def _sample(completion: "Completion", diagnose: bool) -> Sample:

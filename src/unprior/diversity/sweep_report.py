@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from unprior.diversity.conditions import BASELINE, label
 from unprior.diversity.finding import advice, finding, shortfalls
 from unprior.diversity.plots import ACCURACY, heat_map, pareto_plot, repetition_plot
+from unprior.diversity.recommendation import Trade
 from unprior.diversity.result import (
     GAIN_HEADING,
     INTERVALS,
@@ -20,7 +21,6 @@ from unprior.diversity.result import (
 )
 from unprior.runs.folder import Record
 from unprior.runs.report import Report, Table
-from unprior.runs.statistics import Estimate
 
 PROMPTS_SHOWN = 4
 NEAR_CEILING = 0.9
@@ -123,25 +123,31 @@ def _overview(summary: Record) -> Table:
 
 def _finalists(summary: Record) -> Table:
     verdict = summary["recommendation"]
-    rows = []
-    for name, test in verdict["finalists"].items():
-        worst = test["worst_case"]
-        limits = f"Distinct-2 {worst.gain:+.3f}, loses {worst.loss:.1f} points"
-        limits += "" if math.isnan(worst.nats) else f", perplexity ×{times(worst.nats):.2f}"
-        rows.append(
-            {
-                "Setting": label(name),
-                GAIN_HEADING: f"{gain_of(test):+.1f}",
-                ACCURACY: f"{points_of(test):+.1f}",
-                "At worst": limits,
-                "Verdict": "; ".join(shortfalls(verdict, name)) or "confirmed",
-            }
-        )
+    rows = [
+        {
+            "Setting": label(name),
+            GAIN_HEADING: f"{gain_of(test):+.1f}",
+            ACCURACY: f"{points_of(test):+.1f}",
+            "At worst": _bounds(test["worst_case"]),
+            "Verdict": "; ".join(shortfalls(verdict, name)) or "confirmed",
+        }
+        for name, test in verdict["finalists"].items()
+    ]
     caption = (
         "The best of many noisy results flatters itself, so the finalists were sampled afresh. "
         "Each worst case is a one-sided 95% bound, adjusted for the number of finalists."
     )
     return Table("Finalists, on fresh samples", rows, caption)
+
+
+def _bounds(worst: Trade) -> str:
+    """One prompt puts no bound on gain or perplexity."""
+    bounds = [
+        f"Distinct-2 {worst.gain:+.3f}" if math.isfinite(worst.gain) else "too few prompts to tell",
+        f"loses {worst.loss:.1f} points",
+        f"perplexity ×{times(worst.nats):.2f}" if math.isfinite(worst.nats) else "",
+    ]
+    return ", ".join(filter(None, bounds))
 
 
 def _matched(summary: Record) -> Table:
@@ -152,7 +158,7 @@ def _matched(summary: Record) -> Table:
             "Setting": label(name),
             "Distinct-2, %": f"{gain_of(change, 'distinct_2'):+.1f}",
             ACCURACY: f"{points_of(change):+.1f}",
-            "% gained for a point lost": rate_text(rate),
+            "% gained for a point lost": f"{rate:.2f}".replace("inf", "∞"),
         }
         for name, rate in matched["gain_per_point"].items()
         if (change := summary["conditions"][name]["change"])
@@ -165,10 +171,6 @@ def _matched(summary: Record) -> Table:
     )
     title = f"Temperature {matched['temperature']:g} is nearest to {label(matched['xtc'])}"
     return Table(f"{title} in Distinct-2", rows, caption)
-
-
-def rate_text(rate: Estimate) -> str:
-    return f"{rate:.2f}".replace("inf", "∞")
 
 
 def _pauses(summary: Record) -> Table:

@@ -1,19 +1,21 @@
 """Texts to evaluate, from a sweep's folder or from a user's table."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from unicodedata import normalize
 
 from unprior.runs.folder import read_rows, read_summary
 from unprior.runs.table_row import as_first_spelled
-from unprior.runs.table_row import folded as folded
 from unprior.runs.tables import Row, read_table
 
 SWEEP_COMMAND = "diversity sweep"
 SAMPLES = "samples.jsonl"
 UNNAMED = "texts"
+
+Groups = dict[str, dict[str, list[str]]]
+"""Texts by condition, then prompt."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,13 @@ def read_texts(path: str | Path, encoding: str | None = None) -> list[Text]:
     """A finished sweep's creative samples, or a table of `prompt`, `text` and maybe `condition`."""
     path = Path(path)
     return _from_sweep(path) if path.is_dir() else _from_table(path, encoding)
+
+
+def grouped(texts: Iterable[Text]) -> Groups:
+    groups: Groups = {}
+    for text in texts:
+        groups.setdefault(text.condition, {}).setdefault(text.prompt, []).append(text.text)
+    return groups
 
 
 def _from_sweep(folder: Path) -> list[Text]:

@@ -1,8 +1,9 @@
 """What counts as a word, and texts as counts of n-grams."""
 
+import re
 import unicodedata
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Sequence
+from itertools import chain, count
 
 import numpy as np
 import regex  # type: ignore[import-untyped]
@@ -15,9 +16,11 @@ _WORD = regex.compile(
     rf"[[{_LETTER}]&&[{_UNSPACED}]]\p{{M}}*|[{_LETTER}][[{_LETTER}\p{{M}}]--[{_UNSPACED}]]*",
     regex.VERSION1,
 )
-_ASCII_WORD = regex.compile(r"[a-z0-9_]+")
+_ASCII_WORD = re.compile(r"[a-z0-9_]+")
 
 Ids = NDArray[np.int64]
+Ngrams = list[tuple[Ids, Ids]]
+"""For n from 1 up: each n-gram's sample, and an id that equal n-grams share."""
 
 
 def words_of(text: str) -> list[str]:
@@ -26,15 +29,14 @@ def words_of(text: str) -> list[str]:
     return (_ASCII_WORD if text.isascii() else _WORD).findall(text)
 
 
-def ngrams(samples: Sequence[Sequence[str]], longest: int) -> Iterator[tuple[Ids, Ids]]:
-    """For n from 1 up: each n-gram's sample, and an id that equal n-grams share."""
-    vocabulary: dict[str, int] = {}
-    flat = [vocabulary.setdefault(word, len(vocabulary)) for word in chain.from_iterable(samples)]
-    words = np.array(flat, dtype=np.int64)
+def ngrams(samples: Sequence[Sequence[str]], longest: int) -> Ngrams:
+    flat = list(chain.from_iterable(samples))
+    vocabulary = dict(zip(dict.fromkeys(flat), count()))
+    words = np.fromiter(map(vocabulary.__getitem__, flat), np.int64, len(flat))
     owners = np.repeat(np.arange(len(samples)), [len(sample) for sample in samples])
-    ids = words
-    for extra in range(longest):
-        if extra:
-            ids = np.unique(ids[:-1] * len(vocabulary) + words[extra:], return_inverse=True)[1]
+    orders, ids = [(owners, words)], words
+    for extra in range(1, longest):
+        ids = np.unique(ids[:-1] * len(vocabulary) + words[extra:], return_inverse=True)[1]
         within_one = owners[: len(ids)] == owners[extra:]
-        yield owners[extra:][within_one], ids[within_one]
+        orders.append((owners[extra:][within_one], ids[within_one]))
+    return orders

@@ -53,14 +53,17 @@ class Checker:
             self._official.InputExample(prompt.key, [name], prompt.text, [arguments])
             for name, arguments in zip(prompt.instructions, prompt.arguments, strict=True)
         ]
-        tests = {
-            "strict": self._official.test_instruction_following_strict,
-            "loose": self._official.test_instruction_following_loose,
-        }
-        return {
-            name: [_follows(test, example, response) for example in examples]
-            for name, test in tests.items()
-        }
+        official = self._official
+        strict = [
+            _follows(official.test_instruction_following_strict, each, response)
+            for each in examples
+        ]
+        # The loose test tries the response as it stands first.
+        loose = [
+            followed or _follows(official.test_instruction_following_loose, example, response)
+            for followed, example in zip(strict, examples, strict=True)
+        ]
+        return {"strict": strict, "loose": loose}
 
     def fault(self, prompt: Prompt) -> str | None:
         """What keeps a prompt from being checked. The checker would draw a missing argument."""
@@ -72,7 +75,7 @@ class Checker:
             if set(arguments) != set(needed):
                 return f"{name} takes {', '.join(needed) or 'nothing'} in kwargs, none empty or 0"
         try:
-            self.check(prompt, "A trial.")
+            self.check(prompt, "1 2.")  # has no language, which would be slow to guess
         except Exception as error:  # the checker uses arguments as numbers and patterns, unchecked
             return f"the checker cannot use its kwargs ({error})"
         return None

@@ -16,7 +16,7 @@ from unprior.diversity.ifeval.summary import summarise
 from unprior.diversity.probe import check_support
 from unprior.diversity.result import Result
 from unprior.diversity.selection import find_baseline
-from unprior.diversity.sources import Source, check_prompts, draw_rows, example_of
+from unprior.diversity.sources import Source, asks_in_batch, check_prompts, draw_rows, example_of
 from unprior.errors import UsageError
 from unprior.runs.folder import Progress, Record, RunFolder
 from unprior.sampling.settings import Sampling
@@ -24,7 +24,6 @@ from unprior.sampling.settings import Sampling
 COMMAND = "diversity ifeval"
 SAMPLES = "samples.jsonl"
 RESPONSES = "responses.jsonl"
-BATCH_RESPONSES = 64
 
 
 def score(
@@ -78,7 +77,7 @@ def evaluate(
         else:
             check_prompts(source, [prompt.text for prompt in asked])
         run.begin(source, example_of(source, asked[0].text))
-        batch_size = max(1, BATCH_RESPONSES // options.n)
+        batch_size = asks_in_batch(options.n)
         drawn = run.complete(SAMPLES, tasks, partial(draw_rows, source), batch_size, progress)
         rows = _responses(plan, drawn)
         run.write_text(RESPONSES, "".join(json.dumps(row) + "\n" for row in rows))

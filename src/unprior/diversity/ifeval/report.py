@@ -1,17 +1,15 @@
 """The IFEval report."""
 
 from collections.abc import Sequence
-from functools import partial
 from importlib.metadata import version
 
 import pandas as pd
-from matplotlib.figure import Figure
 
-from unprior.diversity.changes import draw_changes
+from unprior.diversity.changes import changes_drawing
 from unprior.diversity.conditions import label
 from unprior.diversity.ifeval.summary import ACCURACIES
-from unprior.diversity.recommendation import LEVEL
 from unprior.diversity.result import p_text
+from unprior.diversity.scores import LEVEL
 from unprior.runs.folder import Record
 from unprior.runs.report import Plot, Report, Table
 from unprior.runs.statistics import Estimate
@@ -31,19 +29,20 @@ def ifeval_report(summary: Record, instructions: Sequence[Record]) -> Report:
             "Condition": "" if number else label(name),
             "Accuracy": _heading(accuracy),
             "Change": _points(result["change"][accuracy], "+"),
-            "p": p_text(result["p_value"][accuracy]),
+            "p": p_text(result["p_holm"][accuracy]),
         }
         for name, result in compared.items()
         for number, accuracy in enumerate(ACCURACIES)
     ]
+    tests = "Sign-flip tests, paired by prompt; p is Holm-adjusted over the conditions."
     tables = [
         Table("Accuracy (%)", accuracies, "With 95% intervals over prompts."),
-        Table(f"Change from {baseline} (points)", changes, "Paired by prompt; sign-flip tests."),
+        Table(f"Change from {baseline} (points)", changes, tests),
         Table("Responses", [_response_row(*each) for each in conditions.items()]),
     ]
     plot = Plot(
         f"Change from {baseline}",
-        partial(_draw, compared),
+        changes_drawing(compared, {each: _heading(each) for each in ACCURACIES}, scale=100),
         "In points of accuracy, with 95% intervals over prompts.",
         (8.5, 1.2 + 0.35 * len(compared)),
     )
@@ -64,7 +63,7 @@ def _finding(summary: Record, compared: Record) -> str:
         f"Prompt-strict accuracy is {summary[HEADLINE]:.1%} on {summary['prompts']} prompts"
         + (f" for {summary['baseline']}." if compared else ".")
     ]
-    clear = [name for name, result in compared.items() if result["p_value"][HEADLINE] < LEVEL]
+    clear = [name for name, result in compared.items() if result["p_holm"][HEADLINE] < LEVEL]
     sentences += [
         f"With {name} it changes by {_points(compared[name]['change'][HEADLINE], '+')} points."
         for name in clear
@@ -122,13 +121,6 @@ def _by_instruction(instructions: Sequence[Record]) -> Table:
         for instruction, checks in pd.DataFrame(instructions).groupby("instruction")
     ]
     return Table("Followed strictly, by instruction", rows)
-
-
-def _draw(compared: Record, figure: Figure) -> None:
-    grid = figure.subplots(1, len(ACCURACIES), sharex=True, sharey=True)
-    for axes, accuracy in zip(grid, ACCURACIES, strict=True):
-        draw_changes(axes, {name: each["change"][accuracy] for name, each in compared.items()}, 100)
-        axes.set_title(_heading(accuracy), fontsize=10)
 
 
 def _points(share: Estimate, sign: str = "") -> str:

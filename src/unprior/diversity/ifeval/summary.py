@@ -5,8 +5,15 @@ from collections.abc import Sequence
 import pandas as pd
 
 from unprior.diversity.metrics import text_metrics
+from unprior.diversity.scores import add_p_holm
 from unprior.runs.folder import Record
-from unprior.runs.statistics import Estimate, mean_interval, ratio_interval, sign_flip_test
+from unprior.runs.statistics import (
+    Estimate,
+    mean_interval,
+    ratio_interval,
+    sign_flip_test,
+    with_width,
+)
 
 ACCURACIES = ("prompt_strict", "instruction_strict", "prompt_loose", "instruction_loose")
 
@@ -21,6 +28,8 @@ def summarise(checked: Sequence[Record], prompts: int, baseline: str) -> Record:
     for name, table in tables.items():
         if name != baseline:
             conditions[name] |= _compare(table, tables[baseline])
+    for accuracy in ACCURACIES:
+        add_p_holm(conditions.values(), [accuracy])
     return {**conditions[baseline], "baseline": baseline, "conditions": conditions}
 
 
@@ -40,7 +49,7 @@ def _by_prompt(responses: pd.DataFrame) -> pd.DataFrame:
 
 def _describe(table: pd.DataFrame, prompts: int) -> Record:
     return {
-        **_accuracies(table),
+        **{name: with_width(each, len(table)) for name, each in _accuracies(table).items()},
         "prompts": len(table),
         "instructions": int(table["instructions"].sum()),
         "responses": int(table["responses"].sum()),

@@ -1,21 +1,17 @@
 """The report of a panel of judges."""
 
 from collections.abc import Sequence
-from functools import partial
 
-from matplotlib.figure import Figure
-
-from unprior.diversity.changes import draw_changes
+from unprior.diversity.changes import changes_drawing
 from unprior.diversity.judge.rubric import CRITERIA
-from unprior.diversity.recommendation import LEVEL
 from unprior.diversity.result import p_text
+from unprior.diversity.scores import LEVEL
 from unprior.runs.folder import Record
 from unprior.runs.report import Plot, Report, Table
 
 REPLIES_SHOWN = 5
 REPLY_CHARACTERS = 300
 CONDITIONS_NAMED = 3
-PLOT_COLUMNS = 4
 
 
 def judge_report(summary: Record, rows: Sequence[Record]) -> Report:
@@ -35,7 +31,7 @@ def judge_report(summary: Record, rows: Sequence[Record]) -> Report:
     replies = Table("Some unparsable replies", _reply_rows(summary, rows), "verdicts.csv has all.")
     plot = Plot(
         f"Model-judged change from {summary['baseline']}",
-        partial(_draw, compared),
+        changes_drawing(compared, {each: _spaced(each) for each in CRITERIA}),
         "In grades, with 95% intervals over prompts.",
         (8.5, 1.6 + 0.5 * len(compared)),
     )
@@ -152,15 +148,6 @@ def _reply_rows(summary: Record, rows: Sequence[Record]) -> list[Record]:
         for reply in list(dict.fromkeys(failed))[:REPLIES_SHOWN]:
             shown.append({"Judge": name, "Reply": reply[:REPLY_CHARACTERS] or "(empty)"})
     return shown
-
-
-def _draw(compared: Record, figure: Figure) -> None:
-    grid = figure.subplots(2, PLOT_COLUMNS, sharex=True, sharey=True).ravel()
-    for axes, criterion in zip(grid, CRITERIA, strict=False):
-        draw_changes(axes, {name: each["change"][criterion] for name, each in compared.items()})
-        axes.set_title(_spaced(criterion), fontsize=10)
-        axes.tick_params(labelbottom=True)
-    grid[-1].remove()
 
 
 def _spaced(criterion: str) -> str:

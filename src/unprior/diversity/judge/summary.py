@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from itertools import combinations, product
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from statsmodels.stats.inter_rater import cohens_kappa
 
 from unprior.diversity.judge.rubric import CRITERIA
-from unprior.diversity.scores import holm
+from unprior.diversity.scores import add_p_holm
 from unprior.runs.folder import Record
 from unprior.runs.statistics import mean_interval, sign_flip_test
 
@@ -63,16 +63,8 @@ def _conditions(table: pd.DataFrame, conditions: Sequence[str], baseline: str) -
             change = _by_prompt((means[name] - means[baseline]).dropna())
             results[name]["change"] = {each: mean_interval(change[each]) for each in CRITERIA}
             results[name]["p_value"] = {each: sign_flip_test(change[each]) for each in CRITERIA}
-    _add_holm([result for result in results.values() if "p_value" in result])
+    add_p_holm(results.values(), CRITERIA)
     return results
-
-
-def _add_holm(compared: Sequence[Record]) -> None:
-    """Among twenty conditions and seven criteria, some would differ by chance alone."""
-    tests = list(product(compared, CRITERIA))
-    adjusted = holm([result["p_value"][criterion] for result, criterion in tests])
-    for (result, criterion), p in zip(tests, adjusted, strict=True):
-        result.setdefault("p_holm", {})[criterion] = p
 
 
 def _by_prompt(means: pd.DataFrame) -> pd.DataFrame:

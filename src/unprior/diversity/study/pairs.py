@@ -1,13 +1,12 @@
 """Exports blinded pairs: a condition's text and the baseline's, for the same prompt."""
 
 import random
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from unprior.diversity.conditions import BASELINE
 from unprior.diversity.selection import select
-from unprior.diversity.texts import Text
+from unprior.diversity.texts import Text, grouped
 from unprior.errors import UsageError
 from unprior.runs.ratings import Item, Question, Sheets, write_sheets
 
@@ -42,9 +41,7 @@ def export(
         raise UsageError(f"per_prompt should be at least 1, got {per_prompt}")
     # Pairs are limited, and not texts: even one pair needs the baseline's second sample.
     texts, baseline = select(texts, conditions, baseline, per_prompt=None)
-    groups: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for text in texts:
-        groups[text.condition][text.prompt].append(text.text)
+    groups = grouped(texts)
     if baseline not in groups or len(groups) < 2:
         raise UsageError(
             "a study needs two conditions: give a sweep, or a table with a condition column, "
