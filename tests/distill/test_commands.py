@@ -12,8 +12,16 @@ from unprior.cli.main import main
 SHOWN = "question,answer,rationale\nWet?,yes,Rain.\n"
 TEACH = ["--demonstrations", "shown.csv", "--max-tokens", "6"]
 TRAIN = ["--student", "t5", "--epochs", "1", "--max-length", "128"]
-EVALUATE = ["--simulator", "t5", "--simulator-epochs", "1"]
+EVALUATE = ["--simulator", "t5", "--simulator-epochs", "1", "--simulator-questions", "4"]
 RUN = ["run", "example", "--limit", "20", "--teacher", "llama", *TEACH, *TRAIN, *EVALUATE]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_replies():
+    """An untrained student writes up to its limit, and every simulator then reads all of it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("unprior.distill.course.LEAST_REPLY_TOKENS", 1)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -89,6 +97,17 @@ def test_edited_rationales_are_read_whole_and_a_changed_teacher_is_refused(disti
     shutil.copytree(home / "gpt2", home / "changing", dirs_exist_ok=True)
     refusal = distill("evaluate", "few", "--questions", "example", *EVALUATE, fails=True)
     assert "has changed since it wrote" in refusal
+
+
+@pytest.mark.parametrize("role", ["--student", "--simulator"])
+def test_a_quantised_trainee_is_refused_before_the_teacher_runs(distill, home, monkeypatch, role):
+    monkeypatch.setattr(
+        "unprior.distill.fitting.is_quantised", lambda network: network.name_or_path == "gpt2"
+    )
+    models = {"--student": "t5", "--simulator": "t5", role: "gpt2"}
+    words = [*RUN[:6], *(word for pair in models.items() for word in pair), "--out", "quantised"]
+    assert "'gpt2' is quantised" in distill(*words, fails=True)
+    assert not (home / "quantised/run.json").exists()
 
 
 def test_runs_compare_without_running_again(distill):

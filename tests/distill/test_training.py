@@ -42,10 +42,15 @@ LESSONS = [
 QUICK = {"epochs": 3, "batch_size": 4, "precision": "float32", "validation": 0.25}
 
 
-def trained(models, out, name="llama", progress=None, device="cpu", **options):
+def trained(models, out, name="llama", progress=None, device="cpu", copies=1, **options):
     options = Training(**QUICK | options)
     return train(
-        Lessons(LESSONS, None), out, str(models / name), options, device=device, progress=progress
+        Lessons(LESSONS * copies, None),
+        out,
+        str(models / name),
+        options,
+        device=device,
+        progress=progress,
     )
 
 
@@ -87,7 +92,7 @@ def test_the_loss_is_the_mean_of_two_token_means(name, tags):
         log_p = tiny.plain_logits(network, each.source, each.target[:-1]).log_softmax(1)
         losses[each.kind] += (-log_p[range(len(each.target)), each.target])[-each.supervised :]
     expected = sum(sum(values) / len(values) for values in losses.values()) / 2
-    found = loss(network, network, batch, token_counts(batch))
+    found = loss(network, batch, token_counts(items))
     assert found.item() == pytest.approx(expected.item(), rel=1e-5)
 
 
@@ -129,7 +134,7 @@ def test_grouping_keeps_every_item_and_pads_less():
 @pytest.mark.parametrize(("name", "lora"), [("llama", None), ("t5", None), ("llama", 16)])
 def test_a_student_learns_to_follow_and_loads_in_plain_transformers(models, tmp_path, name, lora):
     rate = 5e-3 if name == "llama" else 1e-2
-    options = {"epochs": 40, "batch_size": 8, "validation": 0, "learning_rate": rate}
+    options = {"epochs": 1, "copies": 40, "batch_size": 8, "validation": 0, "learning_rate": rate}
     result = trained(models, tmp_path, name, lora=lora, **options)
     student = load_student(tmp_path, device="cpu")
     forced = student.ask(LESSONS, [each.counterfactual[0] for each in LESSONS])
@@ -203,10 +208,10 @@ def train(student, out):
         assert main([*command, "--student", f"{models}/{student}", "--out", out]) == 0
     torch.distributed.barrier()
 
-def cramped(runner, network, batch, counts):
+def cramped(network, batch, counts):
     if os.environ["RANK"] == "1" and len(batch["targets"]) > 2:
         raise torch.OutOfMemoryError
-    return loss(runner, network, batch, counts)
+    return loss(network, batch, counts)
 
 def dying(value, path):
     save(value, path)
@@ -271,12 +276,22 @@ def test_two_killed_processes_resume_from_the_last_whole_checkpoint(models, in_t
     assert len({student.read_bytes() for student in students}) == 1
 
 
-def test_a_killed_run_resumes_from_a_whole_checkpoint_to_the_same_student(models, tmp_path):
+@pytest.fixture(scope="module")
+def undisturbed(models, tmp_path_factory):
+    return weights(trained(models, tmp_path_factory.mktemp("whole"), "gpt2"))
+
+
+def same(found, expected):
+    return all(torch.equal(found[name], expected[name]) for name in expected)
+
+
+def test_a_killed_run_resumes_from_a_whole_checkpoint_to_the_same_student(
+    models, tmp_path, undisturbed
+):
     def kill(step, _):
         if step == 8:
             raise KeyboardInterrupt
 
-    expected = weights(trained(models, tmp_path / "whole", "gpt2"))
     with pytest.raises(KeyboardInterrupt):
         trained(models, tmp_path / "killed", "gpt2", progress=kill)
     torn = tmp_path / "killed" / "checkpoints" / "checkpoint-9"
@@ -285,7 +300,7 @@ def test_a_killed_run_resumes_from_a_whole_checkpoint_to_the_same_student(models
     steps = []
     found = weights(trained(models, tmp_path / "killed", "gpt2", lambda s, _: steps.append(s)))
     assert steps == [7, 8, 9]
-    assert all(torch.equal(found[name], expected[name]) for name in expected)
+    assert same(found, undisturbed)
 
 
 @contextmanager
@@ -304,12 +319,13 @@ def files_of_at_most(size):
     [
         ("weights", 0.5, [4, 5, 6, 7, 8, 9]),
         ("optimiser", 1.5, [4, 5, 6, 7, 8, 9]),
-        ("student", 0.5, []),
+        ("student", 0.5, [7, 8, 9]),
     ],
 )
-def test_a_full_disk_loses_no_checkpoint(models, tmp_path, monkeypatch, stage, share, left):
+def test_a_full_disk_loses_no_checkpoint(
+    models, tmp_path, monkeypatch, undisturbed, stage, share, left
+):
     size = int(share * (models / "gpt2" / "model.safetensors").stat().st_size)
-    expected = weights(trained(models, tmp_path / "whole", "gpt2"))
     with ExitStack() as full, monkeypatch.context() as patched:
 
         def fill(step, _):
@@ -326,7 +342,7 @@ def test_a_full_disk_loses_no_checkpoint(models, tmp_path, monkeypatch, stage, s
     steps, moved = [], (tmp_path / "full").rename(tmp_path / "elsewhere")
     found = weights(trained(models, moved, "gpt2", lambda step, _: steps.append(step)))
     assert steps == left
-    assert all(torch.equal(found[name], expected[name]) for name in expected)
+    assert same(found, undisturbed)
 
 
 def test_a_second_run_on_the_folder_is_refused_and_harms_nothing(models, tmp_path):
@@ -348,16 +364,16 @@ def cramp(monkeypatch, most_rows):
     """Larger batches fail when their backward pass is nearly through. Gives each batch's rows."""
     sizes = []
 
-    def cramped(runner, network, batch, counts):
+    def cramped(network, batch, counts):
         assert not torch.backends.cuda.cudnn_sdp_enabled()
         sizes.append(len(batch["targets"]))
         if sizes[-1] <= most_rows:
-            return loss(runner, network, batch, counts)
+            return loss(network, batch, counts)
         if not network.training:
             run_out()
         first = next(each for each in network.modules() if "Norm" in type(each).__name__)
         with first.register_forward_hook(lambda _, __, out: [out.register_hook(run_out), out][1]):
-            return loss(runner, network, batch, counts)
+            return loss(network, batch, counts)
 
     monkeypatch.setattr(stepping, "loss", cramped)
     return sizes
@@ -387,11 +403,11 @@ def test_a_row_or_an_optimiser_that_cannot_fit_says_so(models, tmp_path, monkeyp
 
 def with_loss(monkeypatch, change):
     """`change(value, training)` stands between the loss and the trainer."""
-    monkeypatch.setattr(stepping, "loss", lambda *given: change(loss(*given), given[1].training))
+    monkeypatch.setattr(stepping, "loss", lambda *given: change(loss(*given), given[0].training))
 
 
 def test_early_stopping_keeps_the_best_weights(models, tmp_path, monkeypatch):
-    scripted, kept = iter([3.0, 1.0, 2.0, 2.5]), {}
+    scripted, kept = iter([3.0, 1.0, 2.0, 2.5, 2.5]), {}
 
     def keep_best(step, _):
         if step == 7:
@@ -400,13 +416,32 @@ def test_early_stopping_keeps_the_best_weights(models, tmp_path, monkeypatch):
     with_loss(
         monkeypatch, lambda value, training: value if training else value * 0 + next(scripted)
     )
-    with monkeypatch.context() as killing:  # once stopped, it stays stopped when it is resumed
+    with monkeypatch.context() as killing:  # resumed, it stops at the same check
         killing.setattr("unprior.distill.train.write_student", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             trained(models, tmp_path, epochs=20, progress=keep_best)
     result = trained(models, tmp_path, epochs=20)
     assert result.summary["validation_loss"] == [[3, 3.0], [6, 1.0], [9, 2.0], [12, 2.5]]
     assert all(torch.equal(tensor, kept[name]) for name, tensor in weights(result).items())
+
+
+def test_the_last_weights_stay_if_they_are_best_and_take_no_checkpoint(
+    models, tmp_path, monkeypatch
+):
+    scripted, last = iter([3.0, 2.0, 1.0]), {}
+
+    def keep_last(network, *_):
+        if not network.training:
+            last.update({name: each.clone() for name, each in network.state_dict().items()})
+        return loss(network, *_) if network.training else torch.tensor(next(scripted))
+
+    def write(*given):
+        assert [each.name for each in (tmp_path / "checkpoints").iterdir()] == ["checkpoint-6"]
+        write_student(*given)
+
+    monkeypatch.setattr(stepping, "loss", keep_last)
+    monkeypatch.setattr("unprior.distill.train.write_student", write)
+    assert same(last, weights(trained(models, tmp_path)))
 
 
 @pytest.mark.parametrize("poison", [lambda x: x * torch.nan, lambda x: x + (x * 0).sqrt()])

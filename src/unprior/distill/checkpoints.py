@@ -29,13 +29,13 @@ class SoundCheckpoints(TrainerCallback):
 
     def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         about_to_be_kept = control.should_save or control.should_training_stop
-        if about_to_be_kept and not all(w.isfinite().all() for w in given["model"].parameters()):
+        if about_to_be_kept and not all(w.sum().isfinite() for w in given["model"].parameters()):
             raise DivergedError
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if torch.distributed.is_initialized():
             torch.distributed.barrier()  # each process saves its own random state
-        if args.should_save:
+        if args.should_save and not control.should_training_stop:
             latest = _checkpoint(args, state.global_step)
             with saving(latest):
                 flush(latest)
@@ -49,7 +49,7 @@ class SoundCheckpoints(TrainerCallback):
 
 class EarlyStopping(EarlyStoppingCallback):
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        """A run that had stopped before it was killed stops again, and takes the same weights."""
+        """A checkpoint from the check that stopped a run stops it again, with the same weights."""
         if self.early_stopping_patience_counter >= self.early_stopping_patience:
             control.should_training_stop = True
             control.should_evaluate = control.should_save = False

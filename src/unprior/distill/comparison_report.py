@@ -13,6 +13,7 @@ from unprior.runs.statistics import Estimate
 
 EXAMPLES = 5
 HABIT = 0.8
+NAMES = {"name": "student", "student": "student", "minus": "minus"}
 ANSWERS = {
     "accuracy": "accuracy",
     "perturbation": "perturbation",
@@ -128,23 +129,23 @@ def _habits(outcomes: Mapping[str, Sequence[Record]]) -> Iterator[str]:
 
 def _small_groups(student: Record, name: str) -> Iterator[str]:
     leaking, total = student[f"{name}_leaking"].mean, student["counted"][f"{name}_leaking"]
-    for group, share in (("leaking", leaking), ("non-leaking", 1 - leaking)) if total else ():
-        if not (size := round(share * total)):
-            yield f"{student['name']} has no {name} LAS: its {group} group is empty."
-        elif size < LEAST_GROUP:
-            yield (
-                f"{student['name']}: its {group} group has only {size}, so its {name} LAS says "
-                "little and has no interval."
-            )
+    if not total:
+        return
+    size, group = min(
+        (round(leaking * total), "leaking"), (round((1 - leaking) * total), "non-leaking")
+    )
+    if not size:
+        yield f"{student['name']} has no {name} LAS: its {group} group is empty."
+    elif size < LEAST_GROUP:
+        yield (
+            f"{student['name']}: its {group} group has only {size}, so its {name} LAS says "
+            "little and has no interval."
+        )
 
 
 def _rows(entries: Sequence[Record], columns: Mapping[str, str]) -> list[Record]:
     return [
-        (
-            {"student": each["name"]}
-            if "name" in each
-            else {k: each[k] for k in ("student", "minus")}
-        )
+        {label: each[name] for name, label in NAMES.items() if name in each}
         | {label: f"{_points(each[name]):.1f}" for name, label in columns.items()}
         for each in entries
     ]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from unprior.distill.card import LEAST_REPLY_TOKENS, Card
 from unprior.distill.examples import Item, example, shuffled_epochs
-from unprior.distill.fitting import Trainee, check_trainable, is_mixed
+from unprior.distill.fitting import Trainee, check_adapters, is_mixed
 from unprior.distill.lessons import Lesson
 from unprior.distill.questions import split
 from unprior.distill.settings import Training
@@ -21,7 +21,7 @@ class Course:
     def __init__(
         self, lessons: Sequence[Lesson], student: str, options: Training, device: str | None
     ) -> None:
-        check_trainable(options, device)
+        check_adapters(options)
         self.trainee, self._options = Trainee(student, device), options
         if not options.counterfactual_loss:
             lessons = [replace(each, counterfactual=()) for each in lessons]

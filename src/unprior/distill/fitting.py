@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from transformers import (
 from transformers.pytorch_utils import Conv1D
 from transformers.trainer_callback import PrinterCallback
 
+from unprior.distill.allocator import reusing_memory
 from unprior.distill.checkpoints import (
     DivergedError,
     EarlyStopping,
@@ -26,7 +28,6 @@ from unprior.distill.checkpoints import (
     remove_torn,
 )
 from unprior.distill.examples import Collator, Item, grouped_by_length
-from unprior.distill.loss import has_bfloat16
 from unprior.distill.settings import Fitting
 from unprior.distill.stepping import Stepper, shares
 from unprior.engine.loading import load_network
@@ -49,8 +50,12 @@ class Trainee:
 
     def __init__(self, name: str, device: str | None) -> None:
         place = choose_device(device)
+        if place.index:
+            raise UsageError(
+                f"training cannot take {device}: choose the GPU with CUDA_VISIBLE_DEVICES"
+            )
         if place.type == "cuda":  # under torchrun, each process has a GPU of its own
-            place = torch.device("cuda", int(os.environ.get("LOCAL_RANK", place.index or 0)))
+            place = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
         self.network, self.tokenizer, _ = load_network(name, place, "float32")
         if is_quantised(self.network):
             raise UsageError(f"{name!r} is quantised, and cannot be trained: name the original")
@@ -104,22 +109,26 @@ class Trainee:
         return trainer.state.log_history
 
 
-def check_trainable(options: Fitting, device: str | None) -> None:
-    if choose_device(device).index:
-        raise UsageError(f"training cannot take {device}: choose the GPU with CUDA_VISIBLE_DEVICES")
+def check_adapters(options: Fitting) -> None:
     if options.lora:
         require("peft", "distill")
 
 
 def is_mixed(options: Fitting, device: torch.device) -> bool:
-    return has_bfloat16(device) if options.precision == "auto" else options.precision == "bfloat16"
+    """`auto` takes only native bfloat16. Emulated, it is slower than float32."""
+    if options.precision != "auto":
+        return options.precision == "bfloat16"
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    features = torch.cpu.get_capabilities() if device.type == "cpu" else {}
+    return any(features.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
 def _train(trainer: Trainer, folder: Path) -> None:
     with trainer.args.main_process_first(local=False):
         remove_torn(folder)
     try:
-        with sdpa_kernel(ATTENTION):
+        with sdpa_kernel(ATTENTION), reusing_memory() if trainer.args.use_cpu else nullcontext():
             trainer.train(resume_from_checkpoint=str(last_whole(folder) or "") or None)
     except torch.OutOfMemoryError:
         raise UsageError(

@@ -70,7 +70,7 @@ def without_flaws(
     A question with no factual rationale goes altogether: it would teach only its wrong answer.
     """
     dropped: Counter[str] = Counter()
-    for kind in rationalize.KINDS:
+    for kind in rationalize.FIELDS:
         texts = [(each.question, text) for each in lessons for text in getattr(each, kind)]
         sound = [not found & {"empty", *unwanted} for found in find_flaws(texts)]
         dropped[kind], keep = sound.count(False), iter(sound)

@@ -1,13 +1,13 @@
 """All three stages in one run folder: rationales, a student, and its evaluation."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from unprior.distill.card import STUDENT
 from unprior.distill.comparison import Comparison
-from unprior.distill.evaluate import check_evaluable, evaluate
-from unprior.distill.prompts import bundled_demonstrations, read_demonstrations
+from unprior.distill.evaluate import evaluate
+from unprior.distill.prompts import read_demonstrations, shown_gists
 from unprior.distill.questions import Question, split
 from unprior.distill.rationalize import checked_tasks, rationalize
 from unprior.distill.settings import DEFAULT_STUDENT, Evaluating, Teaching, Training
@@ -59,18 +59,11 @@ def run(
     }
 
     with RunFolder(out, COMMAND, settings, [taught, held, demonstrations]) as folder:
-        from unprior.distill.fitting import check_trainable
-        from unprior.distill.wording import check_wording
         from unprior.engine.loading import load, load_config
 
         if not (folder.path / MANIFEST).exists():  # no mistake should wait for the teacher's hours
             load_config(teacher)
-            check_trainable(training, device)
-            check_wording(
-                student, device, taught, max_length=training.max_length, tags=training.tags
-            )
-            check_wording(evaluating.simulator, device, taught)
-            check_evaluable([student], held, evaluating, device)
+            _check_trainees(student, training, evaluating.simulator, taught, held, device)
         folder.begin()
         rationalize(
             partial(load, teacher, device=device, dtype=dtype),
@@ -99,9 +92,28 @@ def run(
             dtype=dtype,
             stages=stages,
             facts={"kept_from_training": len(questions) - len(taught)} if evaluation else None,
+            checked=True,
         )
         folder.finish(result.summary, result.report.html())
     return result
+
+
+def _check_trainees(
+    student: str,
+    training: Training,
+    simulator: str,
+    taught: Sequence[Question],
+    held: Sequence[Question],
+    device: str | None,
+) -> None:
+    from unprior.distill.fitting import Trainee, check_adapters
+    from unprior.distill.wording import Wording
+
+    check_adapters(training)
+    model = cache(lambda name: Trainee(name, device).model)
+    Wording(model(student), training.max_length, training.tags).check(taught)
+    Wording(model(student), tags=training.tags).check(held)
+    Wording(model(simulator)).check([*taught, *held])
 
 
 def _divided(
@@ -112,7 +124,7 @@ def _divided(
 ) -> tuple[list[Question], list[Question]]:
     """The questions to train on, and those to evaluate on, with none in both."""
     checked_tasks(questions, teaching)
-    shown = {each.gist for each in demonstrations or bundled_demonstrations()}
+    shown = shown_gists(demonstrations)
     if evaluation is None:
         count = min(round(HELD_OUT_SHARE * len(questions)), MOST_HELD_OUT)
         candidates = [each for each in questions if each.gist not in shown]

@@ -1,5 +1,6 @@
 """The teacher's prompt: demonstrations that give the answer first, and then the reason."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -29,6 +30,11 @@ def read_demonstrations(path: Path | None, encoding: str | None = None) -> tuple
         if not each.rationale:
             raise UsageError(f"the demonstration {each.question!r} has no rationale; add one")
     return tuple(questions)
+
+
+def shown_gists(demonstrations: Sequence[Question]) -> set[str]:
+    """The questions whose answers the teacher sees, and that no evaluation may ask."""
+    return {each.gist for each in demonstrations or bundled_demonstrations()}
 
 
 def _block(question: Question, answer: str) -> str:

@@ -32,6 +32,8 @@ class Recipe:
     def load(self, device: str | None) -> "Model":
         from unprior.engine.loading import load
 
+        if self.dtype == "int8":  # which only a CPU runs
+            device = "cpu"
         try:
             model = load(str(self.teacher), device=device, dtype=self.dtype)
         except UsageError as error:

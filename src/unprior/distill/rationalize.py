@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 COMMAND = "distill rationalize"
 RATIONALES = "rationales.jsonl"
-KINDS = {"factual": "rationale", "counterfactual": "counterfactual_rationale"}
+FIELDS = {"factual": "rationale", "counterfactual": "counterfactual_rationale"}
 BATCH_QUESTIONS = 512  # rows are stored as they come; a batch only bounds the wait for stragglers
 SHOWN = 20
 
@@ -70,7 +70,7 @@ def rationalize(
             "settings": settings,
             "demonstrations": prompter.demonstrations,
             "questions": len(rows),
-            **{kind: _counts(rows, field) for kind, field in KINDS.items()},
+            **{kind: _counts(rows, field) for kind, field in FIELDS.items()},
         }
         report = _report(rows, summary)
         run.finish(summary, report.html())
@@ -116,10 +116,10 @@ def _report(rows: Sequence[Record], summary: Record) -> Report:
     source, teacher = summary["settings"]["source"], summary["teacher"]
     counts = [
         {"kind": kind} | {name.replace("_", " "): value for name, value in summary[kind].items()}
-        for kind in KINDS
+        for kind in FIELDS
         if summary[kind]
     ]
-    fields = ["question", "answer", "rationale", "counterfactual_answer", KINDS["counterfactual"]]
+    fields = ["question", "answer", "rationale", "counterfactual_answer", FIELDS["counterfactual"]]
     examples = [
         {field.replace("_", " "): row[field] for field in fields if row[field] is not None}
         for row in rows[:SHOWN]

@@ -166,9 +166,8 @@ def _given(row: Row, fields: Fields, answered: bool) -> Given:
     for column, value in ((fields.question, text), (fields.answer, answer or not answered)):
         if not value:
             raise row.empty_error(str(column))
-    if folded(answer) not in map(
-        folded, choices.values()
-    ):  # 4.0 for the choice 4, or Option B for its letter
+    if folded(answer) not in map(folded, choices.values()):
+        # 4.0 for the choice 4, or Option B for its letter
         number = plain_number(answer)
         answer = number if number in choices.values() else _OPTION.sub("", answer)
     is_ours = row.raw(WRITTEN_BY_US) is not None

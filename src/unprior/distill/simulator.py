@@ -86,7 +86,7 @@ def _trained(
 
 
 def _lighten(network: Any) -> None:
-    """Briefly learning to pick a choice needs no new embeddings and no dropout, which are slow."""
+    """Learning to pick a choice needs no new embeddings and no dropout layers, which are slow."""
     network.get_input_embeddings().requires_grad_(False)
     network.get_output_embeddings().requires_grad_(False)
     for layer in network.modules():

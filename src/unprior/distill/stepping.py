@@ -12,7 +12,6 @@ from transformers import PreTrainedModel, Trainer
 from unprior.distill.checkpoints import DivergedError, saving
 from unprior.distill.examples import Collator, Item
 from unprior.distill.loss import loss, token_counts
-from unprior.distill.wording import KINDS
 from unprior.engine.limits import too_large
 
 Share = Sequence[Item]  # one process's part of a step
@@ -57,15 +56,16 @@ class Stepper(Trainer):
         return self._whole_loss(inputs["share"], lambda _: None), None, None
 
     def _save_checkpoint(self, model: nn.Module, trial: Any) -> None:
+        if self.control.should_training_stop:  # the student is written next, in a third of the room
+            if self.state.best_global_step == self.state.global_step:
+                self.state.best_model_checkpoint = None  # so these weights stay
+            return
         with saving(Path(str(self.args.output_dir)) / f"checkpoint-{self.state.global_step}"):
             super()._save_checkpoint(model, trial)
 
     def _whole_loss(self, share: Share, use: Callable[[Tensor], None]) -> Tensor:
         """Of all the processes' shares. Each pass's part goes to `use`."""
-        counts = sum(
-            map(token_counts, self._batches(share)), torch.zeros(len(KINDS), dtype=torch.long)
-        )
-        counts = self.accelerator.reduce(counts.to(self.args.device), "sum")
+        counts = self.accelerator.reduce(token_counts(share).to(self.args.device), "sum")
         value = self.accelerator.reduce(self._own_loss(share, counts, use), "sum")
         if not value.isfinite():
             raise DivergedError
@@ -84,7 +84,7 @@ class Stepper(Trainer):
 
     def _pass(self, batch: Any, counts: Tensor, use: Callable[[Tensor], None]) -> Tensor:
         with torch.autocast(self.args.device.type, torch.bfloat16, enabled=self._mixed):
-            value = loss(self._network, self._network, self._prepare_inputs(batch), counts)
+            value = loss(self._network, self._prepare_inputs(batch), counts)
         use(value)
         return value.detach()
 

@@ -17,9 +17,9 @@ from unprior.engine.request import Prompt, Request
 from unprior.engine.settings import Generation
 from unprior.runs.folder import Record
 from unprior.sampling.chain import Sampler
-from unprior.sampling.settings import Sampling
+from unprior.sampling.settings import MIN_P, Sampling
 
-VARIED = Sampling.preset("medium", min_p=0.02)
+VARIED = Sampling.preset("medium", min_p=MIN_P)
 
 
 @dataclass(frozen=True)

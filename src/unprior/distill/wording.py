@@ -2,17 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from functools import lru_cache, partial
 from typing import Any, Literal
 
+from scipy.special import softmax
+
 from unprior.distill.questions import Question
-from unprior.engine.loading import load
 from unprior.engine.model import Model
 from unprior.engine.token_scoring import Scored, score_tokens
 from unprior.errors import UsageError
 
 MARKER = "So the answer is"
 MOST_TOKENS = 4096  # in a question or a target, outside training
+KEPT_PIECES = 4096  # the marker and the choices come again in every cue
 Kind = Literal["factual", "counterfactual"]
 KINDS: tuple[Kind, ...] = ("factual", "counterfactual")
 
@@ -33,29 +35,31 @@ class Wording:
         self.eos: int = model.tokenizer.eos_token_id
         if self.eos is None:
             raise UsageError(f"{model.name} has no end-of-text token to learn: use another model")
+        self._piece = lru_cache(KEPT_PIECES)(partial(_piece, model.tokenizer))
+
+    def check(self, questions: Iterable[Question]) -> None:
+        """Refuses now what would be refused only after the teacher's hours."""
+        for question in questions:
+            self.cue(question, [], "counterfactual")
 
     def tokens(self, text: str) -> list[int]:
-        """A piece that follows other text. A control token's name in it stays plain text."""
-        return self._encode(" " + text, add_special_tokens=False) if text else []
+        """A piece that follows other text."""
+        return [*self._piece(text)]
 
     def tag(self, kind: Kind) -> str:
         return f"[{kind}]" if self.tags else ""
 
     def source(self, text: str) -> list[int]:
+        encode = partial(_encode, self.model.tokenizer)
         if self.model.is_encoder_decoder:
-            return self._encode(text)
-        return self.model.encoder.opening + self._encode(
-            text + "\nReply:", add_special_tokens=False
-        )
+            return encode(text)
+        return self.model.encoder.opening + encode(text + "\nReply:", add_special_tokens=False)
 
     def cue(self, question: Question, rationale: Sequence[int], kind: Kind = "factual") -> Cue:
         """The rationale is cut so that every choice, and the end token, still fits after it."""
         text = f"{self.tag(kind)} Question: {question.question} Choices: {question.lettered}"
-        source, tag, marker = (
-            self.source(text.lstrip()),
-            self.tokens(self.tag(kind)),
-            self.tokens(MARKER),
-        )
+        source = self.source(text.lstrip())
+        tag, marker = self.tokens(self.tag(kind)), self.tokens(MARKER)
         room = self.room(question, source) - len(tag) - len(marker)
         if room < 1 or len(source) > self.max_length:
             raise self.too_long(question)
@@ -77,8 +81,6 @@ class Wording:
 
     def probabilities(self, cues: Sequence[Cue]) -> list[dict[str, float]]:
         """For each cue, how the model divides its belief among the choices."""
-        from scipy.special import softmax
-
         items = [Scored(cue.source, end, cue.lead) for cue in cues for end in self._endings(cue)]
         scores = iter(score_tokens(self.model, items))
         shares = [softmax([next(scores) for _ in cue.choices]).tolist() for cue in cues]
@@ -107,19 +109,14 @@ class Wording:
             for own in spelled
         ]
 
-    def _encode(self, text: str, **options: bool) -> list[int]:
-        return self.model.tokenizer.encode(
-            text, split_special_tokens=True, verbose=False, **options
-        )
+
+def _piece(tokenizer: Any, text: str) -> list[int]:
+    return _encode(tokenizer, " " + text, add_special_tokens=False) if text else []
 
 
-def check_wording(
-    name: str | Path, device: str | None, questions: Iterable[Question], **options: Any
-) -> None:
-    """Refuses now what the model `name` would refuse only after the teacher's hours."""
-    wording = Wording(load(name, device=device, fast=False), **options)
-    for question in questions:
-        wording.cue(question, [], "counterfactual")
+def _encode(tokenizer: Any, text: str, **options: bool) -> list[int]:
+    """A control token's name in `text` stays plain text."""
+    return tokenizer.encode(text, split_special_tokens=True, verbose=False, **options)
 
 
 def likeliest(shares: dict[str, float]) -> str:

@@ -1,0 +1,141 @@
+"""The work of an evaluation: the teacher's rationales, the students' answers, the simulators."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+
+from unprior.distill.fitting import Trainee
+from unprior.distill.probing import Probe, practise, probe
+from unprior.distill.pupils import Pupil, Recipe
+from unprior.distill.questions import Question, at_most
+from unprior.distill.rationalize import rationalize
+from unprior.distill.settings import Evaluating
+from unprior.distill.simulator import VIEWS, simulate
+from unprior.distill.stages import Stages
+from unprior.distill.student import Student, load_student
+from unprior.distill.wording import Wording
+from unprior.runs.folder import Record, RunFolder, fingerprint
+
+BATCH_QUESTIONS = 256
+
+
+@dataclass(frozen=True)
+class Exam:
+    """Each part of the work has a run folder inside `folder`, named after its inputs."""
+
+    questions: list[Question]
+    folder: Path
+    options: Evaluating
+    device: str | None
+    dtype: str | None
+    stages: Stages
+
+    def check(self, pupils: Sequence[Pupil]) -> None:
+        Wording(Trainee(self.options.simulator, self.device).model).check(self.questions)
+        for pupil in pupils:
+            self._load(pupil).wording.check(self.questions)
+
+    def rationales(self, recipe: Recipe | None) -> list[Record]:
+        if recipe is None:
+            return [{} for _ in self.questions]
+        source = recipe.options.source
+        return rationalize(
+            partial(recipe.load, self.device),
+            self.questions,
+            self.folder / f"{source}-{fingerprint(recipe)[:8]}",
+            recipe.options,
+            demonstrations=recipe.demonstrations,
+            progress=self.stages(f"Writing {source} rationales"),
+        ).rows
+
+    def factual_rationales(self, recipe: Recipe) -> list[Record]:
+        if recipe.options.source == "human":
+            return [{"rationale": each.rationale} for each in self.questions]
+        return self.rationales(recipe.changed(counterfactual=False))
+
+    def outcomes(
+        self, pupil: Pupil, digest: str, factuals: list[Record], counterfactuals: list[Record]
+    ) -> list[Record]:
+        draw = partial(at_most, limit=self.options.simulator_questions, seed=self.options.seed)
+        training = draw(pupil.questions)
+        refined = [
+            replace(each, rationale=row["rationale"])
+            for each, row in zip(self.questions, factuals, strict=True)
+        ]
+        answers, practice = self._answers(pupil, digest, training, refined, counterfactuals)
+        faithfulness = self._simulate(
+            _as_answered(training, practice), _as_answered(self.questions, answers), pupil.name
+        )
+        simulatability = self._simulate(
+            draw([each for each in pupil.questions if each.rationale]),
+            [each for each in refined if each.rationale],
+            f"the {pupil.recipe.options.source} rationales",
+        )
+        return [
+            {
+                "key": each.key,
+                "question": each.question,
+                "choices": each.choices,
+                "answer": each.answer,
+                **answered,
+                "refined_rationale": each.rationale,
+                "counterfactual_answer": other.get("counterfactual_answer"),
+                "counterfactual_rationale": other.get("counterfactual_rationale"),
+                "faithfulness": faithfulness[each.id],
+                "simulatability": simulatability.get(each.id),
+            }
+            for each, answered, other in zip(refined, answers, counterfactuals, strict=True)
+        ]
+
+    def _load(self, pupil: Pupil) -> Student:
+        return load_student(pupil.folder, device=self.device, dtype=self.dtype)
+
+    def _answers(
+        self,
+        pupil: Pupil,
+        digest: str,
+        training: list[Question],
+        refined: list[Question],
+        counterfactuals: list[Record],
+    ) -> tuple[list[Record], list[Record]]:
+        """The student's rows for the evaluation's questions, and for its training questions."""
+        student = cache(partial(self._load, pupil))
+        probes = {
+            each.id: Probe(each, each.rationale, other.get("counterfactual_rationale", ""))
+            for each, other in zip(refined, counterfactuals, strict=True)
+        }
+        folder = self.folder / f"student-{digest[:8]}"
+        with RunFolder(folder, "distill probe", {}, inputs=[probes, training]) as run:
+            run.begin()
+            answers = run.complete(
+                "answers.jsonl",
+                probes,
+                lambda batch: probe(student(), self.options.seed, batch),
+                BATCH_QUESTIONS,
+                self.stages(f"Questioning {pupil.name}"),
+            )
+            practice = run.complete(
+                "practice.jsonl",
+                {each.id: each for each in training},
+                lambda batch: practise(student(), batch),
+                BATCH_QUESTIONS,
+                self.stages(f"Collecting the rationales of {pupil.name}"),
+            )
+        return answers, practice
+
+    def _simulate(
+        self, training: list[Question], tested: list[Question], subject: str
+    ) -> dict[str, Record]:
+        if not (training and tested):
+            return {}
+        progress = self.stages(f"Training a simulator of {subject}")
+        rows = simulate(training, tested, self.folder, self.options, self.device, progress)
+        return {row["id"]: {view: row[view] for view in VIEWS} for row in rows}
+
+
+def _as_answered(questions: Sequence[Question], rows: Sequence[Record]) -> list[Question]:
+    return [
+        replace(each, answer=row["own"], rationale=row["rationale"])
+        for each, row in zip(questions, rows, strict=True)
+    ]
