@@ -7,7 +7,7 @@ import pandas as pd
 from wordfreq import zipf_frequency
 
 from unprior.runs.folder import Record
-from unprior.runs.statistics import Estimate, bootstrap, mean_interval
+from unprior.runs.statistics import Estimate, bootstrap, mean_interval, with_width
 
 LABELS = ("word", "target", "distractor", "family", "style", "distance")
 AVERAGED = (
@@ -90,10 +90,11 @@ def margins_of(row: Record, target_tokens: int = 1, distractor_tokens: int = 1) 
 
 
 def _estimates(rows: pd.DataFrame) -> Record:
+    items = rows["item"].nunique()
     return {
-        "items": rows["item"].nunique(),
+        "items": items,
         **{column: mean_interval(rows[column], rows["item"]) for column in AVERAGED},
-        "positive_share": mean_interval(rows["interference"] > 0, rows["item"]),
+        "positive_share": with_width(mean_interval(rows["interference"] > 0, rows["item"]), items),
     }
 
 
