@@ -18,7 +18,7 @@ from unprior.diversity.asking import Ask
 from unprior.diversity.conditions import parse_condition, parse_conditions
 from unprior.diversity.endpoint import Connection, connect
 from unprior.diversity.probe import check_support
-from unprior.diversity.sources import draw
+from unprior.diversity.sources import draw, draw_rows
 
 KEY = "a-key-for-tests"
 WORDS = np.array(["ash", "birch", "cedar", "dune", "elm", "fern", "gorse", "heath"])
@@ -85,7 +85,7 @@ def server(monkeypatch):
 
 
 def ask(server, n=1, **connection):
-    return connect(Connection(server.url, **connection)).draw([Ask("Hi", Sampling(), 3, n)])[0]
+    return draw(connect(Connection(server.url, **connection)), [Ask("Hi", Sampling(), 3, n)])[0]
 
 
 def sweep_arguments(url, folder, *conditions):
@@ -117,6 +117,14 @@ def test_sweep_recommends_and_keeps_the_key_to_itself(server, tmp_path, monkeypa
     assert server.headers[0]["Authorization"] == f"Bearer {KEY}"
     stored = [file.read_text() for file in (tmp_path / "out").iterdir()]
     assert KEY not in "".join([*stored, *printed])
+
+
+def test_one_prompt_gives_no_bound(server, tmp_path, capsys):
+    arguments = sweep_arguments(server.url, tmp_path, "presets", "temperature=1.5")
+    (tmp_path / "prompts.txt").write_text("Write story 0.")
+    assert main([*arguments, "--match=none", "--max-perplexity=9", "--confirm-samples=1"]) == 0
+    assert "inf" not in capsys.readouterr().out
+    assert "too few prompts" in (tmp_path / "out/report.html").read_text()
 
 
 @pytest.mark.parametrize("ignored", [["xtc_probability"], ["xtc_probability", "top_k", "seed"]])
@@ -184,10 +192,18 @@ def test_retries_until_it_works(server):
     assert len(ask(server)[0].text.split()) == 3
 
 
+def test_rows_before_a_failure_are_kept(server):
+    server.respond = lambda body: (200, toy_reply(body)) if body["max_tokens"] == 1 else (400, {})
+    rows = draw_rows(connect(server.url), [Ask("Hi", Sampling(), tokens) for tokens in (1, 2)])
+    assert next(rows)["samples"][0]["text"] in WORDS
+    with pytest.raises(UsageError, match="answered 400"):
+        next(rows)
+
+
 def test_times_out(server):
     server.respond = lambda _: time.sleep(3)
-    with pytest.raises(UsageError, match="no answer within 1 s"):
-        ask(server, timeout=1, retries=0)
+    with pytest.raises(UsageError, match=r"no answer within 0\.3 s"):
+        ask(server, timeout=0.3, retries=0)
 
 
 def test_requests_overlap_and_keep_their_order(server):
@@ -199,7 +215,7 @@ def test_requests_overlap_and_keep_their_order(server):
 
 
 def test_the_servers_own_defaults_are_turned_off(server):
-    connect(server.url).draw([Ask("Hi", Sampling(), 1), Ask("Hi", Sampling(temperature=0), 1)])
+    draw(connect(server.url), [Ask("Hi", Sampling(), 1), Ask("Hi", Sampling(temperature=0), 1)])
     greedy, plain = sorted(server.bodies, key=lambda body: body["temperature"])
     assert [plain[name] for name in ("top_k", "top_p", "min_p", "repeat_penalty")] == [0, 1, 0, 1]
     assert plain["samplers"].index("temperature") < plain["samplers"].index("xtc")
@@ -225,8 +241,6 @@ def test_bad_urls(url):
 
 @pytest.fixture
 def llama_server():
-    if not (GGUF and shutil.which("llama-server")):
-        pytest.skip("needs llama-server on the PATH, and a chat model in UNPRIOR_TEST_GGUF")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     flags = f"--host 127.0.0.1 --port {port} -c 2048 -np 8 -t 1 -fa on -dev none --no-op-offload"
@@ -240,6 +254,10 @@ def llama_server():
             process.terminate()
 
 
+@pytest.mark.skipif(
+    not (GGUF and shutil.which("llama-server")),
+    reason="needs llama-server on the PATH, and a chat model in UNPRIOR_TEST_GGUF",
+)
 def test_llama_server(llama_server, smol, tmp_path, capsys):
     asks = [Ask("Describe the sea.", parse_condition("strong,temperature=0"), 8)]
     if llama_server.parameter_count == smol.parameter_count:

@@ -1,6 +1,5 @@
 import json
 import random
-import subprocess
 import sys
 from pathlib import Path
 
@@ -84,6 +83,21 @@ def test_conditions_are_paired_on_shared_prompts_and_an_empty_response_fails(pro
     assert means(hot) == [0.5] * 4 and means(hot["change"]) == [-1] * 4
 
 
+def test_p_allows_for_the_number_of_conditions_and_full_marks_have_an_interval():
+    check = {"instruction_id_list": [NO_COMMA], "kwargs": [{}]}
+    prompts = save("six.jsonl", [{"prompt": each} | check for each in "ABCDEF"])
+    replies = {"baseline": "So", "worse": "So, so", "same": "So"}
+    rows = [
+        {"prompt": p, "condition": c, "response": replies[c]} for c in replies for p in "ABCDEF"
+    ]
+    result = score(save("r.jsonl", rows), "out", prompts)
+    worse = result.summary["conditions"]["worse"]
+    assert (worse["p_value"]["prompt_strict"], worse["p_holm"]["prompt_strict"]) == (2 / 64, 4 / 64)
+    assert "no clear change with worse or same" in result.report.finding
+    # Wilson's bound for 6 of 6 is n / (n + z²).
+    assert result.summary["prompt_strict"].low == pytest.approx(6 / (6 + 1.96**2), abs=1e-4)
+
+
 def test_the_checkers_random_parts_repeat_and_leave_the_callers_state():
     letter = {"letter": "#", "let_frequency": 1, "let_relation": "at least"}
     names = ["keywords:letter_frequency", "language:response_language"]
@@ -102,20 +116,15 @@ def test_endless_brackets_are_not_json():
     assert Checker().check(prompt, "[" * 100_000)["strict"] == [False, True]
 
 
-def test_missing_tokenizer_data_is_an_error_and_nothing_is_downloaded(prompts):
-    script = """
-import sys, nltk
-from unprior.cli.main import main
-nltk.data.path.clear()
-nltk.download = lambda *_: sys.exit("tried to download")
-sys.exit(main(sys.argv[1:]))
-"""
+def test_missing_tokenizer_data_is_an_error_before_lm_eval_can_download_it(
+    prompts, monkeypatch, capsys
+):
+    monkeypatch.setattr("nltk.data.path", [])
+    monkeypatch.setitem(sys.modules, "lm_eval.tasks.ifeval.utils", None)  # importing it would fail
     arguments = ["diversity", "ifeval", "--prompts", prompts, "--responses", save("r", RESPONSES)]
-    done = subprocess.run(
-        [sys.executable, "-c", script, *arguments], capture_output=True, text=True
-    )
-    assert done.returncode == 2 and not done.stdout
-    assert "nltk.downloader" in done.stderr and done.stderr.count("\n") == 1
+    assert main(arguments) == 2
+    printed, error = capsys.readouterr()
+    assert not printed and "nltk.downloader" in error and error.count("\n") == 1
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ from unprior.diversity.plan import BUNDLED
 from unprior.diversity.settings import EMBEDDER
 from unprior.diversity.tasks import Task, read_tasks
 from unprior.diversity.words import words_of
+from unprior.runs.folder import read_rows
 from unprior.runs.tables import read_table
 
 SAMPLES = st.lists(st.lists(st.sampled_from("abcd"), max_size=12), min_size=2, max_size=5)
@@ -137,7 +138,10 @@ def test_measure_gives_likelihood(tmp_path):
     )
     reply = model.tokenizer.encode("the cat sat", add_special_tokens=False)
     logprobs = tiny.plain_logits(network, prompt, reply[:-1]).log_softmax(-1)
-    found = measure({"the": ["the cat sat", ""]}, tmp_path, model=model).summary["logprob"].mean
+    texts = {"a": ["a dog", "a tree"], "mute": [""], "the": ["the cat sat", ""]}
+    measure(texts, tmp_path, model=model)
+    _, mute, found = (row["logprob"] for row in read_rows(tmp_path / "likelihood.jsonl"))
+    assert mute is None
     assert found == pytest.approx(logprobs[range(len(reply)), reply].mean().item(), abs=1e-4)
 
 

@@ -94,6 +94,13 @@ def test_sign_flip_test():
         assert sign_flip_test(some) == pytest.approx(exact.pvalue, abs=tolerance)
 
 
+def test_only_a_share_of_samples_has_an_interval_where_all_agree():
+    zeros = dict.fromkeys(range(6), 0.0)
+    found = Scores({}, {"accuracy_code": zeros, "xtc_acted": zeros}).estimates()
+    assert found["accuracy_code"].high == pytest.approx(1.96**2 / (6 + 1.96**2), abs=1e-4)
+    assert found["xtc_acted"].high == 0
+
+
 def test_holm_adjustment():
     def scores(wins):
         return Scores({}, {"metric": {prompt: float(prompt < wins) for prompt in range(8)}})

@@ -1,5 +1,6 @@
 import json
 import pickle
+import sys
 
 import pytest
 import tiny
@@ -139,6 +140,15 @@ def test_resumes_to_the_same_result(swept, options, tmp_path):
         sweep(model, tmp_path, options.model_copy(update={"n": 4}))
     sweep(model, tmp_path, options)
     assert read_texts(tmp_path) == read_texts(swept[0])
+
+
+def test_without_the_embedding_library_the_error_names_the_way_round(
+    options, monkeypatch, tmp_path
+):
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+    wanted = options.model_copy(update={"embedding": True, "embedder": "not loaded yet"})
+    with pytest.raises(UsageError, match=r"--no-embedding, .* pip install"):
+        sweep(tiny.pair()[1], tmp_path, wanted)
 
 
 def test_compare(swept, options, tmp_path, capsys):

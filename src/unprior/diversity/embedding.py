@@ -18,7 +18,7 @@ def load_embedder(name: str) -> Any:
     try:
         return require("sentence_transformers", "diversity").SentenceTransformer(name)
     except UsageError as error:
-        raise UsageError(f"{error} (or do without it, with --no-embedding)") from error
+        raise UsageError(f"unless you add --no-embedding, {error}") from error
     except (OSError, ValueError) as error:
         raise UsageError(
             f"cannot load the embedding model {name!r}: check its name and the connection, "

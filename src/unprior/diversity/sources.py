@@ -25,8 +25,8 @@ Source: TypeAlias = "Model | Endpoint"
 def draw(source: Source, asks: Sequence[Ask], diagnose: bool = False) -> list[list[Sample]]:
     """Each ask's samples. `diagnose` adds their likelihood, and what XTC did.
 
-    The random draws follow from seed, prompt and sample number alone. So batching and resuming
-    change nothing, and two settings give the same text until they first disagree.
+    The random draws follow from seed, prompt and sample number alone. So, rounding aside, batching
+    and resuming change nothing, and two settings give the same text until they first disagree.
     """
     return list(_stream(source, asks, diagnose))
 
