@@ -16,6 +16,7 @@ _TOKEN = re.compile(
     rf"|<(/?)([a-zA-Z][^\s<>/]*+){_ATTRIBUTES}>|(.[^<]*+)",
     re.DOTALL,
 )
+_ENTITY = re.compile(r"&#?\w{1,32};?")  # html.unescape fails on a very long number
 _MARKS, _MARKS_IN_CODE = re.compile("[<&]"), re.compile(r"[<&*_`\[\]\\~]")
 _HIDDEN = {"script", "style", "title", "del", "s", "nav", "footer"}
 _BOLD = {"b", "strong"}
@@ -82,7 +83,8 @@ class _Reader:
         if self._hidden:
             return
         marks = _MARKS_IN_CODE if "code" in self._inline else _MARKS
-        words = marks.sub(r"\\\g<0>", re.sub("[\n\xa0]", " ", html.unescape(words)))
+        words = _ENTITY.sub(lambda entity: html.unescape(entity[0]), words)
+        words = marks.sub(r"\\\g<0>", re.sub("[\n\xa0]", " ", words))
         if words.strip():
             self._place = self._place or place
             self._all_bold &= bool(self._inline & _BOLD)

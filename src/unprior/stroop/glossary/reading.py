@@ -28,9 +28,9 @@ YAML_SUFFIXES = {".yaml", ".yml"}
 MARKDOWN_SUFFIXES = {".md", ".markdown", ".qmd", ".rmd"}
 HTML_SUFFIXES = {".html", ".htm", ".xhtml"}
 UNREAD_SUFFIXES = {".doc", ".odt", ".pages", ".pdf", ".rtf"}
-# As a spreadsheet saves two columns as text: a quotation mark only ever encloses a whole cell.
+# As a spreadsheet saves its cells as text: a quotation mark only ever encloses a whole cell.
 _CELL = r'(?:"(?:[^"]|"")*+"|[^\t\n"]*+)'
-_TWO_COLUMNS = re.compile(rf"(?:{_CELL}\t{_CELL}(?:\n++|\Z))++")
+_CELLS = re.compile(rf"(?:{_CELL}(?:\t{_CELL})++(?:\n++|\Z))++")
 
 
 def read_glossary(source: GlossarySource, encoding: str | None = None) -> Glossary:
@@ -89,4 +89,4 @@ def _opens_with_header(text: str) -> bool:
 
 
 def _has_quoted_cells(text: str) -> bool:
-    return '\t"' in text and _TWO_COLUMNS.fullmatch(text) is not None
+    return '"' in text and _CELLS.fullmatch(text) is not None
