@@ -59,11 +59,11 @@ def test_measure_prints_tables_or_the_summary_and_finds_its_own_folder(home, str
 def test_margins_are_float32_unless_asked_otherwise(stroop, monkeypatch):
     asked = []
 
-    def load(name, device, dtype, memory):
-        asked.append(dtype)
+    def load(options):
+        asked.append(options.dtype)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("unprior.engine.loading.load", load)
+    monkeypatch.setattr("unprior.cli.common.ModelOptions.load", load)
     stroop("measure", "--device", "cuda")
     stroop("measure", "--dtype", "bfloat16")
     assert asked == ["float32", "bfloat16"]
