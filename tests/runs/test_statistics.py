@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from unprior.runs.statistics import Estimate, bootstrap, mean_interval, ratio_interval
+from unprior.runs.statistics import Estimate, bootstrap, mean_interval, ratio_interval, with_width
 
 Z = 1.959964
 
@@ -63,3 +63,12 @@ def test_too_little_data_gives_no_interval():
 
 def test_formatting_applies_to_all_three_numbers():
     assert f"{Estimate(0.25, 0.125, 0.5):.1%}" == "25.0% [12.5%, 50.0%]"
+
+
+def test_a_share_of_none_or_all_has_wilson_s_width():
+    reach = 1.96**2 / (20 + 1.96**2)
+    none, every = (with_width(mean_interval([value] * 20), 20) for value in (0, 1))
+    assert (none.mean, none.low, none.high) == pytest.approx((0, 0, reach), abs=1e-4)
+    assert (every.mean, every.low, every.high) == pytest.approx((1, 1 - reach, 1), abs=1e-4)
+    some = mean_interval([0, 1] * 10)
+    assert with_width(some, 20) == some

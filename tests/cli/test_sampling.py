@@ -1,0 +1,19 @@
+import pytest
+
+from unprior import Sampling
+from unprior.cli.main import main
+
+
+@pytest.mark.parametrize(("preset", "min_p"), [("off", 0), ("light", 0.02)])
+def test_serve_reads_the_options_as_generate_does(monkeypatch, preset, min_p):
+    given = []
+
+    def server(model, defaults, *rest):
+        given.append(defaults)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("unprior.cli.common.ModelOptions.load", lambda *_: None)
+    monkeypatch.setattr("unprior.server.running.Server", server)
+    monkeypatch.setattr("unprior.cli.serve.KERNEL_CACHES", ())
+    assert main(["serve", "--port=0", "--preset", preset, "--dry-sequence-breakers", r"\n"]) == 130
+    assert given == [Sampling.preset(preset, min_p=min_p, dry_sequence_breakers="\n")]
