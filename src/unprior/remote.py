@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Order:
+class Replica:
     """What each worker loads."""
 
     name: str
@@ -56,40 +56,40 @@ def on_ray(
 
         gpus = int(device != "cpu" and has_gpus()) if gpus_per_worker is None else gpus_per_worker
         device = device or {0: "cpu", 1: None}.get(gpus, "all")
-        order = Order(base + name, on_disk, device, dtype, version("unprior"))
-        with closing(Pool(partial(_loaded, order), workers, gpus)) as pool:
+        replica = Replica(base + name, on_disk, device, dtype, version("unprior"))
+        with closing(Pool(partial(_loaded, replica), workers, gpus)) as pool:
             from unprior.engine.stand_in import StandIn, outline  # slow, so while they load
 
-            [(_, facts)] = pool.map(lambda _: [outline(_loaded(order))], [[None]])
+            [(_, facts)] = pool.map(lambda _: [outline(_loaded(replica))], [[None]])
             facts["name"] = facts["name"].removeprefix(base)
-            resident = partial(_resident, order, facts["_revision"], str(facts["_dtype"]))
+            resident = partial(_resident, replica, facts["_revision"], str(facts["_dtype"]))
             yield StandIn(facts, pool, resident)
 
 
 @cache
-def _loaded(order: Order) -> "Model":
+def _loaded(replica: Replica) -> "Model":
     """Runs on a worker."""
     from unprior.engine.loading import load
 
-    if (release := version("unprior")) != order.release:
+    if (release := version("unprior")) != replica.release:
         raise UsageError(
-            f"{socket.gethostname()} has unprior {release}, not {order.release}: "
+            f"{socket.gethostname()} has unprior {release}, not {replica.release}: "
             "install the same release on every machine"
         )
-    if order.on_disk and not Path(order.name).exists():
+    if replica.on_disk and not Path(replica.name).exists():
         raise UsageError(
-            f"{socket.gethostname()} has no {order.name}: copy the model to that path on every "
+            f"{socket.gethostname()} has no {replica.name}: copy the model to that path on every "
             "machine, or name one on the Hugging Face hub"
         )
-    return load(order.name, device=order.device, dtype=order.dtype)
+    return load(replica.name, device=replica.device, dtype=replica.dtype)
 
 
-def _resident(order: Order, revision: str, dtype: str) -> "Model":
+def _resident(replica: Replica, revision: str, dtype: str) -> "Model":
     """A worker's own model, if it is the one that the run records."""
-    model = _loaded(order)
+    model = _loaded(replica)
     if (model.revision, str(model.dtype)) != (revision, dtype):
         raise UsageError(
-            f"{order.name} is {model.revision} in {model.dtype} on {socket.gethostname()}, and "
+            f"{replica.name} is {model.revision} in {model.dtype} on {socket.gethostname()}, and "
             f"{revision} in {dtype} on another worker: give every machine the same files"
         )
     return model

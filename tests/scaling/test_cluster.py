@@ -24,7 +24,7 @@ from ray_checks import assert_loopback, wait_for
 import unprior
 from unprior import UsageError
 from unprior.cli.main import main
-from unprior.remote import Order, _loaded, _resident
+from unprior.remote import Replica, _loaded, _resident
 from unprior.runs.cluster import ENVIRONMENT, connected, discreet
 from unprior.runs.folder import read_rows
 from unprior.runs.workers import perform, perform_one
@@ -232,7 +232,7 @@ def test_more_than_the_cluster_has_is_refused(wish, model):
 
 
 def test_a_worker_refuses_a_missing_folder_and_other_weights(model):
-    order = Order("/no/such/model", True, "cpu", None, version("unprior"))
+    order = Replica("/no/such/model", True, "cpu", None, version("unprior"))
     with pytest.raises(UsageError, match="has no /no/such/model: copy"):
         perform_one(model, partial(_loaded, order))
     order = replace(order, name=str(Path("model").resolve()))
