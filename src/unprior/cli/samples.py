@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from rich.table import Table
 from rich.text import Text
 
-from unprior.cli.common import Bar, inert, note, stdout
+from unprior.cli.common import Bar, inert, note, progress, stdout
 from unprior.engine.settings import Generation
 from unprior.sampling.settings import Sampling
 
@@ -31,13 +31,12 @@ def print_results(
     as_json: bool,
 ) -> None:
     """Each prompt's samples, as they are made. `options` has a seed."""
-    bar = Bar("Generating")
 
     def awaited() -> Result | None:
         with bar.display:  # so it is out of the way while lines are printed
             return next(made, None)
 
-    with closing(make(bar)) as made:
+    with progress("Generating") as bar, closing(make(bar)) as made:
         coming = iter(awaited, None)
         results = chain([next(coming)], coming)  # any refusal comes before anything is printed
         if as_json:
