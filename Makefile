@@ -26,7 +26,7 @@ run: setup
 	$(BIN)/unprior generate "Write the opening line of a story about a lighthouse." -n 6 --max-tokens 64
 
 test: setup
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: setup
 	$(BIN)/ruff check .

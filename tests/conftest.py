@@ -7,6 +7,16 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share a process, and so do all that start Ray, which must take turns."""
+    for item in items:
+        starts_ray = item.path.parent.name == "scaling" or "docs/scaling.md" in item.name
+        item.add_marker(
+            pytest.mark.xdist_group("ray" if starts_ray else item.nodeid.split("::")[0])
+        )
+
+
 @pytest.fixture(scope="session")
 def smol():
     return unprior.load("HuggingFaceTB/SmolLM2-135M-Instruct", device="cpu")

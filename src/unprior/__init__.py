@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from unprior.importing import uncollected as _uncollected
+
 if TYPE_CHECKING:
     from unprior.engine.contrasting import contrast as contrast
     from unprior.engine.generation import Update as Update
@@ -48,7 +50,8 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'unprior' has no attribute {name!r}")
-    return getattr(import_module(f"unprior.{_HOMES[name]}"), name)
+    with _uncollected():
+        return getattr(import_module(f"unprior.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

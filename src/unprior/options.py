@@ -15,6 +15,9 @@ def _as_sequence(value: Any) -> Any:
 Strings = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_as_sequence)]
 """Several strings, or one that is not to be taken letter by letter."""
 
+ENCODING_HELP = "Text encoding of your files, if it is not UTF-8, UTF-16 or Windows-1252."
+Encoding = Annotated[str | None, Field(description=ENCODING_HELP)]
+
 
 class Options(BaseModel):
     """Frozen and hashable. An unknown name or a bad value raises `UsageError`."""

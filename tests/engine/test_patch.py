@@ -229,3 +229,21 @@ def test_a_patch_outside_the_run_is_refused(site, layer, position, head, message
     run = Run(model, *encode_question(model, CLEAN, ANSWERS), ["head"])
     with pytest.raises(UsageError, match=message):
         run.patched([Patch(site, layer, [position], torch.zeros(1, 32), head)])
+
+
+@pytest.mark.parametrize("name", ["llama", "lfm2"])
+def test_patches_that_begin_alike_give_what_each_gives_alone(name):
+    model = tiny.pair(name)[1]
+    question = encode_question(model, CORRUPTED, ANSWERS)
+    values = torch.randn(4, 32, generator=torch.Generator().manual_seed(0))
+    patches = [
+        Patch(site, layer, positions, values[rows])
+        for site in ("resid_pre", "mlp_out")
+        for layer in (0, 1)
+        for positions, rows in [([3], [0]), ([3, 7], [0, 1]), ([7, 3], [2, 0]), ([3, 7], [3, 1])]
+    ]
+    alone = [Run(model, *question, SITES[:5]).patched([each]).logits for each in patches]
+    run = Run(model, *question, SITES[:5])
+    for _ in range(2):  # the second time, the branches are cached
+        together = run.patched(patches * 2).logits
+        torch.testing.assert_close(together, torch.cat(alone * 2), atol=1e-4, rtol=0)

@@ -12,7 +12,8 @@ from cyclopts import Parameter
 from rich.console import Console
 
 from unprior.engine.settings import DEFAULT_MODEL, Dtype
-from unprior.options import Options
+from unprior.importing import uncollected
+from unprior.options import ENCODING_HELP, Options
 from unprior.runs.settings import Scaling
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ Out = Annotated[
     Parameter(help="The run folder; repeat the command to resume. By default, one under ./runs."),
 ]
 Json = Annotated[bool, Parameter(negative=(), help="Print the summary as JSON.")]
+Encoding = Annotated[str | None, Parameter(help=ENCODING_HELP)]
 Ray = Annotated[Scaling, Parameter(name="*", group="Ray")]
 
 
@@ -65,15 +67,12 @@ class ModelOptions(Hardware):
 
 @cache
 def _loading_function() -> Callable[..., "Model"]:
-    """These imports make many objects and no garbage, so collecting among them only costs time."""
-    gc.disable()
-    try:
+    with uncollected():
         quiet_models()
 
         from unprior.engine.loading import load
-    finally:
-        gc.freeze()
-        gc.enable()
+
+        gc.freeze()  # nor later, in a process that is ours
     return load
 
 

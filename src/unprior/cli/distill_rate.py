@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import App, Parameter
 from pydantic import PositiveInt
 
-from unprior.cli.common import Json, Out, inert, stdout
+from unprior.cli.common import Encoding, Json, Out, inert, stdout
 
 app = App(name="rate", help="Have people rate rationales, blind.", sort_key=6)
 
@@ -42,7 +42,7 @@ def export(
 def analyze(
     *sheets: Annotated[Path, Parameter(name="SHEET")],
     key: Path,
-    encoding: str | None = None,
+    encoding: Encoding = None,
     out: Out = None,
     json: Json = False,
 ) -> None:
@@ -54,8 +54,6 @@ def analyze(
         The folder that `export` wrote, or its key.json.
     sheets
         One filled sheet for each rater, or Mechanical Turk's batch results.
-    encoding
-        Their encoding, if it is not UTF-8, UTF-16 or Windows-1252.
     """
     from unprior.cli.results import show
     from unprior.distill.sheets import read_sheets

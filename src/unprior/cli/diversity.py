@@ -20,9 +20,6 @@ app = App(name="diversity", help="Find the sampler setting with most variety for
 Texts = Annotated[
     Path, Parameter(help="A sweep's folder, or a table with prompt, text and maybe condition.")
 ]
-Encoding = Annotated[
-    str | None, Parameter(help="Text encoding of your files, if not UTF-8, UTF-16 or Windows-1252.")
-]
 SWEEP = Parameter(name="*", group="Sweep", consume_multiple=True)
 METRICS = Parameter(name="*", group="Metrics")
 SERVER = Parameter(name="*", group="Endpoint")

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from unprior.cli.common import Json, ModelOptions, Out, Ray, progress
-from unprior.cli.diversity import SERVER, Encoding, source_of
+from unprior.cli.common import Encoding, Json, ModelOptions, Out, Ray, progress
+from unprior.cli.diversity import SERVER, source_of
 from unprior.diversity.conditions import BASELINE
 from unprior.diversity.ifeval.settings import IfevalOptions
 from unprior.diversity.settings import EndpointOptions

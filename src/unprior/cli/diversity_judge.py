@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from unprior.cli.common import Hardware, Json, ModelOptions, Out, progress
-from unprior.cli.diversity import SERVER, Encoding, Texts
+from unprior.cli.common import Encoding, Hardware, Json, ModelOptions, Out, progress
+from unprior.cli.diversity import SERVER, Texts
 from unprior.diversity.judge.settings import JudgeOptions
 from unprior.diversity.settings import RequestOptions
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from unprior.cli.common import Json, Out, inert, note, stdout
-from unprior.cli.diversity import Encoding, Texts
+from unprior.cli.common import Encoding, Json, Out, inert, note, stdout
+from unprior.cli.diversity import Texts
 from unprior.diversity.conditions import BASELINE
 
 app = App(name="study", help="Have people compare two settings, blind.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from unprior.cli.common import ModelOptions, Ray, note
+from unprior.cli.common import Encoding, ModelOptions, Ray, note
 from unprior.cli.sampling import Changes, PresetName, sampling_of, unescaped
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError
@@ -29,7 +29,7 @@ def generate(
     *,
     prompts: Path | None = None,
     out: Path | None = None,
-    encoding: str | None = None,
+    encoding: Encoding = None,
     glossary: Annotated[Path | None, Parameter(group="Glossary")] = None,
     guiding: Annotated[GlossaryOptions, Parameter(name="*", group="Glossary")] = GlossaryOptions(),
     json: Annotated[bool, Parameter(negative=())] = False,
@@ -51,8 +51,6 @@ def generate(
         A text file with one prompt a line, or a table with a `prompt` column.
     out
         A run folder that keeps the samples too; repeat the command to resume.
-    encoding
-        The files' encoding, if it is not UTF-8, UTF-16 or Windows-1252.
     glossary
         Hold the model to this file's definitions of the terms that a prompt uses.
     json

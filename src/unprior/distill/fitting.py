@@ -19,7 +19,6 @@ from transformers import (
 from transformers.pytorch_utils import Conv1D
 from transformers.trainer_callback import PrinterCallback
 
-from unprior.distill.allocator import reusing_memory
 from unprior.distill.checkpoints import (
     DivergedError,
     EarlyStopping,
@@ -30,6 +29,7 @@ from unprior.distill.checkpoints import (
 from unprior.distill.examples import Collator, Item, grouped_by_length
 from unprior.distill.settings import Fitting
 from unprior.distill.stepping import Stepper, shares
+from unprior.engine.heap import reusing_memory
 from unprior.engine.loading import load_network
 from unprior.engine.model import Model
 from unprior.engine.placement import choose_device

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from unprior.options import Options, Strings
+from unprior.options import Encoding, Options, Strings
 
 DEFAULT_STUDENT = "google/flan-t5-small"
 
@@ -21,8 +21,7 @@ class Reading(Options):
     """Other names for columns, such as question=text or choices=first,second,third."""
     human: Strings = ()
     """Tables of human rationales, such as CoS-E, joined to the questions by id."""
-    encoding: str | None = None
-    """Text encoding of your files, if it is not UTF-8, UTF-16 or Windows-1252."""
+    encoding: Encoding = None
 
 
 class Teaching(Options):

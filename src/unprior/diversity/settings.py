@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from unprior.options import Options, Strings
+from unprior.options import Encoding, Options, Strings
 
 # Not OPENAI_API_KEY: that key is for one company's server, and an endpoint can be anyone's.
 KEY_VARIABLE = "UNPRIOR_API_KEY"
@@ -29,8 +29,7 @@ class EndpointOptions(RequestOptions):
 
 
 class TextOptions(Options):
-    encoding: str | None = None
-    """Text encoding of your files, if it is not UTF-8, UTF-16 or Windows-1252."""
+    encoding: Encoding = None
     embedding: bool = False
     """Measure embedding distance, which loads a small model."""
     embedder: str = EMBEDDER

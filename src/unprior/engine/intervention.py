@@ -1,15 +1,17 @@
 """One prompt's run, whose activations can be read, and replaced in any number of variants.
 
 A patch changes nothing below its layer or before its first position. So a variant is a branch of
-the prefix tree that starts there, and whose pass resumes from that layer.
+the prefix tree that starts there, and whose pass resumes from that layer. Patches that begin alike
+share that branch until they differ.
 """
 
 import sys
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from hashlib import blake2b
 from typing import Any, Literal, NamedTuple, TypeVar, get_args
 from weakref import WeakKeyDictionary
 
@@ -210,12 +212,18 @@ class Run:
         return not torch.equal(own[:, columns], patch.values[:, columns])
 
     def _variants(self, patch: Patch | None, index: int = 0) -> Iterator[Variant]:
-        branch = (min(patch.positions), object()) if patch else None
+        branch = self._branch(patch) if patch else ()
         for number, answer in enumerate(self._answers):
             tokens = [*self._prompt, *answer[:-1]]
             yield Variant(
                 tokens, len(answer), branch=branch, answer=number, patch=patch, index=index
             )
+
+    def _branch(self, patch: Patch) -> tuple[tuple[int, Hashable], ...]:
+        """Each position's tag is all that decides what is written there."""
+        where = patch.site, patch.layer, patch.head, patch.values.dtype
+        rows = patch.values[:, self._columns(patch)].cpu().contiguous().view(torch.uint8).numpy()
+        return tuple((at, (where, blake2b(rows[row]).digest())) for at, row in patch.rows.items())
 
     def _read(self, variants: list[Variant], visit: Visit, first_layer: int) -> Tensor:
         """For each variant, its answer's log-probability and logit."""

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from unprior.engine.attention import MaskRule, current_pass
-from unprior.engine.packing import PackedLinear
+from unprior.engine.packing import PackedLinear, is_untouched
 from unprior.engine.shadow import shadow
 
 FAMILY = {
@@ -27,7 +27,8 @@ def lean(network: PreTrainedModel) -> PreTrainedModel | None:
     if not isinstance(layers, nn.ModuleList) or not all(map(_is_usual, layers)):
         return None
     network = shadow(network)
-    network.base_model.layers = nn.ModuleList(map(LeanLayer, network.base_model.layers))
+    copies = network.base_model.get_submodule("layers").children()
+    network.base_model.layers = nn.ModuleList(map(LeanLayer, copies))
     return network
 
 
@@ -103,13 +104,7 @@ def _is_usual(layer: Any) -> bool:
     if type(layer).__module__ not in FAMILY:
         return False
     known = {type(layer).__module__, *COMMON_PARTS}
-    if any(
-        type(part).__module__ not in known
-        or part._forward_hooks
-        or part._forward_pre_hooks
-        or "forward" in vars(part)
-        for part in layer.modules()
-    ):
+    if not all(type(part).__module__ in known and is_untouched(part) for part in layer.modules()):
         return False
     fused = {layer.self_attn.q_proj: 3, layer.mlp.gate_proj: 2}
     return all(

@@ -32,6 +32,7 @@ from unprior.engine.placement import choose_device, gather_outputs, is_offloaded
 from unprior.engine.quantised import check_quantiser, quantisation
 from unprior.engine.settings import DEFAULT_MODEL, Dtype
 from unprior.errors import UsageError
+from unprior.importing import uncollected
 
 CONFIG = "config.json"
 
@@ -70,7 +71,7 @@ def load_network(
     if (gguf := _find_gguf(name)) is not None:
         return *_load_gguf(name, gguf, device, precision), None  # a commit has many such files
     config = load_config(name)
-    with _explained(name):
+    with _explained(name), uncollected():
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         network = _placed(name, config, device, precision, partial(_read, name, config))
     if not tokenizer.encode("a", add_special_tokens=False):

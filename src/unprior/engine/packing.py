@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 from unprior.engine import heap, kernels
@@ -62,6 +63,11 @@ class PackedLinear(nn.Module):
         return weight.T if self._transposed else weight
 
 
+def is_untouched(module: nn.Module) -> bool:
+    """Whether calling it runs its class's own code, and nothing else."""
+    return not (module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module))
+
+
 def packable(network: nn.Module) -> Iterator[tuple[nn.Module, str]]:
     """Each layer that `pack` would replace, as its parent and its name there."""
     for parent in list(network.modules()) if kernels.available() else []:
@@ -71,9 +77,7 @@ def packable(network: nn.Module) -> Iterator[tuple[nn.Module, str]]:
                 and type(weight := getattr(layer, "weight", None)) is nn.Parameter
                 and weight.is_cpu
                 and weight.dtype == torch.float32
-                and not (
-                    layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer)
-                )
+                and is_untouched(layer)
             ):
                 yield parent, name
 
@@ -98,3 +102,7 @@ def pack(network: nn.Module, *, fuse: bool, int8: bool = False) -> None:
 
     with ThreadPoolExecutor(min(torch.get_num_threads(), MOST_AT_ONCE)) as threads:
         list(threads.map(replace, families))
+    for parent, _ in families:
+        for name, child in parent.named_children():
+            if type(child) is NewGELUActivation and is_untouched(child):
+                setattr(parent, name, nn.GELU(approximate="tanh"))  # one operator for eight

@@ -19,8 +19,8 @@ class Context:
     """How many of the last positions the caller wants logits for."""
     source: Sequence[int] = ()
     """The encoder's input, for an encoder-decoder model."""
-    branch: tuple[int, Hashable] | None = None
-    """A position and a tag. From there on, only contexts with the same tag share states."""
+    branch: tuple[tuple[int, Hashable], ...] = ()
+    """Positions and their tags. From each on, only contexts with the same tag share states."""
 
 
 Place = tuple[Context, int]  # a token, by its position in a context that holds it

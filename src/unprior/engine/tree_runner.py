@@ -156,8 +156,9 @@ class TreeRunner:
 
 
 def _edges(context: Context) -> Sequence[Hashable]:
-    if context.branch is None:
+    if not context.branch:
         return context.tokens
-    position, tag = context.branch
-    tokens = context.tokens
-    return [*tokens[:position], (tokens[position], tag), *tokens[position + 1 :]]
+    edges: list[Hashable] = [*context.tokens]
+    for position, tag in context.branch:
+        edges[position] = edges[position], tag
+    return edges

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from unprior.options import Options, Strings
+from unprior.options import Encoding, Options, Strings
 
 Scoring = Literal["sum", "mean"]
 
@@ -23,8 +23,7 @@ class StimulusOptions(Options):
     """Table with style and template; a template uses {word}, {target} and {relation}."""
     pool: Path | None = None
     """Table with a column `word`: neutral words for the items that list none."""
-    encoding: str | None = None
-    """Text encoding of your files, if it is not UTF-8, UTF-16 or Windows-1252."""
+    encoding: Encoding = None
     neutrals: PositiveInt | None = None
     """Use at most this many neutral words an item. Default: all it lists, or 6 from the pool."""
     only_family: Strings = ()
@@ -47,8 +46,7 @@ class MeasureOptions(StimulusOptions):
 
 
 class AuditOptions(Options):
-    encoding: str | None = None
-    """The glossary's encoding, if it is not UTF-8, UTF-16 or Windows-1252."""
+    encoding: Encoding = None
     renames: bool = True
     """Propose and measure a new name for each term at risk."""
     chat: bool = True
