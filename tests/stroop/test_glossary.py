@@ -46,6 +46,11 @@ SAME = {
     "dated.csv": f"Kitchen glossary;as of May 2024\nCover;{COVER}\nPass;{PASS}\n",
     "signed.csv": f"Kitchen words;by Ann de Vries\nCover;{COVER}\nPass;{PASS}\n",
     "excel.txt": f'Cover\t{COVER}\r\nPass\t"{PASS}"\r\n',
+    "columns.txt": f"Kitchen words\n\nCover\t{COVER}\nBack of house\nPass\t{PASS}\n",
+    "aligned.txt": f"Cover\t{COVER}\nPass\t\t{PASS}\n",
+    "hanging.txt": f"Cover\tone guest\n\tat a meal\nPass\t{PASS}\n",
+    "colons.txt": f"Cover:\t{COVER}\nPass:\t{PASS}\n",
+    "numbered.txt": f"1.\tCover\t{COVER}\n2.\tPass\t{PASS}\n",
     "tabbed.txt": f'1.1\t"Cover" means {COVER}.\n1.2\t"Pass" means {PASS}.\n',
     "site.html": '<nav><h2>Contents</h2><p>All pages</nav><h2>Cover<a href="#c">&para;</a></h2>'
     f'<p title="a > b">{COVER}<h2>Pass<a href="#p">#</a></h2><p>{PASS}<footer>By us</footer>',
@@ -150,6 +155,11 @@ def test_a_contract_with_pointers_lists_and_things_that_are_not_definitions(read
     assert [each.term for each in glossary.skipped] == ["Payment", "Buyer"]
 
 
+SIZES = "<table><tr><td>S<td>small<tr><td>L<td>large</table>"
+NESTED_LIST = (
+    "<dl>\n<dt>Cover</dt><dd>one guest\n<dl><dt>Seat</dt><dd>a chair</dd>\n</dl>\nat a meal</dd>\n"
+    f"<dt>Pass</dt><dd>{PASS}</dd>\n</dl>"
+)
 WHOLE = {
     "wrapped.txt": (
         '"Fee" means the sum in clause\n4.2 for twelve\n(12) months of\n**Support** work.\n\nEnd.',
@@ -213,6 +223,22 @@ WHOLE = {
     "code.html": (
         "<dl><dt><code>__init__</code><dd>R&amp;D's &amp;lt; &lt;b&gt; <code>*a*[0]</code></dl>",
         {"__init__": "R&D's &lt; <b> *a*[0]"},
+    ),
+    "inner-list.html": (NESTED_LIST, {"Cover": COVER, "Seat": "a chair", "Pass": PASS}),
+    "inner-list.md": (NESTED_LIST, {"Cover": COVER, "Seat": "a chair", "Pass": PASS}),
+    "inner-table.html": (
+        f"<h1>Glossary</h1><dl><dt>Size<dd>one of{SIZES}as ordered<dt>Pass<dd>{PASS}</dl>",
+        {"Size": "one of S small L large as ordered", "Pass": PASS},
+    ),
+    "table-in-cell.md": (
+        f"<table><tr><th>Term<th>Meaning<tr><td>Size<td>one of{SIZES}\nas ordered\n"
+        f"<tr><td>Pass<td>{PASS}</table>",
+        {"Size": "one of S small L large as ordered", "Pass": PASS},
+    ),
+    "indented.html": ("<dl><dt>Cover<dd>one <dl><dd>guest</dl>at a meal</dl>", {"Cover": COVER}),
+    "layout.html": (
+        f"<table><tr><td>Menu<td><dl><dt>Cover<dd>{COVER}</dl><p>Pass means {PASS}.</table>",
+        CLEAN,
     ),
     "acronym.csv": (f"PO,purchase order\nCover,{COVER}", {"PO": "purchase order", "Cover": COVER}),
     "one.yml": ("Term: Cover\nDescription: one guest", {"Cover": "one guest"}),
@@ -338,6 +364,20 @@ def test_refusals_name_the_cause(read, name):
     text, cause = REFUSED[name]
     with pytest.raises(UsageError, match=cause):
         read(name, text)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (f"Cover\t{COVER}\tnew\nPass\t{PASS}\told", "no column term, definition"),
+        (f'Ours\n\nCover\t{COVER}\t\nPass\ta "hot" counter\told', "under no column name"),
+        (f"{COVER}\tCover\nthe counter by the door\tPass", "reads like the definitions"),
+    ],
+)
+@pytest.mark.parametrize("suffix", [".txt", ".tsv"])
+def test_columns_saved_as_text_are_a_table(read, text, cause, suffix):
+    with pytest.raises(UsageError, match=cause):
+        read(f"g{suffix}", text)
 
 
 def test_word_document_that_unpacks_too_large(tmp_path, monkeypatch):

@@ -65,7 +65,7 @@ class _Cutter:
                 start += 1
                 continue
             if opening := _HTML.match(self._lines[start]):
-                end = self._after(f"</{opening[1].lower()}", start)
+                end = self._after_element(opening[1].lower(), start)
                 yield from html_blocks("\n".join(self._lines[start:end]), self._source, start + 1)
                 start = end
                 continue
@@ -79,10 +79,15 @@ class _Cutter:
                 yield block
             start = end
 
-    def _after(self, end_tag: str, number: int) -> int:
-        while number < len(self._lines) and end_tag not in self._lines[number].lower():
-            number += 1
-        return number + 1
+    def _after_element(self, tag: str, start: int) -> int:
+        """It may hold others of its kind."""
+        depth = 0
+        for number in range(start, len(self._lines)):
+            line = self._lines[number].lower()
+            depth += line.count(f"<{tag}") - line.count(f"</{tag}")
+            if depth <= 0:
+                return number + 1
+        return len(self._lines)
 
     def _are_synonyms(self, start: int, end: int) -> bool:
         """Terms stacked on another one share its definition."""

@@ -2,11 +2,15 @@
 
 import html
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from unprior.runs.word_file import BOLD_LEVEL
 from unprior.stroop.glossary.entries import Entry, Found
+from unprior.stroop.glossary.fields import NAMED
 from unprior.stroop.glossary.markup import plain_text
 from unprior.stroop.glossary.parts import MOST_SYNONYMS, Block, Grid, Paragraph
+from unprior.stroop.glossary.tabular import TITLE_ROWS
 
 # html.parser takes quadratic time over tags that do not close, and rejects some of Word's marks.
 _ATTRIBUTES = r'(?:="[^"<]*+"|[^<>])*+'
@@ -37,24 +41,53 @@ def html_blocks(text: str, source: str, first_line: int = 1) -> list[Block]:
         elif tag:
             reader.open(tag.lower(), f"{source}, line {line}")
         line += token[0].count("\n")
-    reader.close("table")
-    return reader.blocks
+    return [*reader.blocks()]
+
+
+@dataclass
+class _Item:
+    """Of a definition list: terms, each with its place, and the senses that they share."""
+
+    depth: int
+    terms: list[tuple[str, str]] = field(default_factory=list)
+    senses: list[str] = field(default_factory=list)
+
+    def entries(self) -> Iterator[Found]:
+        definition = " ".join(self.senses)
+        for number, (place, term) in enumerate(self.terms):
+            yield Found(place, Entry(term, definition * (number <= MOST_SYNONYMS)))
 
 
 class _Reader:
-    """Keeps no stack of elements, so that neither depth nor a missing end tag matters."""
+    """Follows the nesting of lists and tables alone, so other end tags may be missing.
+
+    A list within a <dd> has entries of its own. Any other list or table within a definition is
+    part of its text.
+    """
 
     def __init__(self) -> None:
-        self.blocks: list[Block] = []
+        self._parts: list[Block | _Item] = []
         self._tag = self._hidden = self._place = ""
         self._pieces: list[str] = []
         self._inline: set[str] = set()
         self._all_bold = True
-        self._terms: list[tuple[str, str]] = []
-        self._senses: list[str] = []
-        self._grid = Grid([])
+        self._lists: list[str] = []  # for each that is open, the tag that goes on after it
+        self._items: list[_Item] = []  # those that are open
+        self._flattened: list[str] = []  # the open lists and tables that are text
+        self._grid, self._has_header = Grid([]), False
+
+    def blocks(self) -> Iterator[Block]:
+        self._flattened.clear()
+        self.close("table")
+        for part in self._parts:
+            yield from part.entries() if isinstance(part, _Item) else [part]
 
     def open(self, tag: str, place: str) -> None:
+        if tag in ("dl", "table") and self._is_text(tag):
+            self._flattened.append(tag)
+        tag = self._as_read(tag)
+        if tag == "dl":
+            self._lists.append("dd" if self._tag == "dd" else "")
         self._turn(tag, then=tag)
         if tag in _HIDDEN:
             self._hidden = self._hidden or tag
@@ -63,20 +96,24 @@ class _Reader:
         elif tag == "br":
             self._pieces.append("\n")
         elif tag == "tr":
-            self._grid.rows.append((place, []))
-        elif tag == "dt" and self._senses:
-            self._end_item()
+            self._start_row(place)
+        elif tag == "dt":
+            self._start_term()
 
     def close(self, tag: str) -> None:
-        self._turn(tag, then="")
+        ends_text = self._flattened[-1:] == [tag]
+        tag = self._as_read(tag)
+        if ends_text:
+            self._flattened.pop()
+        self._turn(tag, then=self._lists.pop() if tag == "dl" and self._lists else "")
         self._inline.discard(tag)
         if tag == self._hidden:
             self._hidden = ""
-        if tag in ("dl", "table"):
-            self._end_item()
+        if self._items and self._items[-1].depth > len(self._lists):
+            self._items.pop()
         if tag == "table" and self._grid.rows:
-            self.blocks.append(self._grid)
-            self._grid = Grid([])
+            self._parts.append(self._grid)
+            self._grid, self._has_header = Grid([]), False
 
     def add_words(self, words: str, place: str) -> None:
         """What `plain_text` would take for markup is escaped."""
@@ -90,6 +127,28 @@ class _Reader:
             self._all_bold &= bool(self._inline & _BOLD)
         self._pieces.append(words)
 
+    def _is_text(self, frame: str) -> bool:
+        """Without a header, a table may only lay out the page."""
+        in_cell = self._tag == "td" and self._has_header
+        return bool(self._flattened) or in_cell or (self._tag, frame) == ("dd", "table")
+
+    def _as_read(self, tag: str) -> str:
+        return "p" if self._flattened and (tag in _CELLS or tag in _FRAMES) else tag
+
+    def _start_row(self, place: str) -> None:
+        if 0 < len(rows := self._grid.rows) <= TITLE_ROWS:
+            self._has_header |= NAMED.is_header(rows[-1][1])
+        rows.append((place, []))
+
+    def _start_term(self) -> None:
+        """Terms with no sense between them share an item."""
+        if self._items and self._items[-1].depth == len(self._lists):
+            if not self._items[-1].senses:
+                return
+            self._items.pop()
+        self._items.append(item := _Item(len(self._lists)))
+        self._parts.append(item)
+
     def _turn(self, tag: str, then: str) -> None:
         if tag in _BREAKS and (self._tag in _CELLS or (self._tag == "li" and not self._place)):
             self._pieces.append(" ")
@@ -99,19 +158,13 @@ class _Reader:
 
     def _add(self, text: str) -> None:
         if self._tag == "dt":
-            self._terms.append((self._place, plain_text(text).removesuffix(":")))
-        elif self._tag == "dd":
-            self._senses.append(plain_text(text))
-        elif self._tag in _CELLS and self._grid.rows:
+            self._items[-1].terms.append((self._place, plain_text(text).removesuffix(":")))
+        elif self._tag == "dd" and self._items:
+            self._items[-1].senses.append(plain_text(text))
+        elif self._tag in ("td", "th") and self._grid.rows:
             self._grid.rows[-1][1].append(text)
-        elif text:
+        elif text and self._tag != "dd":
             lines = [line.strip() for line in text.split("\n")]
             list_kind = "li" if self._tag == "li" else ""
             level = _HEADINGS.get(self._tag, BOLD_LEVEL * self._all_bold)
-            self.blocks.append(Paragraph(self._place, lines, list_kind, level))
-
-    def _end_item(self) -> None:
-        definition = " ".join(self._senses)
-        for number, (place, term) in enumerate(self._terms):
-            self.blocks.append(Found(place, Entry(term, definition * (number <= MOST_SYNONYMS))))
-        self._terms, self._senses = [], []
+            self._parts.append(Paragraph(self._place, lines, list_kind, level))

@@ -18,6 +18,7 @@ from unprior.stroop.glossary.entries import Found, Glossary, Skipped, collect
 from unprior.stroop.glossary.fields import NAMED, entry_in
 from unprior.stroop.glossary.html_blocks import html_blocks
 from unprior.stroop.glossary.nested import nested_entries
+from unprior.stroop.glossary.tabbed import is_tabbed
 from unprior.stroop.glossary.tabular import table_entries
 
 GlossarySource = str | os.PathLike[str] | Mapping[str, str] | Glossary
@@ -28,9 +29,6 @@ YAML_SUFFIXES = {".yaml", ".yml"}
 MARKDOWN_SUFFIXES = {".md", ".markdown", ".qmd", ".rmd"}
 HTML_SUFFIXES = {".html", ".htm", ".xhtml"}
 UNREAD_SUFFIXES = {".doc", ".odt", ".pages", ".pdf", ".rtf"}
-# As a spreadsheet saves its cells as text: a quotation mark only ever encloses a whole cell.
-_CELL = r'(?:"(?:[^"]|"")*+"|[^\t\n"]*+)'
-_CELLS = re.compile(rf"(?:{_CELL}(?:\t{_CELL})++(?:\n++|\Z))++")
 
 
 def read_glossary(source: GlossarySource, encoding: str | None = None) -> Glossary:
@@ -74,7 +72,7 @@ def _findings(path: Path, encoding: str | None) -> Iterable[Found | Skipped]:
     if suffix not in MARKDOWN_SUFFIXES:
         if is_json(text, path):
             return _in_values([value for _, value in json_values(text, path)], path)
-        if suffix in TABLE_SUFFIXES or _opens_with_header(text) or _has_quoted_cells(text):
+        if suffix in TABLE_SUFFIXES or _opens_with_header(text) or is_tabbed(text):
             return table_entries(data, path, encoding)
     return document_entries(text_blocks(whole, str(path)), code_places(whole, str(path)))
 
@@ -86,7 +84,3 @@ def _in_values(values: list[object], path: Path) -> Iterable[Found | Skipped]:
 
 def _opens_with_header(text: str) -> bool:
     return NAMED.is_header(re.split(r'[,;\t"]', text.lstrip()[:1000].partition("\n")[0]))
-
-
-def _has_quoted_cells(text: str) -> bool:
-    return '"' in text and _CELLS.fullmatch(text) is not None
