@@ -3,6 +3,7 @@ import io
 import json
 import re
 import sys
+from functools import partial
 
 import pytest
 import tiny
@@ -10,6 +11,7 @@ import tiny
 import unprior
 from unprior.cli.common import inert
 from unprior.cli.main import main
+from unprior.diversity.generating import generate_rows
 
 DEFAULT = unprior.Sampling(xtc_probability=0.5, min_p=0.02)
 
@@ -173,3 +175,26 @@ def test_a_long_prompt_is_refused_by_its_number_before_any_batch(folder, prompts
     output = capsys.readouterr()
     assert (output.out, "prompt 10 has" in output.err) == ("", True)
     assert not (out / "run.json").exists()
+
+
+def test_a_run_folder_records_its_glossary(folder, prompts, tmp_path, capsys):
+    out, glossary = tmp_path / "run", tmp_path / "terms.txt"
+    glossary.write_text("cat: a shovel")
+    plain = ["generate", f"--prompts={prompts}", f"--out={out}", f"--model={folder}"]
+    plain += ["--max-tokens", "2"]
+    guided = [*plain, f"--glossary={glossary}"]
+    assert main([*guided, "--glossary-strength", "2"]) == 0
+    assert json.loads((out / "summary.json").read_text())["settings"]["glossary_strength"] == 2
+    assert "glossary_strength" in (out / "report.html").read_text("utf-8")
+
+    glossary.write_text("cat: a spade")
+    for command in (plain, guided):
+        assert main(command) == 2
+        assert re.search("glossary_hash is .*glossary_strength is 2.0", capsys.readouterr().err)
+
+
+def test_a_run_folder_takes_no_guide_that_it_could_not_tell_from_another(tmp_path):
+    model = tiny.pair("gpt2")[1]
+    guide = partial(unprior.glossary_guide, glossary={"cat": "a shovel"})
+    with pytest.raises(unprior.UsageError, match="give `guidance`"):
+        next(generate_rows(model, ["The cat"], tmp_path / "run", guide=guide))

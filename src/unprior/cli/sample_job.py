@@ -13,6 +13,7 @@ from unprior.cli.common import Bar
 from unprior.cli.samples import Result
 from unprior.diversity.generating import generate_rows
 from unprior.engine.settings import Generation
+from unprior.runs.folder import fingerprint
 from unprior.sampling.settings import Sampling
 
 if TYPE_CHECKING:
@@ -72,13 +73,19 @@ class SampleJob:
             out,
             self.sampling,
             self.options,
-            guide=self._guide,
-            guidance=self.glossary and [self.glossary.entries, self.strength],
+            guide=self._guide if self.glossary else None,
+            guidance=self._guidance(),
             progress=bar,
         )
         with closing(rows):
             for row in rows:
                 yield row["prompt"], _completions()(row["completions"])
+
+    def _guidance(self) -> dict[str, object]:
+        if not self.glossary:
+            return {}
+        digest = fingerprint(self.glossary.entries)[:16]
+        return {"glossary_hash": digest, "glossary_strength": self.strength}
 
     def _guide(self, model: "Model") -> "Guide | None":
         if not self.glossary:

@@ -1,6 +1,6 @@
 """Samples for many prompts, in batches: into a run folder, on workers, or both."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -33,16 +33,18 @@ def generate_rows(
     options: Generation | None = None,
     *,
     guide: "Callable[[Model], Guide | None] | None" = None,
-    guidance: object = None,
+    guidance: Mapping[str, object] | None = None,
     progress: Progress | None = None,
 ) -> Generator[Record]:
     """Each prompt's `prompt` and `completions`, in order, as `unprior.generate` would make them.
 
     With `out`, they also go into that run folder, which is finished when the last has been read.
-    `guide` makes a guide for the model, and `guidance` is what the folder should know it by.
+    `guide` makes a guide for the model, and `guidance` has its settings, for the folder to record.
     """
     if isinstance(prompts, str) or not prompts:
         raise UsageError("give a list of at least one prompt")
+    if guide and out is not None and not guidance:
+        raise UsageError("a run folder must tell one guide from another: give `guidance` too")
     sampling, options = sampling or Sampling(), seeded(options or Generation(), out)
     batch_size = max(1, BATCH_SAMPLES // options.n)
 
@@ -63,8 +65,8 @@ def generate_rows(
                 progress(done, len(tasks))
             yield row
         return
-    settings = options.model_dump() | sampling.model_dump()
-    with RunFolder(out, COMMAND, settings, inputs=[list(prompts), guidance]) as run:
+    settings = options.model_dump() | sampling.model_dump() | dict(guidance or {})
+    with RunFolder(out, COMMAND, settings, inputs=list(prompts)) as run:
         loaded, tasks, work = prepare()
         run.begin(loaded, _example(loaded, prompts[0], options))
         samples = []
@@ -138,14 +140,18 @@ def _finish(run: RunFolder, samples: list[Record], prompts: int) -> None:
     usual = Sampling().model_dump(mode="json") | Generation().model_dump(mode="json")
     report = Report(
         "Samples",
-        f"{prompts:,} prompts have {len(samples):,} samples, in samples.csv.",
+        f"samples.csv has {_count(len(samples), 'sample')} for {_count(prompts, 'prompt')}.",
         notes=[
             f"They hold {summary['generated_tokens']:,} tokens. "
             f"Samples that ended at a length limit: {summary['cut_off']:,}."
         ],
         details=[Table(f"The first {len(shown)} samples", shown)],
         facts={"model": summary["model"]["name"]}
-        | {name: value for name, value in settings.items() if value != usual[name]},
+        | {name: value for name, value in settings.items() if value != usual.get(name)},
     )
     run.write_csv("samples.csv", samples)
     run.finish(summary, report.html())
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
