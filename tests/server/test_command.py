@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import openai
 import pytest
@@ -94,3 +95,16 @@ def test_a_sweep_runs_against_it(served, tmp_path):
     assert summary["model"]["architecture"] == "unprior serve"
     assert summary["left_out"] == {}
     assert summary["generated_tokens"] > 0
+
+
+def test_the_manual_s_client_prints_the_reply(serve, model, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs" / "serving.md").read_text("utf-8")
+    [snippet] = re.findall(r"```py\n(from openai .*?)```", page, re.DOTALL)
+    greedy = unprior.Sampling(temperature=0, xtc_threshold=0.9)
+    monkeypatch.setenv("no_proxy", "*")
+    exec(snippet.replace("http://127.0.0.1:8000", serve(sampling=greedy).url), names := {})
+    names["client"].close()
+    guide = unprior.glossary_guide(model, {"kite": "a late invoice"})
+    question = "What is a kite? Answer in one sentence."
+    [[reply]] = unprior.generate(model, question, greedy, guide=guide, max_tokens=24)
+    assert capsys.readouterr().out == reply.text
