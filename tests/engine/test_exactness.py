@@ -3,7 +3,7 @@
 import pytest
 import tiny
 import torch
-from transformers import AutoModelForCausalLM, BertConfig, BertLMHeadModel
+from transformers import AttentionInterface, AutoModelForCausalLM, BertConfig, BertLMHeadModel
 
 import unprior
 
@@ -84,6 +84,22 @@ def test_a_model_that_ignores_positions_is_not_padded():
     model = unprior.Model(built, tiny.tokenizer())
     assert model.path == "unpadded"
     assert_exact(built, model)
+
+
+def test_a_user_s_own_attention_function_still_runs(monkeypatch):
+    """It changes only long inputs, which the engine's own trial would not notice."""
+    usual = AttentionInterface()["sdpa"]
+
+    def doubled(module, query, key, *others, **options):
+        output, weights = usual(module, query, key, *others, **options)
+        return output * (2 if key.shape[2] > 60 else 1), weights
+
+    built = tiny.network()
+    monkeypatch.setitem(AttentionInterface._global_mapping, "doubled", doubled)
+    built.set_attn_implementation("doubled")
+    expected = tiny.plain_score(built, tiny.tokenizer(), *PAIRS[-1])
+    model = unprior.Model(built, tiny.tokenizer())
+    assert unprior.score(model, PAIRS[-1:]) == pytest.approx([expected], abs=2e-4)
 
 
 def test_a_masked_language_model_is_refused():

@@ -1,8 +1,13 @@
 """Packed weights and lean layers give what plain float32 arithmetic gives."""
 
+import copy
+import functools
+
 import pytest
 import tiny
 import torch
+from transformers import RwkvConfig, RwkvForCausalLM
+from transformers.models.llama import modeling_llama
 
 import unprior
 from unprior.engine import kernels
@@ -46,6 +51,16 @@ def test_a_product_loses_nothing_beyond_float32_rounding(kind, shape):
     torch.testing.assert_close(kernel.unpack(), weight, **rounding)
 
 
+@pytest.mark.parametrize("huge", [-(2.0**15), -1e30])
+def test_a_huge_weight_neither_excuses_rounding_nor_is_altered(huge):
+    weight = weights("float32") / 50
+    weight[0] = huge
+    before, inputs = weight.clone(), torch.rand(3, 24)
+    product = kernels.kernel_for(weight, None).multiply(inputs)
+    assert weight.equal(before)
+    torch.testing.assert_close(product, inputs @ weight.T, rtol=1e-6, atol=1e-6)
+
+
 def assert_scores_are_plain(built, model):
     expected = [tiny.plain_score(built, tiny.tokenizer(), *pair) for pair in PAIRS]
     assert unprior.score(model, PAIRS) == pytest.approx(expected, abs=1e-4)
@@ -84,6 +99,56 @@ def test_a_hook_inside_a_layer_still_runs(part):
     assert unprior.score(model, [pair]) == pytest.approx([expected], abs=1e-4)
 
 
+@pytest.mark.parametrize("early", [True, False])
+@pytest.mark.parametrize(
+    ("holder", "name"),
+    [(modeling_llama.LlamaMLP, "forward"), (modeling_llama, "rotate_half")],
+)
+def test_a_monkeypatch_that_changes_only_long_inputs_still_runs(holder, name, early, monkeypatch):
+    built, original = tiny.network(), getattr(holder, name)
+
+    @functools.wraps(original)
+    def patched(*arguments):
+        output = original(*arguments)
+        return output * 2 if output.shape[-2] > 60 else output
+
+    model = None if early else unprior.Model(built, tiny.tokenizer())
+    monkeypatch.setattr(holder, name, patched)
+    model = model or unprior.Model(built, tiny.tokenizer())
+    pair = tiny.CORPUS * 3 + "The", " cat"
+    expected = tiny.plain_score(built, tiny.tokenizer(), *pair)
+    assert unprior.score(model, [pair]) == pytest.approx([expected], abs=1e-4)
+
+
+def test_a_model_that_packing_would_change_runs_unpacked():
+    def double(module, _, output):
+        return output * 2 if isinstance(module, torch.nn.Linear) else output
+
+    built = tiny.network()
+    with torch.nn.modules.module.register_module_forward_hook(double):
+        model = unprior.Model(built, tiny.tokenizer())
+        assert_scores_are_plain(built, model)
+    assert model.path == "tree"
+
+
+@pytest.mark.filterwarnings("ignore:RwkvForCausalLM will generate slowly")
+def test_rwkv_rescales_neither_its_owner_s_weights_nor_packed_ones(tmp_path, monkeypatch):
+    torch.manual_seed(0)
+    config = RwkvConfig(vocab_size=tiny.VOCAB, hidden_size=32, num_hidden_layers=3, rescale_every=1)
+    built = RwkvForCausalLM(config).eval()
+    built.save_pretrained(tmp_path)
+    tiny.tokenizer().save_pretrained(tmp_path)
+    before = copy.deepcopy(built.state_dict())
+    scores = unprior.score(unprior.Model(built, tiny.tokenizer()), PAIRS)
+    torch.testing.assert_close(built.state_dict(), before, rtol=0, atol=0)
+    expected = [tiny.plain_score(built, tiny.tokenizer(), *pair) for pair in PAIRS]
+    assert scores == pytest.approx(expected, abs=1e-4)
+    if kernels.int8_available():
+        monkeypatch.setattr(kernels, "LEAST_ROUNDED", 1)
+        rounded = unprior.load(tmp_path, device="cpu", dtype="int8")
+        assert unprior.score(rounded, PAIRS) == pytest.approx(expected, abs=0.1)
+
+
 @pytest.mark.skipif(not kernels.int8_available(), reason="torch has no 8-bit product here")
 @pytest.mark.parametrize("shape", [(2048,), (1, 0, 2048), (1, 2048), (2, 5, 2048)])
 def test_int8_rounds_the_weights_and_spares_inputs_beside_an_outlier(shape):
@@ -110,3 +175,4 @@ def test_an_int8_model_is_close_and_is_recorded_as_such(tmp_path, monkeypatch):
     assert unprior.score(model, PAIRS) != pytest.approx(expected, abs=1e-4)
     grid = unprior.patch(model, "The cat sat on the", "The cat sat on a", " mat", " table")
     assert grid.recovery[0, -1] == pytest.approx(1, abs=0.05)
+    assert grid.noise > 0.01  # its layers round their inputs

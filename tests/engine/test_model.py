@@ -43,6 +43,8 @@ def test_the_caller_s_model_comes_back_unaltered():
             lambda *io: io[2] * 2
         ),
         lambda built: setattr(built.model.layers[1], "mlp", torch.nn.Identity()),
+        lambda built: setattr(built.model.layers[1].mlp, "forward", torch.zeros_like),
+        lambda built: setattr(built.model.layers[1].mlp, "__class__", torch.nn.Identity),
     ],
 )
 def test_later_changes_to_the_caller_s_model_count(change):
@@ -136,6 +138,25 @@ def test_an_adapter_s_strength_counts_and_the_caller_s_autocast_does_not():
         scores = unprior.score(model, [PAIR])
     assert scores == pytest.approx([tiny.plain_score(built, tiny.tokenizer(), *PAIR)], abs=1e-4)
     assert model.path == "tree"
+
+
+def test_the_choice_of_peft_adapter_counts_in_scores_and_revision():
+    peft = pytest.importorskip("peft")
+    lora = peft.LoraConfig(task_type="CAUSAL_LM", init_lora_weights=False)
+    built = peft.get_peft_model(tiny.network(), lora)
+    built.add_adapter("other", lora)
+    model = unprior.Model(built.eval(), tiny.tokenizer())
+
+    def checked_revision():
+        expected = tiny.plain_score(built, tiny.tokenizer(), *PAIR)
+        assert unprior.score(model, [PAIR]) == pytest.approx([expected], abs=1e-4)
+        return model.revision
+
+    revisions = {checked_revision()}
+    with built.disable_adapter():
+        revisions.add(checked_revision())
+    built.set_adapter("other")
+    assert len(revisions | {checked_revision()}) == 3
 
 
 def test_the_wrong_kind_of_model_or_tokenizer_is_named():

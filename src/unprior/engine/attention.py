@@ -17,6 +17,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface, Cache
 
 from unprior.engine.layout import Block
+from unprior.engine.packing import is_original
 
 NAME = "unprior_tree"
 # Arguments that leave the result alone. The window is already part of the mask rule.
@@ -28,6 +29,12 @@ Store = dict[Hashable, Tensor]  # by layer: [slots, each head's key and then eac
 
 class UnsupportedError(Exception):
     """The model does something that a tree cannot reproduce."""
+
+
+def is_custom(implementation: str) -> bool:
+    """Whether a user registered this attention or its mask. The tree would take their place."""
+    interfaces = AttentionInterface(), AttentionMaskInterface()
+    return not all(is_original(x[implementation]) for x in interfaces if implementation in x)
 
 
 class Rows:

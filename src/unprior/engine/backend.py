@@ -1,15 +1,16 @@
 """Chooses the fastest way to run a model that gives what its own forward pass gives."""
 
+import copy
 import warnings
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import psutil
 import torch
 from transformers import PreTrainedModel
 
 from unprior.engine import attention
-from unprior.engine.lean import lean
+from unprior.engine.lean import lean, may_stay_lean
 from unprior.engine.limits import Limits
 from unprior.engine.packing import pack, packable
 from unprior.engine.plain_runner import PlainRunner
@@ -45,7 +46,10 @@ class Backend:
         caching = self.path != "uncached"
         runner: Runner
         if self.path == "tree" and self.tree_network is not None:
-            runner = TreeRunner(self.lean_network or self.tree_network, keep, limits)
+            network = self.tree_network
+            if self.lean_network and may_stay_lean(network):
+                network = self.lean_network
+            runner = TreeRunner(network, keep, limits)
         else:
             padding = self.path == "padded"
             runner = PlainRunner(self.network, limits, padding=padding, caching=caching)
@@ -57,24 +61,26 @@ class Backend:
 
 @inference()
 def choose_backend(
-    network: PreTrainedModel, *, owned: bool, fast: bool, int8: bool = False
+    original: PreTrainedModel, *, owned: bool, fast: bool, int8: bool = False, packing: bool = True
 ) -> Backend:
     """Try each path on a small branching input. A network that is not `owned` stays as it is."""
-    if not owned:
-        network = shadow(network)
+    network = (original if owned else shadow(original)).eval()
+    _rescale_rwkv(network.base_model)
     causal = not network.config.is_encoder_decoder
     if int8:  # first, since the trial is of the paths and not of the rounding
         pack(network, fuse=causal, int8=True)
-    trial = Trial(network.eval(), rounded=int8)
-    if fast and (owned or _room_for_packed_copy(network)):
+    trial = Trial(network, int8=int8)
+    if packing := packing and fast and (owned or _room_for_packed_copy(network)):
         pack(network, fuse=causal)
 
     backend = Backend(network, token_bytes=_token_bytes(network))
-    if fast and causal:
+    if not (fast and causal):
+        backend.declined["tree"] = "it is for causal models" if fast else "fast is off"
+    elif attention.is_custom(network.config.get_text_config()._attn_implementation):
+        backend.declined["tree"] = "the model has a custom attention function"
+    else:
         backend.tree_network = shadow(network)
         backend.tree_network.config._attn_implementation = attention.NAME
-    else:
-        backend.declined["tree"] = "it is for causal models" if fast else "fast is off"
     if getattr(network.config.get_text_config(), "attn_temperature_tuning", False):
         backend.declined["padded"] = "Llama 4 counts padding as positions, in long contexts"
 
@@ -86,12 +92,23 @@ def choose_backend(
                     backend.lean_network = None
             return backend
     backend.path = "uncached"
+    if packing and not owned and not _passes(backend, trial, "packing"):
+        return choose_backend(original, owned=False, fast=fast, packing=False)
     warnings.warn(
         f"{type(network).__name__} will generate slowly, with a whole forward pass for each token, "
         f"because it cannot run with a cache ({backend.declined['unpadded']})",
         stacklevel=1,
     )
     return backend
+
+
+def _rescale_rwkv(stack: Any) -> None:
+    """Its first pass divides weights in place, which must be neither its owner's nor packed."""
+    if not getattr(stack, "layers_are_rescaled", True):
+        for block in stack.blocks:
+            for layer in (block.attention.output, block.feed_forward.value):
+                layer.weight = copy.deepcopy(layer.weight)
+        stack._rescale_layers()
 
 
 def _passes(backend: Backend, trial: Trial, name: str) -> bool:

@@ -12,10 +12,10 @@ from torch import Tensor
 
 # A few times float32's own rounding. Only weights under 1e-5 of a bfloat16 checkpoint move at all.
 NEGLIGIBLE = 2**-22
+SUBNORMAL_ERROR = 2**-25  # the most that those move
 CHECKED_TOGETHER = 2**18  # values, so that they stay in the processor's cache
-LEAST_ROUNDED = (
-    2**21
-)  # weights. A smaller layer gains less from 8 bits than rounding its inputs costs
+# A layer with fewer weights gains less from 8 bits than rounding its inputs costs.
+LEAST_ROUNDED = 2**21
 
 
 class Kernel(NamedTuple):
@@ -68,10 +68,8 @@ def _int8(weight: Tensor, bias: Tensor | None) -> Kernel:
     steps = _largest(weight) / 127
     packed = torch.ops.onednn.qlinear_prepack((weight / steps).round_().to(torch.int8), None)
     layer = packed, steps.flatten(), torch.zeros(len(weight), dtype=torch.long)
-    product, shifts = (
-        torch.ops.onednn.qlinear_pointwise.default,
-        torch.tensor([[[7]], [[0]]]).short(),
-    )
+    product = torch.ops.onednn.qlinear_pointwise.default
+    shifts = torch.tensor([[[7]], [[0]]]).short()
     width, outputs = weight.shape[1], len(weight)
 
     def multiply(inputs: Tensor) -> Tensor:
@@ -97,7 +95,8 @@ def _fits_float16(weight: Tensor) -> bool:
     for part in weight.flatten().split(CHECKED_TOGETHER):
         size += part.norm().item() ** 2
         error += part.half().float().sub_(part).norm().item() ** 2
-    return error <= size * NEGLIGIBLE**2
+    # The second bound is for a few huge weights, beside which any error would look small.
+    return error <= min(size * NEGLIGIBLE**2, weight.numel() * SUBNORMAL_ERROR**2)
 
 
 @cache

@@ -4,6 +4,7 @@ With few rows, a step's time goes to calling small operators rather than to thei
 is the only code that knows an architecture, and like every path it must pass the trial.
 """
 
+import sys
 from functools import lru_cache
 from typing import Any
 
@@ -12,24 +13,30 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from unprior.engine.attention import MaskRule, current_pass
-from unprior.engine.packing import PackedLinear, is_untouched
+from unprior.engine.packing import PackedLinear, is_original, is_untouched
 from unprior.engine.shadow import shadow
 
 FAMILY = {
     f"transformers.models.{name}.modeling_{name}" for name in ("llama", "mistral", "qwen2", "qwen3")
 }
 COMMON_PARTS = {"unprior.engine.packing", "transformers.activations", "torch.nn.modules.activation"}
+HELPERS = ("apply_rotary_pos_emb", "rotate_half")  # functions that a lean layer stands in for
 
 
 def lean(network: PreTrainedModel) -> PreTrainedModel | None:
     """A shadow of a tree network with lean layers, if all of its layers can be."""
     layers = getattr(network.base_model, "layers", None)
-    if not isinstance(layers, nn.ModuleList) or not all(map(_is_usual, layers)):
+    if not (isinstance(layers, nn.ModuleList) and layers and all(map(_is_usual, layers))):
         return None
     network = shadow(network)
     copies = network.base_model.get_submodule("layers").children()
     network.base_model.layers = nn.ModuleList(map(LeanLayer, copies))
     return network
+
+
+def may_stay_lean(network: PreTrainedModel) -> bool:
+    """The classes of a tree network's layers can be monkeypatched at any time."""
+    return _is_usual(network.base_model.get_submodule("layers.0"))
 
 
 class LeanLayer(nn.Module):
@@ -101,9 +108,11 @@ def _is_norm(module: nn.Module) -> bool:
 
 def _is_usual(layer: Any) -> bool:
     """As transformers built it, with nothing swapped, hooked or left unpacked."""
-    if type(layer).__module__ not in FAMILY:
+    if (home := type(layer).__module__) not in FAMILY:
         return False
-    known = {type(layer).__module__, *COMMON_PARTS}
+    if not all(is_original(getattr(sys.modules[home], name, None)) for name in HELPERS):
+        return False
+    known = {home, *COMMON_PARTS}
     if not all(type(part).__module__ in known and is_untouched(part) for part in layer.modules()):
         return False
     fused = {layer.self_attn.q_proj: 3, layer.mlp.gate_proj: 2}

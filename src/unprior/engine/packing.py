@@ -15,6 +15,7 @@ from unprior.engine import heap, kernels
 # Siblings that read the same input, and so can be one matrix product.
 FUSIBLE = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"))
 MOST_AT_ONCE = 8  # laying a layer out takes one core, and a copy of its weights
+LIBRARIES = {"torch", "transformers", "kernels", "unprior"}  # `kernels` wraps some of transformers
 
 
 class Product:
@@ -65,7 +66,15 @@ class PackedLinear(nn.Module):
 
 def is_untouched(module: nn.Module) -> bool:
     """Whether calling it runs its class's own code, and nothing else."""
-    return not (module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module))
+    diverted = module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module)
+    return not diverted and is_original(type(module).forward)
+
+
+def is_original(function: Any) -> bool:
+    """Not a monkeypatch, which `functools.wraps` gives the original's `__module__`."""
+    home = getattr(function, "__globals__", {}).get("__name__", type(function).__module__)
+    inner = getattr(function, "__wrapped__", None)
+    return home.partition(".")[0] in LIBRARIES and (inner is None or is_original(inner))
 
 
 def packable(network: nn.Module) -> Iterator[tuple[nn.Module, str]]:

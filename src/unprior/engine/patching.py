@@ -125,7 +125,7 @@ def margin(answers: Answers) -> Tensor:
 
 def rounding_noise(model: Model) -> float:
     """About the largest change in a margin, in nats, that the model's precision alone causes."""
-    dtype = precision(model.backend().network)
+    dtype = precision(model.backend().network, int8=model.dtype == torch.int8)
     return 2e-4 if dtype.itemsize >= 4 else 32 * torch.finfo(dtype).eps
 
 

@@ -45,9 +45,11 @@ def is_quantised(network: PreTrainedModel) -> bool:
     return bool(getattr(network, "is_quantized", False))
 
 
-def precision(network: PreTrainedModel) -> torch.dtype:
+def precision(network: PreTrainedModel, *, int8: bool = False) -> torch.dtype:
     """Of its arithmetic. Quantised layers may round their inputs, whatever the model's dtype."""
-    return torch.bfloat16 if is_quantised(network) else network.dtype
+    if is_quantised(network):
+        return torch.bfloat16
+    return torch.float16 if int8 else network.dtype
 
 
 def parameter_count(network: PreTrainedModel) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from accelerate.utils import align_module_device  # type: ignore[import-untyped]
-from torch import Tensor
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from transformers import PreTrainedModel
 
@@ -43,7 +43,8 @@ def fingerprint(network: PreTrainedModel) -> list[Any]:
     """Changes when the network does in a way that its shadow would miss."""
     packed = (p for parent, name in packable(network) for p in getattr(parent, name).parameters())
     return [
-        *map(id, chain(network.modules(), _hooks(network))),
+        *map(_code, network.modules()),
+        *map(id, _hooks(network)),
         *map(_plain_attributes, chain(network.modules(), [network.config])),
         *(
             (id(tensor), tensor.device, tensor.dtype)
@@ -62,6 +63,10 @@ def digest(network: PreTrainedModel) -> str:
             hashed.update(values[:: len(values) // 61 + 1].float().cpu().numpy().tobytes())
             bits = {2: torch.int16, 4: torch.int32}.get(values.itemsize, torch.uint8)
             hashed.update(b"%d" % values.view(bits).sum(dtype=bits).item())
+    for layer in network.modules():
+        if hasattr(layer, "adapter_layer_names"):  # PEFT can switch weights off
+            active: object = [] if layer.disable_adapters else layer.active_adapters
+            hashed.update(b"" if active == ["default"] else repr(active).encode())
     return f"weights-{hashed.hexdigest()[:16]}"
 
 
@@ -90,6 +95,11 @@ def _stored(weight: Any) -> Iterator[Tensor]:
 def _probe(width: int) -> Tensor:
     """A product with this notices edits that a sum would miss, such as a swap or a doubling."""
     return torch.randn(width, generator=torch.Generator().manual_seed(0), dtype=torch.float32)
+
+
+def _code(module: nn.Module) -> tuple[object, ...]:
+    """Such as a new `forward`. Not ids, which pass to new objects once the old ones are freed."""
+    return module, type(module), *filter(callable, vars(module).values())
 
 
 def _plain_attributes(holder: object) -> list[str]:

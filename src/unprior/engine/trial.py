@@ -23,15 +23,14 @@ FLOAT32_TOLERANCE = 1e-4
 
 
 class Trial:
-    def __init__(self, network: PreTrainedModel, *, rounded: bool = False) -> None:
+    def __init__(self, network: PreTrainedModel, *, int8: bool = False) -> None:
         if network.device.type == "meta":
             raise UsageError(
                 "this model's first layer is offloaded or not loaded: "
                 "give its embeddings a GPU or the cpu in `device_map`"
             )
-        self._tolerance = TOLERANCE.get(precision(network), FLOAT32_TOLERANCE)
-        tf32 = network.device.type == "cuda" and torch.backends.cuda.matmul.fp32_precision == "tf32"
-        if rounded or tf32:
+        self._tolerance = TOLERANCE.get(precision(network, int8=int8), FLOAT32_TOLERANCE)
+        if network.device.type == "cuda" and torch.backends.cuda.matmul.fp32_precision == "tf32":
             self._tolerance = max(self._tolerance, TOLERANCE[torch.float16])
         stride = max(1, min(network.config.get_text_config(decoder=True).vocab_size, 16_000) // 16)
         self._rows = [[token * stride for token in tokens] for tokens, _ in ROWS]
