@@ -13,7 +13,7 @@ from benchmarks.limit import Work
 from benchmarks.peers.plain import plain_peer
 from benchmarks.timing import clocked
 from benchmarks.workloads import PROMPTS
-from unprior.sampling.chain import Sampler, sample
+from unprior.sampling.chain import Sampler, choose
 from unprior.sampling.protection import Protection
 
 POSITIONS, VOCAB, HISTORY = 32, 151_936, 512
@@ -76,7 +76,7 @@ def step(bench, rows, penalty=1.0):
     processors = transformers.LogitsProcessorList([*steps, transformers.TopPLogitsWarper(0.95)])
     return Contest(
         f"A step with top-p .95{' and a penalty' * (penalty > 1)}, {len(logits)} × {VOCAB:,}",
-        clocked(lambda: sample(logits.clone(), samplers, protection)),
+        clocked(lambda: choose(logits.clone(), samplers, protection)),
         [plain_peer(lambda: processors(seen, logits).softmax(1).multinomial(1).tolist())],
         lambda _: Work(0, logits.nbytes),
     )

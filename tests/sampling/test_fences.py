@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from unprior import Sampling
-from unprior.sampling.chain import Sampler, sample
+from unprior.sampling.chain import Sampler, choose
 from unprior.sampling.fences import Fences
 from unprior.sampling.protection import Protection
 
@@ -119,4 +119,4 @@ def test_xtc_rests_in_a_block_that_the_sample_continues(prompt, continued, pause
     sampling = Sampling(temperature=0, xtc_probability=1, xtc_pause_in_code=pause)
     sampler = Sampler(sampling, np.random.default_rng(0))
     sampler.begin(encode(prompt), continued)
-    assert sample(logits, [sampler], PROTECTION) == [other if acts else likelier]
+    assert choose(logits, [sampler], PROTECTION) == [other if acts else likelier]

@@ -8,7 +8,7 @@ from scipy.stats import chisquare
 
 from unprior import Sampling, UsageError
 from unprior.sampling import filters
-from unprior.sampling.chain import Sampler, sample, shape
+from unprior.sampling.chain import Sampler, choose, shape
 from unprior.sampling.draw import draw, noise_width
 
 HISTORY = [3, 5, 5, 900]
@@ -69,9 +69,9 @@ def test_the_cpu_and_gpu_ways_to_a_cutoff_agree(mass):
 
 def test_rows_with_different_settings_draw_as_they_would_alone():
     settings = [Sampling(temperature=0), Sampling(top_p=0.5), Sampling(temperature=3)] * 4
-    together = sample(random_logits(), samplers(settings), None)
+    together = choose(random_logits(), samplers(settings), None)
     rows = zip(random_logits(), samplers(settings), strict=True)
-    assert together == [sample(row[None], [sampler], None)[0] for row, sampler in rows]
+    assert together == [choose(row[None], [sampler], None)[0] for row, sampler in rows]
 
 
 def noise(rows, vocab):

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unprior import Sampling, UsageError, apply_xtc
-from unprior.sampling.chain import Sampler, sample, shape
+from unprior.sampling.chain import Sampler, choose, shape
+from unprior.sampling.draw import NO_TOKEN
 from unprior.sampling.protection import Protection
 from unprior.sampling.vocabulary import Vocabulary
 
@@ -91,12 +92,12 @@ def test_order_of_the_chain(row, settings, expected):
 
 
 def test_greedy_takes_the_best_survivor():
-    assert sample(logits([0.5, 0.3, 0.2]), samplers(temperature=0), Unprotected()) == [2]
+    assert choose(logits([0.5, 0.3, 0.2]), samplers(temperature=0), Unprotected()) == [2]
 
 
 def test_acts_at_every_step():
     rows = samplers(2)
-    steps = [sample(logits([0.6, 0.4], [0.6, 0.4]), rows, Unprotected()) for _ in range(20)]
+    steps = [choose(logits([0.6, 0.4], [0.6, 0.4]), rows, Unprotected()) for _ in range(20)]
     assert steps == [[1, 1]] * 20
 
 
@@ -153,16 +154,17 @@ def test_values_out_of_range_are_refused(arguments):
         {"eta_cutoff": 0.1},
     ],
 )
-def test_broken_logits_are_an_error(row, settings):
-    with pytest.raises(UsageError, match="NaN"):
-        sample(torch.tensor([[0.0, 1.0, 2.0], row]), samplers(2, **settings), Unprotected())
+def test_broken_logits_give_no_token(row, settings):
+    rows = torch.tensor([[0.0, 1.0, 2.0], row])
+    sound, broken = choose(rows, samplers(2, **settings), Unprotected())
+    assert sound in (0, 1, 2) and broken == NO_TOKEN
 
 
 def test_one_survivor_in_float16_is_always_drawn():
     row = torch.full((50_000,), -torch.inf, dtype=torch.float16)
     row[[7, 31_234]] = torch.tensor([1.0, 0.5], dtype=torch.float16)
     assert apply_xtc(row[None]).dtype == torch.float16
-    assert sample(row.repeat(200, 1), samplers(200), Unprotected()) == [31_234] * 200
+    assert choose(row.repeat(200, 1), samplers(200), Unprotected()) == [31_234] * 200
 
 
 def test_never_reads_a_value_back_from_the_device():

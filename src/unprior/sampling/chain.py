@@ -10,9 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unprior.errors import UsageError
 from unprior.sampling import filters
-from unprior.sampling.draw import NO_TOKEN, best, draw, noise_width
+from unprior.sampling.draw import best, draw, noise_width
 from unprior.sampling.dry import Repeats
 from unprior.sampling.fences import Fences
 from unprior.sampling.protection import Protection
@@ -56,16 +55,11 @@ class Sampler:
         return self._packed
 
 
-def sample(logits: Tensor, samplers: Sequence[Sampler], protection: Protection) -> list[int]:
-    """Choose a token for each row of float32 `logits` [batch, vocab], which may be overwritten."""
-    tokens = choose(logits, samplers, protection)
-    if NO_TOKEN in tokens:
-        raise UsageError(UNDRAWABLE)
-    return tokens
-
-
 def choose(logits: Tensor, samplers: Sequence[Sampler], protection: Protection) -> list[int]:
-    """As `sample`, but a row with nothing to draw gets `NO_TOKEN`, and the others go on."""
+    """A token for each row of float32 `logits` [batch, vocab], which may be overwritten.
+
+    A row with nothing to draw gets `NO_TOKEN`, and the others go on.
+    """
     for _, alike, shaped in shape_groups(logits, samplers, protection):
         if alike[0].settings.temperature == 0:
             tokens = best(shaped)
