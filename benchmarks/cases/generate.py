@@ -74,13 +74,16 @@ def _loaded(bench, model, dtype):
 
 
 @case("cli", 18, warm=False)
-def cli(bench):
-    n, tokens, prompt = 8, bench.size(32, 2), PROMPTS[0]
+@case("cli-1.7B", 40, warm=False, n=1, model="1.7B")
+def cli(bench, n=8, model=USUAL):
+    tokens, prompt = bench.size(32, 2), PROMPTS[0]
     lengths = ["-n", n, "--min-tokens", tokens, "--max-tokens", tokens]
     rows = [[row] * tokens for row in range(n)]
     return Contest(
-        f"`generate`, {n} × {tokens} tokens",
-        command(*UNPRIOR, "generate", prompt, "--no-chat", *lengths, *bench.flags()),
-        [script_peer(PLAIN_SCRIPT, bench.path(), bench.setup.device, prompt, n, tokens)],
-        lambda _: bench.shape().decoding((bench.tokenizer().encode(prompt), row) for row in rows),
+        f"`generate`, {bench.label(model)}, {n} × {tokens} tokens",
+        command(*UNPRIOR, "generate", prompt, "--no-chat", *lengths, *bench.flags(model)),
+        [script_peer(PLAIN_SCRIPT, bench.path(model), bench.setup.device, prompt, n, tokens)],
+        lambda _: bench.shape(model).decoding(
+            (bench.tokenizer().encode(prompt), row) for row in rows
+        ),
     )

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 @contextmanager
 def uncollected() -> Iterator[None]:
-    """Importing torch and transformers makes many objects and no garbage worth searching for."""
-    enabled = gc.isenabled()
-    gc.disable()
+    """Imports and loading make many objects, and no garbage worth searching for."""
+    if enabled := gc.isenabled():
+        gc.disable()
     try:
         yield
     finally:

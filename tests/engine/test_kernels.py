@@ -11,6 +11,8 @@ from transformers.models.llama import modeling_llama
 
 import unprior
 from unprior.engine import kernels
+from unprior.engine.loading import load_network
+from unprior.engine.shadow import digest
 
 pytestmark = pytest.mark.skipif(not kernels.available(), reason="torch has no oneDNN here")
 PAIRS = [("The keeper of the lighthouse climbed the stairs, and", " a small boat"), ("A", " cat")]
@@ -76,6 +78,27 @@ def test_a_half_precision_checkpoint_is_exact_in_float32(name):
     is_lean = model.backend().lean_network is not None
     assert is_lean == (name not in ("gpt2", "mixtral", "t5")), model.backend().declined
     assert_scores_are_plain(built, model)
+
+
+@pytest.mark.parametrize("name", tiny.ARCHITECTURES)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_a_half_precision_folder_loads_as_its_float32_self(name, dtype, tmp_path):
+    tiny.network(name).to(dtype).save_pretrained(tmp_path)
+    tiny.tokenizer().save_pretrained(tmp_path)
+    built, *_ = load_network(tmp_path, "cpu", "float32")
+    assert {parameter.dtype for parameter in built.parameters()} == {torch.float32}
+    model = unprior.load(tmp_path, device="cpu")
+    assert (model.dtype, model.path) == (torch.float32, tiny.ARCHITECTURES[name][1])
+    assert (model.revision, model.parameter_count) == (digest(built), built.num_parameters())
+    assert_scores_are_plain(built, model)
+
+
+def test_layers_that_will_be_packed_are_not_converted_first(tmp_path):
+    tiny.network().bfloat16().save_pretrained(tmp_path)
+    tiny.tokenizer().save_pretrained(tmp_path)
+    layer = load_network(tmp_path, "cpu", "float32", for_packing=True)[0].model.layers[0]
+    assert layer.mlp.up_proj.weight.dtype == torch.bfloat16
+    assert layer.input_layernorm.weight.dtype == torch.float32
 
 
 def test_a_later_edit_of_any_weight_counts():

@@ -19,6 +19,7 @@ from unprior.engine.shadow import shadow
 from unprior.engine.split_runner import SplitRunner
 from unprior.engine.tree_runner import TreeRunner
 from unprior.engine.trial import Trial
+from unprior.engine.unconverted import is_unconverted
 
 
 @dataclass(eq=False)
@@ -67,8 +68,8 @@ def choose_backend(
     network = (original if owned else shadow(original)).eval()
     _rescale_rwkv(network.base_model)
     causal = not network.config.is_encoder_decoder
-    if int8:  # first, since the trial is of the paths and not of the rounding
-        pack(network, fuse=causal, int8=True)
+    if int8 or any(map(is_unconverted, network.parameters())):
+        pack(network, fuse=causal, int8=int8)  # first, since only then is it the model to be run
     trial = Trial(network, int8=int8)
     if packing := packing and fast and (owned or _room_for_packed_copy(network)):
         pack(network, fuse=causal)

@@ -31,12 +31,14 @@ from unprior.engine.model import Model
 from unprior.engine.placement import choose_device, gather_outputs, is_offloaded, placements
 from unprior.engine.quantised import check_quantiser, quantisation
 from unprior.engine.settings import DEFAULT_MODEL, Dtype
+from unprior.engine.unconverted import read_unconverted
 from unprior.errors import UsageError
 from unprior.importing import uncollected
 
 CONFIG = "config.json"
 
 
+@uncollected()
 def load(
     name: str | os.PathLike[str] = DEFAULT_MODEL,
     *,
@@ -52,8 +54,11 @@ def load(
     checkpoint's elsewhere; `int8` rounds the large layers' weights, for speed on a CPU. For
     `memory` and `fast`, see `Model`. A checkpoint's code never runs.
     """
-    int8 = _dtype(dtype, choose_device(device)) == torch.int8
-    network, tokenizer, commit = load_network(name, device, torch.float32 if int8 else dtype)
+    place = choose_device(device)
+    int8 = _dtype(dtype, place) == torch.int8
+    dtype = torch.float32 if int8 else _dtype(dtype, place)
+    packing = fast and (place.type, dtype) == ("cpu", torch.float32) and kernels.available()
+    network, tokenizer, commit = load_network(name, device, dtype, for_packing=packing)
     try:
         return Model(
             network, tokenizer, memory=memory, fast=fast, _owned=True, _commit=commit, _int8=int8
@@ -63,7 +68,11 @@ def load(
 
 
 def load_network(
-    name: str | os.PathLike[str], device: str | torch.device | None, dtype: str | torch.dtype | None
+    name: str | os.PathLike[str],
+    device: str | torch.device | None,
+    dtype: str | torch.dtype | None,
+    *,
+    for_packing: bool = False,
 ) -> tuple[PreTrainedModel, Any, str | None]:
     """The model as transformers has it, its tokenizer, and its commit on the hub."""
     name = os.path.expanduser(name)  # noqa: PTH111 (a Path would rewrite a hub id on Windows)
@@ -71,9 +80,12 @@ def load_network(
     if (gguf := _find_gguf(name)) is not None:
         return *_load_gguf(name, gguf, device, precision), None  # a commit has many such files
     config = load_config(name)
-    with _explained(name), uncollected():
+    with _explained(name):
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        network = _placed(name, config, device, precision, partial(_read, name, config))
+        read = partial(_read, name, config)
+        if for_packing and not quantisation(config):
+            read = partial(read_unconverted, read)
+        network = _placed(name, config, device, precision, read)
     if not tokenizer.encode("a", add_special_tokens=False):
         raise UsageError(f"{name!r} has no tokenizer files: save the tokenizer beside the model")
     cached = None if Path(name).exists() else try_to_load_from_cache(name, CONFIG)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from threading import get_ident
 from typing import Any, Self
 
 import torch
@@ -11,6 +12,7 @@ from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 from unprior.engine import heap, kernels
+from unprior.engine.unconverted import is_unconverted
 
 # Siblings that read the same input, and so can be one matrix product.
 FUSIBLE = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"))
@@ -21,9 +23,11 @@ LIBRARIES = {"torch", "transformers", "kernels", "unprior"}  # `kernels` wraps s
 class Product:
     """The matrix product of one or more linear layers with a common input."""
 
-    def __init__(self, layers: list[Any], int8: bool) -> None:
+    def __init__(self, layers: list[Any], int8: bool, scratch: Tensor) -> None:
         weights = [layer.weight.T if type(layer) is Conv1D else layer.weight for layer in layers]
-        weight = torch.cat(weights) if layers[1:] else weights[0].contiguous()
+        weight = weights[0]
+        if layers[1:] or weight.dtype != scratch.dtype or not weight.is_contiguous():
+            weight = torch.cat(weights, out=scratch.resize_(0))
         self.sizes = [len(weight) for weight in weights]
         bias = None
         if layers[0].bias is not None:
@@ -85,7 +89,7 @@ def packable(network: nn.Module) -> Iterator[tuple[nn.Module, str]]:
                 type(layer) in (nn.Linear, Conv1D)
                 and type(weight := getattr(layer, "weight", None)) is nn.Parameter
                 and weight.is_cpu
-                and weight.dtype == torch.float32
+                and (weight.dtype == torch.float32 or is_unconverted(weight))
                 and is_untouched(layer)
             ):
                 yield parent, name
@@ -101,10 +105,15 @@ def pack(network: nn.Module, *, fuse: bool, int8: bool = False) -> None:
             (parent, (family, layer.weight.shape[1], layer.bias is None)), []
         ).append(name)
 
+    scratches: dict[int, Tensor] = {}  # by thread, since fresh memory is slow to touch
+
     @torch.inference_mode()
     def replace(family: tuple[nn.Module, Any]) -> None:
         parent, names = family[0], families[family]
-        product = Product([getattr(parent, name) for name in names], int8)
+        scratch = scratches.setdefault(
+            get_ident(), torch.empty(0, dtype=torch.float32, device="cpu")
+        )
+        product = Product([getattr(parent, name) for name in names], int8, scratch)
         for part, name in enumerate(names):
             setattr(parent, name, PackedLinear(getattr(parent, name), product, part))
         heap.release_freed()

@@ -17,6 +17,7 @@ from unprior.engine.packing import packable
 from unprior.engine.placement import gather_outputs
 from unprior.engine.quantised import is_quantised
 from unprior.engine.runner import inference
+from unprior.engine.unconverted import is_unconverted
 
 # Where accelerate keeps offloaded weights, and where bitsandbytes moves its own on first use.
 WEIGHT_HOLDERS = ("_hf_hook", "hf_quantizer", "state")
@@ -61,13 +62,18 @@ def digest(network: PreTrainedModel) -> str:
     for weight in _weights(network):
         for values in _stored(weight.detach()):
             hashed.update(values[:: len(values) // 61 + 1].float().cpu().numpy().tobytes())
-            bits = {2: torch.int16, 4: torch.int32}.get(values.itemsize, torch.uint8)
-            hashed.update(b"%d" % values.view(bits).sum(dtype=bits).item())
+            parts = map(Tensor.float, values.split(2**18)) if is_unconverted(weight) else [values]
+            hashed.update(b"%d" % _sum_of_bits(torch.stack([*map(_sum_of_bits, parts)])).item())
     for layer in network.modules():
         if hasattr(layer, "adapter_layer_names"):  # PEFT can switch weights off
             active: object = [] if layer.disable_adapters else layer.active_adapters
             hashed.update(b"" if active == ["default"] else repr(active).encode())
     return f"weights-{hashed.hexdigest()[:16]}"
+
+
+def _sum_of_bits(values: Tensor) -> Tensor:
+    bits = {2: torch.int16, 4: torch.int32}.get(values.itemsize, torch.uint8)
+    return values.view(bits).sum(dtype=bits)
 
 
 def _weights(network: PreTrainedModel) -> Iterator[Tensor]:
