@@ -24,6 +24,8 @@ from unprior.stroop.mechanism.settings import PatchOptions
 from unprior.stroop.mechanism.study import trace
 from unprior.stroop.settings import MeasureOptions
 
+LAPS = 4
+
 
 def generate(model, out, small):
     options = Generation(n=8, max_tokens=2 if small else 12, seed=0)
@@ -59,15 +61,15 @@ def main():
     quiet_models()
     model = unprior.load(MODEL)
     lap(model, small=True)
-    here = [lap(model)]
+    here = [lap(model) for _ in range(LAPS // 2)]
     with unprior.on_ray(MODEL, workers=1) as stand_in:
         lap(stand_in, small=True)
-        there = [lap(stand_in) for _ in range(2)]
-    here.append(lap(model))
+        there = [lap(stand_in) for _ in range(LAPS)]
+    here += [lap(model) for _ in range(LAPS // 2)]
     for name in JOBS:
         ours, rays = ([each[name] for each in laps] for laps in (here, there))
         overhead = statistics.mean(rays) / statistics.mean(ours) - 1
-        seconds = [" and ".join(f"{each:.2f}" for each in laps) for laps in (ours, rays)]
+        seconds = [", ".join(f"{each:.2f}" for each in laps) for laps in (ours, rays)]
         print(f"{name:16}here {seconds[0]} s, on Ray {seconds[1]} s: {overhead:+.1%}", flush=True)
     print(f"{'start-up':16}here {start_up():.1f} s, on Ray {start_up('--ray', 'local'):.1f} s")
 

@@ -78,12 +78,14 @@ def _loaded(bench, model, dtype):
 def cli(bench, n=8, model=USUAL):
     tokens, prompt = bench.size(32, 2), PROMPTS[0]
     lengths = ["-n", n, "--min-tokens", tokens, "--max-tokens", tokens]
-    rows = [[row] * tokens for row in range(n)]
+
+    def work(_):
+        start = bench.tokenizer(model).encode(prompt)
+        return bench.shape(model).decoding((start, [row] * tokens) for row in range(n))
+
     return Contest(
         f"`generate`, {bench.label(model)}, {n} × {tokens} tokens",
         command(*UNPRIOR, "generate", prompt, "--no-chat", *lengths, *bench.flags(model)),
         [script_peer(PLAIN_SCRIPT, bench.path(model), bench.setup.device, prompt, n, tokens)],
-        lambda _: bench.shape(model).decoding(
-            (bench.tokenizer().encode(prompt), row) for row in rows
-        ),
+        work,
     )

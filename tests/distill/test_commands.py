@@ -2,12 +2,17 @@
 
 import csv
 import json
+import re
 import shutil
+from functools import partial
+from pathlib import Path
 
 import pytest
 from statsmodels.stats.inter_rater import fleiss_kappa
 
 from unprior.cli.main import main
+from unprior.distill import pipeline
+from unprior.distill.settings import Evaluating, Teaching, Training
 
 SHOWN = "question,answer,rationale\nWet?,yes,Rain.\n"
 TEACH = ["--demonstrations", "shown.csv", "--max-tokens", "6"]
@@ -48,6 +53,22 @@ def distill(home, monkeypatch, capsys):
         return err if fails else json.loads(out) if "--json" in arguments else out
 
     return distill
+
+
+def test_the_manuals_example_runs_with_tiny_models(home, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "distill.md").read_text("utf-8")
+    [example] = re.findall(r"```py\n(.*?)```", page, re.DOTALL)
+    small = {
+        "teaching": Teaching(demonstrations="shown.csv", max_tokens=6),
+        "training": Training(epochs=1, max_length=128),
+        "evaluating": Evaluating(simulator="t5", simulator_epochs=1, simulator_questions=4),
+    }
+    monkeypatch.chdir(home)
+    monkeypatch.setattr(
+        pipeline, "run", partial(pipeline.run, teacher="llama", student="t5", **small)
+    )
+    exec(example, names := {})
+    assert sum(names["reply"].probabilities.values()) == pytest.approx(1)
 
 
 def test_a_run_ends_with_a_student_and_a_report_on_questions_held_out(distill, home):
