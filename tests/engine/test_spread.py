@@ -116,7 +116,12 @@ BOTH = {"device_map": "balanced", "max_memory": {0: 900, 1: 900}}
     ],
 )
 def test_a_model_is_spread_when_asked_or_too_large(two_gpus, device, size, expected):
-    assert placement.placements(device, lambda: size) == expected
+    assert list(placement.placements(device, lambda: size)) == expected
+
+
+def test_a_model_that_fits_on_one_gpu_opens_no_other(two_gpus, monkeypatch):
+    monkeypatch.setattr(placement, "free_bytes", lambda gpu: {0: 1000}[gpu.index])
+    assert next(placement.placements(None, lambda: 900)) == ONE
 
 
 def test_the_size_is_known_from_the_configuration():

@@ -1,6 +1,6 @@
 """Which devices a model goes on, and what the engine needs of one that is spread over several."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -36,19 +36,23 @@ def choose_device(name: str | torch.device | None) -> torch.device:
 
 def placements(
     name: str | torch.device | None, least_bytes: Callable[[], int]
-) -> list[dict[str, Any]]:
+) -> Iterator[dict[str, Any]]:
     """Arguments for `from_pretrained`, to try in turn. There are none if the weights cannot fit."""
     device = choose_device(name)
-    one = {"device_map": device}
     if name not in (None, "auto", ALL) or device.type != "cuda" or torch.cuda.device_count() < 2:
-        return [one]
-    gpus = range(torch.cuda.device_count())
-    room = {gpu: int(WEIGHT_SHARE * free_bytes(torch.device("cuda", gpu))) for gpu in gpus}
-    if (needed := least_bytes()) > sum(room.values()):
-        return []
-    spread = {"device_map": "balanced", "max_memory": room}
-    fits_on_one = needed <= room[torch.cuda.current_device()]
-    return [one, spread] if fits_on_one and name != ALL else [spread]
+        yield {"device_map": device}
+        return
+    needed = least_bytes()
+    if name != ALL and needed <= _room(torch.cuda.current_device()):
+        yield {"device_map": device}
+    # Only now, since asking a GPU opens it, and the others may be someone else's.
+    room = {gpu: _room(gpu) for gpu in range(torch.cuda.device_count())}
+    if needed <= sum(room.values()):
+        yield {"device_map": "balanced", "max_memory": room}
+
+
+def _room(gpu: int) -> int:
+    return int(WEIGHT_SHARE * free_bytes(torch.device("cuda", gpu)))
 
 
 def free_bytes(gpu: torch.device) -> int:
