@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated
 
 import cyclopts
+import torch
 
 from benchmarks.bench import USUAL, Setup, in_fresh_process
 from benchmarks.case import all_cases
@@ -61,6 +62,9 @@ def main(
     if listing:
         print(*(f"{name:32}{cases[name].seconds:5} s" for name in names), sep="\n")
         print(f"{len(names)} cases, {sum(cases[name].seconds for name in names) / 60:.0f} minutes")
+        return 0
+    if device.startswith("cuda") and not torch.cuda.is_available():
+        print("Skipped: no CUDA GPU is visible.")
         return 0
 
     setup, file = (
