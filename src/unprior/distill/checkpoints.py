@@ -25,7 +25,7 @@ class DivergedError(Exception):
 class SoundCheckpoints(TrainerCallback):
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if state.best_global_step:  # the folder may have another path than when it was saved
-            state.best_model_checkpoint = str(_checkpoint(args, state.best_global_step))
+            state.best_model_checkpoint = str(checkpoint_folder(args, state.best_global_step))
 
     def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         about_to_be_kept = control.should_save or control.should_training_stop
@@ -36,12 +36,12 @@ class SoundCheckpoints(TrainerCallback):
         if torch.distributed.is_initialized():
             torch.distributed.barrier()  # each process saves its own random state
         if args.should_save and not control.should_training_stop:
-            latest = _checkpoint(args, state.global_step)
+            latest = checkpoint_folder(args, state.global_step)
             with saving(latest):
                 flush(latest)
                 (latest / WHOLE).touch()
             # `Trainer` would remove the old ones before this one is marked.
-            best = _checkpoint(args, state.best_global_step)
+            best = checkpoint_folder(args, state.best_global_step)
             for old in set(latest.parent.glob("checkpoint-*")) - {latest, best}:
                 (old / WHOLE).unlink(missing_ok=True)
                 shutil.rmtree(old, ignore_errors=True)
@@ -89,5 +89,5 @@ def flush(folder: Path) -> None:
             os.fsync(stream.fileno())
 
 
-def _checkpoint(args: Any, step: int | None) -> Path:
+def checkpoint_folder(args: Any, step: int | None) -> Path:
     return Path(args.output_dir) / f"checkpoint-{step}"

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
 from transformers import PreTrainedModel, Trainer
 
-from unprior.distill.checkpoints import DivergedError, saving
+from unprior.distill.checkpoints import DivergedError, checkpoint_folder, saving
 from unprior.distill.examples import Collator, Item
 from unprior.distill.loss import loss, token_counts
 from unprior.engine.limits import too_large
@@ -60,7 +59,7 @@ class Stepper(Trainer):
             if self.state.best_global_step == self.state.global_step:
                 self.state.best_model_checkpoint = None  # so these weights stay
             return
-        with saving(Path(str(self.args.output_dir)) / f"checkpoint-{self.state.global_step}"):
+        with saving(checkpoint_folder(self.args, self.state.global_step)):
             super()._save_checkpoint(model, trial)
 
     def _whole_loss(self, share: Share, use: Callable[[Tensor], None]) -> Tensor:

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from unprior.diversity.sources import asks_in_batch, example_of
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError
 from unprior.runs.folder import MANIFEST, Progress, Record, RunFolder, read_manifest
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 
 COMMAND = "generate"
 COMPLETIONS = "completions.jsonl"
-BATCH_SAMPLES = 256  # fills a GPU's batch
 SHOWN = 50
 
 Task = tuple[str, int]
@@ -46,7 +46,7 @@ def generate_rows(
     if guide and out is not None and not guidance:
         raise UsageError("a run folder must tell one guide from another: give `guidance` too")
     sampling, options = sampling or Sampling(), seeded(options or Generation(), out)
-    batch_size = max(1, BATCH_SAMPLES // options.n)
+    batch_size = asks_in_batch(options.n)
 
     def prepare() -> "tuple[Model, dict[str, Task], Callable[[list[Task]], Iterator[Record]]]":
         from unprior.engine.generation import first_numbers
@@ -103,8 +103,6 @@ def _rows(
 
 
 def _example(model: "Model", prompt: str, options: Generation) -> object:
-    from unprior.diversity.sources import example_of
-
     return example_of(model, prompt) if options.chat else model.encode_prompts([prompt])
 
 

@@ -1,7 +1,7 @@
 """The Llama family's decoder layer in a third of the operators, for packed weights on the tree.
 
 With few rows, a step's time goes to calling small operators rather than to their arithmetic. This
-is the only code that knows an architecture, and like every path it must pass the trial.
+is the only copy of a model's own code, and like every path it must pass the trial.
 """
 
 import sys

@@ -55,8 +55,9 @@ def load(
     `memory` and `fast`, see `Model`. A checkpoint's code never runs.
     """
     place = choose_device(device)
-    int8 = _dtype(dtype, place) == torch.int8
-    dtype = torch.float32 if int8 else _dtype(dtype, place)
+    dtype = _dtype(dtype, place)
+    if int8 := dtype == torch.int8:
+        dtype = torch.float32
     packing = fast and (place.type, dtype) == ("cpu", torch.float32) and kernels.available()
     network, tokenizer, commit = load_network(name, device, dtype, for_packing=packing)
     try:
@@ -79,7 +80,7 @@ def load_network(
     precision = _dtype(dtype, choose_device(device))
     if (gguf := _find_gguf(name)) is not None:
         return *_load_gguf(name, gguf, device, precision), None  # a commit has many such files
-    config = load_config(name)
+    config = _own_config(name)
     with _explained(name):
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         read = partial(_read, name, config)
@@ -95,10 +96,15 @@ def load_network(
 def load_config(name: str) -> Any:
     """Quick, and so a way to check a name long before its model is needed."""
     name = os.path.expanduser(name)  # noqa: PTH111
-    gguf = _find_gguf(name)
+    if (gguf := _find_gguf(name)) is None:
+        return _own_config(name)
     with _explained(name):
-        if gguf:
-            return gguf.config()
+        return gguf.config()
+
+
+def _own_config(name: str) -> Any:
+    """Of a model in transformers' own format."""
+    with _explained(name):
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
     check_quantiser(name, config)
     return config
