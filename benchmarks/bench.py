@@ -66,7 +66,9 @@ class Bench:
         return str(made_once(MADE_MODELS / name, write))
 
     def model(self, model: str = USUAL, dtype: str | None = None):
-        load = partial(unprior.load, self.path(model), device=self.setup.device, dtype=dtype)
+        """Packed, as long use leaves it. The cases that start a process count that time."""
+        options = {"device": self.setup.device, "dtype": dtype, "pack": True}
+        load = partial(unprior.load, self.path(model), **options)
         return self.kept((model, dtype), load)
 
     def plain(self, model: str = USUAL, dtype: str | None = None):

@@ -41,6 +41,8 @@ class Contest:
     """Is given our result."""
     patience: float = 10
     """The seconds that each rival has for its rounds."""
+    rounds: int | None = None
+    """In place of patience, for rivals that are close."""
 
 
 @dataclass(frozen=True)

@@ -45,8 +45,10 @@ def _hold(case: Case, bench: Bench) -> dict:
     peers = [peer for peer in contest.peers if peer.name in laps]
     rivals = {OURS: contest.ours} | {peer.name: peer.run for peer in peers}
 
+    rounds = bench.setup.rounds or bench.size(contest.rounds, None)
+
     def stays(name: str) -> bool:
-        return goes_again(laps[name], contest.patience, bench.setup.rounds)
+        return goes_again(laps[name], contest.patience, rounds)
 
     while stays(OURS):
         for name in list(filter(stays, rivals)):

@@ -59,7 +59,7 @@ def start_up(*options):
 
 def main():
     quiet_models()
-    model = unprior.load(MODEL)
+    model = unprior.load(MODEL, pack=True)
     lap(model, small=True)
     here = [lap(model) for _ in range(LAPS // 2)]
     with unprior.on_ray(MODEL, workers=1) as stand_in:

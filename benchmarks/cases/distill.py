@@ -159,7 +159,9 @@ def evaluating(bench, cli=False):
 @case("ask", 26)
 def asking(bench):
     given, folder = questions(bench.size(32, 1), start=TAUGHT), student(bench)
-    pupil = bench.kept("student", lambda: load_student(folder, device=bench.setup.device))
+    pupil = bench.kept(
+        "student", lambda: load_student(folder, device=bench.setup.device, pack=True)
+    )
     tokenizer, name = pupil.model.tokenizer, pupil.model.name
     sources = [pupil.wording.cue(each, []).source for each in given]
     prompts = tokenizer.batch_decode(sources, skip_special_tokens=True)

@@ -12,7 +12,7 @@ def test_serve_reads_the_options_as_generate_does(monkeypatch, preset, min_p):
         given.append(defaults)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("unprior.cli.common.ModelOptions.load", lambda *_: None)
+    monkeypatch.setattr("unprior.cli.common.ModelOptions.load", lambda *_, **__: None)
     monkeypatch.setattr("unprior.server.running.Server", server)
     monkeypatch.setattr("unprior.cli.serve.KERNEL_CACHES", ())
     assert main(["serve", "--port=0", "--preset", preset, "--dry-sequence-breakers", r"\n"]) == 130

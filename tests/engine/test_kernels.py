@@ -53,6 +53,19 @@ def test_a_product_loses_nothing_beyond_float32_rounding(kind, shape):
     torch.testing.assert_close(kernel.unpack(), weight, **rounding)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("shape", [(24,), (0, 24), (1, 0, 24), (1, 24), (3, 50, 24)])
+def test_an_unpacked_product_takes_weights_in_any_layout(dtype, shape, monkeypatch):
+    monkeypatch.setattr(kernels, "WIDENED_TOGETHER", 7 * 24)
+    weight = weights("float32").to(dtype)
+    parts = [weight[:9], weight[9:30].T.contiguous().T, weight[30:].repeat(1, 2)[:, :24]]
+    bias, inputs = torch.randn(40), torch.randn(shape[::-1]).permute(*range(len(shape))[::-1])
+    kernel = kernels.unpacked(parts, bias)
+    expected = (inputs.double() @ weight.double().T + bias).float()
+    torch.testing.assert_close(kernel.multiply(inputs), expected, rtol=0, atol=1e-5)
+    assert kernel.unpack().equal(weight.float())
+
+
 @pytest.mark.parametrize("huge", [-(2.0**15), -1e30])
 def test_a_huge_weight_neither_excuses_rounding_nor_is_altered(huge):
     weight = weights("float32") / 50
@@ -90,6 +103,8 @@ def test_a_half_precision_folder_loads_as_its_float32_self(name, dtype, tmp_path
     model = unprior.load(tmp_path, device="cpu")
     assert (model.dtype, model.path) == (torch.float32, tiny.ARCHITECTURES[name][1])
     assert (model.revision, model.parameter_count) == (digest(built), built.num_parameters())
+    assert_scores_are_plain(built, model)
+    model.packer.finish()
     assert_scores_are_plain(built, model)
 
 

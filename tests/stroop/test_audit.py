@@ -142,7 +142,7 @@ def test_the_command_lists_what_it_skipped_and_fails_above_a_limit(
     smol, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("unprior.cli.common.ModelOptions.load", lambda self: smol)
+    monkeypatch.setattr("unprior.cli.common.ModelOptions.load", lambda *_, **__: smol)
     (tmp_path / "g.csv").write_text("term,definition,distractor\nwine,a shovel,grape\nnone,,\n")
     assert main(["audit", "g.csv", "--fail-above", "100"]) == 0
     assert "it has no definition" in capsys.readouterr().out

@@ -59,7 +59,7 @@ def test_measure_prints_tables_or_the_summary_and_finds_its_own_folder(home, str
 def test_margins_are_float32_unless_asked_otherwise(stroop, monkeypatch):
     asked = []
 
-    def load(options):
+    def load(options, **_):
         asked.append(options.dtype)
         raise KeyboardInterrupt
 

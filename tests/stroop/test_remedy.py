@@ -111,7 +111,7 @@ def test_it_composes_with_xtc_and_streams_and_leaves_other_prompts_alone():
 
 def test_the_command_gives_what_python_gives(tmp_path, monkeypatch, capsys):
     _, model = tiny.pair()
-    monkeypatch.setattr("unprior.cli.common.ModelOptions.load", lambda self: model)
+    monkeypatch.setattr("unprior.cli.common.ModelOptions.load", lambda *_, **__: model)
     (tmp_path / "g.json").write_text(json.dumps(GLOSSARY))
     flags = ["--temperature", "0", "--preset", "off", "--max-tokens", "8", "--json"]
     assert main(["generate", "The boat", "--glossary", str(tmp_path / "g.json"), *flags]) == 0

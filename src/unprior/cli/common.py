@@ -43,19 +43,19 @@ class ModelOptions(Hardware):
     model: Annotated[str, Parameter(alias="-m")] = DEFAULT_MODEL
     """A Hugging Face id, a folder or a GGUF file."""
 
-    def load(self, memory: int | None = None) -> "Model":
+    def load(self, memory: int | None = None, *, pack: bool = True) -> "Model":
         with stderr.status("Starting"):
             load = _loading_function()
-        return load(self.model, device=self.device, dtype=self.dtype, memory=memory)
+        return load(self.model, device=self.device, dtype=self.dtype, memory=memory, pack=pack)
 
     @contextmanager
-    def loader(self, scaling: Scaling) -> Iterator[Callable[[], "Model"]]:
+    def loader(self, scaling: Scaling, *, pack: bool = True) -> Iterator[Callable[[], "Model"]]:
         """Loads the model when called, here or on Ray. Its workers last until the block ends."""
         with ExitStack() as stack:
 
             def load() -> "Model":
                 if scaling.ray is None:
-                    return self.load()
+                    return self.load(pack=pack)
                 from unprior.remote import on_ray
 
                 where = scaling.model_dump(exclude={"ray"}) | self.model_dump(exclude={"model"})

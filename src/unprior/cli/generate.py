@@ -69,7 +69,7 @@ def generate(
         raise UsageError("--glossary-strength needs a glossary: add --glossary FILE")
     terms = _glossary(glossary, encoding) if glossary else None
     options = seeded(options.model_copy(update={"stop": unescaped(options.stop)}), out)
-    with model.loader(scaling) as load:
+    with model.loader(scaling, pack=out is not None) as load:
         job = SampleJob(cache(load), sampling, options, terms, guiding.glossary_strength)
         if texts is None:
             job.converse()

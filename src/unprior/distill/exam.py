@@ -89,7 +89,7 @@ class Exam:
         ]
 
     def _load(self, pupil: Pupil) -> Student:
-        return load_student(pupil.folder, device=self.device, dtype=self.dtype)
+        return load_student(pupil.folder, device=self.device, dtype=self.dtype, pack=True)
 
     def _answers(
         self,

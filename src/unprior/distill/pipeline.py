@@ -66,7 +66,7 @@ def run(
             _check_trainees(student, training, evaluating.simulator, taught, held, device)
         folder.begin()
         rationalize(
-            partial(load, teacher, device=device, dtype=dtype),
+            partial(load, teacher, device=device, dtype=dtype, pack=True),
             taught,
             folder.path / "rationales",
             teaching,

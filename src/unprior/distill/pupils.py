@@ -35,7 +35,7 @@ class Recipe:
         if self.dtype == "int8":  # which only a CPU runs
             device = "cpu"
         try:
-            model = load(str(self.teacher), device=device, dtype=self.dtype)
+            model = load(str(self.teacher), device=device, dtype=self.dtype, pack=True)
         except UsageError as error:
             raise UsageError(f"{error}; or say where the teacher is now with --teacher") from None
         if self.revision not in (None, model.revision):

@@ -68,8 +68,8 @@ class Student:
 
 
 def load_student(
-    path: str | Path, *, device: str | None = None, dtype: str | None = None
+    path: str | Path, *, device: str | None = None, dtype: str | None = None, pack: bool = False
 ) -> Student:
-    """`path` is a student's folder, or the run folder that holds it."""
+    """`path` is a student's folder, or the run folder that holds it. The rest is as in `load`."""
     folder, card = find_student(path)
-    return Student(load(folder, device=device, dtype=dtype), card)
+    return Student(load(folder, device=device, dtype=dtype, pack=pack), card)

@@ -17,7 +17,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface, Cache
 
 from unprior.engine.layout import Block
-from unprior.engine.packing import is_original
+from unprior.engine.products import is_original
 
 NAME = "unprior_tree"
 # Arguments that leave the result alone. The window is already part of the mask rule.

@@ -12,8 +12,9 @@ from transformers import PreTrainedModel
 from unprior.engine import attention
 from unprior.engine.lean import lean, may_stay_lean
 from unprior.engine.limits import Limits
-from unprior.engine.packing import pack, packable
+from unprior.engine.packer import Packer
 from unprior.engine.plain_runner import PlainRunner
+from unprior.engine.products import packable, swap_layers
 from unprior.engine.runner import Runner, inference
 from unprior.engine.shadow import shadow
 from unprior.engine.split_runner import SplitRunner
@@ -26,6 +27,7 @@ from unprior.engine.unconverted import is_unconverted
 class Backend:
     network: PreTrainedModel
     """With the model's own attention."""
+    packer: Packer
     tree_network: PreTrainedModel | None = None
     lean_network: PreTrainedModel | None = None
     """The same in fewer operators, with no modules inside its layers to tap."""
@@ -62,19 +64,28 @@ class Backend:
 
 @inference()
 def choose_backend(
-    original: PreTrainedModel, *, owned: bool, fast: bool, int8: bool = False, packing: bool = True
+    original: PreTrainedModel,
+    *,
+    owned: bool,
+    fast: bool,
+    int8: bool = False,
+    packing: bool = True,
+    pack_later: bool = False,
 ) -> Backend:
     """Try each path on a small branching input. A network that is not `owned` stays as it is."""
     network = (original if owned else shadow(original)).eval()
     _rescale_rwkv(network.base_model)
     causal = not network.config.is_encoder_decoder
-    if int8 or any(map(is_unconverted, network.parameters())):
-        pack(network, fuse=causal, int8=int8)  # first, since only then is it the model to be run
-    trial = Trial(network, int8=int8)
-    if packing := packing and fast and (owned or _room_for_packed_copy(network)):
-        pack(network, fuse=causal)
+    packing = packing and fast and (owned or _room_for_packed_copy(network))
+    # Only once its layers are swapped is such a network the model to be run.
+    unready = int8 or any(map(is_unconverted, network.parameters()))
+    trial = None if unready else Trial(network)
+    packer = Packer(swap_layers(network, fuse=causal) if packing or unready else [], int8=int8)
+    if not pack_later:
+        packer.finish()
+    trial = trial or Trial(network, int8=int8)
 
-    backend = Backend(network, token_bytes=_token_bytes(network))
+    backend = Backend(network, packer, token_bytes=_token_bytes(network))
     if not (fast and causal):
         backend.declined["tree"] = "it is for causal models" if fast else "fast is off"
     elif attention.is_custom(network.config.get_text_config()._attn_implementation):

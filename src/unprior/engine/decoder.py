@@ -1,5 +1,6 @@
 """Continuous batching: at each step, finished requests leave and waiting ones join."""
 
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -21,6 +22,8 @@ from unprior.sampling.draw import NO_TOKEN
 # A request joins if every row then has room for this many tokens. Reserving all of `max_tokens`
 # would leave the batch nearly empty, since most samples end long before.
 HEADROOM = 128
+# One sample may end at any step, but the more there are, the likelier is a long one.
+LIKELY_STEPS = 16
 
 
 class Decoder:
@@ -103,6 +106,7 @@ class Decoder:
         ready = self._ready()
         if not ready:
             return []
+        self._pack_for(ready)
         logits = _read(self._runner, ready)
         if logits[:, 0].isnan().any():
             news = [(request, "") for request in self._drop_poisoned(ready, logits)]
@@ -114,6 +118,16 @@ class Decoder:
             if request.finished:
                 self._remove(request)
         return news
+
+    def _pack_for(self, ready: list[Request]) -> None:
+        if (packer := self._backend.packer).done:
+            return
+        most = max(request.remaining for request in ready)
+        most *= math.ceil(1 + len(self._waiting) / len(self._running))
+        if not any(request.started for request in ready):
+            least = max(request.options.min_tokens for request in ready)
+            packer.foresee(max(least, min(most, LIKELY_STEPS * len(ready))))
+        packer.before_step(most)
 
     def _ready(self) -> list[Request]:
         """The running requests, less any whose prompt would hold the others up for over a pass."""

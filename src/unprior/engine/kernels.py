@@ -1,9 +1,9 @@
-"""Float32 matrix products on a CPU, with the weights laid out beforehand.
+"""Float32 matrix products on a CPU, with the weights as they lie or packed beforehand.
 
 The only place that calls private torch operators. Without them, models run as they are.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from torch import Tensor
 NEGLIGIBLE = 2**-22
 SUBNORMAL_ERROR = 2**-25  # the most that those move
 CHECKED_TOGETHER = 2**18  # values, so that they stay in the processor's cache
+WIDENED_TOGETHER = 2**21  # likewise
 # A layer with fewer weights gains less from 8 bits than rounding its inputs costs.
 LEAST_ROUNDED = 2**21
 
@@ -34,12 +35,35 @@ def kernel_for(weight: Tensor, bias: Tensor | None, *, int8: bool = False) -> Ke
     return (_fbgemm if narrow else _onednn)(weight, bias)
 
 
+def unpacked(weights: Sequence[Tensor], bias: Tensor | None) -> Kernel:
+    """Ready at once. 16-bit weights are widened at every call, a tile at a time."""
+    product = torch.ops.mkldnn._linear_pointwise.default
+    tiles = [tile for weight in weights for tile in _tiles(weight)]
+
+    def multiply(inputs: Tensor) -> Tensor:
+        outputs = [product(inputs, tile.float(), None, "none", [], "") for tile in tiles]
+        return _joined(outputs, -1) if bias is None else _joined(outputs, -1).add_(bias)
+
+    return Kernel(multiply, lambda: _joined(weights, 0).float())
+
+
 def available() -> bool:
     return _works(_onednn)
 
 
 def int8_available() -> bool:
     return available() and _works(_int8, tolerance=1e-3)
+
+
+def _tiles(weight: Tensor) -> Sequence[Tensor]:
+    """Each is dense, since oneDNN is a thousand times slower on any other layout."""
+    if weight.dtype == torch.float32:
+        return [weight if weight.T.is_contiguous() else weight.contiguous()]
+    return weight.contiguous().split(max(1, WIDENED_TOGETHER // weight.shape[1]))
+
+
+def _joined(parts: Sequence[Tensor], dimension: int) -> Tensor:
+    return torch.cat([*parts], dimension) if parts[1:] else parts[0]
 
 
 def _fbgemm(weight: Tensor, bias: Tensor | None) -> Kernel:

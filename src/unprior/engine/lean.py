@@ -13,13 +13,13 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from unprior.engine.attention import MaskRule, current_pass
-from unprior.engine.packing import PackedLinear, is_original, is_untouched
+from unprior.engine.products import PackedLinear, is_original, is_untouched
 from unprior.engine.shadow import shadow
 
 FAMILY = {
     f"transformers.models.{name}.modeling_{name}" for name in ("llama", "mistral", "qwen2", "qwen3")
 }
-COMMON_PARTS = {"unprior.engine.packing", "transformers.activations", "torch.nn.modules.activation"}
+COMMON_PARTS = {PackedLinear.__module__, "transformers.activations", "torch.nn.modules.activation"}
 HELPERS = ("apply_rotary_pos_emb", "rotate_half")  # functions that a lean layer stands in for
 
 
@@ -51,7 +51,7 @@ class LeanLayer(nn.Module):
         self._before_mlp = Norm(layer.post_attention_layernorm)
         self._head_norms = [Norm(each) for each in attention.children() if _is_norm(each)]
         self._project, self._gather, self._widen, self._narrow = (
-            linear.product.kernel.multiply
+            linear.product.multiply
             for linear in (attention.q_proj, attention.o_proj, mlp.gate_proj, mlp.down_proj)
         )
 

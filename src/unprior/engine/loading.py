@@ -46,13 +46,15 @@ def load(
     dtype: str | torch.dtype | None = None,
     memory: int | None = None,
     fast: bool = True,
+    pack: bool = False,
 ) -> Model:
     """Load a model from the Hugging Face hub, a folder or a GGUF file.
 
     The device is CUDA, MPS or the CPU, whichever comes first. `all` spreads the model over every
     GPU, as does a model that is too large for one. The dtype is float32 on a CPU and the
-    checkpoint's elsewhere; `int8` rounds the large layers' weights, for speed on a CPU. For
-    `memory` and `fast`, see `Model`. A checkpoint's code never runs.
+    checkpoint's elsewhere; `int8` rounds the large layers' weights, for speed on a CPU. There,
+    weights are packed once enough work has asked for it or, with `pack`, now. For `memory` and
+    `fast`, see `Model`. A checkpoint's code never runs.
     """
     place = choose_device(device)
     dtype = _dtype(dtype, place)
@@ -62,7 +64,14 @@ def load(
     network, tokenizer, commit = load_network(name, device, dtype, for_packing=packing)
     try:
         return Model(
-            network, tokenizer, memory=memory, fast=fast, _owned=True, _commit=commit, _int8=int8
+            network,
+            tokenizer,
+            memory=memory,
+            fast=fast,
+            _owned=True,
+            _commit=commit,
+            _int8=int8,
+            _pack_later=not (pack or int8),
         )
     except torch.OutOfMemoryError as error:
         raise _too_large(str(name)) from error

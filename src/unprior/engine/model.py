@@ -9,6 +9,7 @@ from transformers import PreTrainedModel
 from unprior.engine import heap
 from unprior.engine.backend import Backend, choose_backend
 from unprior.engine.limits import limits_for, memory_budget
+from unprior.engine.packer import Packer
 from unprior.engine.placement import gpus_of
 from unprior.engine.quantised import parameter_count
 from unprior.engine.runner import Context
@@ -35,6 +36,7 @@ class Model:
         _owned: bool = False,
         _commit: str | None = None,
         _int8: bool = False,
+        _pack_later: bool = False,
     ) -> None:
         if not hasattr(hf_model, "can_generate") or not hf_model.can_generate():
             raise UsageError(
@@ -60,7 +62,9 @@ class Model:
         self._memory, self._fast, self._int8 = memory, fast, _int8
         self._original = None if _owned else hf_model
         self._fingerprint = None if _owned else fingerprint(hf_model)
-        self._backend = choose_backend(hf_model, owned=_owned, fast=fast, int8=_int8)
+        self._backend = choose_backend(
+            hf_model, owned=_owned, fast=fast, int8=_int8, pack_later=_pack_later
+        )
         heap.keep_warm()
 
     def __repr__(self) -> str:
@@ -94,6 +98,10 @@ class Model:
         A template that states today's date states `date` instead, if that is given.
         """
         return self.encoder.render(messages, date)
+
+    @property
+    def packer(self) -> Packer:
+        return self._backend.packer
 
     def backend(self) -> Backend:
         """How to run the model as it is now: its owner may have trained, moved or hooked it."""

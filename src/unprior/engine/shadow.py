@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from transformers import PreTrainedModel
 
-from unprior.engine.packing import packable
 from unprior.engine.placement import gather_outputs
+from unprior.engine.products import packable
 from unprior.engine.quantised import is_quantised
 from unprior.engine.runner import inference
 from unprior.engine.unconverted import is_unconverted

@@ -19,6 +19,7 @@ class Scored(NamedTuple):
 def score_tokens(
     model: Model, items: Sequence[Scored], progress: Callable[[int, int], None] | None = None
 ) -> list[float]:
+    model.packer.before_reading(sum(len(part) for item in items for part in item))
     order = sorted(range(len(items)), key=lambda index: _place(model, items[index]))
     scores, done = [0.0] * len(items), 0
 

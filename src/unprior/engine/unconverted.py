@@ -19,7 +19,7 @@ _one_at_a_time = threading.Lock()
 
 
 def is_unconverted(weight: Tensor) -> bool:
-    """Its values count as float32, and its network cannot run until it is packed."""
+    """Its values count as float32, and its network cannot run until its layers are swapped."""
     return hasattr(weight, MARK)
 
 

@@ -1,9 +1,7 @@
-"""Swaps a network's float32 linear layers for prepacked ones, which are faster on a CPU."""
+"""Swaps a network's float32 linear layers for ones that can be packed, for speed on a CPU."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from threading import get_ident
 from typing import Any, Self
 
 import torch
@@ -11,39 +9,50 @@ from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-from unprior.engine import heap, kernels
+from unprior.engine import kernels
 from unprior.engine.unconverted import is_unconverted
 
 # Siblings that read the same input, and so can be one matrix product.
 FUSIBLE = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"))
-MOST_AT_ONCE = 8  # laying a layer out takes one core, and a copy of its weights
 LIBRARIES = {"torch", "transformers", "kernels", "unprior"}  # `kernels` wraps some of transformers
 
 
 class Product:
     """The matrix product of one or more linear layers with a common input."""
 
-    def __init__(self, layers: list[Any], int8: bool, scratch: Tensor) -> None:
-        weights = [layer.weight.T if type(layer) is Conv1D else layer.weight for layer in layers]
-        weight = weights[0]
-        if layers[1:] or weight.dtype != scratch.dtype or not weight.is_contiguous():
-            weight = torch.cat(weights, out=scratch.resize_(0))
-        self.sizes = [len(weight) for weight in weights]
-        bias = None
+    def __init__(self, layers: list[Any]) -> None:
+        self._weights = [
+            (layer.weight.T if type(layer) is Conv1D else layer.weight).detach() for layer in layers
+        ]
+        self.sizes = [len(weight) for weight in self._weights]
+        self.weight_count = sum(weight.numel() for weight in self._weights)
+        self._bias = None
         if layers[0].bias is not None:
-            bias = torch.cat([layer.bias.detach() for layer in layers])
-        self.kernel = kernels.kernel_for(weight.detach(), bias, int8=int8)
+            self._bias = torch.cat([layer.bias.detach() for layer in layers])
+        self.kernel = kernels.unpacked(self._weights, self._bias)
         self._pending: tuple[Tensor | None, dict[int, Tensor]] = None, {}
+
+    def pack(self, scratch: Tensor, *, int8: bool) -> None:
+        """Lets go of the layers' own weights. `scratch` is float32, and is overwritten."""
+        if not self._weights:
+            return
+        weight, *others = self._weights
+        if others or weight.dtype != scratch.dtype or not weight.is_contiguous():
+            weight = torch.cat(self._weights, out=scratch.resize_(0))
+        self.kernel, self._weights = kernels.kernel_for(weight, self._bias, int8=int8), []
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self
 
+    def multiply(self, inputs: Tensor) -> Tensor:
+        return self.kernel.multiply(inputs)
+
     def output(self, part: int, inputs: Tensor) -> Tensor:
         if len(self.sizes) == 1:
-            return self.kernel.multiply(inputs)
+            return self.multiply(inputs)
         source, outputs = self._pending
         if source is not inputs or part not in outputs:
-            whole = self.kernel.multiply(inputs)
+            whole = self.multiply(inputs)
             outputs = dict(enumerate(whole.split_with_sizes(self.sizes, -1)))
         output = outputs.pop(part)
         self._pending = inputs if outputs else None, outputs
@@ -82,7 +91,7 @@ def is_original(function: Any) -> bool:
 
 
 def packable(network: nn.Module) -> Iterator[tuple[nn.Module, str]]:
-    """Each layer that `pack` would replace, as its parent and its name there."""
+    """Each layer that `swap_layers` would replace, as its parent and its name there."""
     for parent in list(network.modules()) if kernels.available() else []:
         for name, layer in parent.named_children():
             if (
@@ -95,8 +104,8 @@ def packable(network: nn.Module) -> Iterator[tuple[nn.Module, str]]:
                 yield parent, name
 
 
-def pack(network: nn.Module, *, fuse: bool, int8: bool = False) -> None:
-    """Replace layers in place, a few at a time, so that their old weights can be freed."""
+def swap_layers(network: nn.Module, *, fuse: bool) -> list[Product]:
+    """Replace layers in place. Their products run at once, and faster when packed."""
     families: dict[tuple[nn.Module, Any], list[str]] = {}
     for parent, name in packable(network):
         layer: Any = getattr(parent, name)
@@ -105,22 +114,13 @@ def pack(network: nn.Module, *, fuse: bool, int8: bool = False) -> None:
             (parent, (family, layer.weight.shape[1], layer.bias is None)), []
         ).append(name)
 
-    scratches: dict[int, Tensor] = {}  # by thread, since fresh memory is slow to touch
-
-    @torch.inference_mode()
-    def replace(family: tuple[nn.Module, Any]) -> None:
-        parent, names = family[0], families[family]
-        scratch = scratches.setdefault(
-            get_ident(), torch.empty(0, dtype=torch.float32, device="cpu")
-        )
-        product = Product([getattr(parent, name) for name in names], int8, scratch)
+    products = []
+    for (parent, _), names in families.items():
+        products.append(Product([getattr(parent, name) for name in names]))
         for part, name in enumerate(names):
-            setattr(parent, name, PackedLinear(getattr(parent, name), product, part))
-        heap.release_freed()
-
-    with ThreadPoolExecutor(min(torch.get_num_threads(), MOST_AT_ONCE)) as threads:
-        list(threads.map(replace, families))
+            setattr(parent, name, PackedLinear(getattr(parent, name), products[-1], part))
     for parent, _ in families:
         for name, child in parent.named_children():
             if type(child) is NewGELUActivation and is_untouched(child):
                 setattr(parent, name, nn.GELU(approximate="tanh"))  # one operator for eight
+    return products
