@@ -17,14 +17,17 @@ def noise_width(vocab: int) -> int:
 
 
 def draw(logits: Tensor, noise: Tensor) -> list[int]:
-    """Sample from logits [batch, vocab], given uniform noise [batch, noise_width(vocab)].
+    """Sample from logits [batch, vocab], given uniform noise [batch, noise_width(vocab)]."""
+    return race(logits.softmax(1, dtype=torch.float32), noise)
 
-    One race picks a block of the vocabulary and a second picks a token in it. A race changes its
-    winner only on a near tie, so rounding, which differs from batch to batch, almost never shows.
-    With a cumulative sum, every boundary in the tail would move.
+
+def race(probabilities: Tensor, noise: Tensor) -> list[int]:
+    """One race picks a block of the vocabulary and a second picks a token in it.
+
+    A race changes its winner only on a near tie, so rounding, which differs from batch to batch,
+    almost never shows. With a cumulative sum, every boundary in the tail would move.
     """
-    rows, vocab = logits.shape
-    probabilities = logits.softmax(1, dtype=torch.float32)
+    rows, vocab = probabilities.shape
     if vocab % BLOCK:
         probabilities = pad(probabilities, (0, -vocab % BLOCK))
     blocks = probabilities.view(rows, -1, BLOCK)

@@ -11,8 +11,9 @@ from transformers import LogitsProcessor, LogitsProcessorList
 
 from unprior.errors import UsageError
 from unprior.sampling.chain import UNDRAWABLE, Sampler, shape
-from unprior.sampling.draw import NO_TOKEN, best, leave_only
+from unprior.sampling.draw import best, leave_only
 from unprior.sampling.protection import Protection
+from unprior.sampling.quick_scores import quick_scores
 from unprior.sampling.settings import Sampling
 
 # Each way in which a checkpoint, a pipeline or transformers' defaults could change the choice.
@@ -74,11 +75,11 @@ class XTCLogitsProcessor(LogitsProcessor):
         self._sampling.check_ids(scores.shape[1])
         self._follow(input_ids.cpu(), np.random.default_rng(int(torch.randint(2**62, ()))))
         shaped = shape(scores.to(torch.float32, copy=True), self._samplers, self._protection)
-        if NO_TOKEN in (tokens := best(shaped)):
+        if not shaped.amax(1).isfinite().all():
             raise UsageError(UNDRAWABLE)
         if self._sampling.temperature == 0:
-            leave_only(shaped, range(len(tokens)), tokens)
-        return shaped
+            leave_only(shaped, range(len(shaped)), best(shaped))
+        return quick_scores(shaped)
 
     def _follow(self, ids: Tensor, random: np.random.Generator) -> None:
         """Nothing tells a processor that a call has begun, or that rows were swapped or cut."""
