@@ -235,6 +235,15 @@ WHOLE = {
         f"<tr><td>Pass<td>{PASS}</table>",
         {"Size": "one of S small L large as ordered", "Pass": PASS},
     ),
+    "table-in-cell.html": (
+        f"<table><tr><td>Size<td>one of{SIZES}as ordered<tr><td>Pass<td>{PASS}</table>",
+        {"Size": "one of S small L large as ordered", "Pass": PASS},
+    ),
+    "table-in-layout.html": (
+        "<table><tr><td><img src=a><td>Help<tr><td>Menu<td>Our words:<table>"
+        f"<tr><th>Term<th>Meaning<tr><td>Cover<td>{COVER}<tr><td>Pass<td>{PASS}</table></table>",
+        CLEAN,
+    ),
     "indented.html": ("<dl><dt>Cover<dd>one <dl><dd>guest</dl>at a meal</dl>", {"Cover": COVER}),
     "layout.html": (
         f"<table><tr><td>Menu<td><dl><dt>Cover<dd>{COVER}</dl><p>Pass means {PASS}.</table>",

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from unprior.runs.word_file import BOLD_LEVEL
 from unprior.stroop.glossary.entries import Entry, Found
 from unprior.stroop.glossary.fields import NAMED
+from unprior.stroop.glossary.html_tables import tables_in_definitions
 from unprior.stroop.glossary.markup import plain_text
 from unprior.stroop.glossary.parts import MOST_SYNONYMS, Block, Grid, Paragraph
 from unprior.stroop.glossary.tabular import TITLE_ROWS
@@ -32,6 +33,9 @@ _BREAKS = {"p", "div", "li", "ul", "ol", "blockquote", "pre", "section", "captio
 
 def html_blocks(text: str, source: str, first_line: int = 1) -> list[Block]:
     reader, line = _Reader(), first_line
+    in_definitions = tables_in_definitions(
+        (token.start(), token[1] + token[2].lower()) for token in _TOKEN.finditer(text) if token[2]
+    )
     for token in _TOKEN.finditer(text):
         closes, tag, words = token.groups()
         if words:
@@ -39,7 +43,7 @@ def html_blocks(text: str, source: str, first_line: int = 1) -> list[Block]:
         elif closes:
             reader.close(tag.lower())
         elif tag:
-            reader.open(tag.lower(), f"{source}, line {line}")
+            reader.open(tag.lower(), f"{source}, line {line}", token.start() in in_definitions)
         line += token[0].count("\n")
     return [*reader.blocks()]
 
@@ -82,8 +86,8 @@ class _Reader:
         for part in self._parts:
             yield from part.entries() if isinstance(part, _Item) else [part]
 
-    def open(self, tag: str, place: str) -> None:
-        if tag in ("dl", "table") and self._is_text(tag):
+    def open(self, tag: str, place: str, in_definition: bool) -> None:
+        if in_definition or (tag in ("dl", "table") and self._is_text(tag)):
             self._flattened.append(tag)
         tag = self._as_read(tag)
         if tag == "dl":
