@@ -34,6 +34,24 @@ def test_bos_comes_once_and_only_from_a_tokenizer_that_adds_it():
     assert unprior.score(model, [("<s>The", " cat")], chat_formatted=True) == with_bos != [expected]
 
 
+def test_one_text_s_nan_reaches_no_other():
+    built, tokenizer = tiny.network(), tiny.tokenizer()
+    built.lm_head.weight = torch.nn.Parameter(built.lm_head.weight.clone())
+    built.get_input_embeddings().weight.data[tokenizer.encode("~")[-1]] = torch.nan
+    pairs = [("The cat", " sat"), ("The cat~", " sat"), ("The keys", " are")]
+    expected = [tiny.plain_score(built, tokenizer, *pair) for pair in pairs]
+    assert torch.tensor(expected).isnan().tolist() == [False, True, False]
+    scores = unprior.score(unprior.Model(built, tokenizer), pairs)
+    assert scores == pytest.approx(expected, abs=1e-4, nan_ok=True)
+
+
+def test_an_encoder_decoder_scores_replies_of_every_length_together():
+    built, model = tiny.pair("t5")
+    pairs = [(tiny.CORPUS[: 5 + size % 7], tiny.CORPUS[:size]) for size in range(1, 60)]
+    expected = [tiny.plain_score(built, tiny.tokenizer(), *pair) for pair in pairs]
+    assert unprior.score(model, pairs) == pytest.approx(expected, rel=1e-5)
+
+
 @pytest.mark.parametrize("name", ["llama", "bloom"])
 def test_many_pairs_keep_their_order_across_batches(name):
     built, model = tiny.pair(name)

@@ -4,6 +4,7 @@ import inspect
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -92,11 +93,13 @@ class PlainRunner:
         most_tokens = self._limits.pass_tokens * (2 if last else 8)
         batch: list[Context] = []
         reads = 0
-        for context in sorted(contexts, key=self._shape):
-            wanted = context.reads if "logits_to_keep" in self._accepts else len(context.tokens)
+        shape = partial(self._shape, last=last)
+        for context in sorted(contexts, key=shape):
+            chosen = "logits_to_keep" in self._accepts and not context.source
+            wanted = context.reads if chosen else len(context.tokens)
             rows, reads = len(batch) + 1, max(reads, wanted)
             if batch and (
-                self._shape(context)[0] != self._shape(batch[0])[0]
+                shape(context)[0] != shape(batch[0])[0]
                 or rows * (len(context.source) + len(context.tokens)) > most_tokens
                 or rows * reads * self._vocab > 4 * self._limits.logit_values
             ):
@@ -106,12 +109,13 @@ class PlainRunner:
         if batch:
             yield batch
 
-    def _shape(self, context: Context) -> tuple[tuple[int, ...], int]:
+    def _shape(self, context: Context, last: bool) -> tuple[tuple[int, ...], int]:
         """What contexts in one batch must have in common, and what padding evens out."""
         if not self._padding:
             return (len(context.tokens), len(context.source)), 0
-        if context.source:  # a decoder takes no positions, so only its encoder can be padded
-            return (len(context.tokens),), len(context.source)
+        if context.source:  # a decoder takes no positions: it can be padded only if it stops here
+            length = len(context.tokens)
+            return (length.bit_length() if last else length,), len(context.source)
         return (), len(context.tokens)
 
     def _start(
@@ -122,7 +126,8 @@ class PlainRunner:
         keys = ((tuple(each.source), tuple(each.tokens), each.branch) for each in members)
         rows = [row_of.setdefault(key, len(row_of)) for key in keys]
         distinct = [*dict(zip(rows, members, strict=True)).values()]
-        tokens, mask = self._pad([each.tokens for each in distinct], "left")
+        side = "right" if members[0].source else "left"
+        tokens, mask = self._pad([each.tokens for each in distinct], side)
         if watch:  # padding has negative positions
             columns = range(-tokens.shape[1], 0)
             watch([(each, len(each.tokens) + column) for each in distinct for column in columns])
@@ -130,13 +135,14 @@ class PlainRunner:
         if members[0].source:
             batch.encoded, batch.source_mask = self._encode([each.source for each in distinct])
 
-        width = max(member.reads for member in members)
+        after = [tokens.shape[1] - len(each.tokens) if each.source else 0 for each in members]
+        width = max(member.reads + padding for member, padding in zip(members, after, strict=True))
         logits = self._forward(batch, tokens, width, keep)
         if keep:
             self._select(batch, members, rows)
         return logits.flatten(0, 1), [
-            (row + 1) * width - back
-            for member, row in zip(members, rows, strict=True)
+            (row + 1) * width - padding - back
+            for member, row, padding in zip(members, rows, after, strict=True)
             for back in range(member.reads, 0, -1)
         ]
 

@@ -1,5 +1,6 @@
 """The log-probabilities of continuations that are already tokens."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -31,7 +32,9 @@ def score_tokens(
 
     for totals in read_in_batches(model, (_context(model, items[index]) for index in order), read):
         for index, total in totals:
-            scores[index] = total
+            # No mask hides NaN, so it may have come from another text of the batch.
+            spread = math.isnan(total) and len(totals) > 1
+            scores[index] = score_tokens(model, [items[index]])[0] if spread else total
         done += len(totals)
         if progress:
             progress(done, len(items))
@@ -39,7 +42,7 @@ def score_tokens(
 
 
 def _place(model: Model, item: Scored) -> tuple[int, Sequence[int], Sequence[int], Sequence[int]]:
-    """Brings together common prefixes, and decoder inputs of one length, which share a batch."""
+    """Brings together common prefixes, and decoder inputs of like length, which share a batch."""
     length = len(item.given) + len(item.continuation) if model.is_encoder_decoder else 0
     return length, item.prompt, item.given, item.continuation
 
