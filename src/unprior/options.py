@@ -17,6 +17,7 @@ Strings = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValid
 
 ENCODING_HELP = "Text encoding of your files, if it is not UTF-8, UTF-16 or Windows-1252."
 Encoding = Annotated[str | None, Field(description=ENCODING_HELP)]
+UseChat = Annotated[bool, Field(description="Use the model's chat template, if it has one.")]
 
 
 class Options(BaseModel):

@@ -1,5 +1,6 @@
 """Checkpoints that are known to be whole and sound, since `Trainer` would resume from any."""
 
+import errno
 import os
 import re
 import shutil
@@ -11,7 +12,7 @@ from typing import Any
 import torch
 from transformers import EarlyStoppingCallback, TrainerCallback
 
-from unprior.errors import UsageError
+from unprior.runs.writing import write_error
 
 WHOLE = "whole"
 # safetensors and tokenizers pass on the system's error. torch says only where its stream broke.
@@ -73,13 +74,13 @@ def saving(folder: Path) -> Iterator[None]:
         yield
     except Exception as error:
         shutil.rmtree(folder, ignore_errors=True)
+        if isinstance(error, OSError) and error.strerror:
+            raise write_error(folder, error) from error
         cause = str(error).strip().partition("\n")[0]
-        if not isinstance(error, OSError) and not FAILED_WRITE.search(cause):
+        if not (isinstance(error, OSError) or FAILED_WRITE.search(cause)):
             raise
-        raise UsageError(
-            f"cannot write {folder}, most likely because the disk is full ({cause}): "
-            "free some space, and repeat the command to resume"
-        ) from error
+        guess = OSError(errno.ENOSPC, f"most likely the disk is full: {cause}")
+        raise write_error(folder, guess) from error
 
 
 def flush(folder: Path) -> None:

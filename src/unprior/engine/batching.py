@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import torch
 
-from unprior.engine.limits import limits_for, too_large
+from unprior.engine.limits import after_overflow, limits_for
 from unprior.engine.model import Model
 from unprior.engine.runner import Context, Runner, open_in_batches
 
@@ -38,6 +38,5 @@ def read_in_batches(
                 for _ in batch:
                     unread.popleft()
             return
-        if len(batch) == 1 and limits.least:
-            raise too_large(len(batch[0].source) + len(batch[0].tokens), model.device)
-        limits, most_rows = limits.halved(), max(1, len(batch) // 2)
+        tokens = len(batch[0].source) + len(batch[0].tokens)
+        limits, most_rows = after_overflow(limits, len(batch), tokens, model.device)

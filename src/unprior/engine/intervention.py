@@ -21,7 +21,7 @@ from transformers import PreTrainedModel
 
 from unprior.engine.anatomy import dissect
 from unprior.engine.backend import Backend
-from unprior.engine.limits import limits_for, too_large
+from unprior.engine.limits import after_overflow, limits_for
 from unprior.engine.model import Model
 from unprior.engine.plain_runner import PlainRunner
 from unprior.engine.runner import Context, Place, Runner, inference, open_in_batches, summed
@@ -159,11 +159,10 @@ class Run:
             with suppress(torch.OutOfMemoryError):
                 return work()
             self._runner = None  # a pass that broke off leaves its store half written
-            if self._last_rows == 1 and self._limits.least:
-                raise too_large(len(self._prompt) + max(map(len, self._answers)) - 1, self._device)
-            self._limits = self._limits.halved()
+            tokens = len(self._prompt) + max(map(len, self._answers)) - 1
+            self._limits, rows = after_overflow(self._limits, self._last_rows, tokens, self._device)
             if self._last_rows > 1:
-                self._most_rows = self._last_rows // 2
+                self._most_rows = rows
 
     def _start(self, visit: Visit) -> Tensor:
         """The unpatched answers. Their contexts stay open, for every branch to grow from."""

@@ -53,6 +53,15 @@ def too_large(tokens: int, device: torch.device) -> UsageError:
     )
 
 
+def after_overflow(
+    limits: Limits, rows: int, tokens: int, device: torch.device
+) -> tuple[Limits, int]:
+    """Limits and rows for another try, once a batch of `rows` has run out of memory."""
+    if rows == 1 and limits.least:
+        raise too_large(tokens, device)
+    return limits.halved(), max(1, rows // 2)
+
+
 def memory_budget(
     device: torch.device, weight_bytes: int, gpus: Sequence[torch.device] = ()
 ) -> int:

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from unprior.options import Options, Strings
+from unprior.options import Options, Strings, UseChat
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 Dtype = Literal["float32", "bfloat16", "float16", "int8"]
@@ -22,8 +22,7 @@ class Generation(Options):
     """Strings that end a sample, and are left out of it."""
     seed: int | None = None
     """Makes the samples repeatable. Without it, a fresh one is drawn and reported."""
-    chat: bool = True
-    """Use the model's chat template, if it has one."""
+    chat: UseChat = True
     system: str | None = None
     """A system prompt."""
     explain: bool = False

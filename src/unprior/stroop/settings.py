@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from unprior.options import Encoding, Options, Strings
+from unprior.options import Encoding, Options, Strings, UseChat
 
 Scoring = Literal["sum", "mean"]
 
@@ -32,8 +32,7 @@ class StimulusOptions(Options):
     """Keep only these styles."""
     per_family: PositiveInt | None = None
     """Keep this many items of each family, chosen by a hash of their words."""
-    chat: bool = True
-    """Use the model's chat template, where it has one."""
+    chat: UseChat = True
 
 
 class MeasureOptions(StimulusOptions):
@@ -49,8 +48,7 @@ class AuditOptions(Options):
     encoding: Encoding = None
     renames: bool = True
     """Propose and measure a new name for each term at risk."""
-    chat: bool = True
-    """Use the model's chat template, where it has one."""
+    chat: UseChat = True
 
 
 class GlossaryOptions(Options):
