@@ -244,6 +244,11 @@ WHOLE = {
         f"<tr><th>Term<th>Meaning<tr><td>Cover<td>{COVER}<tr><td>Pass<td>{PASS}</table></table>",
         CLEAN,
     ),
+    "long-table-in-cell.html": (
+        f"<table><tr><td>Size<td>one of<table>{'<tr><td>S<td>small' * 3}</table> as ordered"
+        f"<tr><td>Pass<td>{PASS}</table>",
+        {"Size": f"one of {'S small ' * 3}as ordered", "Pass": PASS},
+    ),
     "indented.html": ("<dl><dt>Cover<dd>one <dl><dd>guest</dl>at a meal</dl>", {"Cover": COVER}),
     "layout.html": (
         f"<table><tr><td>Menu<td><dl><dt>Cover<dd>{COVER}</dl><p>Pass means {PASS}.</table>",
@@ -270,6 +275,21 @@ WHOLE = {
 def test_nothing_is_lost_cut_short_or_invented(read, name):
     text, expected = WHOLE[name]
     assert pairs(read(name, text)) == expected
+
+
+@pytest.mark.parametrize("rows", [2, 3, 4])
+@pytest.mark.parametrize("framed", [False, True])
+@pytest.mark.parametrize(
+    "glossary",
+    [
+        f"<dl><dt>Cover<dd>{COVER}<dt>Pass<dd>{PASS}</dl>",
+        f"<table><tr><td><b>Term</b><td>Meaning<tr><td>Cover<td>{COVER}<tr><td>Pass<td>{PASS}</table>",
+    ],
+)
+def test_a_glossary_within_a_page_s_layout_is_read(read, rows, framed, glossary):
+    content = f"<table><tr><td>{glossary}</table>" if framed else glossary
+    page = f"<table>{'<tr><td><img src=a><td>Help' * (rows - 1)}<tr><td>Menu<td>{content}</table>"
+    assert pairs(read("page.html", page)).items() >= CLEAN.items()
 
 
 def test_what_may_be_a_definition_is_listed_if_it_is_not_read(read):

@@ -34,7 +34,8 @@ _BREAKS = {"p", "div", "li", "ul", "ol", "blockquote", "pre", "section", "captio
 def html_blocks(text: str, source: str, first_line: int = 1) -> list[Block]:
     reader, line = _Reader(), first_line
     in_definitions = tables_in_definitions(
-        (token.start(), token[1] + token[2].lower()) for token in _TOKEN.finditer(text) if token[2]
+        (token.start(), token[1] + token[2].lower() if token[2] else "", token[3] or "")
+        for token in _TOKEN.finditer(text)
     )
     for token in _TOKEN.finditer(text):
         closes, tag, words = token.groups()

@@ -2,41 +2,55 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
-MOST_LAYOUT_ROWS = 3  # a banner, the menu beside the content, and a footer
+from unprior.stroop.glossary.fields import NAMED
 
 
 @dataclass
 class _Table:
     start: int
-    pairs: int = 0
-    """Its rows of two cells or more."""
-    cells: int = 0
-    """In its latest row."""
-    headed: bool = False
+    follows_words: bool = False
+    rows: list[list[str]] = field(default_factory=list)
     inner: list["_Table"] = field(default_factory=list)
     """Those past a row's first cell."""
+    is_frame: bool = False
+    """Whether it holds a table or a definition list."""
+    is_mid_sentence: bool = False
 
-    def holds_as_text(self, inner: "_Table") -> bool:
-        longer = self.pairs >= max(2, inner.pairs)
-        return longer or (self.pairs > MOST_LAYOUT_ROWS and not inner.headed)
+    @cached_property
+    def pairs(self) -> int:
+        return sum(len(row) > 1 for row in self.rows)
+
+    def is_text_in(self, outer: "_Table") -> bool:
+        """A layout has few rows, beside the glossary that it holds."""
+        named = any(NAMED.is_header(map(str.strip, row)) for row in self.rows[:2])
+        if outer.pairs < 2 or self.is_frame or named:
+            return False
+        return self.is_mid_sentence or (self.follows_words and 0 < self.pairs <= outer.pairs)
 
 
-def tables_in_definitions(tags: Iterable[tuple[int, str]]) -> set[int]:
-    """Where they start. Each tag is its place and its name, such as `td` or `/table`."""
+def tables_in_definitions(tokens: Iterable[tuple[int, str, str]]) -> set[int]:
+    """Where they start. A token is its place, and a tag such as `td` or `/table`, or else words."""
     tables: list[_Table] = []
     around: list[_Table] = []
-    for start, tag in tags:
+    just_closed = None
+    for start, tag, words in tokens:
+        if just_closed:
+            just_closed.is_mid_sentence, just_closed = words.lstrip()[:1].islower(), None
+        table = around[-1] if around else _Table(start)
+        row = table.rows[-1] if table.rows else []
+        table.is_frame |= tag in ("table", "dl")
         if tag == "table":
-            tables.append(_Table(start))
-            if around and around[-1].cells > 1:
-                around[-1].inner.append(tables[-1])
+            tables.append(_Table(start, follows_words=bool(row and row[-1].strip())))
             around.append(tables[-1])
-        elif around and tag == "/table":
-            around.pop()
-        elif around and tag in ("tr", "td", "th"):
-            table = around[-1]
-            table.cells = 0 if tag == "tr" else table.cells + 1
-            table.pairs += table.cells == 2
-            table.headed |= tag == "th"
-    return {inner.start for table in tables for inner in table.inner if table.holds_as_text(inner)}
+            table.inner += tables[-1:] if len(row) > 1 else []
+        elif tag == "/table" and around:
+            just_closed = around.pop()
+        elif tag == "tr":
+            table.rows.append([])
+        elif tag in ("td", "th"):
+            row.append("")
+        elif row and not row[-1].strip():  # a cell's first words are enough to know a header
+            row[-1] = words
+    return {inner.start for table in tables for inner in table.inner if inner.is_text_in(table)}
