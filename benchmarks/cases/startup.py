@@ -56,7 +56,7 @@ def importing(bench):
 @case("reply", 65, warm=False, tokens=64)
 @case("reply-1.7B", 170, warm=False, model="1.7B", tokens=64)
 def loading(bench, model=USUAL, tokens=1):
-    """A reply of 64 tokens is about the worst for us: it pays for packing, and gains little."""
+    """A reply of 64 tokens is about the worst for us: it packs most weights, and gains little."""
     tokens = bench.size(tokens, 1)
     about = f"make {tokens} tokens" if tokens > 1 else "make one token"
     return _contest(bench, model, about, OUR_REPLY, PLAIN_REPLY, tokens)

@@ -1,10 +1,13 @@
 """A loaded model packs its weights only for work that repays it, and gives the same either way."""
 
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import tiny
+import torch
 
 import unprior
 from unprior.engine import kernels
@@ -141,3 +144,35 @@ def test_saving_another_model_to_the_folder_leaves_a_loaded_one_alone(folder, bu
     other.save_pretrained(tmp_path / "model")
     expected = tiny.plain_score(built, tiny.tokenizer(), *PAIR)
     assert unprior.score(model, [PAIR]) == pytest.approx([expected], abs=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+@pytest.mark.parametrize("pack", [False, True])
+def test_a_file_copied_over_the_checkpoint_never_changes_a_result(dtype, pack, tmp_path):
+    network = tiny.network().to(dtype)
+    for name in ("model", "other"):
+        network.save_pretrained(tmp_path / name)
+        for parameter in network.parameters():
+            parameter.data.mul_(2)
+    tiny.tokenizer().save_pretrained(tmp_path / "model")
+    model = unprior.load(tmp_path / "model", device="cpu", pack=pack)
+    before = unprior.score(model, [PAIR])
+    shutil.copy(tmp_path / "other/model.safetensors", tmp_path / "model")
+    if pack and dtype == torch.bfloat16:
+        assert unprior.score(model, [PAIR]) == before
+    else:
+        with pytest.raises(unprior.UsageError, match="written over"):
+            unprior.score(model, [PAIR])
+
+
+def test_a_thread_that_outlives_the_main_one_can_pack(folder):
+    script = f"""
+import threading, unprior
+model = unprior.load({str(folder)!r}, device="cpu")
+def work():
+    threading.main_thread().join()
+    model.packer.finish()
+    print(model.packer.done)
+threading.Thread(target=work).start()
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "True"

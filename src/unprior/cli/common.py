@@ -44,6 +44,7 @@ class ModelOptions(Hardware):
     """A Hugging Face id, a folder or a GGUF file."""
 
     def load(self, memory: int | None = None, *, pack: bool = True) -> "Model":
+        """Most commands do long work, and the trial at loading is quicker on packed weights."""
         with stderr.status("Starting"):
             load = _loading_function()
         return load(self.model, device=self.device, dtype=self.dtype, memory=memory, pack=pack)

@@ -44,6 +44,11 @@ class Backend:
         is_long_rope = rope.get("rope_type") == "longrope"
         return rope["original_max_position_embeddings"] if is_long_rope else None
 
+    def maps_its_file(self) -> bool:
+        """transformers copies only weights that it converts or moves. Others cannot be resized."""
+        storages = (weight.untyped_storage() for weight in self.network.parameters())
+        return not (self.packer.done and all(storage.resizable() for storage in storages))
+
     def new_runner(self, keep: int = 0, limits: Limits | None = None) -> Runner:
         """On the tree, closed contexts stay cached while all tokens number at most `keep`."""
         caching = self.path != "uncached"
@@ -77,13 +82,13 @@ def choose_backend(
     _rescale_rwkv(network.base_model)
     causal = not network.config.is_encoder_decoder
     packing = packing and fast and (owned or _room_for_packed_copy(network))
-    # Only once its layers are swapped is such a network the model to be run.
-    unready = int8 or any(map(is_unconverted, network.parameters()))
-    trial = None if unready else Trial(network)
-    packer = Packer(swap_layers(network, fuse=causal) if packing or unready else [], int8=int8)
+    # The trial's reference has the model's own layers, unless those are not the model to be run.
+    must_swap = int8 or any(map(is_unconverted, network.parameters()))
+    own_trial = None if must_swap else Trial(network)
+    packer = Packer(swap_layers(network, fuse=causal) if packing or must_swap else [], int8=int8)
     if not pack_later:
         packer.finish()
-    trial = trial or Trial(network, int8=int8)
+    trial = own_trial or Trial(network, int8=int8)
 
     backend = Backend(network, packer, token_bytes=_token_bytes(network))
     if not (fast and causal):

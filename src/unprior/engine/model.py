@@ -8,6 +8,7 @@ from transformers import PreTrainedModel
 
 from unprior.engine import heap
 from unprior.engine.backend import Backend, choose_backend
+from unprior.engine.checkpoint_files import CheckpointFiles
 from unprior.engine.limits import limits_for, memory_budget
 from unprior.engine.packer import Packer
 from unprior.engine.placement import gpus_of
@@ -60,6 +61,7 @@ class Model:
         self.protection = Protection(hf_tokenizer, self.eos_ids)
 
         self._memory, self._fast, self._int8 = memory, fast, _int8
+        self._files = CheckpointFiles(self.name if _owned else "")
         self._original = None if _owned else hf_model
         self._fingerprint = None if _owned else fingerprint(hf_model)
         self._backend = choose_backend(
@@ -108,6 +110,10 @@ class Model:
         if self._original is not None and (now := fingerprint(self._original)) != self._fingerprint:
             self._backend = choose_backend(self._original, owned=False, fast=self._fast)
             self._fingerprint = now
+        if (file := self._files.overwritten()) and self._backend.maps_its_file():
+            raise UsageError(
+                f"{file} was written over, and this model still reads from it: load it again"
+            )
         return self._backend
 
     def encode_prompts(self, texts: Sequence[str]) -> list[list[int]]:

@@ -37,7 +37,7 @@ class Packer:
             self.finish()
 
     def before_reading(self, tokens: int) -> None:
-        """For a job that returns numbers. None of it packs, so all of them are rounded alike."""
+        """A job that returns numbers packs now or not at all, so that they are rounded alike."""
         self.foresee(passes := 1 + tokens // PASS_TOKENS)
         self._passes += passes
 
@@ -56,8 +56,15 @@ class Packer:
     def _pack(self, count: int) -> None:
         if self.done:
             return
-        with self._lock, ThreadPoolExecutor(_threads()) as threads:
-            list(threads.map(self._pack_one, self._unpacked[:count]))
+        with self._lock:
+            products = self._unpacked[:count]
+            with ThreadPoolExecutor(_threads()) as threads:
+                try:
+                    packings = threads.map(self._pack_one, products)
+                except RuntimeError:  # the main thread has ended, and no other may start
+                    threads.shutdown()
+                    packings = map(self._pack_one, products)
+                list(packings)
             del self._unpacked[:count]
             if self.done:
                 self._scratches.clear()

@@ -61,7 +61,9 @@ def digest(network: PreTrainedModel) -> str:
     hashed = hashlib.sha256()
     for weight in _weights(network):
         for values in _stored(weight.detach()):
-            hashed.update(values[:: len(values) // 61 + 1].float().cpu().numpy().tobytes())
+            # A copy, since numpy would leave the weight's own memory looking mapped.
+            sample = values[:: len(values) // 61 + 1].to("cpu", torch.float32, copy=True)
+            hashed.update(sample.numpy().tobytes())
             parts = map(Tensor.float, values.split(2**18)) if is_unconverted(weight) else [values]
             hashed.update(b"%d" % _sum_of_bits(torch.stack([*map(_sum_of_bits, parts)])).item())
     for layer in network.modules():

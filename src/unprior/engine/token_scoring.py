@@ -21,6 +21,12 @@ def score_tokens(
     model: Model, items: Sequence[Scored], progress: Callable[[int, int], None] | None = None
 ) -> list[float]:
     model.packer.before_reading(sum(len(part) for item in items for part in item))
+    return _scores(model, items, progress)
+
+
+def _scores(
+    model: Model, items: Sequence[Scored], progress: Callable[[int, int], None] | None = None
+) -> list[float]:
     order = sorted(range(len(items)), key=lambda index: _place(model, items[index]))
     scores, done = [0.0] * len(items), 0
 
@@ -34,7 +40,7 @@ def score_tokens(
         for index, total in totals:
             # No mask hides NaN, so it may have come from another text of the batch.
             spread = math.isnan(total) and len(totals) > 1
-            scores[index] = score_tokens(model, [items[index]])[0] if spread else total
+            scores[index] = _scores(model, [items[index]])[0] if spread else total
         done += len(totals)
         if progress:
             progress(done, len(items))

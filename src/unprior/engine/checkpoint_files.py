@@ -1,0 +1,32 @@
+"""Notices a file written over in place, which changes any weights that are still mapped from it.
+
+Saving to the folder is harmless: that makes new files, and the old ones last while they are open.
+"""
+
+from pathlib import Path
+
+WEIGHT_SUFFIXES = (".safetensors", ".bin")
+
+
+class CheckpointFiles:
+    def __init__(self, name: str = "") -> None:
+        """The hub's files never change."""
+        files = Path(name).iterdir() if name and Path(name).is_dir() else ()
+        self._stamps = {
+            file.absolute(): _stamp(file) for file in files if file.suffix in WEIGHT_SUFFIXES
+        }
+
+    def overwritten(self) -> Path | None:
+        for file, before in self._stamps.items():
+            if before and (now := _stamp(file)) and now[0] == before[0] and now != before:
+                return file
+        return None
+
+
+def _stamp(file: Path) -> tuple[int, int, int] | None:
+    """Which file it is, and then its size and time."""
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
