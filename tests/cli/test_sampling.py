@@ -17,3 +17,16 @@ def test_serve_reads_the_options_as_generate_does(monkeypatch, preset, min_p):
     monkeypatch.setattr("unprior.cli.serve.KERNEL_CACHES", ())
     assert main(["serve", "--port=0", "--preset", preset, "--dry-sequence-breakers", r"\n"]) == 130
     assert given == [Sampling.preset(preset, min_p=min_p, dry_sequence_breakers="\n")]
+
+
+@pytest.mark.parametrize(("flags", "expected"), [([], False), (["--pack"], True)])
+def test_one_prompt_packs_first_only_when_asked(monkeypatch, flags, expected):
+    asked = []
+
+    def load(_, *, pack):
+        asked.append(pack)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("unprior.cli.common.ModelOptions.load", load)
+    assert main(["generate", "Hello", *flags]) == 130
+    assert asked == [expected]

@@ -34,6 +34,7 @@ def generate(
     guiding: Annotated[GlossaryOptions, Parameter(name="*", group="Glossary")] = GlossaryOptions(),
     json: Annotated[bool, Parameter(negative=())] = False,
     model: ModelOptions = ModelOptions(),
+    pack: Annotated[bool, Parameter(negative=(), group="Model")] = False,
     options: Annotated[Generation, Parameter(name="*", group="Length and format")] = Generation(),
     preset: PresetName = "medium",
     changes: Changes = Sampling(),
@@ -55,6 +56,8 @@ def generate(
         Hold the model to this file's definitions of the terms that a prompt uses.
     json
         Print one JSON document, with the settings and the seed.
+    pack
+        On a CPU, pack the weights first: a later start, and a long reply ends sooner.
     """
     from unprior.cli.sample_job import SampleJob
     from unprior.diversity.generating import seeded
@@ -69,7 +72,7 @@ def generate(
         raise UsageError("--glossary-strength needs a glossary: add --glossary FILE")
     terms = _glossary(glossary, encoding) if glossary else None
     options = seeded(options.model_copy(update={"stop": unescaped(options.stop)}), out)
-    with model.loader(scaling, pack=out is not None) as load:
+    with model.loader(scaling, pack=pack or out is not None or texts is None) as load:
         job = SampleJob(cache(load), sampling, options, terms, guiding.glossary_strength)
         if texts is None:
             job.converse()
