@@ -9,7 +9,7 @@ from benchmarks.workloads import PROMPTS, SAMPLING, unrelated
 
 
 @case("transformers", 40)
-@case("transformers-150k", 50, model="random-150k", prompts=unrelated(32, 8), tokens=6)
+@case("transformers-150k", 85, model="random-150k", prompts=unrelated(32, 8), tokens=6)
 def plugged_in(bench, model=USUAL, prompts=PROMPTS, tokens=24):
     """Both run the same forward passes, so it takes many rounds to see past the noise."""
     tokens, tokenizer = bench.size(tokens, 2), bench.tokenizer(model)

@@ -50,11 +50,11 @@ def importing(bench):
     return Contest("Import what generation needs", ours, [script_peer(plain)], patience=7)
 
 
-@case("load", 45, warm=False)
-@case("load-GPT-2", 45, warm=False, model="GPT-2")
+@case("load", 70, warm=False)
+@case("load-GPT-2", 70, warm=False, model="GPT-2")
 @case("load-1.7B", 60, warm=False, model="1.7B")
-@case("reply", 65, warm=False, tokens=64)
-@case("reply-1.7B", 170, warm=False, model="1.7B", tokens=64)
+@case("reply", 105, warm=False, tokens=64)
+@case("reply-1.7B", 190, warm=False, model="1.7B", tokens=64)
 def loading(bench, model=USUAL, tokens=1):
     """A reply of 64 tokens is about the worst for us: it packs most weights, and gains little."""
     tokens = bench.size(tokens, 1)
@@ -62,7 +62,7 @@ def loading(bench, model=USUAL, tokens=1):
     return _contest(bench, model, about, OUR_REPLY, PLAIN_REPLY, tokens)
 
 
-@case("score", 45, warm=False)
+@case("score", 70, warm=False)
 @case("score-1.7B", 60, warm=False, model="1.7B")
 def scoring(bench, model=USUAL):
     return _contest(bench, model, "score one pair", OUR_SCORE, PLAIN_SCORE)
