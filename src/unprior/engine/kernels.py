@@ -56,7 +56,7 @@ def int8_available() -> bool:
 
 
 def _tiles(weight: Tensor) -> Sequence[Tensor]:
-    """Each is dense, since oneDNN is a thousand times slower on any other layout."""
+    """Each is dense, since oneDNN is over a hundred times slower on any other layout."""
     if weight.dtype == torch.float32:
         return [weight if weight.T.is_contiguous() else weight.contiguous()]
     return weight.contiguous().split(max(1, WIDENED_TOGETHER // weight.shape[1]))
