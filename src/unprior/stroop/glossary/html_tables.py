@@ -38,14 +38,20 @@ def tables_in_definitions(tokens: Iterable[tuple[int, str, str]]) -> set[int]:
     for start, tag, words in tokens:
         if just_closed:
             just_closed.is_mid_sentence, just_closed = words.lstrip()[:1].islower(), None
-        table = around[-1] if around else _Table(start)
+        if not around:
+            if tag == "table":
+                tables.append(_Table(start))
+                around.append(tables[-1])
+            continue
+        table = around[-1]
         row = table.rows[-1] if table.rows else []
         table.is_frame |= tag in ("table", "dl")
         if tag == "table":
             tables.append(_Table(start, follows_words=bool(row and row[-1].strip())))
             around.append(tables[-1])
-            table.inner += tables[-1:] if len(row) > 1 else []
-        elif tag == "/table" and around:
+            if len(row) > 1:
+                table.inner.append(tables[-1])
+        elif tag == "/table":
             just_closed = around.pop()
         elif tag == "tr":
             table.rows.append([])
