@@ -17,9 +17,9 @@ from unprior.diversity.judge.rubric import CRITERIA, verdict
 from unprior.diversity.tasks import Task, read_tasks
 from unprior.diversity.texts import read_texts
 from unprior.errors import UsageError
+from unprior.inputs.yaml import yaml_documents
 from unprior.runs.ratings import Item, Question, read_ratings, write_sheets
 from unprior.runs.tables import Row
-from unprior.runs.yaml_file import yaml_documents
 from unprior.stroop.glossary.markup import plain_text
 from unprior.stroop.glossary.reading import read_glossary
 

@@ -17,7 +17,7 @@ import numpy as np
 import unprior
 from benchmarks.workloads import MODEL, STROOP_DATA
 from unprior.engine.contrasting import Contrast
-from unprior.engine.decoder import Decoder
+from unprior.engine.decoding.scheduler import Scheduler
 from unprior.engine.generation import requests_for
 from unprior.engine.settings import Generation
 from unprior.runs.folder import RunFolder
@@ -97,7 +97,7 @@ def request(model, case, arm):
 def answer(model, arms, batch):
     """A case's arms run side by side, and share its prompts."""
     requests = [request(model, case, arm) for case in batch for arm in arms]
-    ended = {number: done.text for number, _, done in Decoder(model).run(requests) if done}
+    ended = {number: done.text for number, _, done in Scheduler(model).run(requests) if done}
     texts = iter(text for _, text in sorted(ended.items()))
     return [{arm: next(texts) for arm in arms} for _ in batch]
 

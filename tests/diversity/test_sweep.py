@@ -97,7 +97,7 @@ def test_samples_and_likelihood_are_the_models_own(swept):
     row = next(r for r in read_rows(swept[0] / "samples.jsonl") if r["condition"] == "top_k=2")
     [plain] = unprior.generate(model, row["prompt"], Sampling(top_k=2), n=3, max_tokens=16, seed=0)
     assert [each["text"] for each in row["samples"]] == [each.text for each in plain]
-    prompt = model.encoder.conversation([{"role": "user", "content": row["prompt"]}])
+    prompt = model.prompt_tokenizer.conversation([{"role": "user", "content": row["prompt"]}])
     tokens = plain[0].token_ids
     logprobs = tiny.plain_logits(network, prompt, tokens[:-1]).log_softmax(-1)
     expected = logprobs[range(len(tokens)), tokens].mean().item()

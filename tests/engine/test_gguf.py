@@ -10,8 +10,8 @@ from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
 import unprior
 from unprior.distill.fitting import Trainee
-from unprior.engine import gguf_file
-from unprior.engine.loading import load_config
+from unprior.engine.loading import gguf as gguf_file
+from unprior.engine.loading.load import load_config
 
 gguf = pytest.importorskip("gguf")
 

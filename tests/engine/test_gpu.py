@@ -13,7 +13,7 @@ from devices import LATER_LAYERS, check_same, results, spread
 import unprior
 from unprior import Sampling
 from unprior.engine.intervention import SITES
-from unprior.engine.placement import gpus_of
+from unprior.engine.loading.placement import gpus_of
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 two_gpus = pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA GPUs")

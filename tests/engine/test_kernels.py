@@ -1,4 +1,4 @@
-"""Packed weights and lean layers give what plain float32 arithmetic gives."""
+"""Packed weights and fused layers give what plain float32 arithmetic gives."""
 
 import copy
 import functools
@@ -10,9 +10,9 @@ from transformers import RwkvConfig, RwkvForCausalLM
 from transformers.models.llama import modeling_llama
 
 import unprior
-from unprior.engine import kernels
-from unprior.engine.loading import load_network
-from unprior.engine.shadow import digest
+from unprior.engine.cpu import kernels
+from unprior.engine.loading.load import load_network
+from unprior.engine.runners.shared_copy import digest
 
 pytestmark = pytest.mark.skipif(not kernels.available(), reason="torch has no oneDNN here")
 PAIRS = [("The keeper of the lighthouse climbed the stairs, and", " a small boat"), ("A", " cat")]
@@ -88,7 +88,7 @@ def test_a_half_precision_checkpoint_is_exact_in_float32(name):
         parameter.data = parameter.data.bfloat16().float()
     model = unprior.Model(built, tiny.tokenizer())
     assert model.path == tiny.ARCHITECTURES[name][1]
-    is_lean = model.backend().lean_network is not None
+    is_lean = model.backend().fused_network is not None
     assert is_lean == (name not in ("gpt2", "mixtral", "t5")), model.backend().declined
     assert_scores_are_plain(built, model)
 

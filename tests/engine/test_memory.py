@@ -5,11 +5,11 @@ import tiny
 import torch
 
 import unprior
-from unprior.engine import loading
-from unprior.engine.decoder import Decoder
+from unprior.engine.decoding.scheduler import Scheduler
 from unprior.engine.generation import requests_for
+from unprior.engine.loading import load as loading
 from unprior.engine.settings import Generation
-from unprior.engine.tree_runner import TreeRunner
+from unprior.engine.tree.runner import TreeRunner
 from unprior.sampling import chain
 
 SAMPLING = unprior.Sampling.preset("hot", dry_multiplier=0.8, repetition_penalty=1.1)
@@ -74,15 +74,15 @@ def test_smaller_batches_give_the_same_samples_and_scores(name):
 
 
 def test_the_batch_is_halved_in_mid_sample(small_store):
-    decoder, options = Decoder(tiny.pair()[1]), Generation(**OPTIONS | {"n": 16})
-    requests = requests_for(decoder.model, "The cat", SAMPLING, options)
+    scheduler, options = Scheduler(tiny.pair()[1]), Generation(**OPTIONS | {"n": 16})
+    requests = requests_for(scheduler.model, "The cat", SAMPLING, options)
     for request in requests:
-        decoder.add(request)
-    rows = [len(news) for news in iter(decoder.step, [])]
+        scheduler.add(request)
+    rows = [len(news) for news in iter(scheduler.step, [])]
     assert (rows[0], rows[-1], set(rows)) == (16, 8, {16, 8})
-    for request in requests_for(decoder.model, "A boat", SAMPLING, options):
-        decoder.add(request)
-    assert len(decoder.step()) == 16  # later work starts at full size
+    for request in requests_for(scheduler.model, "A boat", SAMPLING, options):
+        scheduler.add(request)
+    assert len(scheduler.step()) == 16  # later work starts at full size
 
 
 def test_one_long_text_goes_through_in_smaller_passes():
@@ -122,12 +122,12 @@ def test_patching_halves_the_rows_that_it_holds(small_store):
 
 def test_a_row_that_cannot_fit_harms_no_other(small_store):
     model, options = tiny.pair()[1], Generation(**OPTIONS | {"n": 1})
-    decoder = Decoder(model, keep_prefixes=True)
+    scheduler = Scheduler(model, keep_prefixes=True)
     requests = [requests_for(model, text, SAMPLING, options)[0] for text in (LONG, *PROMPTS)]
     for request in requests:
-        decoder.add(request)
+        scheduler.add(request)
     while not all(request.finished for request in requests):
-        decoder.step()
+        scheduler.step()
     assert isinstance(requests[0].error, unprior.UsageError)
     expected = unprior.generate(model, PROMPTS, SAMPLING, **OPTIONS | {"n": 1})
     assert [[request.completion] for request in requests[1:]] == expected

@@ -9,7 +9,7 @@ from transformers import AutoTokenizer
 
 import unprior
 from unprior import UsageError
-from unprior.engine.transcript import Transcript
+from unprior.engine.decoding.detokenizer import Detokenizer
 
 PAIR = ("The cat sat", " on the mat")
 
@@ -102,11 +102,11 @@ def test_text_arrives_in_whole_characters_with_its_spaces(name, prompt, text):
     lead_in, whole = (
         tokenizer.encode(t, add_special_tokens=False) for t in (prompt, prompt + text)
     )
-    transcript, pieces = Transcript(tokenizer, lead_in, stops=[]), []
+    detokenizer, pieces = Detokenizer(tokenizer, lead_in, stops=[]), []
     for token in whole[len(lead_in) :]:
-        transcript.add(token)
-        transcript.catch_up()
-        pieces.append(transcript.unshown(final=False))
+        detokenizer.add(token)
+        detokenizer.catch_up()
+        pieces.append(detokenizer.unshown(final=False))
     assert "".join(pieces) == text
 
 

@@ -10,10 +10,10 @@ import tiny
 import torch
 
 import unprior
-from unprior.engine import kernels
-from unprior.engine.loading import load_network
-from unprior.engine.packer import PASS_TOKENS, REPAID_AFTER
-from unprior.engine.products import PackedLinear, Product
+from unprior.engine.cpu import kernels
+from unprior.engine.cpu.packed_linear import MergedLinear, PackedLinear
+from unprior.engine.cpu.packer import PASS_TOKENS, REPAID_AFTER
+from unprior.engine.loading.load import load_network
 from unprior.runs.workers import perform_one
 
 pytestmark = pytest.mark.skipif(not kernels.available(), reason="torch has no oneDNN here")
@@ -42,13 +42,13 @@ def model(folder):
 @pytest.fixture
 def packings(monkeypatch):
     """The products that have been packed."""
-    packed, pack = [], Product.pack
+    packed, pack = [], MergedLinear.pack
 
     def recorded(product, *arguments, **options):
         pack(product, *arguments, **options)
         packed.append(product)
 
-    monkeypatch.setattr(Product, "pack", recorded)
+    monkeypatch.setattr(MergedLinear, "pack", recorded)
     return packed
 
 

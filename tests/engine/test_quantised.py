@@ -12,8 +12,8 @@ from transformers import AutoConfig, AutoModelForCausalLM, BitsAndBytesConfig, T
 
 import unprior
 from unprior.distill.fitting import Trainee
-from unprior.engine import quantised
-from unprior.engine.shadow import digest, shadow
+from unprior.engine.loading import quantised
+from unprior.engine.runners.shared_copy import digest, shared_copy
 
 PAIRS = [(tiny.CORPUS + "The", " cat sat on"), ("A small", " boat")]
 PATCHING = "The cat sat on the mat and the", "The mat sat on the cat and the", " cat", " keys"
@@ -103,7 +103,7 @@ def test_a_quantised_checkpoint_gives_its_own_pass_s_results(tmp_path, method):
 def test_a_shadow_shares_weights_that_a_quantiser_wraps():
     built = tiny.network()
     built.lm_head.packed = SimpleNamespace(storage=[torch.ones(3)])
-    assert shadow(built).lm_head.packed.storage[0] is built.lm_head.packed.storage[0]
+    assert shared_copy(built).lm_head.packed.storage[0] is built.lm_head.packed.storage[0]
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="it stays packed beside a GPU")

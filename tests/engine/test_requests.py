@@ -1,4 +1,4 @@
-"""What a request reports, guides, and a long-lived decoder."""
+"""What a request reports, guides, and a long-lived scheduler."""
 
 import pytest
 import tiny
@@ -7,9 +7,9 @@ import torch
 import unprior
 from unprior import Sampling
 from unprior.engine.contrasting import Contrast
-from unprior.engine.decoder import Decoder
+from unprior.engine.decoding.mixing import Batched, mixed
+from unprior.engine.decoding.scheduler import Scheduler
 from unprior.engine.generation import requests_for
-from unprior.engine.mixing import Batched, mixed
 from unprior.engine.settings import Generation
 
 GREEDY = Sampling(temperature=0)
@@ -41,18 +41,18 @@ def request(model, prompt, steps=6, guide=None):
     return requests_for(model, prompt, GREEDY, options, guide=guide)[0]
 
 
-def finish(decoder, *requests):
+def finish(scheduler, *requests):
     for each in requests:
-        decoder.add(each)
+        scheduler.add(each)
     ended = []
     while not all(each.finished for each in requests):
-        ended += [each for each, _ in decoder.step() if each.finished]
+        ended += [each for each, _ in scheduler.step() if each.finished]
     assert sorted(map(id, ended)) == sorted(map(id, requests))
     return [each.completion and each.completion.token_ids for each in requests]
 
 
 def alone(model, prompt, steps=6):
-    return finish(Decoder(model), request(model, prompt, steps))[0]
+    return finish(Scheduler(model), request(model, prompt, steps))[0]
 
 
 @pytest.mark.parametrize("guide", [None, Against()])
@@ -75,12 +75,12 @@ def test_logprobs_are_those_of_the_unmodified_model(guide):
 
 def test_each_request_gets_the_logprobs_that_it_asked_for_as_it_goes():
     model = tiny.pair()[1]
-    decoder = Decoder(model)
+    scheduler = Scheduler(model)
     wanted = [Generation(logprobs=count, min_tokens=2, **PLAIN) for count in (None, 0, 2)]
     requests = [requests_for(model, "The cat", GREEDY, options)[0] for options in wanted]
     for each in requests:
-        decoder.add(each)
-    decoder.step()
+        scheduler.add(each)
+    scheduler.step()
     assert [[len(step.top) for step in each.logprobs] for each in requests] == [[], [0], [2]]
 
 
@@ -135,7 +135,7 @@ def test_requests_for_gives_what_generate_gives():
     options = {"n": 3, "max_tokens": 8, **PLAIN}
     requests = requests_for(model, "The cat", sampling, Generation(**options))
     _, expected = unprior.generate(model, ["A boat", "The cat"], sampling, **options)
-    assert finish(Decoder(model), *requests) == [each.token_ids for each in expected]
+    assert finish(Scheduler(model), *requests) == [each.token_ids for each in expected]
 
 
 def test_a_bias_on_an_unknown_id_is_refused_before_any_text():
@@ -153,10 +153,10 @@ def test_a_bias_on_an_unknown_id_is_refused_before_any_text():
 )
 def test_a_bad_row_fails_only_its_own_request(mix, error):
     model = tiny.pair()[1]
-    decoder, bad = Decoder(model), request(model, "The cat", guide=Fixed(mix))
-    assert finish(decoder, bad, request(model, "The cat")) == [None, alone(model, "The cat")]
+    scheduler, bad = Scheduler(model), request(model, "The cat", guide=Fixed(mix))
+    assert finish(scheduler, bad, request(model, "The cat")) == [None, alone(model, "The cat")]
     assert isinstance(bad.error, error)
-    assert decoder._runner.held == 0
+    assert scheduler._runner.held == 0
     with pytest.raises(error):
         unprior.generate(model, "The cat", guide=Fixed(mix))
 
@@ -167,40 +167,40 @@ def test_nan_inside_the_model_does_not_reach_a_request_with_the_same_opening():
         built.get_input_embeddings().weight[tiny.tokenizer().encode("#")[-1]] = torch.nan
     model = unprior.Model(built, tiny.tokenizer())
     assert model.path == "tree"
-    decoder, good = Decoder(model, keep_prefixes=True), tiny.CORPUS + "The"
+    scheduler, good = Scheduler(model, keep_prefixes=True), tiny.CORPUS + "The"
     bad, expected = request(model, tiny.CORPUS + "#"), alone(model, good)
-    assert finish(decoder, bad, request(model, good)) == [None, expected]
+    assert finish(scheduler, bad, request(model, good)) == [None, expected]
     assert "NaN" in str(bad.error)
-    assert finish(decoder, request(model, good)) == [expected]
+    assert finish(scheduler, request(model, good)) == [expected]
 
 
 def test_idle_prefixes_stay_cached_and_memory_stops_at_the_budget():
     built, roomy = tiny.pair()
     model = unprior.Model(built, tiny.tokenizer(), memory=400 * roomy.backend().token_bytes)
-    decoder = Decoder(model, keep_prefixes=True)
+    scheduler = Scheduler(model, keep_prefixes=True)
     first, second = request(model, tiny.CORPUS + "The"), request(model, tiny.CORPUS + "The cat")
-    finish(decoder, first)
-    finish(decoder, request(model, "Another chat, in between: " + tiny.CORPUS))
-    assert finish(decoder, second) == [alone(model, tiny.CORPUS + "The cat")]
+    finish(scheduler, first)
+    finish(scheduler, request(model, "Another chat, in between: " + tiny.CORPUS))
+    assert finish(scheduler, second) == [alone(model, tiny.CORPUS + "The cat")]
     assert (first.cached_tokens, second.cached_tokens) == (0, first.prompt_tokens)
 
     for number in range(20):
         prompt = f"{number} {tiny.CORPUS}"
-        assert finish(decoder, request(model, prompt, 2)) == [alone(model, prompt, 2)]
-    assert {len(states) for states in decoder._runner._store.values()} == {400}
+        assert finish(scheduler, request(model, prompt, 2)) == [alone(model, prompt, 2)]
+    assert {len(states) for states in scheduler._runner._store.values()} == {400}
 
 
 @pytest.mark.parametrize(("name", "waits"), [("llama", True), ("bloom", False)])
 def test_running_rows_go_on_while_a_long_prompt_is_read(name, waits):
     model, long = tiny.pair(name)[1], "0123456789" * 90
-    decoder = Decoder(model, keep_prefixes=True)
+    scheduler = Scheduler(model, keep_prefixes=True)
     running, newcomer = request(model, "The cat"), request(model, long)
-    decoder.add(running)
-    decoder.step()
-    decoder.add(newcomer)
-    assert [each for each, _ in decoder.step()] == ([running] if waits else [running, newcomer])
-    assert [each for each, _ in decoder.step()] == [running, newcomer]
-    while decoder.step():
+    scheduler.add(running)
+    scheduler.step()
+    scheduler.add(newcomer)
+    assert [each for each, _ in scheduler.step()] == ([running] if waits else [running, newcomer])
+    assert [each for each, _ in scheduler.step()] == [running, newcomer]
+    while scheduler.step():
         pass
     assert running.completion.token_ids == alone(model, "The cat")
     assert newcomer.completion.token_ids == alone(model, long)

@@ -7,8 +7,10 @@ from devices import LATER_LAYERS, PAIRS, Pretence, check_same, places_of, result
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 import unprior
-from unprior.engine import limits, loading, placement
-from unprior.engine.shadow import digest, shadow
+from unprior.engine.loading import load as loading
+from unprior.engine.loading import placement
+from unprior.engine.runners import limits
+from unprior.engine.runners.shared_copy import digest, shared_copy
 
 OFFLOADED = {
     "llama": ["model.layers.1", "model.layers.2", "lm_head"],
@@ -71,13 +73,13 @@ def test_no_tensor_is_on_the_wrong_one_of_two_devices(name, fast):
 
 def test_a_shadow_runs_its_own_modules_and_copies_no_offloaded_weights(tmp_path):
     network, calls = dispatched(tmp_path, "llama"), []
-    copied = shadow(network)
+    copied = shared_copy(network)
     layers = [each.model.layers[1].mlp.up_proj for each in (network, copied)]
     assert layers[0]._hf_hook.weights_map is layers[1]._hf_hook.weights_map
-    layers[1].register_forward_hook(lambda *_: calls.append("shadow"))
+    layers[1].register_forward_hook(lambda *_: calls.append("shared_copy"))
     for each in (network, copied):
         tiny.plain_logits(each, [5, 6], [])
-    assert calls == ["shadow"]
+    assert calls == ["shared_copy"]
 
 
 def test_offloaded_embeddings_are_refused(tmp_path):

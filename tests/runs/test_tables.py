@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unprior.errors import UsageError
-from unprior.runs.files import MAX_BYTES, MAX_FIELD, MAX_ROWS, decode, read_text
+from unprior.inputs.files import MAX_BYTES, MAX_FIELD, MAX_ROWS, decode, read_text
 from unprior.runs.tables import Row, read_table
 
 STROOP = Path(__file__).parents[3] / "shared" / "data" / "stroop"
@@ -165,7 +165,7 @@ def test_size_limit():
 
 
 def test_size_limit_holds_for_an_unpacked_workbook(monkeypatch):
-    monkeypatch.setattr("unprior.runs.files.MAX_BYTES", 5000)
+    monkeypatch.setattr("unprior.inputs.files.MAX_BYTES", 5000)
     with zipfile.ZipFile("t.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet.xml", " " * 5001)
     assert "unpacks to over the limit" in refusal(Path("t.xlsx"))
@@ -269,7 +269,7 @@ def test_formula_error():
 
 @pytest.fixture
 def never_laid_out(monkeypatch):
-    monkeypatch.setattr("unprior.runs.table_workbook.CalamineWorkbook", None)
+    monkeypatch.setattr("unprior.inputs.tables.workbook.CalamineWorkbook", None)
 
 
 def archive(parts):

@@ -8,7 +8,7 @@ from scipy.stats import chisquare
 
 from unprior import Sampling, UsageError
 from unprior.sampling import filters
-from unprior.sampling.chain import Sampler, choose, shape
+from unprior.sampling.chain import Sampler, choose, process_logits
 from unprior.sampling.draw import draw, noise_width
 
 HISTORY = [3, 5, 5, 900]
@@ -53,7 +53,7 @@ def test_equals_transformers(settings):
     expected = random_logits()
     for name, value in settings.items():
         expected = REFERENCES[name](value)(torch.tensor([HISTORY] * 12), expected)
-    result = shape(random_logits(), samplers([Sampling(**settings)] * 12), None)
+    result = process_logits(random_logits(), samplers([Sampling(**settings)] * 12), None)
     assert torch.equal(result.isinf(), expected.isinf())
     torch.testing.assert_close(result.softmax(1), expected.softmax(1))
 

@@ -136,16 +136,16 @@ def test_set_seed_repeats_a_run_and_rows_flip_their_own_coins(network, tokenizer
 
     scores = torch.full((400, tiny.VOCAB), -torch.inf)
     scores[:, 40:42] = torch.tensor([0.6, 0.4]).log()
-    shaped = arguments["logits_processor"](torch.full((400, 1), 50), scores)
-    assert 160 < shaped[:, 40].isinf().sum() < 240
+    processed = arguments["logits_processor"](torch.full((400, 1), 50), scores)
+    assert 160 < processed[:, 40].isinf().sum() < 240
     assert scores[:, 40].isfinite().all()
 
 
 def test_rows_that_swap_places_keep_their_own_history(tokenizer):
     processor = XTCLogitsProcessor(tokenizer, Sampling(frequency_penalty=1))
     for rows in ([[9], [9]], [[9, 5], [9, 6]], [[9, 6, 6], [9, 5, 7]]):
-        shaped = processor(torch.tensor(rows), torch.zeros(2, tiny.VOCAB))
-    assert shaped[:, [5, 6, 7, 9]].tolist() == [[0, -2, 0, 0], [-1, 0, -1, 0]]
+        processed = processor(torch.tensor(rows), torch.zeros(2, tiny.VOCAB))
+    assert processed[:, [5, 6, 7, 9]].tolist() == [[0, -2, 0, 0], [-1, 0, -1, 0]]
 
 
 @pytest.mark.parametrize("settings", [GREEDY_XTC, {"temperature": 0, "repetition_penalty": 1.5}])

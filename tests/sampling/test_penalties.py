@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from unprior import Sampling, UsageError
-from unprior.sampling.chain import Sampler, shape
+from unprior.sampling.chain import Sampler, process_logits
 
 TEXTS = ["a", "b", "c", ":", "ab"]
 PROTECTION = SimpleNamespace(vocabulary=SimpleNamespace(spell=lambda ids: [TEXTS[i] for i in ids]))
@@ -23,7 +23,7 @@ def sampler_after(prompt, **settings):
 
 
 def shifts(sampler, vocab=5):
-    return shape(torch.zeros(1, vocab), [sampler], PROTECTION)[0]
+    return process_logits(torch.zeros(1, vocab), [sampler], PROTECTION)[0]
 
 
 @pytest.mark.parametrize(

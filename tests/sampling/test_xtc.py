@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unprior import Sampling, UsageError, apply_xtc
-from unprior.sampling.chain import Sampler, choose, shape
+from unprior.sampling.chain import Sampler, choose, process_logits
 from unprior.sampling.draw import NO_TOKEN
 from unprior.sampling.protection import Protection
 from unprior.sampling.vocabulary import Vocabulary
@@ -88,7 +88,7 @@ def test_of_equals_the_highest_id_stays():
     ],
 )
 def test_order_of_the_chain(row, settings, expected):
-    assert_distribution(shape(logits(row), samplers(**settings), Unprotected()), expected)
+    assert_distribution(process_logits(logits(row), samplers(**settings), Unprotected()), expected)
 
 
 def test_greedy_takes_the_best_survivor():
@@ -112,7 +112,7 @@ def fired_in_apply_xtc():
 def fired_in_the_chain():
     rows, both = samplers(2, xtc_probability=0.5), logits([0.6, 0.4], [0.6, 0.4])
     return torch.stack(
-        [shape(both.clone(), rows, Unprotected())[:, 0].isinf() for _ in range(1000)]
+        [process_logits(both.clone(), rows, Unprotected())[:, 0].isinf() for _ in range(1000)]
     )
 
 

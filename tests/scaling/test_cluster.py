@@ -24,8 +24,8 @@ from ray_checks import assert_loopback, wait_for
 import unprior
 from unprior import UsageError
 from unprior.cli.main import main
-from unprior.remote import Replica, _loaded, _resident
-from unprior.runs.cluster import ENVIRONMENT, connected, discreet
+from unprior.distributed.cluster import ENVIRONMENT, connected, discreet
+from unprior.distributed.on_ray import Replica, _loaded, _resident
 from unprior.runs.folder import read_rows
 from unprior.runs.workers import perform, perform_one
 
@@ -157,7 +157,7 @@ def run(model, capsys):
         """On Ray, all commands share one pool, which saves its start."""
         arguments = [*command.split(), "-m", "model", *(["--out", str(out)] if out else [])]
         with (
-            patch("unprior.remote.on_ray", return_value=nullcontext(model)) as on_ray,
+            patch("unprior.distributed.on_ray.on_ray", return_value=nullcontext(model)) as on_ray,
             without_weights() if ray else nullcontext(),
         ):
             assert main(arguments + ["--ray", "auto", "--workers", "2"] * ray) == status

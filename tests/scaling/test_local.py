@@ -14,12 +14,12 @@ from ray_checks import assert_loopback, wait_for
 
 from unprior import UsageError
 from unprior.cli.main import main
-from unprior.runs.cluster import ENVIRONMENT
-from unprior.runs.shares import Share, divide
+from unprior.distributed.cluster import ENVIRONMENT
+from unprior.distributed.shares import Share, divide
 
 BUSY_DRIVER = """
 import ray  # too early for the environment to reach it
-from unprior.runs.cluster import connected
+from unprior.distributed.cluster import connected
 
 def work(batch):
     yield 0
@@ -27,7 +27,7 @@ def work(batch):
         pass
 
 with connected("local"):
-    from unprior.runs.pool import Pool
+    from unprior.distributed.pool import Pool
 
     for _ in Pool(int, 1, 0).map(work, [[0, 1]]):
         print(ray.get_runtime_context().gcs_address, flush=True)

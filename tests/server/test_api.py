@@ -63,7 +63,7 @@ def test_a_chat_is_what_generate_gives(served, model, fields):
     assert [(c.index, c.message.content, c.finish_reason) for c in reply.choices] == [
         (at, each.text, each.finish_reason) for at, each in enumerate(expected)
     ]
-    read = len(model.encoder.conversation([{"role": "user", "content": "The cat"}]))
+    read = len(model.prompt_tokenizer.conversation([{"role": "user", "content": "The cat"}]))
     written = sum(len(each.token_ids) for each in expected)
     usage = reply.usage
     assert (usage.prompt_tokens, usage.completion_tokens) == (read, written)
@@ -97,7 +97,7 @@ def test_a_streamed_chat_adds_up_to_the_whole_one(served):
 
 
 def test_token_bytes_spell_characters_that_are_split(model):
-    spelling, [tokens] = Spelling(model), model.encoder.bare(["né 灯台"])
+    spelling, [tokens] = Spelling(model), model.prompt_tokenizer.bare(["né 灯台"])
     assert bytes(byte for token in tokens for byte in spelling.utf8(token)).decode() == "né 灯台"
     assert sum(map(spelling.length, tokens)) == 5
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 
-from unprior.engine.request import Request
+from unprior.engine.decoding.request import Request
 from unprior.sampling import filters
 from unprior.server import responses
 

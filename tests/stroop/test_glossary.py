@@ -410,7 +410,7 @@ def test_columns_saved_as_text_are_a_table(read, text, cause, suffix):
 
 
 def test_word_document_that_unpacks_too_large(tmp_path, monkeypatch):
-    monkeypatch.setattr("unprior.runs.files.MAX_BYTES", 10**6)
+    monkeypatch.setattr("unprior.inputs.files.MAX_BYTES", 10**6)
     with zipfile.ZipFile(tmp_path / "c.docx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("word/document.xml", " " * (10**6 + 1))
     with pytest.raises(UsageError, match="unpacks to over the limit"):

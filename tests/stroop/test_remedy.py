@@ -10,7 +10,7 @@ from scipy.spatial.distance import jensenshannon
 
 import unprior
 from unprior.cli.main import main
-from unprior.engine.mixing import Batched
+from unprior.engine.decoding.mixing import Batched
 from unprior.stroop.glossary.reading import read_glossary
 from unprior.stroop.remedy import glossary_guide
 from unprior.stroop.remedy.contexts import Definitions

@@ -8,8 +8,8 @@ from cyclopts import Parameter
 
 from unprior.cli.common import Json, Out, Ray, note, progress
 from unprior.cli.stroop import Float32ModelOptions
+from unprior.distributed.settings import Scaling
 from unprior.errors import UsageError
-from unprior.runs.settings import Scaling
 from unprior.stroop.settings import AuditOptions
 
 

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 from rich.console import Console
 
+from unprior.distributed.settings import Scaling
 from unprior.engine.settings import DEFAULT_MODEL, Dtype
 from unprior.importing import uncollected
 from unprior.options import ENCODING_HELP, Options
-from unprior.runs.settings import Scaling
 
 if TYPE_CHECKING:
-    from unprior.engine.model import Model
+    from unprior.engine import Model
 
 stdout = Console(markup=False, emoji=False, highlight=False)
 stderr = Console(markup=False, emoji=False, highlight=False, stderr=True)
@@ -57,7 +57,7 @@ class ModelOptions(Hardware):
             def load() -> "Model":
                 if scaling.ray is None:
                     return self.load(pack=pack)
-                from unprior.remote import on_ray
+                from unprior.distributed.on_ray import on_ray
 
                 where = scaling.model_dump(exclude={"ray"}) | self.model_dump(exclude={"model"})
                 with stderr.status("Starting workers"):
@@ -71,7 +71,7 @@ def _loading_function() -> Callable[..., "Model"]:
     with uncollected():
         quiet_models()
 
-        from unprior.engine.loading import load
+        from unprior.engine import load
 
         gc.freeze()  # nor later, in a process that is ours
     return load

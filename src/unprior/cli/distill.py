@@ -8,9 +8,9 @@ from pydantic import PositiveInt
 
 from unprior.cli.common import Hardware, Json, ModelOptions, Out, Ray, note, progress, quiet_models
 from unprior.distill.settings import DEFAULT_STUDENT, Evaluating, Reading, Teaching, Training
+from unprior.distributed.settings import Scaling
 from unprior.engine.settings import DEFAULT_MODEL
 from unprior.errors import UsageError
-from unprior.runs.settings import Scaling
 
 if TYPE_CHECKING:
     from unprior.distill.questions import Question

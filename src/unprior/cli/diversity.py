@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import App, Parameter
 
 from unprior.cli.common import Json, ModelOptions, Out, Ray, progress, quiet_models
+from unprior.distributed.settings import Scaling
 from unprior.diversity.settings import EndpointOptions, MeasureOptions, SweepOptions
 from unprior.errors import UsageError
-from unprior.runs.settings import Scaling
 
 if TYPE_CHECKING:
     from unprior.diversity.sources import Source

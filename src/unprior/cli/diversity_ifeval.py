@@ -7,11 +7,11 @@ from cyclopts import Parameter
 
 from unprior.cli.common import Encoding, Json, ModelOptions, Out, Ray, progress
 from unprior.cli.diversity import SERVER, source_of
+from unprior.distributed.settings import Scaling
 from unprior.diversity.conditions import BASELINE
 from unprior.diversity.ifeval.settings import IfevalOptions
 from unprior.diversity.settings import EndpointOptions
 from unprior.errors import UsageError
-from unprior.runs.settings import Scaling
 
 GENERATING = Parameter(name="*", group="Generating", consume_multiple=True)
 

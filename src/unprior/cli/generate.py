@@ -10,11 +10,11 @@ from cyclopts import Parameter
 
 from unprior.cli.common import Encoding, ModelOptions, Ray, note
 from unprior.cli.sampling import Changes, PresetName, sampling_of, unescaped
+from unprior.distributed.settings import Scaling
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError
-from unprior.runs.files import decode
+from unprior.inputs.files import decode
 from unprior.runs.prompts import read_prompts
-from unprior.runs.settings import Scaling
 from unprior.sampling.settings import Sampling
 from unprior.stroop.settings import GlossaryOptions
 
@@ -85,7 +85,7 @@ def _print(
 ) -> None:
     from unprior.cli.samples import print_results
     from unprior.runs.folder import REPORT
-    from unprior.runs.holding import resumable
+    from unprior.runs.lock import resumable
 
     if len(prompts) == job.options.n == 1 and not (as_json or batched):
         job.reply(prompts[0])

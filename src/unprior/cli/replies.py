@@ -4,25 +4,25 @@ import contextlib
 
 from unprior.cli.common import note
 from unprior.cli.samples import limit_met, print_sample, write
-from unprior.engine.decoder import Decoder
-from unprior.engine.generation import Guide, decode
-from unprior.engine.model import Model
-from unprior.engine.request import Completion
+from unprior.engine import Completion, Conversation, Guide, Model, Scheduler, decode
 from unprior.engine.settings import Generation
-from unprior.engine.text import Conversation
 from unprior.errors import UsageError
 from unprior.sampling.settings import Sampling
 
 
 def print_reply(
-    decoder: Decoder,
+    model: Model,
     prompt: str | Conversation,
     sampling: Sampling,
     options: Generation,
     guide: Guide | None,
+    scheduler: Scheduler | None = None,
 ) -> Completion:
     live = not options.explain
-    for update in decode(decoder, [prompt], sampling, options, streamed=live, guide=guide):
+    updates = decode(
+        model, [prompt], sampling, options, streamed=live, guide=guide, scheduler=scheduler
+    )
+    for update in updates:
         if live:
             write((update.text, ""))
     completion = update.completion
@@ -42,7 +42,7 @@ def converse(model: Model, sampling: Sampling, options: Generation, guide: Guide
     with contextlib.suppress(ImportError):
         import readline  # noqa: F401 (gives `input` line editing and history)
 
-    decoder = Decoder(model)  # one for all turns, so that earlier ones are not computed again
+    scheduler = Scheduler(model)  # one for all turns, so that earlier ones are not computed again
     messages: list[dict[str, str]] = []
     note(f"Ctrl-C stops a reply, /new starts afresh, Ctrl-D leaves. Seed {options.seed}.")
     while (line := _next_line()) is not None:
@@ -51,9 +51,9 @@ def converse(model: Model, sampling: Sampling, options: Generation, guide: Guide
         elif line:
             asked = [*messages, {"role": "user", "content": line}]
             try:
-                reply = print_reply(decoder, asked, sampling, options, guide)
+                reply = print_reply(model, asked, sampling, options, guide, scheduler)
             except KeyboardInterrupt:
-                decoder = Decoder(model)  # the old one may have stopped halfway through a step
+                scheduler = Scheduler(model)  # the old one may have stopped halfway through a step
                 note("\nStopped. That turn is left out of the conversation.")
             except UsageError as error:
                 note(f"{error}. /new starts afresh.")

@@ -17,9 +17,7 @@ from unprior.runs.folder import fingerprint
 from unprior.sampling.settings import Sampling
 
 if TYPE_CHECKING:
-    from unprior.engine.generation import Guide, Update
-    from unprior.engine.model import Model
-    from unprior.engine.request import Completion
+    from unprior.engine import Completion, Guide, Model, Update
     from unprior.stroop.glossary.entries import Glossary
 
 
@@ -43,25 +41,16 @@ class SampleJob:
         model = self.load()
 
         from unprior.cli.replies import print_reply
-        from unprior.engine.decoder import Decoder
 
-        print_reply(Decoder(model), prompt, self.sampling, self.options, self._guide(model))
+        print_reply(model, prompt, self.sampling, self.options, self._guide(model))
 
     def all_at_once(self, prompts: list[str], bar: Bar) -> Generator[Result]:
         """In one rolling batch, which never waits for a straggler."""
         model, options = self.load(), self.options
 
-        from unprior.engine.decoder import Decoder
-        from unprior.engine.generation import decode, in_order
+        from unprior.engine import decode, in_order
 
-        updates = decode(
-            Decoder(model),
-            prompts,
-            self.sampling,
-            options,
-            streamed=False,
-            guide=self._guide(model),
-        )
+        updates = decode(model, prompts, self.sampling, options, guide=self._guide(model))
         counted = _counted(updates, len(prompts) * options.n, bar)
         yield from zip(prompts, in_order(counted, options.n), strict=True)
 
@@ -106,6 +95,6 @@ def _counted(updates: Iterator["Update"], total: int, bar: Bar) -> Iterator["Upd
 
 @cache
 def _completions() -> Callable[[object], list["Completion"]]:
-    from unprior.engine.request import Completion
+    from unprior.engine import Completion
 
     return TypeAdapter(list[Completion]).validate_python

@@ -16,7 +16,7 @@ from unprior.engine.settings import Generation
 from unprior.sampling.settings import Sampling
 
 if TYPE_CHECKING:
-    from unprior.engine.request import Completion
+    from unprior.engine import Completion
 
 Styled = tuple[str, str]  # text, and a rich style
 Result = tuple[str, list["Completion"]]

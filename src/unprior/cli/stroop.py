@@ -6,8 +6,8 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from unprior.cli.common import Json, ModelOptions, Out, Ray, progress
+from unprior.distributed.settings import Scaling
 from unprior.engine.settings import Dtype
-from unprior.runs.settings import Scaling
 from unprior.stroop.settings import MeasureOptions, Scoring
 
 app = App(name="stroop", help="Measure how a word's usual meaning resists a local definition.")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from unprior.cli.common import Json, Out, Ray, progress
 from unprior.cli.stroop import STIMULI, Float32ModelOptions
-from unprior.runs.settings import Scaling
+from unprior.distributed.settings import Scaling
 from unprior.stroop.mechanism.settings import PatchOptions
 
 

@@ -29,11 +29,7 @@ from unprior.distill.checkpoints import (
 from unprior.distill.examples import Collator, Item, grouped_by_length
 from unprior.distill.settings import Fitting
 from unprior.distill.stepping import Stepper, shares
-from unprior.engine.heap import reusing_memory
-from unprior.engine.loading import load_network
-from unprior.engine.model import Model
-from unprior.engine.placement import choose_device
-from unprior.engine.quantised import is_quantised
+from unprior.engine import Model, choose_device, is_quantised, load_network, reusing_memory
 from unprior.errors import UsageError
 from unprior.extras import require
 from unprior.runs.folder import Progress, Record

@@ -59,7 +59,7 @@ def run(
     }
 
     with RunFolder(out, COMMAND, settings, [taught, held, demonstrations]) as folder:
-        from unprior.engine.loading import load, load_config
+        from unprior.engine import load, load_config
 
         if not (folder.path / MANIFEST).exists():  # no mistake should wait for the teacher's hours
             load_config(teacher)

@@ -16,7 +16,7 @@ from unprior.errors import UsageError
 from unprior.runs.folder import read_summary
 
 if TYPE_CHECKING:
-    from unprior.engine.model import Model
+    from unprior.engine import Model
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Recipe:
     demonstrations: tuple[Question, ...] = ()
 
     def load(self, device: str | None) -> "Model":
-        from unprior.engine.loading import load
+        from unprior.engine import load
 
         if self.dtype == "int8":  # which only a CPU runs
             device = "cpu"

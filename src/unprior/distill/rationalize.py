@@ -15,7 +15,7 @@ from unprior.runs.folder import Progress, Record, RunFolder
 from unprior.runs.report import Report, Table
 
 if TYPE_CHECKING:
-    from unprior.engine.model import Model
+    from unprior.engine import Model
 
 COMMAND = "distill rationalize"
 RATIONALES = "rationales.jsonl"

@@ -16,9 +16,9 @@ from unprior.distill.choices import (
 from unprior.distill.questions import LETTERS, Question, by_letter, folded, one_line
 from unprior.distill.settings import Reading
 from unprior.errors import UsageError
-from unprior.runs.hub import hub_rows, is_hub_id
-from unprior.runs.table_columns import column_key
-from unprior.runs.table_row import is_empty, located, plain_number
+from unprior.inputs.hub import hub_rows, is_hub_id
+from unprior.inputs.tables.columns import column_key
+from unprior.inputs.tables.row import is_empty, located, plain_number
 from unprior.runs.tables import Row, read_table
 
 DATA = Path(__file__).parent / "data"

@@ -11,7 +11,7 @@ from unprior.distill.fitting import Trainee, is_mixed
 from unprior.distill.questions import Question
 from unprior.distill.settings import Evaluating, Fitting
 from unprior.distill.wording import Cue, Wording
-from unprior.engine.model import Model
+from unprior.engine import Model
 from unprior.runs.folder import Progress, Record, RunFolder, fingerprint
 
 COMMAND = "distill simulate"

@@ -11,7 +11,7 @@ from transformers import PreTrainedModel, Trainer
 from unprior.distill.checkpoints import DivergedError, checkpoint_folder, saving
 from unprior.distill.examples import Collator, Item
 from unprior.distill.loss import loss, token_counts
-from unprior.engine.limits import too_large
+from unprior.engine import too_large
 
 Share = Sequence[Item]  # one process's part of a step
 

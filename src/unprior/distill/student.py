@@ -9,10 +9,7 @@ import numpy as np
 from unprior.distill.card import Card, find_student
 from unprior.distill.questions import Question, one_line
 from unprior.distill.wording import MARKER, Wording, likeliest
-from unprior.engine.contrasting import GREEDY, completions
-from unprior.engine.loading import load
-from unprior.engine.model import Model
-from unprior.engine.request import Prompt, Request
+from unprior.engine import GREEDY, EncodedPrompt, Model, Request, completions, load
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError
 from unprior.sampling.chain import Sampler
@@ -62,7 +59,7 @@ class Student:
 
     def _request(self, question: Question) -> Request:
         source = self.wording.cue(question, []).source
-        prompt = Prompt.checked(self.model, source, self._up_to_the_answer, "the question")
+        prompt = EncodedPrompt.checked(self.model, source, self._up_to_the_answer, "the question")
         sampler = Sampler(GREEDY, np.random.default_rng(0))
         return Request(self.model, [prompt], sampler, self._up_to_the_answer)
 

@@ -10,10 +10,7 @@ from torch import Tensor
 from unprior.distill.prompts import Prompter
 from unprior.distill.questions import Question, one_line
 from unprior.distill.settings import Teaching
-from unprior.engine.contrasting import GREEDY, Contrast, completions
-from unprior.engine.mixing import Batched
-from unprior.engine.model import Model
-from unprior.engine.request import Prompt, Request
+from unprior.engine import GREEDY, Batched, Contrast, EncodedPrompt, Model, Request, completions
 from unprior.engine.settings import Generation
 from unprior.runs.folder import Record
 from unprior.sampling.chain import Sampler
@@ -48,10 +45,10 @@ class Teacher:
         for question in questions:
             yield [list(islice(texts, self._options.n)) for _ in sides(question, self._options)]
 
-    def prompt(self, question: Question, answer: str) -> Prompt:
+    def prompt(self, question: Question, answer: str) -> EncodedPrompt:
         [tokens] = self._model.encode_prompts([self._prompter.prompt(question, answer)])
         name = f"the teacher's prompt for {question.label}"
-        return Prompt.checked(self._model, tokens, self._generation, name)
+        return EncodedPrompt.checked(self._model, tokens, self._generation, name)
 
     def _requests(self, question: Question, side: Side) -> Iterator[Request]:
         answers = [side.answer] if side.against is None else [side.answer, side.against]

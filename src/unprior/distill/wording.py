@@ -8,8 +8,7 @@ from typing import Any, Literal
 from scipy.special import softmax
 
 from unprior.distill.questions import Question
-from unprior.engine.model import Model
-from unprior.engine.token_scoring import Scored, score_tokens
+from unprior.engine import Model, Scored, score_tokens
 from unprior.errors import UsageError
 
 MARKER = "So the answer is"
@@ -53,7 +52,9 @@ class Wording:
         encode = partial(_encode, self.model.tokenizer)
         if self.model.is_encoder_decoder:
             return encode(text)
-        return self.model.encoder.opening + encode(text + "\nReply:", add_special_tokens=False)
+        return self.model.prompt_tokenizer.opening + encode(
+            text + "\nReply:", add_special_tokens=False
+        )
 
     def cue(self, question: Question, rationale: Sequence[int], kind: Kind = "factual") -> Cue:
         """The rationale is cut so that every choice, and the end token, still fits after it."""

@@ -14,8 +14,7 @@ from unprior.runs.workers import by_keys, perform
 from unprior.sampling.settings import Sampling
 
 if TYPE_CHECKING:
-    from unprior.engine.generation import Guide
-    from unprior.engine.model import Model
+    from unprior.engine import Guide, Model
 
 COMMAND = "generate"
 COMPLETIONS = "completions.jsonl"
@@ -49,7 +48,7 @@ def generate_rows(
     batch_size = asks_in_batch(options.n)
 
     def prepare() -> "tuple[Model, dict[str, Task], Callable[[list[Task]], Iterator[Record]]]":
-        from unprior.engine.generation import first_numbers
+        from unprior.engine import first_numbers
 
         loaded = model() if callable(model) else model
         guided = guide(loaded) if guide else None
@@ -91,14 +90,11 @@ def _rows(
     guide: "Guide | None",
     batch: list[Task],
 ) -> Iterator[Record]:
-    from unprior.engine import generation
-    from unprior.engine.decoder import Decoder
+    from unprior.engine import generate_each
 
     prompts, firsts = zip(*batch, strict=True)
-    updates = generation.decode(
-        Decoder(model), prompts, sampling, options, streamed=False, guide=guide, firsts=firsts
-    )
-    for prompt, completions in zip(prompts, generation.in_order(updates, options.n), strict=True):
+    samples = generate_each(model, prompts, sampling, options, guide=guide, firsts=firsts)
+    for prompt, completions in zip(prompts, samples, strict=True):
         yield {"prompt": prompt, "completions": [*map(asdict, completions)]}
 
 

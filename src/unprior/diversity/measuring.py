@@ -24,12 +24,12 @@ from unprior.diversity.settings import MAX_SAMPLES, MeasureOptions
 from unprior.diversity.sources import as_given, example_of
 from unprior.diversity.texts import UNNAMED, Groups, Text, grouped, read_texts
 from unprior.errors import UsageError
+from unprior.inputs.tables.row import folded
 from unprior.runs.folder import Progress, Record, RunFolder
 from unprior.runs.report import Report, Table
-from unprior.runs.table_row import folded
 
 if TYPE_CHECKING:
-    from unprior.engine.model import Model
+    from unprior.engine import Model
 
 COMMAND = "diversity measure"
 TESTED = [GAIN, "repeat_trigram_rate", "self_bleu_4", "embedding_distance"]
@@ -98,7 +98,7 @@ def _baseline(groups: Groups, wanted: str | None) -> str:
 
 
 def _likelihood_rows(model: "Model", batch: list[tuple[str, Sequence[str]]]) -> list[Record]:
-    from unprior.engine.scoring import score
+    from unprior.engine import score
 
     chat = model.has_chat_template
     replies = [[text if chat else " " + text for text in texts if text] for _, texts in batch]

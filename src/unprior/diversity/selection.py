@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from unprior.diversity.conditions import BASELINE
 from unprior.diversity.texts import Text
 from unprior.errors import UsageError
-from unprior.runs.table_row import folded
+from unprior.inputs.tables.row import folded
 
 
 def select(

@@ -12,8 +12,7 @@ from unprior.engine.settings import Generation
 from unprior.runs.folder import Record
 
 if TYPE_CHECKING:
-    from unprior.engine.model import Model
-    from unprior.engine.request import Completion
+    from unprior.engine import Completion, Model
 
 # Enough to keep a batch full while its short samples end, and few enough that a kill loses little.
 BATCH_SAMPLES = 256
@@ -64,8 +63,7 @@ def _stream(source: Source, asks: Sequence[Ask], diagnose: bool) -> Iterator[lis
     if isinstance(source, Endpoint):
         yield from source.stream(asks, diagnose)
         return
-    from unprior.engine.decoder import Decoder
-    from unprior.engine.generation import decode, in_order
+    from unprior.engine import generate_each
 
     for (n, max_tokens, seed), alike in groupby(
         asks, lambda ask: (ask.n, ask.max_tokens, ask.seed)
@@ -79,10 +77,7 @@ def _stream(source: Source, asks: Sequence[Ask], diagnose: bool) -> Iterator[lis
             logprobs=0 if diagnose else None,
         )
         firsts = [0] * len(prompts)  # or a prompt's draws would differ from setting to setting
-        updates = decode(
-            Decoder(source), prompts, samplings, options, streamed=False, firsts=firsts
-        )
-        for completions in in_order(updates, n):
+        for completions in generate_each(source, prompts, samplings, options, firsts=firsts):
             yield [_sample(each, diagnose) for each in completions]
 
 

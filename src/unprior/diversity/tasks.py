@@ -13,7 +13,7 @@ from typing import Any
 
 from unprior.diversity.words import words_of
 from unprior.errors import UsageError
-from unprior.runs.table_row import as_first_spelled, cell_text, plain_number
+from unprior.inputs.tables.row import as_first_spelled, cell_text, plain_number
 from unprior.runs.tables import Row, read_table
 
 _THINKING = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.DOTALL)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from unicodedata import normalize
 
+from unprior.inputs.tables.row import as_first_spelled
 from unprior.runs.folder import read_rows, read_summary
-from unprior.runs.table_row import as_first_spelled
 from unprior.runs.tables import Row, read_table
 
 SWEEP_COMMAND = "diversity sweep"

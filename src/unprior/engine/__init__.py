@@ -1,1 +1,9 @@
-"""Next-token distributions for many contexts that share most of their tokens."""
+"""Runs a model: generation, scoring and patching.
+
+Other packages import only from here and from `settings`.
+"""
+
+import lazy_loader
+
+# The names are in __init__.pyi. Each is imported on first use, since torch takes seconds.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,7 +1,7 @@
 """`contrast`: decoding that favours what one prompt makes likelier than another."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -9,13 +9,12 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from unprior.engine.decoder import Decoder
-from unprior.engine.generation import Update, in_order
-from unprior.engine.mixing import Batched
+from unprior.engine.decoding.mixing import Batched
+from unprior.engine.decoding.request import Completion, EncodedPrompt, Request
+from unprior.engine.generation import completions
 from unprior.engine.model import Model, checked_model
-from unprior.engine.request import Completion, Prompt, Request
 from unprior.engine.settings import Generation
-from unprior.engine.text import checked_pairs
+from unprior.engine.tokenization import checked_pairs
 from unprior.options import Options
 from unprior.sampling.chain import Sampler
 from unprior.sampling.settings import Sampling
@@ -56,7 +55,7 @@ def contrast(
     options = Generation(max_tokens=max_tokens, stop=cast(Any, stop))
     encoded = [
         [
-            Prompt.checked(model, tokens, options, f"a prompt of pair {number}")
+            EncodedPrompt.checked(model, tokens, options, f"a prompt of pair {number}")
             for tokens in model.encode_prompts(pair)
         ]
         for number, pair in enumerate(checked_pairs(pairs, "(positive, negative)"), 1)
@@ -66,9 +65,3 @@ def contrast(
         for prompts in encoded
     )
     return list(completions(model, requests))
-
-
-def completions(model: Model, requests: Iterable[Request]) -> Iterator[Completion]:
-    """Each request's completion, as soon as it and all earlier ones are done."""
-    updates = (Update(number, 0, text, end) for number, text, end in Decoder(model).run(requests))
-    return (completion for [completion] in in_order(updates, 1))

@@ -8,11 +8,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from unprior.engine.decoder import Decoder
+from unprior.engine.decoding.request import Completion, EncodedPrompt, Mix, Request
+from unprior.engine.decoding.scheduler import Scheduler
 from unprior.engine.model import Model
-from unprior.engine.request import Completion, Mix, Prompt, Request
 from unprior.engine.settings import Generation
-from unprior.engine.text import Conversation
+from unprior.engine.tokenization import Conversation
 from unprior.errors import UsageError
 from unprior.sampling.chain import Sampler
 from unprior.sampling.settings import Sampling
@@ -35,8 +35,8 @@ class Guide(Protocol):
     """Steers sampling by what the model would say in other contexts."""
 
     def contexts(
-        self, prompt: str | Conversation, encode: Callable[[str | Conversation], Prompt]
-    ) -> list[Prompt]:
+        self, prompt: str | Conversation, encode: Callable[[str | Conversation], EncodedPrompt]
+    ) -> list[EncodedPrompt]:
         """The contexts that share each token. Seeds, penalties and logprobs follow the first."""
 
     def mix(self) -> Mix | None:
@@ -57,9 +57,7 @@ def generate(
     one for each. The options are the fields of `Generation`: `n`, `max_tokens`, `min_tokens`,
     `stop`, `seed`, `chat`, `system`, `explain` and `logprobs`.
     """
-    generation = Generation(**options)
-    updates = decode(Decoder(model), prompts, sampling, generation, streamed=False, guide=guide)
-    return list(in_order(updates, generation.n))
+    return list(generate_each(model, prompts, sampling, Generation(**options), guide=guide))
 
 
 def stream(
@@ -71,24 +69,36 @@ def stream(
     **options: Any,
 ) -> Iterator[Update]:
     """As `generate`, but yields text as it comes."""
-    return decode(
-        Decoder(model), prompts, sampling, Generation(**options), streamed=True, guide=guide
-    )
+    return decode(model, prompts, sampling, Generation(**options), streamed=True, guide=guide)
+
+
+def generate_each(
+    model: Model, prompts: Prompts, sampling: Samplings, options: Generation, **how: Any
+) -> Iterator[list[Completion]]:
+    """Yield each prompt's completions, in order. The keywords are those of `decode`."""
+    return in_order(decode(model, prompts, sampling, options, **how), options.n)
+
+
+def completions(model: Model, requests: Iterable[Request]) -> Iterator[Completion]:
+    """Yield each request's completion, as soon as it and all earlier ones are done."""
+    return (done for [done] in in_order(_updates(Scheduler(model), requests, 1), 1))
 
 
 def decode(
-    decoder: Decoder,
+    model: Model,
     prompts: Prompts,
     sampling: Samplings,
     options: Generation,
     *,
-    streamed: bool,
+    streamed: bool = False,
     guide: Guide | None = None,
     firsts: Iterable[int] | None = None,
+    scheduler: Scheduler | None = None,
 ) -> Iterator[Update]:
-    """Check every prompt at once; generate as the result is read.
+    """Check every prompt at once, then generate as the updates are read.
 
-    For a part of a longer list of prompts, `firsts` is that part of its `first_numbers`.
+    For a part of a longer list of prompts, `firsts` is that part of its `first_numbers`. A
+    `scheduler` from an earlier call still holds the prefixes that it computed.
     """
     given: list[Any] = (
         list(prompts)
@@ -97,7 +107,7 @@ def decode(
     )
     if given and all(map(_is_message, given)):
         given = [given]  # one conversation
-    model, options = decoder.model, options.seeded()
+    scheduler, options = scheduler or Scheduler(model), options.seeded()
     encoded = list(_encoded(model, given, options, guide))
     firsts = _firsts(encoded, options) if firsts is None else firsts
     samplings = _per_prompt(sampling, len(given))
@@ -108,10 +118,12 @@ def decode(
         for contexts, each, first in zip(encoded, samplings, firsts, strict=True)
         for request in _requests(model, contexts, each, options, guide, streamed, first)
     )
-    return (
-        Update(*divmod(number, options.n), text, completion)
-        for number, text, completion in decoder.run(requests)
-    )
+    return _updates(scheduler, requests, options.n)
+
+
+def _updates(scheduler: Scheduler, requests: Iterable[Request], n: int) -> Iterator[Update]:
+    for number, text, completion in scheduler.run(requests):
+        yield Update(*divmod(number, n), text, completion)
 
 
 def first_numbers(
@@ -149,7 +161,7 @@ def requests_for(
 
 
 def samplers_for(
-    prompt: Prompt, sampling: Sampling, options: Generation, first: int = 0
+    prompt: EncodedPrompt, sampling: Sampling, options: Generation, first: int = 0
 ) -> Iterator[Sampler]:
     """A sample's draws follow from the seed, its prompt and its number among that prompt's."""
     identity = int.from_bytes(_identity(prompt, options.seeded()))
@@ -157,11 +169,11 @@ def samplers_for(
         yield Sampler(sampling, np.random.default_rng([number, identity]))
 
 
-def _identity(prompt: Prompt, options: Generation) -> bytes:
+def _identity(prompt: EncodedPrompt, options: Generation) -> bytes:
     return hashlib.sha256(f"{options.seed} {list(prompt.tokens)}".encode()).digest()
 
 
-def _firsts(encoded: Iterable[list[Prompt]], options: Generation) -> Iterator[int]:
+def _firsts(encoded: Iterable[list[EncodedPrompt]], options: Generation) -> Iterator[int]:
     """The number of each prompt's first sample: a prompt given twice goes on counting."""
     drawn: Counter[bytes] = Counter()
     for prompt, *_ in encoded:
@@ -172,7 +184,7 @@ def _firsts(encoded: Iterable[list[Prompt]], options: Generation) -> Iterator[in
 
 def _encoded(
     model: Model, prompts: Sequence[str | Conversation], options: Generation, guide: Guide | None
-) -> Iterator[list[Prompt]]:
+) -> Iterator[list[EncodedPrompt]]:
     for number, prompt in enumerate(prompts, 1):
         name = "the prompt" if len(prompts) == 1 else f"prompt {number}"
         yield _contexts(model, prompt, name, options, guide)
@@ -180,7 +192,7 @@ def _encoded(
 
 def _contexts(
     model: Model, prompt: str | Conversation, name: str, options: Generation, guide: Guide | None
-) -> list[Prompt]:
+) -> list[EncodedPrompt]:
     if guide is None:
         return [encode_prompt(model, prompt, name, options)]
     if options.system is not None:  # the guide should see all that the model will
@@ -192,7 +204,7 @@ def _contexts(
 
 def _requests(
     model: Model,
-    contexts: list[Prompt],
+    contexts: list[EncodedPrompt],
     sampling: Sampling,
     options: Generation,
     guide: Guide | None,
@@ -215,7 +227,7 @@ def _per_prompt(sampling: Samplings, count: int) -> list[Sampling]:
 
 def encode_prompt(
     model: Model, prompt: str | Conversation, name: str, options: Generation
-) -> Prompt:
+) -> EncodedPrompt:
     """Text or messages as `generate` reads them. Errors call the prompt `name`."""
     chat = options.chat and model.has_chat_template
     if isinstance(prompt, str) and not (
@@ -223,7 +235,7 @@ def encode_prompt(
     ):
         tokens = []
     elif chat:
-        tokens = model.encoder.conversation(_messages(prompt, options.system, name))
+        tokens = model.prompt_tokenizer.conversation(_messages(prompt, options.system, name))
     elif isinstance(prompt, str) and options.system is None:
         [tokens] = model.encode_prompts([prompt])
     else:
@@ -231,7 +243,7 @@ def encode_prompt(
             "messages and system prompts need a chat template, and "
             + ("this model has none: use an instruct model" if options.chat else "chat is off")
         )
-    return Prompt.checked(model, tokens, options, name, continued=not chat)
+    return EncodedPrompt.checked(model, tokens, options, name, continued=not chat)
 
 
 def _messages(prompt: str | Conversation, system: str | None, name: str) -> Conversation:

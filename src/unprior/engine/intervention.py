@@ -19,20 +19,20 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from unprior.engine.anatomy import dissect
-from unprior.engine.backend import Backend
-from unprior.engine.limits import after_overflow, limits_for
+from unprior.engine.hooks.hook_points import find_hook_points
+from unprior.engine.hooks.hooks import HookPoints, Listener, hooked, listening
 from unprior.engine.model import Model
-from unprior.engine.plain_runner import PlainRunner
-from unprior.engine.runner import Context, Place, Runner, inference, open_in_batches, summed
-from unprior.engine.taps import Anatomy, Listener, listening, tapped
-from unprior.engine.tree_runner import TreeRunner
+from unprior.engine.runners.base import Context, Place, Runner, inference, open_in_batches, summed
+from unprior.engine.runners.limits import after_overflow, limits_for
+from unprior.engine.runners.padded import PaddedRunner
+from unprior.engine.runners.select import Backend
+from unprior.engine.tree.runner import TreeRunner
 from unprior.errors import UsageError
 
 Site = Literal["resid_pre", "resid_mid", "resid_post", "attn_out", "mlp_out", "head"]
 SITES: tuple[Site, ...] = get_args(Site)
 
-# What a sublayer adds to the stream, after any norm or scaling, lies between two taps.
+# What a sublayer adds to the stream, after any norm or scaling, lies between two names.
 BETWEEN = {"attn_out": ("resid_pre", "resid_mid"), "mlp_out": ("resid_mid", "resid_post")}
 
 
@@ -68,7 +68,7 @@ class Variant(Context):
     index: int = 0  # the patch's, in the caller's list
 
 
-Visit = Callable[[str, int, Tensor, Sequence[Place]], None]  # tap, layer, states, their places
+Visit = Callable[[str, int, Tensor, Sequence[Place]], None]  # point, layer, states, their places
 Result = TypeVar("Result")
 
 
@@ -94,18 +94,18 @@ class Run:
                 f"an answer crosses position {backend.rope_switch}, where this model changes how "
                 "it encodes the whole prompt: make the prompt a few tokens longer or shorter"
             )
-        self._anatomy, network, on_tree = _subject(backend)
-        self.layers = len(self._anatomy.extras)
+        self._points, network, on_tree = _subject(backend)
+        self.layers = len(self._points.extras)
         self.heads: int = getattr(network.config.get_text_config(), "num_attention_heads", 0)
         self._new_runner: Callable[..., Runner] = (
             partial(TreeRunner, network)
             if on_tree
-            else partial(PlainRunner, network, padding=False, caching=False)
+            else partial(PaddedRunner, network, padding=False, caching=False)
         )
         self._device, self._limits = model.device, limits_for(model.device)
         self._runner: Runner | None = None
         self._most_rows, self._last_rows = sys.maxsize, 1
-        # On the first device, by tap and layer, a row for each distinct token: the prompt's first.
+        # By hook point and layer, on the first device: a row for each distinct token.
         self._states: dict[tuple[str, int], Tensor] = {}
         self._rows: dict[tuple[int, ...], int] = {}
         for answer in answers:
@@ -113,17 +113,17 @@ class Run:
                 self._rows.setdefault(tuple(answer[:end]), len(prompt) + len(self._rows))
 
         self._kept = {
-            (tap, layer)
+            (point, layer)
             for layer in range(self.layers)
             for site in sites
-            if self._anatomy.has(site, layer)
-            for tap in self._taps(site, layer)
+            if self._points.has(site, layer)
+            for point in self._hook_names(site, layer)
         }
         self._unpatched = self._fitted(partial(self._start, self._keep))
         self.answers = Answers(*self._unpatched.T)
 
     def has(self, site: Site, layer: int) -> bool:
-        return self._anatomy.has(site, layer)
+        return self._points.has(site, layer)
 
     def at(self, site: Site, layer: int, positions: Iterable[int] | None = None) -> Tensor:
         """Activations [position, width]. At the site `head`, the heads lie side by side."""
@@ -136,8 +136,8 @@ class Run:
                 f"layer {layer} of this {self._architecture} model has no {site}: it has {sites}"
             )
         rows = slice(None) if positions is None else list(positions)
-        taps = self._taps(site, layer)
-        states = [self._states[tap, layer][: len(self._prompt)][rows] for tap in taps]
+        names = self._hook_names(site, layer)
+        states = [self._states[point, layer][: len(self._prompt)][rows] for point in names]
         return states[1] - states[0] if states[1:] else states[0]
 
     @inference()
@@ -183,11 +183,11 @@ class Run:
             for _ in batch:
                 waiting.popleft()
 
-    def _taps(self, site: Site, layer: int) -> tuple[str, ...]:
-        return BETWEEN[site] if site in BETWEEN and not self._anatomy.outputs[layer] else (site,)
+    def _hook_names(self, site: Site, layer: int) -> tuple[str, ...]:
+        return BETWEEN[site] if site in BETWEEN and not self._points.outputs[layer] else (site,)
 
     def _first_layer(self, patched_layer: int) -> int:
-        return patched_layer if self._anatomy.resumable else 0
+        return patched_layer if self._points.resumable else 0
 
     def _columns(self, patch: Patch) -> slice:
         if patch.head is None:
@@ -231,11 +231,11 @@ class Run:
         def watch(coming: Sequence[Place]) -> None:
             places[:] = coming
 
-        def on_tap(tap: str, layer: int, states: Tensor) -> None:
-            visit(tap, layer, states.view(-1, states.shape[-1]), places)
+        def on_hook(point: str, layer: int, states: Tensor) -> None:
+            visit(point, layer, states.view(-1, states.shape[-1]), places)
 
         assert self._runner is not None
-        with listening(Listener(on_tap, first_layer)):
+        with listening(Listener(on_hook, first_layer)):
             readouts = self._runner.run(variants, last=True, watch=watch)
             return summed(readouts, [self._answers[variant.answer] for variant in variants])
 
@@ -245,33 +245,33 @@ class Run:
             return position
         return self._rows[tuple(context.tokens[len(self._prompt) : position + 1])]
 
-    def _keep(self, tap: str, layer: int, states: Tensor, places: Sequence[Place]) -> None:
-        if (tap, layer) in self._kept:
-            if (tap, layer) not in self._states:
+    def _keep(self, point: str, layer: int, states: Tensor, places: Sequence[Place]) -> None:
+        if (point, layer) in self._kept:
+            if (point, layer) not in self._states:
                 rows = len(self._prompt) + len(self._rows)
-                self._states[tap, layer] = states.new_empty(
+                self._states[point, layer] = states.new_empty(
                     rows, states.shape[1], device=self._device
                 )
-            self._states[tap, layer][[*map(self._row, places)]] = states.to(self._device)
+            self._states[point, layer][[*map(self._row, places)]] = states.to(self._device)
 
     def _replace(
-        self, patched_layer: int, tap: str, layer: int, states: Tensor, places: Sequence[Any]
+        self, patched_layer: int, point: str, layer: int, states: Tensor, places: Sequence[Any]
     ) -> None:
         if layer != patched_layer:
             return
-        if tap == "resid_pre" and self._first_layer(layer):
-            states.copy_(self._states[tap, layer][[*map(self._row, places)]])
+        if point == "resid_pre" and self._first_layer(layer):
+            states.copy_(self._states[point, layer][[*map(self._row, places)]])
         cells: dict[Patch, list[tuple[int, int, int]]] = defaultdict(list)
         for row, (variant, position) in enumerate(places):
             if (source := variant.patch.rows.get(position)) is not None:
                 cells[variant.patch].append((row, position, source))
         for patch, found in cells.items():
-            if (taps := self._taps(patch.site, layer))[-1] == tap:
+            if (names := self._hook_names(patch.site, layer))[-1] == point:
                 rows, positions, sources = map(list, zip(*found, strict=True))
                 columns = self._columns(patch)
                 values = patch.values[sources, columns]
-                if taps[1:]:
-                    values = values + self._states[taps[0], layer][positions, columns]
+                if names[1:]:
+                    values = values + self._states[names[0], layer][positions, columns]
                 states[rows, columns] = values.to(states)
 
 
@@ -281,14 +281,16 @@ def check_indices(name: str, indices: Iterable[int], size: int) -> None:
             raise UsageError(f"there is no {name} {index}: choose from 0 to {size - 1}")
 
 
-_subjects: WeakKeyDictionary[Backend, tuple[Anatomy, PreTrainedModel, bool]] = WeakKeyDictionary()
+_subjects: WeakKeyDictionary[Backend, tuple[HookPoints, PreTrainedModel, bool]] = (
+    WeakKeyDictionary()
+)
 
 
-def _subject(backend: Backend) -> tuple[Anatomy, PreTrainedModel, bool]:
-    """The model's anatomy, its tapped network, and whether that runs on the tree."""
+def _subject(backend: Backend) -> tuple[HookPoints, PreTrainedModel, bool]:
+    """The model's points, its hooked network, and whether that runs on the tree."""
     if backend not in _subjects:
-        anatomy = dissect(backend.network)
+        points = find_hook_points(backend.network)
         on_tree = backend.path == "tree" and backend.rope_switch is None
         network = backend.tree_network if on_tree and backend.tree_network else backend.network
-        _subjects[backend] = anatomy, tapped(network, anatomy), on_tree
+        _subjects[backend] = points, hooked(network, points), on_tree
     return _subjects[backend]

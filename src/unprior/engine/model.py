@@ -6,16 +6,16 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
-from unprior.engine import heap
-from unprior.engine.backend import Backend, choose_backend
-from unprior.engine.checkpoint_files import CheckpointFiles
-from unprior.engine.limits import limits_for, memory_budget
-from unprior.engine.packer import Packer
-from unprior.engine.placement import gpus_of
-from unprior.engine.quantised import parameter_count
-from unprior.engine.runner import Context
-from unprior.engine.shadow import digest, fingerprint
-from unprior.engine.text import Conversation, Encoder
+from unprior.engine.cpu import heap
+from unprior.engine.cpu.packer import Packer
+from unprior.engine.loading.checkpoint_files import CheckpointFiles
+from unprior.engine.loading.placement import gpus_of
+from unprior.engine.loading.quantised import parameter_count
+from unprior.engine.runners.base import Context
+from unprior.engine.runners.limits import limits_for, memory_budget
+from unprior.engine.runners.select import Backend, choose_backend
+from unprior.engine.runners.shared_copy import digest, fingerprint
+from unprior.engine.tokenization import Conversation, PromptTokenizer
 from unprior.errors import UsageError
 from unprior.sampling.protection import Protection
 
@@ -57,7 +57,7 @@ class Model:
         self.vocab_size: int = config.get_text_config(decoder=True).vocab_size
         self.eos_ids = _eos_ids(hf_model, hf_tokenizer)
         self._decoder_start = _decoder_start(hf_model) if self.is_encoder_decoder else 0
-        self.encoder = Encoder(hf_tokenizer, hf_model.get_input_embeddings())
+        self.prompt_tokenizer = PromptTokenizer(hf_tokenizer, hf_model.get_input_embeddings())
         self.protection = Protection(hf_tokenizer, self.eos_ids)
 
         self._memory, self._fast, self._int8 = memory, fast, _int8
@@ -99,7 +99,7 @@ class Model:
 
         A template that states today's date states `date` instead, if that is given.
         """
-        return self.encoder.render(messages, date)
+        return self.prompt_tokenizer.render(messages, date)
 
     @property
     def packer(self) -> Packer:
@@ -118,7 +118,11 @@ class Model:
 
     def encode_prompts(self, texts: Sequence[str]) -> list[list[int]]:
         """Text as it is, with no chat template."""
-        return (self.encoder.sources if self.is_encoder_decoder else self.encoder.prompts)(texts)
+        return (
+            self.prompt_tokenizer.sources
+            if self.is_encoder_decoder
+            else self.prompt_tokenizer.prompts
+        )(texts)
 
     def context(self, prompt: Sequence[int]) -> Context:
         """A context whose next token is the first of the prompt's continuation."""

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from unprior.engine.intervention import Answers, Patch, Run, Site, check_indices
+from unprior.engine.loading.quantised import precision
 from unprior.engine.model import Model
-from unprior.engine.quantised import precision
 from unprior.engine.scoring import encode_pairs
-from unprior.engine.text import checked_pairs, shared_length
+from unprior.engine.tokenization import checked_pairs, shared_length
 from unprior.errors import UsageError
 
 PASSES_PER_COLUMN = 8  # about: half of the prompt, through half of the layers, for each layer

@@ -1,14 +1,39 @@
 """`score`: how likely a model finds given continuations."""
 
+import math
+import sys
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
 
 from unprior.engine.model import Model, checked_model
-from unprior.engine.text import checked_pairs, shared_length
-from unprior.engine.token_scoring import Scored, score_tokens
+from unprior.engine.runners.base import (
+    Context,
+    Runner,
+    inference,
+    open_in_batches,
+    read_all,
+    summed,
+)
+from unprior.engine.runners.limits import after_overflow, limits_for
+from unprior.engine.tokenization import checked_pairs, shared_length
 from unprior.errors import UsageError
 
 TOKENIZED_TOGETHER = 256
+
+Result = TypeVar("Result")
+
+
+class Scored(NamedTuple):
+    prompt: Sequence[int]
+    continuation: Sequence[int]
+    given: Sequence[int] = ()
+    """How the reply begins, before the continuation. It is read and not scored."""
 
 
 def score(
@@ -31,13 +56,13 @@ def encode_pairs(
     model: Model, pairs: list[tuple[str, str]], chat_formatted: bool
 ) -> Iterator[Scored]:
     checked_model(model)
-    encode = model.encoder.bare if chat_formatted else model.encode_prompts
+    encode = model.prompt_tokenizer.bare if chat_formatted else model.encode_prompts
     for first in range(0, len(pairs), TOKENIZED_TOGETHER):
         chunk = pairs[first : first + TOKENIZED_TOGETHER]
         distinct = list({prompt for prompt, _ in chunk})
         tokens_of = dict(zip(distinct, encode(distinct), strict=True))
         if model.is_encoder_decoder:
-            wholes = model.encoder.bare([continuation for _, continuation in chunk])
+            wholes = model.prompt_tokenizer.bare([continuation for _, continuation in chunk])
         else:
             wholes = encode([prompt + continuation for prompt, continuation in chunk])
         for number, ((text, _), whole) in enumerate(zip(chunk, wholes, strict=True), first + 1):
@@ -62,3 +87,81 @@ def _split(model: Model, text: str, prompt: list[int], whole: list[int], name: s
             "give a longer prompt"
         )
     return Scored(array("i", prompt), array("i", continuation))
+
+
+@inference()
+def score_tokens(
+    model: Model, items: Sequence[Scored], progress: Callable[[int, int], None] | None = None
+) -> list[float]:
+    model.packer.before_reading(sum(len(part) for item in items for part in item))
+    return _scores(model, items, progress)
+
+
+def _scores(
+    model: Model, items: Sequence[Scored], progress: Callable[[int, int], None] | None = None
+) -> list[float]:
+    order = sorted(range(len(items)), key=lambda index: _place(model, items[index]))
+    scores, done = [0.0] * len(items), 0
+
+    def read(runner: Runner, batch: list[Context]) -> list[tuple[int, float]]:
+        indices = order[done : done + len(batch)]
+        continuations = [items[index].continuation for index in indices]
+        sums = summed(runner.run(batch, last=True), continuations)
+        return [*zip(indices, sums[:, 0].tolist(), strict=True)]
+
+    for totals in _read_in_batches(model, (_context(model, items[index]) for index in order), read):
+        for index, total in totals:
+            # No mask hides NaN, so it may have come from another text of the batch.
+            spread = math.isnan(total) and len(totals) > 1
+            scores[index] = _scores(model, [items[index]])[0] if spread else total
+        done += len(totals)
+        if progress:
+            progress(done, len(items))
+    return scores
+
+
+def _place(model: Model, item: Scored) -> tuple[int, Sequence[int], Sequence[int], Sequence[int]]:
+    """Brings together common prefixes, and decoder inputs of like length, which share a batch."""
+    length = len(item.given) + len(item.continuation) if model.is_encoder_decoder else 0
+    return length, item.prompt, item.given, item.continuation
+
+
+def _context(model: Model, item: Scored) -> Context:
+    context = model.context(item.prompt)
+    context.tokens += [*item.given, *item.continuation[:-1]]
+    context.reads = len(item.continuation)
+    return context
+
+
+def next_token_logits(model: Model, prompts: Iterable[Sequence[int]]) -> Iterator[Tensor]:
+    """Yield the float32 logits [prompts, vocab] that follow the prompts, a batch at a time."""
+    return _read_in_batches(model, map(model.context, prompts), read_all)
+
+
+def _read_in_batches(
+    model: Model, contexts: Iterable[Context], read: Callable[[Runner, list[Context]], Result]
+) -> Iterator[Result]:
+    """What `read` makes of each batch of open contexts, in order."""
+    backend, limits, most_rows = model.backend(), limits_for(model.device), sys.maxsize
+    coming = iter(contexts)
+    unread: deque[Context] = deque()
+
+    def remaining() -> Iterator[Context]:
+        yield from list(unread)
+        for context in coming:
+            unread.append(context)
+            yield context
+
+    most_tokens = model.batch_tokens()
+    while True:
+        runner = backend.new_runner(limits=limits)
+        with suppress(torch.OutOfMemoryError):
+            for batch in open_in_batches(runner, remaining(), most_tokens, most_rows):
+                with inference():
+                    result = read(runner, batch)
+                yield result
+                for _ in batch:
+                    unread.popleft()
+            return
+        tokens = len(batch[0].source) + len(batch[0].tokens)
+        limits, most_rows = after_overflow(limits, len(batch), tokens, model.device)

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from unprior.errors import UsageError
 from unprior.runs.hashing import default_folder, fingerprint, folder_digest
-from unprior.runs.holding import HARMLESS, holding
+from unprior.runs.lock import HARMLESS, holding
 from unprior.runs.manifest import (
     FORMAT_VERSION,
     MANIFEST,

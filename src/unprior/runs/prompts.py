@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 from unprior.errors import UsageError
-from unprior.runs.files import decode, read_bytes
-from unprior.runs.table_columns import Columns
-from unprior.runs.table_json import JSON_SUFFIXES
+from unprior.inputs.files import decode, read_bytes
+from unprior.inputs.tables.columns import Columns
+from unprior.inputs.tables.json import JSON_SUFFIXES
 from unprior.runs.tables import Row, read_table
 
 _PLAIN_TEXT_SUFFIXES = {".txt", ".text", ""}  # a pipe such as /dev/stdin has no suffix

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from unprior.errors import UsageError
+from unprior.inputs.tables.row import as_first_spelled, cell_text, folded, plain_number
 from unprior.runs.rating_sheets import Key, Question, read_key
 from unprior.runs.rows import Record
-from unprior.runs.table_row import as_first_spelled, cell_text, folded, plain_number
 from unprior.runs.tables import Row, read_table
 
 _IDS = ("Input.id", "id")

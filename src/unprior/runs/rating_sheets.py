@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from unprior.errors import UsageError
-from unprior.runs.files import read_text
+from unprior.inputs.files import read_text
 from unprior.runs.hashing import fingerprint
-from unprior.runs.holding import HARMLESS, holding
+from unprior.runs.lock import HARMLESS, holding
 from unprior.runs.pages import render
 from unprior.runs.rows import Record
 from unprior.runs.writing import (

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from unprior.runs.files import decode, read_bytes
-from unprior.runs.table_columns import Columns, Records
-from unprior.runs.table_csv import csv_rows, headless_records
-from unprior.runs.table_json import is_json, json_rows
-from unprior.runs.table_row import Row, is_empty
-from unprior.runs.table_workbook import is_workbook, read_sheets, workbook_rows
+from unprior.inputs.files import decode, read_bytes
+from unprior.inputs.tables.columns import Columns, Records
+from unprior.inputs.tables.csv import csv_rows, headless_records
+from unprior.inputs.tables.json import is_json, json_rows
+from unprior.inputs.tables.row import Row, is_empty
+from unprior.inputs.tables.workbook import is_workbook, read_sheets, workbook_rows
 
 __all__ = ["Row", "parse_headless", "parse_table", "read_table", "without_fence"]
 

@@ -16,7 +16,7 @@ from unprior.sampling.dry import Repeats
 from unprior.sampling.fences import Fences
 from unprior.sampling.protection import Protection
 from unprior.sampling.settings import Sampling
-from unprior.sampling.xtc import TopChoices, judge
+from unprior.sampling.xtc import TopChoices, xtc_mask
 
 UNDRAWABLE = (
     "no token can be drawn, because the logits hold NaN or are all -inf: "
@@ -60,11 +60,11 @@ def choose(logits: Tensor, samplers: Sequence[Sampler], protection: Protection) 
 
     A row with nothing to draw gets `NO_TOKEN`, and the others go on.
     """
-    for _, alike, shaped in shape_groups(logits, samplers, protection):
+    for _, alike, processed in process_groups(logits, samplers, protection):
         if alike[0].settings.temperature == 0:
-            tokens = best(shaped)
+            tokens = best(processed)
         else:
-            tokens = draw(shaped, _uniform(alike, noise_width(logits.shape[1]), logits.device))
+            tokens = draw(processed, _uniform(alike, noise_width(logits.shape[1]), logits.device))
         for sampler, token in zip(alike, tokens, strict=True):
             sampler.history.append(token)
     return [sampler.history[-1] for sampler in samplers]
@@ -83,19 +83,23 @@ def undone_on_error(samplers: Sequence[Sampler]) -> Iterator[None]:
         raise
 
 
-def shape_groups(
+def process_groups(
     logits: Tensor, samplers: Sequence[Sampler], protection: Protection
 ) -> Iterator[tuple[list[int], list[Sampler], Tensor]]:
-    """For each group with the same settings: its rows, its samplers and its shaped logits."""
+    """For each group with the same settings: its rows, its samplers and its processed logits."""
     rows_of: dict[Sampling, list[int]] = defaultdict(list)
     for row, sampler in enumerate(samplers):
         rows_of[sampler.settings].append(row)
     for rows in rows_of.values():
         alike = [samplers[row] for row in rows]
-        yield rows, alike, shape(logits if len(rows_of) == 1 else logits[rows], alike, protection)
+        yield (
+            rows,
+            alike,
+            process_logits(logits if len(rows_of) == 1 else logits[rows], alike, protection),
+        )
 
 
-def shape(logits: Tensor, samplers: Sequence[Sampler], protection: Protection) -> Tensor:
+def process_logits(logits: Tensor, samplers: Sequence[Sampler], protection: Protection) -> Tensor:
     """Everything before the draw, in the paper's order, for rows with the same settings."""
     settings = samplers[0].settings
     tempered = settings.temperature not in (0, 1)
@@ -155,7 +159,7 @@ def _exclude_top_choices(
         return logits
     protected = protection.mask(settings.protected_words, logits.shape[1], logits.device)
     coins = torch.tensor(fires, device=logits.device)
-    choices = judge(logits, settings.xtc_threshold, coins, protected)
+    choices = xtc_mask(logits, settings.xtc_threshold, coins, protected)
     if any(sampler.watched for sampler in samplers):
         _record(choices, samplers)
     return choices.remove_from(logits) if any(fires) else logits

@@ -18,10 +18,10 @@ def noise_width(vocab: int) -> int:
 
 def draw(logits: Tensor, noise: Tensor) -> list[int]:
     """Sample from logits [batch, vocab], given uniform noise [batch, noise_width(vocab)]."""
-    return race(logits.softmax(1, dtype=torch.float32), noise)
+    return gumbel_max(logits.softmax(1, dtype=torch.float32), noise)
 
 
-def race(probabilities: Tensor, noise: Tensor) -> list[int]:
+def gumbel_max(probabilities: Tensor, noise: Tensor) -> list[int]:
     """One race picks a block of the vocabulary and a second picks a token in it.
 
     A race changes its winner only on a near tie, so rounding, which differs from batch to batch,

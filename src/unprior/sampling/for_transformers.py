@@ -10,7 +10,7 @@ from torch import Tensor
 from transformers import LogitsProcessor, LogitsProcessorList
 
 from unprior.errors import UsageError
-from unprior.sampling.chain import UNDRAWABLE, Sampler, shape
+from unprior.sampling.chain import UNDRAWABLE, Sampler, process_logits
 from unprior.sampling.draw import best, leave_only
 from unprior.sampling.protection import Protection
 from unprior.sampling.quick_scores import quick_scores
@@ -74,12 +74,14 @@ class XTCLogitsProcessor(LogitsProcessor):
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         self._sampling.check_ids(scores.shape[1])
         self._follow(input_ids.cpu(), np.random.default_rng(int(torch.randint(2**62, ()))))
-        shaped = shape(scores.to(torch.float32, copy=True), self._samplers, self._protection)
-        if not shaped.amax(1).isfinite().all():
+        processed = process_logits(
+            scores.to(torch.float32, copy=True), self._samplers, self._protection
+        )
+        if not processed.amax(1).isfinite().all():
             raise UsageError(UNDRAWABLE)
         if self._sampling.temperature == 0:
-            leave_only(shaped, range(len(shaped)), best(shaped))
-        return quick_scores(shaped)
+            leave_only(processed, range(len(processed)), best(processed))
+        return quick_scores(processed)
 
     def _follow(self, ids: Tensor, random: np.random.Generator) -> None:
         """Nothing tells a processor that a call has begun, or that rows were swapped or cut."""

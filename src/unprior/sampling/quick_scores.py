@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softmax
 
-from unprior.sampling.draw import NO_TOKEN, noise_width, race
+from unprior.sampling.draw import NO_TOKEN, gumbel_max, noise_width
 
 NAMING_THE_CLASS = {Tensor.__deepcopy__, Tensor.__reduce_ex__, Tensor.__repr__}
 
@@ -35,6 +35,6 @@ class _Probabilities(_Scores):
         if func is torch.multinomial and kwargs == {"num_samples": 1} and args[0].ndim == 2:
             rows, vocab = args[0].shape
             noise = torch.rand(rows, noise_width(vocab), device="cpu")
-            if NO_TOKEN not in (tokens := race(args[0].as_subclass(Tensor), noise)):
+            if NO_TOKEN not in (tokens := gumbel_max(args[0].as_subclass(Tensor), noise)):
                 return torch.tensor(tokens, device="cpu")[:, None]
         return super().__torch_function__(func, types, args, kwargs)

@@ -47,10 +47,10 @@ def apply_xtc(
     coin_device = logits.device if generator is None else generator.device
     coins = torch.rand(len(logits), generator=generator, device=coin_device)
     fires = (coins < probability).to(logits.device, non_blocking=logits.is_cuda)
-    return judge(logits, threshold, fires, _as_mask(protected, logits)).remove_from(logits)
+    return xtc_mask(logits, threshold, fires, _as_mask(protected, logits)).remove_from(logits)
 
 
-def judge(logits: Tensor, threshold: float, fires: Tensor, protected: Tensor) -> TopChoices:
+def xtc_mask(logits: Tensor, threshold: float, fires: Tensor, protected: Tensor) -> TopChoices:
     """Decide what to exclude, given each row's coin. Nothing here waits for the device."""
     floor = threshold * (1 - ROUNDING)
     most_eligible = int(min(1 / floor, logits.shape[1]))

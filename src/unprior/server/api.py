@@ -8,7 +8,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
 from starlette.exceptions import HTTPException
 
-from unprior.engine.model import Model
+from unprior.engine import Model
 from unprior.sampling.settings import Sampling
 from unprior.server.guard import HEALTH, Guard
 from unprior.server.intake import Intake

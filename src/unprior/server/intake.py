@@ -6,9 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from copy import copy, deepcopy
 from itertools import islice
 
-from unprior.engine.generation import requests_for
-from unprior.engine.model import Model
-from unprior.engine.request import Request
+from unprior.engine import Model, Request, requests_for
 from unprior.sampling.settings import Sampling
 from unprior.server.order import Order, read_order
 from unprior.server.refusal import blaming
@@ -21,7 +19,7 @@ class Intake:
 
     def __init__(self, model: Model, defaults: Sampling, limits: ServerOptions) -> None:
         self._model = copy(model)
-        self._model.encoder = deepcopy(model.encoder)
+        self._model.prompt_tokenizer = deepcopy(model.prompt_tokenizer)
         self._defaults, self._limits = defaults, limits
         self._thread = ThreadPoolExecutor(1, "intake")
 

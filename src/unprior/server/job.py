@@ -3,7 +3,7 @@
 import asyncio
 from typing import NamedTuple
 
-from unprior.engine.request import Request
+from unprior.engine import Request
 from unprior.server.refusal import Refusal
 
 

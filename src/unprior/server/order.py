@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from unprior.engine import Conversation
 from unprior.engine.settings import Generation
-from unprior.engine.text import Conversation
 from unprior.errors import UsageError
 from unprior.options import Options
 from unprior.sampling.settings import Sampling

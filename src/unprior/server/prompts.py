@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from unprior.engine.text import Conversation
+from unprior.engine import Conversation
 from unprior.server.dialects import lacking
 from unprior.server.refusal import Refusal, blaming
 from unprior.stroop.glossary.entries import Glossary

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-from unprior.engine.request import Request, TokenLogprob
+from unprior.engine import Request, TokenLogprob
 from unprior.server.job import Piece
 from unprior.server.order import Order
 from unprior.server.spelling import Spelling

@@ -6,7 +6,7 @@ from threading import Thread
 
 import uvicorn
 
-from unprior.engine.model import Model
+from unprior.engine import Model
 from unprior.sampling.settings import Sampling
 from unprior.server.api import Api
 from unprior.server.settings import ServerOptions

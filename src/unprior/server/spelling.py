@@ -4,8 +4,7 @@ import re
 
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
-from unprior.engine.model import Model
-from unprior.engine.transcript import INCOMPLETE
+from unprior.engine import INCOMPLETE, Model
 
 BYTES = {letter: byte for byte, letter in bytes_to_unicode().items()}
 

@@ -6,9 +6,7 @@ from functools import partial
 from queue import SimpleQueue
 from threading import Event
 
-from unprior.engine.decoder import Decoder
-from unprior.engine.model import Model
-from unprior.engine.request import Request
+from unprior.engine import Model, Request, Scheduler
 from unprior.server.job import Job, Piece
 from unprior.server.refusal import Refusal, refusal_for
 
@@ -21,7 +19,7 @@ class Worker:
 
     def __init__(self, model: Model, loop: AbstractEventLoop) -> None:
         self._model, self._loop = model, loop
-        self._decoder = Decoder(model, keep_prefixes=True)
+        self._scheduler = Scheduler(model, keep_prefixes=True)
         self._inbox: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._owners: dict[Request, tuple[Job, int]] = {}
 
@@ -57,12 +55,12 @@ class Worker:
     def _add(self, job: Job) -> None:
         for choice, request in enumerate(job.requests):
             self._owners[request] = job, choice
-            self._decoder.add(request)
+            self._scheduler.add(request)
 
     def _cancel(self, job: Job) -> None:
         for request in job.requests:
             if self._owners.pop(request, None):
-                self._decoder.cancel(request)
+                self._scheduler.cancel(request)
 
     def _news(self) -> News:
         news: News = []
@@ -77,21 +75,21 @@ class Worker:
 
     def _step(self) -> list[tuple[Request, str]]:
         try:
-            return self._decoder.step()
+            return self._scheduler.step()
         except Exception:  # nothing says whose fault it was, so each tries alone
-            self._decoder = Decoder(self._model, keep_prefixes=True)
+            self._scheduler = Scheduler(self._model, keep_prefixes=True)
         stepped = [result for request in self._owners for result in self._step_alone(request)]
         for request in self._owners:
             if not request.finished:
-                self._decoder.add(request)
+                self._scheduler.add(request)
         return stepped
 
     def _step_alone(self, request: Request) -> list[tuple[Request, str]]:
         try:
             if not request.finished:
-                decoder = Decoder(self._model)
-                decoder.add(request)
-                return decoder.step()
+                scheduler = Scheduler(self._model)
+                scheduler.add(request)
+                return scheduler.step()
         except Exception as error:
             request.error = error
         return [(request, "")]

@@ -20,7 +20,7 @@ from unprior.stroop.stimuli import Stimuli, load_stimuli, origin_of
 from unprior.stroop.trials import check_fit, example_tokens, plan_trials, score_trials
 
 if TYPE_CHECKING:
-    from unprior.engine.model import Model
+    from unprior.engine import Model
 
 COMMAND = "stroop measure"
 SCORES = "scores.jsonl"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from unprior.errors import UsageError
-from unprior.runs.files import read_text
+from unprior.inputs.files import read_text
 from unprior.stroop.stimuli import BUNDLED, Item
 
 

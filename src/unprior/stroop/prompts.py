@@ -6,12 +6,12 @@ from functools import partial
 from string import Formatter
 from typing import TYPE_CHECKING
 
-from unprior.engine.text import Encoder, shared_length
+from unprior.engine import PromptTokenizer, shared_length
 from unprior.errors import UsageError
 from unprior.stroop.stimuli import Item, Style
 
 if TYPE_CHECKING:
-    from unprior.engine.model import Model
+    from unprior.engine import Model
 
 Span = tuple[int, int]
 """Characters from start up to end, as in a slice."""
@@ -41,10 +41,10 @@ def chat_of(model: "Model", wanted: bool) -> Chat | None:
 
 def encode(model: "Model", chat: Chat | None, prompts: Sequence[str]) -> list[list[int]]:
     """A chat template brings its own BOS token."""
-    return model.encoder.bare(prompts) if chat else model.encode_prompts(prompts)
+    return model.prompt_tokenizer.bare(prompts) if chat else model.encode_prompts(prompts)
 
 
-def word_tokens(encoder: Encoder, words: Sequence[str]) -> list[list[int]]:
+def word_tokens(encoder: PromptTokenizer, words: Sequence[str]) -> list[list[int]]:
     """After another word, since some tokenizers treat the start of a text differently."""
     lead, *spelled = encoder.bare(["is", *(f"is {word}" for word in words)])
     return [tokens[shared_length(lead, tokens) :] or tokens for tokens in spelled]

@@ -9,8 +9,8 @@ from typing import TypeVar
 from unicodedata import normalize
 
 from unprior.errors import UsageError
+from unprior.inputs.tables.row import as_first_spelled, located
 from unprior.runs.folder import fingerprint
-from unprior.runs.table_row import as_first_spelled, located
 from unprior.runs.tables import Row, read_table
 from unprior.stroop.settings import StimulusOptions
 

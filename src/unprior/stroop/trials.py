@@ -13,7 +13,7 @@ from unprior.stroop.prompts import Chat, answer_cue, answers, prior_probe, rende
 from unprior.stroop.stimuli import Item, Stimuli, Style
 
 if TYPE_CHECKING:
-    from unprior.engine.model import Model
+    from unprior.engine import Model
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def score_trials(model: "Model", chat: Chat | None, trials: Sequence[Trial]) -> 
     scores = finite_scores(model, pairs, chat)
     by_prompt = zip(scores[::2], scores[1::2], strict=True)
     words = [word for trial in trials for word in (trial.item.target, trial.item.distractor)]
-    spelled = dict(zip(words, word_tokens(model.encoder, words), strict=True))
+    spelled = dict(zip(words, word_tokens(model.prompt_tokenizer, words), strict=True))
     return [
         {
             "item": trial.item.id,

@@ -8,9 +8,9 @@ from typing import Any
 from unprior.diversity.ifeval.checker import Checker, Prompt
 from unprior.diversity.texts import conditions_of
 from unprior.errors import UsageError
+from unprior.inputs.hub import hub_rows
+from unprior.inputs.tables.row import plain_number
 from unprior.runs.folder import Record
-from unprior.runs.hub import hub_rows
-from unprior.runs.table_row import plain_number
 from unprior.runs.tables import Row, read_table
 
 DATASET = "google/IFEval"

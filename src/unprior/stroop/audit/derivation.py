@@ -6,7 +6,7 @@ from itertools import islice
 
 from torch import Tensor
 
-from unprior.engine.model import Model
+from unprior.engine import Model
 from unprior.runs.folder import Record
 from unprior.stroop.audit.vocabulary import answer_words, first_tokens, next_log_probabilities
 from unprior.stroop.audit.wordings import (
@@ -41,7 +41,7 @@ def derive(model: Model, chat: Chat | None, entries: Sequence[Entry]) -> list[Re
         distractors = list(entry.distractors) or _distractors(
             model, entry, bare - GENERIC_DISCOUNT * generic
         )
-        fit = (bare - generic)[first_tokens(model.encoder, targets)].max().item()
+        fit = (bare - generic)[first_tokens(model.prompt_tokenizer, targets)].max().item()
         rows.append({"targets": targets, "distractors": distractors, "fit": fit})
     return rows
 
@@ -50,13 +50,15 @@ def _targets(model: Model, entry: Entry, defined: Tensor) -> list[str]:
     """The definition's words that the model answers with when the term is a neutral one."""
     words = content_words(tested_part(entry), entry.name)
     words = [word for word in words if not resembles(word, entry.distractors)] or words
-    best = defined[first_tokens(model.encoder, words)].argsort(descending=True, stable=True)
+    best = defined[first_tokens(model.prompt_tokenizer, words)].argsort(
+        descending=True, stable=True
+    )
     return [words[index] for index in best[:WORDS_A_SIDE].tolist()]
 
 
 def _distractors(model: Model, entry: Entry, association: Tensor) -> list[str]:
     """What the bare term calls up, apart from the entry's own words and what is spelled like it."""
-    words, tokens = answer_words(model.encoder)
+    words, tokens = answer_words(model.prompt_tokenizer)
     order = association[tokens].argsort(descending=True, stable=True).tolist()
     said = WORD.findall(" ".join([entry.name, tested_part(entry), *entry.targets]))
     taken = [*filter(is_content, said), *neutrals_for(entry)]

@@ -16,7 +16,7 @@ from unprior.stroop.prompts import Chat
 from unprior.stroop.trials import finite_scores
 
 if TYPE_CHECKING:
-    from unprior.engine.model import Model
+    from unprior.engine import Model
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from unprior.stroop.prompts import Chat, chat_of
 from unprior.stroop.settings import AuditOptions
 
 if TYPE_CHECKING:
-    from unprior.engine.model import Model
+    from unprior.engine import Model
 
 COMMAND = "audit"
 BATCH_TERMS = 24

@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from unprior.runs.table_columns import row_of
-from unprior.runs.table_row import Row
-from unprior.runs.word_file import WordParagraph, word_blocks
+from unprior.inputs.docx import WordParagraph, word_blocks
+from unprior.inputs.tables.columns import row_of
+from unprior.inputs.tables.row import Row
 from unprior.stroop.glossary.clauses import clause_entries, opens_with_definition, without_verb
 from unprior.stroop.glossary.entries import QUOTES, Found, Skipped
 from unprior.stroop.glossary.fields import NAMED, entry_in

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from unprior.errors import UsageError
-from unprior.runs.table_columns import Cells, Columns
-from unprior.runs.table_row import Row, cell_text, is_empty
+from unprior.inputs.tables.columns import Cells, Columns
+from unprior.inputs.tables.row import Row, cell_text, is_empty
 from unprior.stroop.glossary.entries import Entry, Found
 from unprior.stroop.glossary.markup import plain_text, tidy
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from unprior.runs.word_file import BOLD_LEVEL
+from unprior.inputs.docx import BOLD_LEVEL
 from unprior.stroop.glossary.clauses import opens_with_definition
 from unprior.stroop.glossary.entries import Entry, Found
 from unprior.stroop.glossary.labels import has_label

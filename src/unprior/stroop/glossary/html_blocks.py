@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from unprior.runs.word_file import BOLD_LEVEL
+from unprior.inputs.docx import BOLD_LEVEL
 from unprior.stroop.glossary.entries import Entry, Found
 from unprior.stroop.glossary.fields import NAMED
 from unprior.stroop.glossary.html_tables import tables_in_definitions

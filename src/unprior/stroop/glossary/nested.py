@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from unprior.errors import UsageError
-from unprior.runs.table_columns import row_of
-from unprior.runs.table_json import from_columns
-from unprior.runs.table_row import Row, cell_text, is_empty, is_nested
+from unprior.inputs.tables.columns import row_of
+from unprior.inputs.tables.json import from_columns
+from unprior.inputs.tables.row import Row, cell_text, is_empty, is_nested
 from unprior.stroop.glossary.entries import LONGEST_NAME, Found, Skipped
 from unprior.stroop.glossary.fields import NAMED, entry_in
 

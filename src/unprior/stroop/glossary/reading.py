@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from unprior.errors import UsageError
-from unprior.runs.files import decode, read_bytes
-from unprior.runs.table_json import is_json, json_values
-from unprior.runs.table_row import Row
-from unprior.runs.table_workbook import is_workbook
+from unprior.inputs.files import decode, read_bytes
+from unprior.inputs.tables.json import is_json, json_values
+from unprior.inputs.tables.row import Row
+from unprior.inputs.tables.workbook import is_workbook
+from unprior.inputs.yaml import yaml_documents
 from unprior.runs.tables import without_fence
-from unprior.runs.yaml_file import yaml_documents
 from unprior.stroop.glossary.blocks import code_places, text_blocks
 from unprior.stroop.glossary.documents import document_entries, word_document
 from unprior.stroop.glossary.entries import Found, Glossary, Skipped, collect

@@ -7,8 +7,8 @@ from pathlib import Path
 from statistics import median
 
 from unprior.errors import UsageError
-from unprior.runs.table_columns import NoHeaderError, Records, filled, rows_within
-from unprior.runs.table_row import Row, is_empty
+from unprior.inputs.tables.columns import NoHeaderError, Records, filled, rows_within
+from unprior.inputs.tables.row import Row, is_empty
 from unprior.runs.tables import parse_headless, parse_table
 from unprior.stroop.glossary.clauses import without_verb
 from unprior.stroop.glossary.entries import LONGEST_NAME, Found, Skipped

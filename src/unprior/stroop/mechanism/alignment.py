@@ -4,10 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain, pairwise
 
-from unprior.engine.intervention import Run, Site
-from unprior.engine.model import Model
-from unprior.engine.patching import encode_question
-from unprior.engine.text import shared_length
+from unprior.engine import Model, Run, Site, encode_question, shared_length
 from unprior.errors import UsageError
 from unprior.stroop.mechanism.sites import ROLES
 from unprior.stroop.prompts import Chat, Span, answers, encode, render

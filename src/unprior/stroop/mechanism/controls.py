@@ -6,7 +6,7 @@ from functools import cache, partial
 import torch
 from torch import Tensor
 
-from unprior.engine.intervention import Answers, Patch
+from unprior.engine import Answers, Patch
 from unprior.runs.folder import Record
 from unprior.stroop.mechanism.alignment import Examinee, stretch
 from unprior.stroop.mechanism.donors import draw_donors

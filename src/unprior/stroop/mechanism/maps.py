@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-from unprior.engine.intervention import Patch, Site
-from unprior.engine.patching import margin
-from unprior.engine.text import shared_length
+from unprior.engine import Patch, Site, margin, shared_length
 from unprior.runs.folder import Record
 from unprior.stroop.mechanism.alignment import Examinee, counterparts
 from unprior.stroop.mechanism.sweep import pair_up

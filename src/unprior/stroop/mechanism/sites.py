@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from unprior.engine.intervention import Site
+    from unprior.engine import Site
 
 ROLES = ("subject", "target", "query")
 PAIRS = {f"{a} + {b}": (a, b) for at, a in enumerate(ROLES) for b in ROLES[at + 1 :]}

@@ -5,9 +5,7 @@ from itertools import pairwise
 
 import torch
 
-from unprior.engine.intervention import Patch, Run
-from unprior.engine.model import Model
-from unprior.engine.patching import rounding_noise
+from unprior.engine import Model, Patch, Run, rounding_noise
 from unprior.stroop.mechanism.sites import RESIDUAL_SITES, Point
 
 PROBES = ([5, 9, 4], [11, 6, 13])

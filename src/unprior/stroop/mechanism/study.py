@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from unprior.engine.model import Model
-from unprior.engine.patching import rounding_noise
+from unprior.engine import Model, rounding_noise
 from unprior.errors import UsageError
 from unprior.runs.folder import Progress, Record, RunFolder, Task
 from unprior.runs.report import Report

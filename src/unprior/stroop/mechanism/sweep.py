@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from unprior.engine.intervention import Patch
-from unprior.engine.patching import margin
+from unprior.engine import Patch, margin
 from unprior.errors import UsageError
 from unprior.runs.folder import Record
 from unprior.stroop.effects import margins_of

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from unprior.engine.text import Conversation
+from unprior.engine import Conversation
 from unprior.stroop.glossary.clauses import MEANS
 from unprior.stroop.glossary.entries import Entry, Glossary
 from unprior.stroop.glossary.mentions import Key, Mention, TermIndex, key_of

@@ -5,11 +5,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from unprior.engine.generation import Guide
-from unprior.engine.mixing import Batched
-from unprior.engine.model import Model, checked_model
-from unprior.engine.request import Mix, Prompt
-from unprior.engine.text import Conversation
+from unprior.engine import Batched, Conversation, EncodedPrompt, Guide, Mix, Model, checked_model
 from unprior.stroop.glossary.reading import GlossarySource, read_glossary
 from unprior.stroop.remedy.contexts import Definitions
 from unprior.stroop.remedy.weighting import AdaptiveContrast
@@ -24,8 +20,8 @@ class GlossaryGuide:
     contrast: Mix | None
 
     def contexts(
-        self, prompt: str | Conversation, encode: Callable[[str | Conversation], Prompt]
-    ) -> list[Prompt]:
+        self, prompt: str | Conversation, encode: Callable[[str | Conversation], EncodedPrompt]
+    ) -> list[EncodedPrompt]:
         given = encode(prompt)  # refuses a malformed prompt in the engine's own words
         versions = self.definitions.with_and_without(prompt)[: 2 if self.contrast else 1]
         return [given if version == prompt else encode(version) for version in versions]

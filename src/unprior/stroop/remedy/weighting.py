@@ -6,7 +6,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from unprior.engine.contrasting import LEAST_LOG_PROBABILITY, Contrast
+from unprior.engine import LEAST_LOG_PROBABILITY, Contrast
 from unprior.options import Options
 
 

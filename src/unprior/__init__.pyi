@@ -1,0 +1,17 @@
+from .distributed.on_ray import on_ray as on_ray
+from .engine import Completion as Completion
+from .engine import Model as Model
+from .engine import PatchGrid as PatchGrid
+from .engine import Update as Update
+from .engine import contrast as contrast
+from .engine import generate as generate
+from .engine import load as load
+from .engine import patch as patch
+from .engine import score as score
+from .engine import stream as stream
+from .errors import UsageError as UsageError
+from .sampling.for_transformers import XTCLogitsProcessor as XTCLogitsProcessor
+from .sampling.for_transformers import generate_kwargs as generate_kwargs
+from .sampling.settings import Sampling as Sampling
+from .sampling.xtc import apply_xtc as apply_xtc
+from .stroop.remedy import glossary_guide as glossary_guide

@@ -1,0 +1,1 @@
+"""Runs a model on the workers of a Ray cluster."""

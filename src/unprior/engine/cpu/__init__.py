@@ -1,0 +1,1 @@
+"""Packed weights and fused layers, for speed on a CPU."""

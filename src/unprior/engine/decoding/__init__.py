@@ -1,0 +1,1 @@
+"""The decode loop: requests, their scheduler, and the text that they produce."""

@@ -1,0 +1,254 @@
+"""Continuous batching: at each step, finished requests leave and waiting ones join."""
+
+import math
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+
+import torch
+from torch import Tensor
+
+from unprior.engine.decoding.logprobs import Logprobs
+from unprior.engine.decoding.mixing import first_rows, mixed
+from unprior.engine.decoding.request import Completion, Request
+from unprior.engine.model import Model, checked_model
+from unprior.engine.runners.base import Runner, inference, read_all
+from unprior.engine.runners.limits import limits_for, too_large
+from unprior.errors import UsageError
+from unprior.sampling.chain import UNDRAWABLE, choose, undone_on_error
+from unprior.sampling.draw import NO_TOKEN
+
+# A request joins if every row then has room for this many tokens. Reserving all of `max_tokens`
+# would leave the batch nearly empty, since most samples end long before.
+HEADROOM = 128
+# One sample may end at any step, but the more there are, the likelier is a long one.
+LIKELY_STEPS = 16
+
+
+class Scheduler:
+    """Requests may be added or cancelled between any two steps. For one thread at a time."""
+
+    def __init__(self, model: Model, *, keep_prefixes: bool = False) -> None:
+        """`keep_prefixes` suits a long life with callers who wait.
+
+        What finished requests computed then stays cached up to the memory budget, and a
+        newcomer's long prompt is computed a part at each step, while the other rows go on.
+        """
+        self.model = checked_model(model)
+        self._backend = model.backend()
+        self._usual_budget, self._keep_prefixes = model.token_budget(), keep_prefixes
+        self._restore_limits()
+        self._runner = self._backend.new_runner(self._keep)
+        self._waiting: deque[Request] = deque()
+        self._running: list[Request] = []
+
+    def _restore_limits(self) -> None:
+        self._limits = limits_for(self.model.device)
+        self._most_rows = self._limits.rows
+        self._keep = self._usual_budget if self._keep_prefixes else 0
+
+    def add(self, request: Request) -> None:
+        if not (self._running or self._waiting) and self._limits != limits_for(self.model.device):
+            self._restore_limits()  # what ran out of memory is over
+            self._start_afresh()
+        self._waiting.append(request)
+
+    def cancel(self, request: Request) -> None:
+        if request in self._running:
+            self._remove(request)
+        elif request in self._waiting:
+            self._waiting.remove(request)
+
+    def run(self, requests: Iterable[Request]) -> Iterator[tuple[int, str, Completion | None]]:
+        """Step until all are done, taking requests no sooner than they can be used.
+
+        Yields a request's number, its new text and, the last time, its completion. Raises the
+        error of the first request that fails.
+        """
+        unread = enumerate(requests)
+        numbers: dict[Request, int] = {}
+        try:
+            while True:
+                for number, request in islice(unread, max(0, self._most_rows - len(self._waiting))):
+                    numbers[request] = number
+                    self.add(request)
+                if not numbers:
+                    return
+                for request, text in self.step():
+                    if request.error:
+                        raise request.error
+                    if request.completion:
+                        yield numbers.pop(request), text, request.completion
+                    elif text:
+                        yield numbers[request], text, None
+        finally:
+            for request in numbers:
+                self.cancel(request)
+
+    @inference()
+    def step(self) -> list[tuple[Request, str]]:
+        """Give running requests a token. Returns them, each with its new text.
+
+        One that cannot go on is returned with its `error` set, and harms no other. When memory
+        runs out, the batch is halved and the step repeated.
+        """
+        while True:
+            with suppress(torch.OutOfMemoryError):  # leaving it frees what the step held
+                return self._step()
+            if len(self._running) == 1 and self._limits.least:
+                return [(self._give_up(), "")]
+            self._halve()
+
+    def _step(self) -> list[tuple[Request, str]]:
+        self._make_room()
+        self._admit()
+        ready = self._ready()
+        if not ready:
+            return []
+        self._pack_for(ready)
+        logits = _read(self._runner, ready)
+        if logits[:, 0].isnan().any():
+            news = [(request, "") for request in self._drop_poisoned(ready, logits)]
+            if news:
+                return news
+            logits = torch.cat([*map(self._alone, ready)])
+        news = self._advance(ready, logits)
+        for request in ready:
+            if request.finished:
+                self._remove(request)
+        return news
+
+    def _pack_for(self, ready: list[Request]) -> None:
+        if (packer := self._backend.packer).done:
+            return
+        most = max(request.remaining for request in ready)
+        most *= math.ceil(1 + len(self._waiting) / len(self._running))
+        if not any(request.started for request in ready):
+            least = max(request.options.min_tokens for request in ready)
+            packer.foresee(max(least, min(most, LIKELY_STEPS * len(ready))))
+        packer.before_step(most)
+
+    def _ready(self) -> list[Request]:
+        """The running requests, less any whose prompt would hold the others up for over a pass."""
+        if not (self._keep_prefixes and any(request.started for request in self._running)):
+            return list(self._running)
+        allowance = self._limits.pass_tokens
+        ready = []
+        for request in self._running:
+            for context in () if request.started else request.contexts:
+                needed = self._runner.prepare(context, allowance)
+                allowance = 0 if needed is None else allowance - needed
+                if needed is None:
+                    break
+            else:
+                ready.append(request)
+        return ready
+
+    def _advance(self, requests: list[Request], logits: Tensor) -> list[tuple[Request, str]]:
+        logprobs = Logprobs(logits, first_rows(requests), [r.options.logprobs for r in requests])
+        logits = mixed(requests, logits, together=not logits.is_cpu)
+        if too_short := [[row] for row, request in enumerate(requests) if not request.may_stop]:
+            logits[too_short, list(self.model.eos_ids)] = -torch.inf
+        samplers = [request.sampler for request in requests]
+        with undone_on_error(samplers):
+            tokens = choose(logits, samplers, self.model.protection)
+            chosen = logprobs.of(tokens)
+        news = []
+        for request, token, logprob in zip(requests, tokens, chosen, strict=True):
+            if token == NO_TOKEN and not request.error:
+                request.error = UsageError(UNDRAWABLE)
+            news.append((request, "" if request.error else request.advance(token, logprob)))
+        return news
+
+    def _drop_poisoned(self, requests: list[Request], logits: Tensor) -> list[Request]:
+        """No mask hides NaN, so it spreads. Fail the requests that give it alone; forget all."""
+        self._start_afresh()
+        parts = logits.split([len(request.contexts) for request in requests])
+        poisoned = [
+            request
+            for request, part in zip(requests, parts, strict=True)
+            if part.isnan().any() and self._alone(request).isnan().any()
+        ]
+        for request in poisoned:
+            request.error = UsageError(UNDRAWABLE)
+            self._remove(request)
+        return poisoned
+
+    def _alone(self, request: Request) -> Tensor:
+        runner = self._backend.new_runner(limits=self._limits)
+        _open(runner, request)
+        return _read(runner, [request])
+
+    def _halve(self) -> None:
+        self._most_rows = max(1, self._rows() // 2)
+        self._limits, self._keep = self._limits.halved(), self._keep // 2
+        while len(self._running) > 1 and self._rows() > self._most_rows:
+            self._waiting.appendleft(self._running.pop())
+        self._start_afresh()
+
+    def _give_up(self) -> Request:
+        request = self._running.pop()
+        tokens = max(len(context.source) + len(context.tokens) for context in request.contexts)
+        request.error = too_large(tokens, self.model.device)
+        self._restore_limits()
+        self._start_afresh()
+        return request
+
+    def _start_afresh(self) -> None:
+        """Forget all cached states. The running requests' are computed again."""
+        self._runner = self._backend.new_runner(self._keep, self._limits)
+        for request in self._running:
+            _open(self._runner, request)
+
+    def _admit(self) -> None:
+        rows, growth = self._rows(), sum(map(_growth, self._running))
+        used = max(rows / self._most_rows, (self._runner.held + growth) / max(self._budget, 1))
+        if self._running and not self._runner.welcomes(spare_share=1 - used):
+            return
+        while self._waiting:
+            request = self._waiting[0]
+            rows, growth = rows + len(request.contexts), growth + _growth(request)
+            if self._running and (
+                rows > self._most_rows
+                or self._runner.held + growth + sum(map(self._runner.cost, request.contexts))
+                > self._budget
+            ):
+                return
+            self._running.append(self._waiting.popleft())
+            _open(self._runner, request)
+            if not request.started:
+                request.cached_tokens = self._runner.cached(request.contexts[0])
+
+    def _make_room(self) -> None:
+        """Past the budget, the newest requests go back to wait. They lose only cached states."""
+        while len(self._running) > 1 and self._runner.held + self._rows() > self._budget:
+            self._waiting.appendleft(self._running[-1])
+            self._remove(self._running[-1])
+
+    @property
+    def _budget(self) -> int:
+        """A prompt that fills the budget alone still leaves room for the samples that share it."""
+        oldest = self._running[0].prompt_tokens if self._running else 0
+        return max(self._usual_budget, oldest + self._usual_budget // 2)
+
+    def _rows(self) -> int:
+        return sum(len(request.contexts) for request in self._running)
+
+    def _remove(self, request: Request) -> None:
+        self._running.remove(request)
+        for context in request.contexts:
+            self._runner.close(context)
+
+
+def _open(runner: Runner, request: Request) -> None:
+    for context in request.contexts:
+        runner.open(context)
+
+
+def _read(runner: Runner, requests: list[Request]) -> Tensor:
+    return read_all(runner, [context for request in requests for context in request.contexts])
+
+
+def _growth(request: Request) -> int:
+    return len(request.contexts) * min(request.remaining, HEADROOM)

@@ -1,0 +1,1 @@
+"""Hook points: where a model's activations are read and replaced."""

@@ -1,0 +1,45 @@
+"""Rows from a data set on the Hugging Face hub."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from unprior.errors import UsageError
+from unprior.extras import require
+from unprior.inputs.tables.columns import Columns, row_of
+from unprior.inputs.tables.row import Row
+
+HUB_ID = re.compile(r"(?P<name>\w[\w.-]*/\w[\w.-]*)(:(?P<config>[\w.-]+))?(@(?P<split>\w+))?")
+FILE_SUFFIXES = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".xlsx", ".xls", ".ods"}
+
+
+def is_hub_id(name: str | Path) -> bool:
+    """`owner/name`, with an optional `:config` and `@split`, that cannot be meant as a path."""
+    path = Path(name)
+    return (
+        isinstance(name, str)
+        and HUB_ID.fullmatch(name) is not None
+        and path.suffix.lower() not in FILE_SUFFIXES
+        and not path.exists()
+    )
+
+
+def hub_rows(name: str, wanted: Sequence[str], extra: str, advice: str) -> list[Row]:
+    """The `wanted` columns of the data set's split, which is `train` unless `name` gives one."""
+    parts = HUB_ID.fullmatch(name)
+    assert parts is not None
+    datasets = require("datasets", extra)
+    try:
+        table = datasets.load_dataset(
+            parts["name"], parts["config"], split=parts["split"] or "train"
+        )
+    except (OSError, ValueError, RuntimeError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise UsageError(
+            f"the Hugging Face hub did not provide {name} ({cause}); {advice}"
+        ) from error
+    indices = Columns((), wanted).locate(table.column_names, name)
+    return [
+        row_of(f"{name}, row {number}", list(record.values()), indices)
+        for number, record in enumerate(table, start=1)
+    ]

@@ -1,0 +1,1 @@
+"""A reader for each table format, and the rows and columns that they share."""
