@@ -15,7 +15,7 @@ from unprior.cli.main import app
 ROOT = Path(__file__).parents[1]
 TEXTS = {
     page.relative_to(ROOT).as_posix(): page.read_text("utf-8")
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 }
 REFERENCE = TEXTS["docs/reference.md"]
 NO_COMMAS = {"instruction_id_list": ["punctuation:no_comma"], "kwargs": [{}]}
