@@ -1,3 +1,6 @@
+from . import distill as distill
+from . import diversity as diversity
+from . import stroop as stroop
 from .distributed.on_ray import on_ray as on_ray
 from .engine import Completion as Completion
 from .engine import Model as Model

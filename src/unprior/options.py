@@ -1,11 +1,15 @@
 """The base of every group of options, which are declared once for Python and the command line."""
 
-from collections.abc import Sequence
-from typing import Annotated, Any
+import reprlib
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from unprior.errors import UsageError
+
+_BRIEF = reprlib.Repr()  # a wrong value may be a whole table
+_BRIEF.maxstring = 200
 
 
 def _as_sequence(value: Any) -> Any:
@@ -34,6 +38,34 @@ class Options(BaseModel):
             raise UsageError(describe(error, list(type(self).model_fields))) from None
 
 
+Group = TypeVar("Group", bound=Options)
+
+
+def merge_options(group: type[Group], options: object, keywords: Mapping[str, Any]) -> Group:
+    """Return `options`, or the group's defaults for None, with the keywords applied and checked."""
+    if options is None:
+        return group(**keywords)
+    if not isinstance(options, group):
+        raise UsageError(
+            f"options should be {group.__name__}, got {type(options).__name__}: "
+            "give each option as a keyword argument"
+        )
+    chosen = {name: getattr(options, name) for name in options.model_fields_set}
+    return type(options)(**chosen | dict(keywords)) if keywords else options
+
+
+def split_keywords(keywords: Mapping[str, Any], *groups: type[Options]) -> list[dict[str, Any]]:
+    """Return each group's keywords, for a study with several. A shared name goes to each."""
+    known = list(dict.fromkeys(name for group in groups for name in group.model_fields))
+    for name in keywords:
+        if name not in known:
+            raise UsageError(_unknown(name, known))
+    return [
+        {name: value for name, value in keywords.items() if name in group.model_fields}
+        for group in groups
+    ]
+
+
 def describe(error: ValidationError, known: Sequence[str] = ()) -> str:
     return "; ".join(_describe(problem, known) for problem in error.errors())
 
@@ -43,8 +75,12 @@ def _describe(problem: Any, known: Sequence[str]) -> str:
         return str(problem["ctx"]["error"])
     name = problem["loc"][0] if problem["loc"] else "a value"
     if problem["type"] == "extra_forbidden":
-        return f"unknown option {name!r}: choose from {', '.join(known)}"
+        return _unknown(name, known)
     if problem["type"] == "missing":
         return f"{name} is required"
     rule = problem["msg"].removeprefix("Input ").removeprefix("String ").split(", unable to")[0]
-    return f"{name} {rule}, got {problem['input']!r}"
+    return f"{name} {rule}, got {_BRIEF.repr(problem['input'])}"
+
+
+def _unknown(name: str, known: Sequence[str]) -> str:
+    return f"unknown option {name!r}: choose from {', '.join(known)}"

@@ -72,7 +72,7 @@ def open_archive(data: bytes, path: Path) -> zipfile.ZipFile:
     return archive
 
 
-def check_rows(count: int, path: Path) -> None:
+def check_rows(count: int, path: Path | str) -> None:
     if count > MAX_ROWS:
         raise UsageError(f"{path} is over the limit of {MAX_ROWS:,} lines or rows; split the file")
 

@@ -1,10 +1,12 @@
 """Run folders: where long work keeps its rows, so that repeating the command resumes it."""
 
 import json
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 from unprior.errors import UsageError
@@ -36,21 +38,44 @@ __all__ = [
     "MANIFEST",
     "REPORT",
     "SUMMARY",
+    "Out",
     "Progress",
     "Record",
     "RunFolder",
     "Task",
+    "checked_out",
     "default_folder",
     "fingerprint",
     "folder_digest",
     "read_manifest",
     "read_rows",
     "read_summary",
+    "working_folder",
 ]
 
 REPORT = "report.html"
 
 Progress = Callable[[int, int], None]
+Out = str | os.PathLike[str] | None
+
+
+def checked_out(out: object) -> Path | None:
+    """Return a study's `out` argument as a path, or None if it has none."""
+    if out is None:
+        return None
+    if not isinstance(out, str | os.PathLike):
+        raise UsageError(f"out should be a folder's path or None, got {type(out).__name__}")
+    return Path(out)
+
+
+@contextmanager
+def working_folder(out: Out) -> Iterator[Path]:
+    """Give `out` or, for None, a temporary folder that is removed when the block ends."""
+    if (folder := checked_out(out)) is not None:
+        yield folder
+        return
+    with TemporaryDirectory(prefix="unprior-") as temporary:
+        yield Path(temporary)
 
 
 class RunFolder:
@@ -65,12 +90,13 @@ class RunFolder:
             run.finish(summary, report.html())
 
     `settings` holds whatever changes results, and nothing else. Only a hash of `inputs` is kept.
+    With None for a path, `out` is None and `path` is a temporary folder that lasts for the block.
     """
 
     def __init__(
-        self, path: str | Path, command: str, settings: Mapping[str, Any], inputs: object
+        self, path: Out, command: str, settings: Mapping[str, Any], inputs: object
     ) -> None:
-        self.path = Path(path)
+        self.out = checked_out(path)
         self.manifest: Record = {
             "format_version": FORMAT_VERSION,
             "command": command,
@@ -80,9 +106,11 @@ class RunFolder:
         self._model: NamedModel | None = None
 
     def __enter__(self) -> Self:
-        self._refuse_foreign_files()
         with ExitStack() as stack:
-            stack.enter_context(holding(self.path))
+            self.path = stack.enter_context(working_folder(self.out))
+            if self.out is not None:
+                self._refuse_foreign_files()
+                stack.enter_context(holding(self.path))
             self._refuse_other_run()
             self._held = stack.pop_all()
         return self

@@ -1,5 +1,6 @@
 """Prompts from a user's file."""
 
+import os
 import re
 from pathlib import Path
 
@@ -7,14 +8,21 @@ from unprior.errors import UsageError
 from unprior.inputs.files import decode, read_bytes
 from unprior.inputs.tables.columns import Columns
 from unprior.inputs.tables.json import JSON_SUFFIXES
-from unprior.runs.tables import Row, read_table
+from unprior.runs.tables import Row, TableSource, read_table
 
 _PLAIN_TEXT_SUFFIXES = {".txt", ".text", ""}  # a pipe such as /dev/stdin has no suffix
 
 
-def read_prompts(path: Path, encoding: str | None = None) -> list[str]:
-    """One prompt for each line of a text file, or for each row of a table's `prompt` column."""
-    data, suffix = read_bytes(path), path.suffix.lower()
+def read_prompts(path: TableSource, encoding: str | None = None) -> list[str]:
+    """Return the prompts of a file, a DataFrame, a Series, or a list of strings or dicts."""
+    if isinstance(path, str | os.PathLike):
+        return parse_prompts(read_bytes(Path(path)), Path(path), encoding)
+    return [row.exact("prompt") for row in read_table(path, ["prompt"], name="prompts")]
+
+
+def parse_prompts(data: bytes, path: Path, encoding: str | None = None) -> list[str]:
+    """Return a prompt for each line of plain text, or for each row of a table's `prompt` column."""
+    suffix = path.suffix.lower()
     if suffix in _PLAIN_TEXT_SUFFIXES and not _has_header(text := decode(data, path, encoding)):
         return _lines(text, path)
     rows = read_table(path, ["prompt"], encoding=encoding, data=data)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from unprior.runs.pages import render
 from unprior.runs.statistics import Estimate
@@ -73,6 +73,13 @@ class Report:
 
     def html(self) -> str:
         return render("report.html.jinja", report=self, svg=_svg)
+
+    def _repr_html_(self) -> str:
+        """The page in a frame, which keeps its styles apart from a notebook's."""
+        return (
+            f'<iframe sandbox title="{escape(self.title)}" srcdoc="{escape(self.html())}" '
+            'style="width: 100%; height: 40rem; border: 0; resize: vertical"></iframe>'
+        )
 
 
 def _svg(plot: Plot) -> Markup:

@@ -1,36 +1,47 @@
-"""The one reader for users' tables: CSV, TSV, workbooks, JSON and JSON Lines."""
+"""The one reader for users' tables: CSV, TSV, workbooks, JSON, and tables in memory."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from unprior.inputs.files import decode, read_bytes
 from unprior.inputs.tables.columns import Columns, Records
 from unprior.inputs.tables.csv import csv_rows, headless_records
 from unprior.inputs.tables.json import is_json, json_rows
+from unprior.inputs.tables.memory import memory_rows
 from unprior.inputs.tables.row import Row, is_empty
 from unprior.inputs.tables.workbook import is_workbook, read_sheets, workbook_rows
 
-__all__ = ["Row", "parse_headless", "parse_table", "read_table", "without_fence"]
+__all__ = ["Row", "TableSource", "parse_headless", "parse_table", "read_table", "without_fence"]
+
+TableSource = str | os.PathLike[str] | Iterable[Any]
+"""A file's path, a DataFrame, a list of dicts or a dict of columns."""
 
 
 def read_table(
-    path: Path,
+    path: TableSource,
     required: Sequence[str],
     optional: Sequence[str] = (),
     encoding: str | None = None,
     *,
     may_be_empty: Sequence[str] = (),
+    name: str = "the table",
     data: bytes | None = None,
 ) -> list[Row]:
-    """The file's rows, at least one, with the columns asked for and no others.
+    """Return the table's rows, at least one, with the columns asked for and no others.
 
     A required column must be there and, unless `may_be_empty` names it, filled in every row.
-    `data` is the file's content, where that has been read already.
+    Messages call a table in memory `name`. `data` is a file's content, if that is already read.
     """
     columns = Columns(required, optional)
-    rows = parse_table(read_bytes(path) if data is None else data, path, columns, encoding)
+    if isinstance(path, str | os.PathLike):
+        file, name = Path(path), os.fspath(path)
+        rows = parse_table(read_bytes(file) if data is None else data, file, columns, encoding)
+    else:
+        rows = memory_rows(path, name, columns)
     if not rows:
-        raise columns.no_rows_error(path)
+        raise columns.no_rows_error(name)
     must_be_filled = [column for column in required if column not in may_be_empty]
     for row in rows:
         for column in must_be_filled:

@@ -1,10 +1,11 @@
 """The columns that a caller asks for, and where they are in a user's header."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from unprior.errors import UsageError
 from unprior.inputs.tables.row import Row, cell_text, is_empty
@@ -70,7 +71,7 @@ class Columns:
                 indices[name] = index
         return indices
 
-    def no_header_error(self, path: Path, rejected: Records) -> UsageError:
+    def no_header_error(self, path: Path | str, rejected: Records) -> UsageError:
         """Says what the row nearest to a header lacks."""
         if not rejected:
             return self.no_rows_error(path)
@@ -85,13 +86,28 @@ class Columns:
             "add it, or rename the column that holds it"
         )
 
-    def no_rows_error(self, path: Path) -> UsageError:
+    def no_rows_error(self, path: Path | str) -> UsageError:
         names = ", ".join(self.required or self.optional[:_OPTIONS_SHOWN])
         return UsageError(f"{path} has no rows; add at least one, with the columns {names}")
 
 
 def row_of(place: str, cells: Cells, indices: dict[str, int]) -> Row:
     return Row(place, {name: cells[index] for name, index in indices.items() if index < len(cells)})
+
+
+def keyed_rows(
+    records: Mapping[str, Mapping[Any, Any]], source: Path | str, columns: Columns
+) -> list[Row]:
+    """Rows from records that each name their own columns. `records` is keyed by place."""
+    # Most rows have the same keys, so each set of them is looked at once.
+    headers = {tuple(record): place for place, record in reversed([*records.items()])}
+    if not any(map(columns.is_header, headers)):
+        raise columns.no_header_error(source, [(at, [*record]) for at, record in records.items()])
+    indices = {header: columns.locate(header, place) for header, place in headers.items()}
+    return [
+        row_of(place, list(record.values()), indices[tuple(record)])
+        for place, record in records.items()
+    ]
 
 
 def filled(cells: Iterable[object]) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from unprior.errors import UsageError
 from unprior.inputs.files import check_rows
-from unprior.inputs.tables.columns import Columns, row_of
+from unprior.inputs.tables.columns import Columns, keyed_rows
 from unprior.inputs.tables.row import Row, check_depth, is_empty, is_nested, too_deep_error
 
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
@@ -27,16 +27,8 @@ def json_rows(text: str, path: Path, columns: Columns) -> list[Row]:
         for place, value in _records(text, path, columns)
         if not is_empty(value)
     }
-    # Most rows have the same keys, so each set of them is looked at once.
-    headers = {tuple(record): place for place, record in reversed(records.items())}
-    if not any(map(columns.is_header, headers)):
-        raise columns.no_header_error(path, [(at, [*record]) for at, record in records.items()])
-    indices = {header: columns.locate(header, place) for header, place in headers.items()}
-    return [
-        row_of(place, list(record.values()), indices[tuple(record)])
-        for place, record in records.items()
-        if not all(map(is_empty, record.values()))
-    ]
+    rows = keyed_rows(records, path, columns)
+    return [row for row in rows if not all(map(is_empty, records[row.place].values()))]
 
 
 def _as_object(value: object, place: str, columns: Columns) -> dict[str, Any]:
