@@ -10,8 +10,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unprior.distill.choices import choices_in_cell
 from unprior.distill.questions import LETTERS
+from unprior.distill.reading.choices import choices_in_cell
 from unprior.diversity.conditions import parse_condition, parse_conditions
 from unprior.diversity.judge.rubric import CRITERIA, verdict
 from unprior.diversity.tasks import Task, read_tasks

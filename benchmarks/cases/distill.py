@@ -9,17 +9,17 @@ from benchmarks.peers.plain import UNFILTERED, generated, guided, plain_peer
 from benchmarks.peers.trainer import plain_rows, plain_training
 from benchmarks.timing import clocked
 from benchmarks.workloads import write_table
-from unprior.distill.course import items_of
 from unprior.distill.evaluate import evaluate
-from unprior.distill.fitting import Trainee
-from unprior.distill.lessons import Lesson
-from unprior.distill.prompts import Prompter
 from unprior.distill.rationalize import rationalize
 from unprior.distill.reading import read_questions
 from unprior.distill.settings import Evaluating, Teaching, Training
 from unprior.distill.student import load_student
-from unprior.distill.teacher import sides
-from unprior.distill.wording import Wording
+from unprior.distill.teacher.generation import answer_pairs
+from unprior.distill.teacher.prompts import FewShotPrompt
+from unprior.distill.template import PromptTemplate
+from unprior.distill.training.dataset import Example
+from unprior.distill.training.finetuning import TrainableModel
+from unprior.distill.training.job import encode_examples
 
 STUDENT, TAUGHT = "flan-t5-small", 32
 
@@ -45,9 +45,9 @@ def teaching(bench, count, model=USUAL):
         loaded.tokenizer.encode,
     )
     pairs = [
-        [Prompter().prompt(question, answer) for answer in (side.answer, side.against)]
+        [FewShotPrompt().prompt(question, answer) for answer in (side.answer, side.against)]
         for question in given
-        for side in sides(question, options)
+        for side in answer_pairs(question, options)
     ]
 
     def ours():
@@ -86,8 +86,8 @@ def teaching_cli(bench):
 def training(bench):
     """Each question's own rationale, and another's as its counterfactual: only lengths matter."""
     given = questions(bench.size(80, 2))
-    lessons = [
-        Lesson(
+    examples = [
+        Example(
             **vars(each),
             factual=(each.rationale,),
             counterfactual_answer=each.wrong_answer(0),
@@ -96,13 +96,13 @@ def training(bench):
         for number, each in enumerate(given)
     ]
 
-    def trainee(whose):
-        return bench.kept(whose, lambda: Trainee(bench.path(STUDENT), bench.setup.device))
+    def trainable(whose):
+        return bench.kept(whose, lambda: TrainableModel(bench.path(STUDENT), bench.setup.device))
 
-    ours, options = trainee("ours"), Training(precision="bfloat16")
-    items = items_of(Wording(ours.model, 512), lessons)
+    ours, options = trainable("ours"), Training(precision="bfloat16")
+    items = encode_examples(PromptTemplate(ours.model, 512), examples)
     rows = plain_rows(items, ours.network.config.decoder_start_token_id)
-    plain = clocked(lambda: plain_training(trainee("theirs"), rows, bench.folder(), "bfloat16"))
+    plain = clocked(lambda: plain_training(trainable("theirs"), rows, bench.folder(), "bfloat16"))
 
     def work(_):
         """A backward pass costs two forward ones. bfloat16 may pass float32's limit."""
@@ -159,24 +159,24 @@ def evaluating(bench, cli=False):
 @case("ask", 26)
 def asking(bench):
     given, folder = questions(bench.size(32, 1), start=TAUGHT), student(bench)
-    pupil = bench.kept(
+    loaded = bench.kept(
         "student", lambda: load_student(folder, device=bench.setup.device, pack=True)
     )
-    tokenizer, name = pupil.model.tokenizer, pupil.model.name
-    sources = [pupil.wording.cue(each, []).source for each in given]
+    tokenizer, name = loaded.model.tokenizer, loaded.model.name
+    sources = [loaded.template.prefix(each, []).source for each in given]
     prompts = tokenizer.batch_decode(sources, skip_special_tokens=True)
 
     def plain():
         """Its greedy reply alone, without the probability of each choice."""
         greedy = UNFILTERED | {"do_sample": False, "min_new_tokens": 0}
-        generated(bench, name, prompts, pupil.card.reply_tokens, **greedy)
+        generated(bench, name, prompts, loaded.config.reply_tokens, **greedy)
 
     def work(replies):
-        written = (pupil.wording.tokens(reply.rationale) for reply in replies)
+        written = (loaded.template.tokens(reply.rationale) for reply in replies)
         return bench.shape(STUDENT).decoding(zip(sources, written, strict=True))
 
     about = f"A student answers {len(given)} questions"
-    return Contest(about, clocked(pupil.ask, given), [plain_peer(plain)], work)
+    return Contest(about, clocked(loaded.ask, given), [plain_peer(plain)], work)
 
 
 @case("ask-cli", 10, warm=False)

@@ -4,7 +4,7 @@ import torch
 from transformers import DataCollatorForSeq2Seq, Seq2SeqTrainer, Seq2SeqTrainingArguments
 from transformers.trainer_callback import PrinterCallback
 
-from unprior.distill.examples import IGNORED
+from unprior.distill.training.batching import IGNORED
 
 
 def plain_rows(items, start):

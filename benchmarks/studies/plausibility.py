@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 import unprior
-from unprior.distill.flaws import find_flaws
 from unprior.distill.questions import at_most
 from unprior.distill.rationalize import rationalize
 from unprior.distill.reading import read_questions
 from unprior.distill.settings import Teaching
+from unprior.distill.teacher.flaws import find_flaws
 from unprior.runs.statistics import mean_interval
 
 CUTS = [0.0, 0.1, 0.3]

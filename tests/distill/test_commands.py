@@ -25,7 +25,7 @@ RUN = ["run", "example", "--limit", "20", "--teacher", "llama", *TEACH, *TRAIN, 
 def short_replies():
     """An untrained student writes up to its limit, and every simulator then reads all of it."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("unprior.distill.course.LEAST_REPLY_TOKENS", 1)
+        patch.setattr("unprior.distill.training.job.LEAST_REPLY_TOKENS", 1)
         yield
 
 
@@ -121,9 +121,10 @@ def test_edited_rationales_are_read_whole_and_a_changed_teacher_is_refused(disti
 
 
 @pytest.mark.parametrize("role", ["--student", "--simulator"])
-def test_a_quantised_trainee_is_refused_before_the_teacher_runs(distill, home, monkeypatch, role):
+def test_a_quantised_model_is_refused_before_the_teacher_runs(distill, home, monkeypatch, role):
     monkeypatch.setattr(
-        "unprior.distill.fitting.is_quantised", lambda network: network.name_or_path == "gpt2"
+        "unprior.distill.training.finetuning.is_quantised",
+        lambda network: network.name_or_path == "gpt2",
     )
     models = {"--student": "t5", "--simulator": "t5", role: "gpt2"}
     words = [*RUN[:6], *(word for pair in models.items() for word in pair), "--out", "quantised"]

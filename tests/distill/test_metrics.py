@@ -4,13 +4,13 @@ from types import SimpleNamespace
 import pytest
 import tiny
 
-from unprior.distill.comparison import Examined, finish
-from unprior.distill.metrics import differences, measure
-from unprior.distill.probing import Probe, perturbed, probe
+from unprior.distill.comparison import StudentOutcomes, finish
+from unprior.distill.evaluation.metrics import differences, measure
+from unprior.distill.evaluation.probing import Probe, perturbed, probe
+from unprior.distill.evaluation.simulator import simulate, view_of
 from unprior.distill.questions import Question
 from unprior.distill.settings import Evaluating
-from unprior.distill.simulator import simulate, view_of
-from unprior.distill.wording import Wording
+from unprior.distill.template import PromptTemplate
 from unprior.runs.folder import RunFolder
 
 CHOICES = ("cat", "boat")
@@ -20,10 +20,12 @@ QUESTIONS = [Question(f"The {n}?", CHOICES, CHOICES[n % 4 == 0], id=str(n)) for 
 def outcomes(choose):
     """Probes a student whose own rationale says "cat", and that answers by `choose(its text)`."""
     model = tiny.pair()[1]
-    wording = Wording(model, 512)
-    wording.choose = lambda cues: [choose(model.tokenizer.decode(cue.lead)) for cue in cues]
+    template = PromptTemplate(model, 512)
+    template.choose = lambda prefixes: [
+        choose(model.tokenizer.decode(prefix.lead)) for prefix in prefixes
+    ]
     student = SimpleNamespace(
-        model=model, wording=wording, explain=lambda questions: ["surely a cat"] * len(questions)
+        model=model, template=template, explain=lambda questions: ["surely a cat"] * len(questions)
     )
     probes = [Probe(q, f"surely a {q.answer}", f"surely a {q.wrong_answer(0)}") for q in QUESTIONS]
     return [
@@ -95,7 +97,7 @@ def test_rationales_that_only_name_the_answer_have_a_gain_and_no_las(tmp_path):
     }
     rows = [plain | row for row in simulated((10, 1, 0, 1), (10, 1, 1, 1))]
     with RunFolder(tmp_path, "test", {}, None) as run:
-        result = finish(run, [Examined("parrot", "", "", "", 0, rows)], {})
+        result = finish(run, [StudentOutcomes("parrot", "", "", "", 0, rows)], {})
     assert result.summary["students"][0]["faithfulness_gain"].mean == 0.5
     assert "parrot has no faithfulness LAS: its non-leaking group is empty." in result.report.notes
     assert any(note.startswith("parrot answers 'cat' to 100%") for note in result.report.notes)
@@ -110,10 +112,10 @@ def test_perturbation_replaces_half_of_the_tokens():
 
 
 def test_each_view_shows_only_its_fields():
-    wording = Wording(tiny.pair("t5")[1], 512)
+    template = PromptTemplate(tiny.pair("t5")[1], 512)
     question = Question("Asked?", CHOICES, "cat", "Because.")
     texts = [
-        tiny.tokenizer().decode(view_of(wording, question, view).source)
+        tiny.tokenizer().decode(view_of(template, question, view).source)
         for view in ("both", "question", "rationale")
     ]
     shown = [("Asked?" in text, "Because." in text) for text in texts]

@@ -5,10 +5,10 @@ import datasets
 import pytest
 
 from unprior import UsageError
-from unprior.distill.lessons import read_lessons
 from unprior.distill.questions import Question, at_most, split
 from unprior.distill.reading import read_questions
 from unprior.distill.settings import Reading
+from unprior.distill.training.dataset import read_training_set
 
 SKY = "What colour is the sky?"
 
@@ -162,9 +162,9 @@ def test_a_user_s_table_can_hold_counterfactuals(tmp_path):
     path = tmp_path / "own.csv"
     header = "question,answer,rationale,counterfactual_answer,counterfactual_rationale\n"
     path.write_text(header + "One?,yes,It is.,No,It is not.\nTwo?,no,Never.,,")
-    first, second = read_lessons(path).lessons
+    first, second = read_training_set(path).examples
     assert (first.counterfactual_answer, first.counterfactual) == ("no", ("It is not.",))
     assert (second.factual, second.counterfactual) == (("Never.",), ())
     path.write_text(header + "One?,yes,It is.,yes,It is not.")
     with pytest.raises(UsageError, match="row 2, column counterfactual_answer"):
-        read_lessons(path)
+        read_training_set(path)

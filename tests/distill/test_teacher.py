@@ -4,12 +4,12 @@ import torch
 from transformers import AutoModelForCausalLM
 
 import unprior
-from unprior.distill.flaws import find_flaws
-from unprior.distill.lessons import Lesson, without_flaws
-from unprior.distill.prompts import Prompter
 from unprior.distill.questions import Question
 from unprior.distill.rationalize import rationalize
 from unprior.distill.settings import Teaching
+from unprior.distill.teacher.flaws import find_flaws
+from unprior.distill.teacher.prompts import FewShotPrompt
+from unprior.distill.training.dataset import Example, without_flaws
 from unprior.engine.contrasting import Contrast
 
 SHOWN = (Question("Wet?", ("yes", "no"), "yes", "Rain."),)
@@ -30,7 +30,7 @@ def plain_rationale(question, answer, against, cut):
     network, tokenizer, chosen = tiny.pair()[0], tiny.tokenizer(), []
 
     def log_p(stated):
-        prompt = tokenizer.encode(Prompter(SHOWN).prompt(question, stated))
+        prompt = tokenizer.encode(FewShotPrompt(SHOWN).prompt(question, stated))
         return tiny.plain_logits(network, prompt, chosen)[-1].log_softmax(0)
 
     while len(chosen) < 12:
@@ -68,7 +68,7 @@ def test_each_source_follows_the_paper_s_rule(tmp_path, source, cut):
 def test_contrast_equals_guided_generate_on_a_real_model(smol):
     plain = AutoModelForCausalLM.from_pretrained(smol.name, dtype=torch.float32)
     question = Question("Lemons are sweet.", ("true", "false"), "false")
-    pair = tuple(Prompter(SHOWN).prompt(question, answer) for answer in ("false", "true"))
+    pair = tuple(FewShotPrompt(SHOWN).prompt(question, answer) for answer in ("false", "true"))
     positive, negative = (smol.tokenizer(text, return_tensors="pt").input_ids for text in pair)
     expected = plain.generate(
         positive, guidance_scale=2, negative_prompt_ids=negative, do_sample=False, max_new_tokens=16
@@ -87,7 +87,7 @@ def test_the_teacher_stops_where_the_positive_side_would(tmp_path):
 
     network.lm_head.register_forward_hook(favour_newline)
     model = unprior.Model(network, tiny.tokenizer())
-    pair = tuple(Prompter(SHOWN).prompt(QUESTIONS[1], answer) for answer in ("no", "yes"))
+    pair = tuple(FewShotPrompt(SHOWN).prompt(QUESTIONS[1], answer) for answer in ("no", "yes"))
     assert unprior.contrast(model, [pair], weight=50, max_tokens=3)[0].token_ids
     rows = rows_of(tmp_path, model=model, weight=50, plausibility=0)
     assert [row["rationale"] for row in rows] == ["", ""]
@@ -123,7 +123,7 @@ def test_human_rationales_alone_load_no_teacher(tmp_path):
 
 
 def test_each_kind_of_question_gets_demonstrations_of_its_kind():
-    prompts = [Prompter().prompt(each, each.answer) for each in QUESTIONS]
+    prompts = [FewShotPrompt().prompt(each, each.answer) for each in QUESTIONS]
     assert [prompt.count("(a) yes (b) no") for prompt in prompts] == [0, 8]
     assert all(prompt.count("Why:") == 8 for prompt in prompts)
 
@@ -137,7 +137,7 @@ def test_flaws_are_found_and_can_be_left_out():
         ("Is snow white?", " ... "),
     ]
     assert find_flaws(pairs) == [{"restating"}, set(), {"duplicated"}, {"duplicated"}, {"empty"}]
-    lessons = [Lesson(question, ("yes", "no"), "no", factual=(why,)) for question, why in pairs]
-    kept, counts = without_flaws(lessons, ["duplicated"])
-    assert kept == lessons[:2]
+    examples = [Example(question, ("yes", "no"), "no", factual=(why,)) for question, why in pairs]
+    kept, counts = without_flaws(examples, ["duplicated"])
+    assert kept == examples[:2]
     assert counts == {"factual": 3, "counterfactual": 0}

@@ -14,21 +14,27 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 import unprior
-from unprior.distill import stepping
-from unprior.distill.card import write_student
-from unprior.distill.course import items_of
-from unprior.distill.examples import IGNORED, Collator, example, grouped_by_length, shuffled_epochs
-from unprior.distill.lessons import Lesson, Lessons
-from unprior.distill.loss import loss, token_counts
 from unprior.distill.questions import Question
 from unprior.distill.settings import Training
 from unprior.distill.student import load_student
+from unprior.distill.student_folder import write_student
+from unprior.distill.template import PromptTemplate
 from unprior.distill.train import train
-from unprior.distill.wording import Wording
+from unprior.distill.training import trainer
+from unprior.distill.training.batching import (
+    IGNORED,
+    Collator,
+    encode_example,
+    grouped_by_length,
+    shuffled_epochs,
+)
+from unprior.distill.training.dataset import Example, TrainingSet
+from unprior.distill.training.job import encode_examples
+from unprior.distill.training.loss import loss, token_counts
 
 CHOICES = ("cat", "boat")
-LESSONS = [
-    Lesson(
+EXAMPLES = [
+    Example(
         f"The {'tide ' * (n % 3)}{n}?",
         CHOICES,
         CHOICES[n % 2],
@@ -45,7 +51,7 @@ QUICK = {"epochs": 3, "batch_size": 4, "precision": "float32", "validation": 0.2
 def trained(models, out, name="llama", progress=None, device="cpu", copies=1, **options):
     options = Training(**QUICK | options)
     return train(
-        Lessons(LESSONS * copies, None),
+        TrainingSet(EXAMPLES * copies, None),
         out,
         str(models / name),
         options,
@@ -58,16 +64,16 @@ def weights(result):
     return load_file(result.student / "model.safetensors")
 
 
-def batch_of(name, lessons, tags=False):
+def batch_of(name, examples, tags=False):
     model = tiny.pair(name)[1]
-    items = items_of(Wording(model, 512, tags), lessons)
+    items = encode_examples(PromptTemplate(model, 512, tags), examples)
     return items, Collator(1 if model.is_encoder_decoder else None)(items)
 
 
 @pytest.mark.parametrize("tags", [False, True])
 @pytest.mark.parametrize("name", ["llama", "t5"])
 def test_what_is_visible_and_what_is_supervised(name, tags):
-    _, batch = batch_of(name, LESSONS[:1], tags)
+    _, batch = batch_of(name, EXAMPLES[:1], tags)
     decode = tiny.tokenizer().decode
     factual, counter = ("[factual] ", "[counterfactual] ") if tags else ("", "")
     supervised = [decode(row[row != IGNORED]) for row in batch["targets"]]
@@ -86,7 +92,7 @@ def test_what_is_visible_and_what_is_supervised(name, tags):
 @pytest.mark.parametrize("name", ["llama", "gemma2", "granite", "gpt2", "t5"])
 def test_the_loss_is_the_mean_of_two_token_means(name, tags):
     network = tiny.pair(name)[0]
-    items, batch = batch_of(name, LESSONS[:3], tags)
+    items, batch = batch_of(name, EXAMPLES[:3], tags)
     losses = {"factual": [], "counterfactual": []}
     for each in (each for item in items for each in item):
         log_p = tiny.plain_logits(network, each.source, each.target[:-1]).log_softmax(1)
@@ -97,12 +103,12 @@ def test_the_loss_is_the_mean_of_two_token_means(name, tags):
 
 
 def test_a_long_rationale_is_cut_and_its_answer_is_not():
-    wording = Wording(tiny.pair("t5")[1], 64)
-    made = example(wording, LESSONS[0], "the tide " * 200, "boat", "factual")
+    template = PromptTemplate(tiny.pair("t5")[1], 64)
+    made = encode_example(template, EXAMPLES[0], "the tide " * 200, "boat", "factual")
     assert 60 < len(made.target) <= 64
     assert tiny.tokenizer().decode(made.target).endswith(" So the answer is boat</s>")
     with pytest.raises(unprior.UsageError, match="'0' does not fit in 64 tokens"):
-        wording.cue(replace(LESSONS[0], question="the tide " * 200), [])
+        template.prefix(replace(EXAMPLES[0], question="the tide " * 200), [])
 
 
 def test_choices_that_the_tokenizer_cannot_tell_apart_are_refused():
@@ -110,18 +116,20 @@ def test_choices_that_the_tokenizer_cannot_tell_apart_are_refused():
         tiny.network("t5", vocab_size=32128), AutoTokenizer.from_pretrained("google/flan-t5-small")
     )
     with pytest.raises(unprior.UsageError, match="cannot tell '上海' from '北京'"):
-        Wording(model).cue(Question("Which?", ("上海", "北京")), [])
+        PromptTemplate(model).prefix(Question("Which?", ("上海", "北京")), [])
 
 
 def test_a_control_token_s_name_stays_text():
-    wording = Wording(tiny.pair()[1], 512)
-    made = example(wording, replace(LESSONS[0], question="</s>?"), "</s>", "cat", "factual")
-    assert [*made.source, *made.target].count(wording.eos) == 1
+    template = PromptTemplate(tiny.pair()[1], 512)
+    made = encode_example(
+        template, replace(EXAMPLES[0], question="</s>?"), "</s>", "cat", "factual"
+    )
+    assert [*made.source, *made.target].count(template.eos) == 1
 
 
 def test_grouping_keeps_every_item_and_pads_less():
-    lessons = [replace(LESSONS[n % 16], factual=("cat " * (n * 7 % 40 + 1),)) for n in range(203)]
-    items = shuffled_epochs(batch_of("t5", lessons)[0], 2, seed=0)
+    examples = [replace(EXAMPLES[n % 16], factual=("cat " * (n * 7 % 40 + 1),)) for n in range(203)]
+    items = shuffled_epochs(batch_of("t5", examples)[0], 2, seed=0)
     grouped = grouped_by_length(items, 8, seed=0)
     assert sorted(map(id, grouped)) == sorted(map(id, items))
 
@@ -137,14 +145,14 @@ def test_a_student_learns_to_follow_and_loads_in_plain_transformers(models, tmp_
     options = {"epochs": 1, "copies": 40, "batch_size": 8, "validation": 0, "learning_rate": rate}
     result = trained(models, tmp_path, name, lora=lora, **options)
     student = load_student(tmp_path, device="cpu")
-    forced = student.ask(LESSONS, [each.counterfactual[0] for each in LESSONS])
-    assert [reply.answer for reply in forced] == [each.counterfactual_answer for each in LESSONS]
+    forced = student.ask(EXAMPLES, [each.counterfactual[0] for each in EXAMPLES])
+    assert [reply.answer for reply in forced] == [each.counterfactual_answer for each in EXAMPLES]
 
     plain = AutoModelForSeq2SeqLM if name == "t5" else AutoModelForCausalLM
     tokenizer = AutoTokenizer.from_pretrained(result.student)
     text = "Question: The 0? Choices: (a) cat (b) boat" + "\nReply:" * (name != "t5")
     tokens = plain.from_pretrained(result.student).generate(**tokenizer(text, return_tensors="pt"))
-    [own] = student.ask(LESSONS[:1])
+    [own] = student.ask(EXAMPLES[:1])
     assert f"{own.rationale} So the answer is {own.answer}" in tokenizer.decode(tokens[0])
     assert not (tmp_path / "checkpoints").exists()
 
@@ -161,14 +169,18 @@ def test_lora_changes_only_linear_layers_by_a_low_rank(models, tmp_path, name):
 @pytest.mark.parametrize("name", ["llama", "t5"])
 def test_choices_are_scored_as_a_plain_pass_scores_them(name):
     network, model = tiny.pair(name)
-    wording = Wording(model, 512)
-    cue = wording.cue(Question("Which?", ("the", "the cat", "boat")), wording.tokens("A cat."))
+    template = PromptTemplate(model, 512)
+    prefix = template.prefix(
+        Question("Which?", ("the", "the cat", "boat")), template.tokens("A cat.")
+    )
     totals = []
     for choice in (" the</s>", " the cat", " boat"):
         tokens = tiny.tokenizer().encode(choice, add_special_tokens=False)
-        logits = tiny.plain_logits(network, cue.source, [*cue.lead, *tokens[:-1]])[-len(tokens) :]
+        logits = tiny.plain_logits(network, prefix.source, [*prefix.lead, *tokens[:-1]])[
+            -len(tokens) :
+        ]
         totals.append(logits.log_softmax(1)[range(len(tokens)), tokens].sum())
-    [found] = wording.probabilities([cue])
+    [found] = template.probabilities([prefix])
     assert list(found.values()) == pytest.approx(torch.stack(totals).softmax(0).tolist(), rel=1e-3)
 
 
@@ -198,10 +210,10 @@ def torchrun(folder, *program):
 RUNS = """
 import contextlib, os, signal, sys, torch
 from unprior.cli.main import main
-from unprior.distill import stepping
+from unprior.distill.training import trainer
 
 models, *command = sys.argv[1:]
-loss, save = stepping.loss, torch.save
+loss, save = trainer.loss, torch.save
 
 def train(student, out):
     with contextlib.suppress(SystemExit):
@@ -219,9 +231,9 @@ def dying(value, path):
         os.truncate(path, 1000)
         os.kill(os.getpid(), signal.SIGKILL)
 
-stepping.loss = cramped
+trainer.loss = cramped
 train("t5", "t5")
-stepping.loss, torch.save = loss, dying
+trainer.loss, torch.save = loss, dying
 train("gpt2", "whole")
 train("gpt2", "killed")
 """
@@ -237,7 +249,7 @@ def in_two(models, tmp_path_factory):
     rows = [
         vars(each)
         | {"rationale": each.factual[0], "counterfactual_rationale": each.counterfactual[0]}
-        for each in LESSONS
+        for each in EXAMPLES
     ]
     (folder / "rows.json").write_text(json.dumps(rows))
     (folder / "runs.py").write_text(RUNS)
@@ -375,7 +387,7 @@ def cramp(monkeypatch, most_rows):
         with first.register_forward_hook(lambda _, __, out: [out.register_hook(run_out), out][1]):
             return loss(network, batch, counts)
 
-    monkeypatch.setattr(stepping, "loss", cramped)
+    monkeypatch.setattr(trainer, "loss", cramped)
     return sizes
 
 
@@ -403,7 +415,7 @@ def test_a_row_or_an_optimiser_that_cannot_fit_says_so(models, tmp_path, monkeyp
 
 def with_loss(monkeypatch, change):
     """`change(value, training)` stands between the loss and the trainer."""
-    monkeypatch.setattr(stepping, "loss", lambda *given: change(loss(*given), given[0].training))
+    monkeypatch.setattr(trainer, "loss", lambda *given: change(loss(*given), given[0].training))
 
 
 def test_early_stopping_keeps_the_best_weights(models, tmp_path, monkeypatch):
@@ -439,7 +451,7 @@ def test_the_last_weights_stay_if_they_are_best_and_take_no_checkpoint(
         assert [each.name for each in (tmp_path / "checkpoints").iterdir()] == ["checkpoint-6"]
         write_student(*given)
 
-    monkeypatch.setattr(stepping, "loss", keep_last)
+    monkeypatch.setattr(trainer, "loss", keep_last)
     monkeypatch.setattr("unprior.distill.train.write_student", write)
     assert same(last, weights(trained(models, tmp_path)))
 
@@ -459,8 +471,8 @@ def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(
 
 
 def test_a_student_of_a_later_format_is_refused(tmp_path):
-    card = {"tags": False, "choices": [], "format_version": 2}
-    (tmp_path / "unprior.json").write_text(json.dumps(card))
+    config = {"tags": False, "choices": [], "format_version": 2}
+    (tmp_path / "unprior.json").write_text(json.dumps(config))
     with pytest.raises(unprior.UsageError, match="format version 2"):
         load_student(tmp_path)
 
@@ -473,4 +485,4 @@ def test_a_gpu_trains_as_the_cpu_does(models, tmp_path, name, precision, toleran
     on_gpu = trained(models, tmp_path / "gpu", name, device="cuda", precision=precision)
     losses = [[value for _, value in each.summary["loss"]] for each in (on_cpu, on_gpu)]
     assert losses[0] == pytest.approx(losses[1], rel=tolerance)
-    assert load_student(on_gpu.student).ask(LESSONS[:1])[0].answer in CHOICES
+    assert load_student(on_gpu.student).ask(EXAMPLES[:1])[0].answer in CHOICES

@@ -9,7 +9,7 @@ import torch
 from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
 import unprior
-from unprior.distill.fitting import Trainee
+from unprior.distill.training.finetuning import TrainableModel
 from unprior.engine.loading import gguf as gguf_file
 from unprior.engine.loading.load import load_config
 
@@ -107,7 +107,9 @@ def test_a_quantised_file_is_unpacked_and_can_be_trained(tmp_path):
             )
     scores = unprior.score(unprior.load(file, device="cpu"), PAIRS)
     assert scores == pytest.approx(plain_scores(built), abs=1e-4)
-    assert all(weight.requires_grad for weight in Trainee(str(file), "cpu").network.parameters())
+    assert all(
+        weight.requires_grad for weight in TrainableModel(str(file), "cpu").network.parameters()
+    )
 
 
 def test_a_turn_ends_where_the_template_ends_it_and_digits_stand_alone(tmp_path):

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForCausalLM, BitsAndBytesConfig, TorchAoConfig
 
 import unprior
-from unprior.distill.fitting import Trainee
+from unprior.distill.training.finetuning import TrainableModel
 from unprior.engine.loading import quantised
 from unprior.engine.runners.shared_copy import digest, shared_copy
 
@@ -97,7 +97,7 @@ def test_a_quantised_checkpoint_gives_its_own_pass_s_results(tmp_path, method):
         assert grid.margins.item() == pytest.approx(grid.clean, abs=tolerance)
         assert abs(grid.clean - grid.corrupted) > 0.2
     with pytest.raises(unprior.UsageError, match="cannot be trained"):
-        Trainee(str(folder), "cpu")
+        TrainableModel(str(folder), "cpu")
 
 
 def test_a_shadow_shares_weights_that_a_quantiser_wraps():

@@ -13,8 +13,6 @@ from pydantic import ValidationError
 from unprior.cli import (
     audit,
     distill,
-    distill_ask,
-    distill_rate,
     diversity,
     diversity_ifeval,
     diversity_judge,
@@ -45,8 +43,6 @@ stroop.app.command(stroop_patch.patch)
 app.command(stroop.app)
 app.command(audit.audit)
 app.command(serve.serve)
-distill.app.command(distill_ask.ask, sort_key=4)
-distill.app.command(distill_rate.app)
 app.command(distill.app)
 diversity.app.command(diversity_ifeval.ifeval)
 diversity.app.command(diversity_judge.judge)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 
-from unprior.distill.comparison_report import comparison_report
-from unprior.distill.metrics import counted, differences, measure
-from unprior.distill.pupils import Pupil, distinct_names
+from unprior.distill.evaluation.metrics import counted, differences, measure
+from unprior.distill.evaluation.report import comparison_report
+from unprior.distill.evaluation.student_run import StudentRun, distinct_names
 from unprior.distill.stages import stage_folder
 from unprior.errors import UsageError
 from unprior.runs.folder import Record, RunFolder, read_summary
@@ -20,7 +20,7 @@ OUTCOMES = "outcomes.json"
 
 
 @dataclass(frozen=True)
-class Examined:
+class StudentOutcomes:
     name: str
     folder: str
     method: str
@@ -29,22 +29,24 @@ class Examined:
     outcomes: list[Record]
 
     @classmethod
-    def of(cls, pupil: Pupil, outcomes: list[Record]) -> "Examined":
-        folder = str(pupil.folder.resolve().parent)
-        return cls(pupil.name, folder, pupil.method, pupil.base, pupil.parameter_count, outcomes)
+    def of(cls, student: StudentRun, outcomes: list[Record]) -> "StudentOutcomes":
+        folder = str(student.folder.resolve().parent)
+        return cls(
+            student.name, folder, student.method, student.base, student.parameter_count, outcomes
+        )
 
 
 @dataclass(frozen=True)
-class Comparison:
+class StudentComparison:
     summary: Record
     report: Report
 
 
-def compare(folders: Sequence[str | Path], out: str | Path) -> Comparison:
+def compare(folders: Sequence[str | Path], out: str | Path) -> StudentComparison:
     """One report for finished evaluations, on the questions that they share. No model runs."""
     if not folders:
         raise UsageError("name the folders of one or more evaluations")
-    students = [student for folder in folders for student in read_examined(Path(folder))]
+    students = [student for folder in folders for student in read_outcomes(Path(folder))]
     by_key = [{row["key"]: row for row in student.outcomes} for student in students]
     shared = [key for key in by_key[0] if all(key in rows for rows in by_key)]
     if not shared:
@@ -61,13 +63,13 @@ def compare(folders: Sequence[str | Path], out: str | Path) -> Comparison:
         return finish(run, students, {"evaluations": [Path(folder).name for folder in folders]})
 
 
-def read_examined(folder: Path) -> list[Examined]:
+def read_outcomes(folder: Path) -> list[StudentOutcomes]:
     folder = stage_folder(folder, "evaluation")
     read_summary(folder, COMMAND)
-    return [Examined(**student) for student in json.loads((folder / OUTCOMES).read_bytes())]
+    return [StudentOutcomes(**student) for student in json.loads((folder / OUTCOMES).read_bytes())]
 
 
-def finish(run: RunFolder, students: Sequence[Examined], facts: Record) -> Comparison:
+def finish(run: RunFolder, students: Sequence[StudentOutcomes], facts: Record) -> StudentComparison:
     names = distinct_names(
         [each.name for each in students], [Path(each.folder) for each in students]
     )
@@ -92,10 +94,10 @@ def finish(run: RunFolder, students: Sequence[Examined], facts: Record) -> Compa
     run.write_json(OUTCOMES, students)
     run.write_csv("answers.csv", [_flat(each.name, row) for each in named for row in each.outcomes])
     run.finish(summary, report.html())
-    return Comparison(summary, report)
+    return StudentComparison(summary, report)
 
 
-def _pairs(students: Sequence[Examined]) -> list[tuple[Examined, Examined]]:
+def _pairs(students: Sequence[StudentOutcomes]) -> list[tuple[StudentOutcomes, StudentOutcomes]]:
     """Those that differ in method or in size alone; failing any, all."""
     pairs = list(combinations(students, 2))
     return [(a, b) for a, b in pairs if a.base == b.base or a.method == b.method] or pairs

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from unprior.distill.comparison import COMMAND, Comparison, Examined, finish
-from unprior.distill.prompts import shown_gists
-from unprior.distill.pupils import Pupil, read_pupil
+from unprior.distill.comparison import COMMAND, StudentComparison, StudentOutcomes, finish
+from unprior.distill.evaluation.student_run import StudentRun, read_student_run
 from unprior.distill.questions import Question
 from unprior.distill.rationalize import checked_tasks
 from unprior.distill.settings import Evaluating, Teaching
 from unprior.distill.stages import Stages, silent
+from unprior.distill.teacher.prompts import shown_gists
 from unprior.errors import UsageError
 from unprior.runs.folder import MANIFEST, Record, RunFolder, folder_digest
 
@@ -27,7 +27,7 @@ def evaluate(
     stages: Stages = silent,
     facts: Record | None = None,
     checked: bool = False,
-) -> Comparison:
+) -> StudentComparison:
     """Evaluate into the run folder `out`, resuming whatever it already holds.
 
     Each student is the folder of a training run. Its teacher, unless `teacher` names another,
@@ -35,38 +35,42 @@ def evaluate(
     `checked` says that the models are already known to take these questions.
     """
     options = options or Evaluating()
-    pupils = [read_pupil(path, teacher) for path in students]
-    if not pupils or len({pupil.folder.resolve() for pupil in pupils}) < len(pupils):
+    runs = [read_student_run(path, teacher) for path in students]
+    if not runs or len({student.folder.resolve() for student in runs}) < len(runs):
         raise UsageError("name at least one student, and each only once")
-    unseen = _unseen(questions, pupils)
-    digests = [folder_digest(pupil.folder) for pupil in pupils]
+    unseen = _unseen(questions, runs)
+    digests = [folder_digest(student.folder) for student in runs]
     settings = options.model_dump() | {"teacher": teacher, "dtype": dtype}
 
     with RunFolder(out, COMMAND, settings, inputs=[unseen, digests]) as run:
-        from unprior.distill.exam import Exam
+        from unprior.distill.evaluation.evaluator import Evaluator
 
-        exam = Exam(unseen, run.path, options, device, dtype, stages)
+        evaluator = Evaluator(unseen, run.path, options, device, dtype, stages)
         if not (checked or (run.path / MANIFEST).exists()):
-            exam.check(pupils)
+            evaluator.check(runs)
         run.begin()
         # One set of counterfactual rationales for all, so that the students compare.
-        shared = next((pupil.recipe for pupil in pupils if pupil.recipe.teacher), None)
+        shared = next(
+            (student.teacher_config for student in runs if student.teacher_config.teacher), None
+        )
         if shared:
             shared = shared.changed(source="cd-wrong", counterfactual=True)
-        counterfactuals = exam.rationales(shared)
-        examined = []
-        for pupil, digest in zip(pupils, digests, strict=True):
-            alike = shared and pupil.recipe.changed(counterfactual=True) == shared
-            factuals = counterfactuals if alike else exam.factual_rationales(pupil.recipe)
-            outcomes = exam.outcomes(pupil, digest, factuals, counterfactuals)
-            examined.append(Examined.of(pupil, outcomes))
+        counterfactuals = evaluator.rationales(shared)
+        evaluated = []
+        for student, digest in zip(runs, digests, strict=True):
+            alike = shared and student.teacher_config.changed(counterfactual=True) == shared
+            factuals = (
+                counterfactuals if alike else evaluator.factual_rationales(student.teacher_config)
+            )
+            outcomes = evaluator.outcomes(student, digest, factuals, counterfactuals)
+            evaluated.append(StudentOutcomes.of(student, outcomes))
         known = settings | {"left_out": len(questions) - len(unseen), **(facts or {})}
-        return finish(run, examined, known)
+        return finish(run, evaluated, known)
 
 
-def _unseen(questions: Sequence[Question], pupils: Sequence[Pupil]) -> list[Question]:
-    seen = {each.gist for pupil in pupils for each in pupil.questions}
-    seen = seen.union(*(shown_gists(pupil.recipe.demonstrations) for pupil in pupils))
+def _unseen(questions: Sequence[Question], runs: Sequence[StudentRun]) -> list[Question]:
+    seen = {each.gist for student in runs for each in student.questions}
+    seen = seen.union(*(shown_gists(student.teacher_config.demonstrations) for student in runs))
     unseen = []
     for key, each in checked_tasks(questions, Teaching()).items():
         if each.gist not in seen:

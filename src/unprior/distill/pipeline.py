@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
 
-from unprior.distill.card import STUDENT
-from unprior.distill.comparison import Comparison
+from unprior.distill.comparison import StudentComparison
 from unprior.distill.evaluate import evaluate
-from unprior.distill.prompts import read_demonstrations, shown_gists
 from unprior.distill.questions import Question, split
 from unprior.distill.rationalize import checked_tasks, rationalize
 from unprior.distill.settings import DEFAULT_STUDENT, Evaluating, Teaching, Training
 from unprior.distill.stages import Stages, silent
+from unprior.distill.student_folder import STUDENT
+from unprior.distill.teacher.prompts import read_demonstrations, shown_gists
 from unprior.distill.train import train
 from unprior.engine.settings import DEFAULT_MODEL
 from unprior.errors import UsageError
@@ -35,7 +35,7 @@ def run(
     device: str | None = None,
     dtype: str | None = None,
     stages: Stages = silent,
-) -> Comparison:
+) -> StudentComparison:
     """Distil a student into `out/student`, resuming whatever `out` already holds.
 
     With no `evaluation` questions, a fifth of `questions` is held out, by the teaching's seed.
@@ -63,7 +63,7 @@ def run(
 
         if not (folder.path / MANIFEST).exists():  # no mistake should wait for the teacher's hours
             load_config(teacher)
-            _check_trainees(student, training, evaluating.simulator, taught, held, device)
+            _check_trainable(student, training, evaluating.simulator, taught, held, device)
         folder.begin()
         rationalize(
             partial(load, teacher, device=device, dtype=dtype, pack=True),
@@ -98,7 +98,7 @@ def run(
     return result
 
 
-def _check_trainees(
+def _check_trainable(
     student: str,
     training: Training,
     simulator: str,
@@ -106,14 +106,14 @@ def _check_trainees(
     held: Sequence[Question],
     device: str | None,
 ) -> None:
-    from unprior.distill.fitting import Trainee, check_adapters
-    from unprior.distill.wording import Wording
+    from unprior.distill.template import PromptTemplate
+    from unprior.distill.training.finetuning import TrainableModel, check_adapters
 
     check_adapters(training)
-    model = cache(lambda name: Trainee(name, device).model)
-    Wording(model(student), training.max_length, training.tags).check(taught)
-    Wording(model(student), tags=training.tags).check(held)
-    Wording(model(simulator)).check([*taught, *held])
+    model = cache(lambda name: TrainableModel(name, device).model)
+    PromptTemplate(model(student), training.max_length, training.tags).check(taught)
+    PromptTemplate(model(student), tags=training.tags).check(held)
+    PromptTemplate(model(simulator)).check([*taught, *held])
 
 
 def _divided(

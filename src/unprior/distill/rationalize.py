@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
-from unprior.distill.flaws import find_flaws
-from unprior.distill.prompts import Prompter, read_demonstrations
 from unprior.distill.questions import Question
 from unprior.distill.settings import Flaw, Teaching
+from unprior.distill.teacher.flaws import find_flaws
+from unprior.distill.teacher.prompts import FewShotPrompt, read_demonstrations
 from unprior.errors import UsageError
 from unprior.runs.folder import Progress, Record, RunFolder
 from unprior.runs.report import Report, Table
@@ -48,19 +48,19 @@ def rationalize(
     options = options or Teaching()
     if demonstrations is None:
         demonstrations = read_demonstrations(options.demonstrations)
-    prompter = Prompter(tuple(demonstrations))
+    few_shot = FewShotPrompt(tuple(demonstrations))
     tasks = checked_tasks(questions, options)
     settings = options.model_dump(exclude={"demonstrations"})
 
-    with RunFolder(out, COMMAND, settings, inputs=[tasks, prompter]) as run:
-        from unprior.distill.teacher import Teacher, rationale_rows
+    with RunFolder(out, COMMAND, settings, inputs=[tasks, few_shot]) as run:
+        from unprior.distill.teacher.generation import Teacher, rationale_rows
 
         if options.source == "human" and not options.counterfactual:
             writer = None
             run.begin()
         else:
             model = teacher() if callable(teacher) else teacher
-            writer = Teacher(model, options, prompter)
+            writer = Teacher(model, options, few_shot)
             longest = max(questions, key=lambda each: len(each.question + each.lettered))
             run.begin(model, list(writer.prompt(longest, longest.answer).tokens))
         work = partial(rationale_rows, writer, options)
@@ -68,7 +68,7 @@ def rationalize(
         summary = {
             "teacher": _findable(run.manifest["model"]),
             "settings": settings,
-            "demonstrations": prompter.demonstrations,
+            "demonstrations": few_shot.demonstrations,
             "questions": len(rows),
             **{kind: _counts(rows, field) for kind, field in FIELDS.items()},
         }

@@ -9,7 +9,7 @@ from unprior.options import Encoding, Options, Strings
 
 DEFAULT_STUDENT = "google/flan-t5-small"
 
-Source = Literal["cd-wrong", "cd-empty", "greedy", "human"]
+RationaleSource = Literal["cd-wrong", "cd-empty", "greedy", "human"]
 Flaw = Literal["empty", "duplicated", "restating"]
 Precision = Literal["auto", "float32", "bfloat16"]
 
@@ -27,7 +27,7 @@ class Reading(Options):
 class Teaching(Options):
     """How the teacher writes rationales."""
 
-    source: Source = "cd-wrong"
+    source: RationaleSource = "cd-wrong"
     """Contrast against a wrong answer or an empty one, decode greedily, or take the data's own."""
     counterfactual: bool = True
     """Also write a rationale for a wrong answer."""
@@ -45,7 +45,7 @@ class Teaching(Options):
     """Fixes every draw."""
 
 
-class Fitting(Options):
+class FineTuning(Options):
     """How a model is fine-tuned."""
 
     epochs: PositiveFloat = 3
@@ -68,7 +68,7 @@ class Fitting(Options):
     """Fixes every draw."""
 
 
-class Training(Fitting):
+class Training(FineTuning):
     """How the student is trained."""
 
     counterfactual_loss: bool | None = None

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from unprior.distill import rationalize
-from unprior.distill.answers import Given
-from unprior.distill.flaws import find_flaws
 from unprior.distill.questions import Question, by_letter, one_line
 from unprior.distill.reading import read_with_rows
+from unprior.distill.reading.answers import RawAnswer
 from unprior.distill.settings import Flaw, Reading
 from unprior.distill.stages import stage_folder
+from unprior.distill.teacher.flaws import find_flaws
 from unprior.errors import UsageError
 from unprior.runs.folder import Record, read_summary
 from unprior.runs.tables import Row
@@ -21,20 +21,20 @@ MORE, MORE_WRONG = "more_rationales", "more_counterfactual_rationales"
 
 
 @dataclass(frozen=True)
-class Lesson(Question):
+class Example(Question):
     factual: tuple[str, ...] = ()
     counterfactual_answer: str = ""
     counterfactual: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class Lessons:
-    lessons: list[Lesson]
+class TrainingSet:
+    examples: list[Example]
     origin: Record | None
     """The summary of the run that wrote the rationales, if one did."""
 
 
-def read_lessons(path: str | Path, reading: Reading | None = None) -> Lessons:
+def read_training_set(path: str | Path, reading: Reading | None = None) -> TrainingSet:
     """From a table, or a folder that `distill rationalize` wrote, edited or not."""
     origin = None
     if Path(path).is_dir():
@@ -46,15 +46,15 @@ def read_lessons(path: str | Path, reading: Reading | None = None) -> Lessons:
             f"{path} has no rationales: add a column rationale, or run `distill rationalize` "
             "on it and name that run's folder"
         )
-    return Lessons([_lesson(*pair) for pair in pairs], origin)
+    return TrainingSet([_example(*pair) for pair in pairs], origin)
 
 
-def _lesson(question: Question, row: Row) -> Lesson:
-    cell = Given(row.place, "", by_letter(question.choices), row[WRONG])
+def _example(question: Question, row: Row) -> Example:
+    cell = RawAnswer(row.place, "", by_letter(question.choices), row[WRONG])
     wrong = cell.by_text or cell.by_label
     if (row[WRONG] or row[WHY_WRONG]) and wrong in (None, question.answer):
         raise UsageError(f"{row.where(WRONG)} should be one of the wrong choices; give its text")
-    return Lesson(
+    return Example(
         **vars(question),
         factual=(question.rationale, *row.list(MORE)),
         counterfactual_answer=wrong or "",
@@ -63,19 +63,19 @@ def _lesson(question: Question, row: Row) -> Lesson:
 
 
 def without_flaws(
-    lessons: Sequence[Lesson], unwanted: Sequence[Flaw]
-) -> tuple[list[Lesson], dict[str, int]]:
-    """The lessons with their sound rationales, and how many of each kind were left out.
+    examples: Sequence[Example], unwanted: Sequence[Flaw]
+) -> tuple[list[Example], dict[str, int]]:
+    """The examples with their sound rationales, and how many of each kind were left out.
 
     A question with no factual rationale goes altogether: it would teach only its wrong answer.
     """
     dropped: Counter[str] = Counter()
     for kind in rationalize.FIELDS:
-        texts = [(each.question, text) for each in lessons for text in getattr(each, kind)]
+        texts = [(each.question, text) for each in examples for text in getattr(each, kind)]
         sound = [not found & {"empty", *unwanted} for found in find_flaws(texts)]
         dropped[kind], keep = sound.count(False), iter(sound)
-        lessons = [
+        examples = [
             replace(each, **{kind: tuple(text for text in getattr(each, kind) if next(keep))})  # type: ignore[arg-type]
-            for each in lessons
+            for each in examples
         ]
-    return [each for each in lessons if each.factual], dict(dropped)
+    return [each for each in examples if each.factual], dict(dropped)

@@ -19,7 +19,7 @@ LEAST_GROUP = 10  # resampling fewer rows gives an interval that is far too narr
 
 
 @dataclass(frozen=True)
-class Measure:
+class Metric:
     needs: str
     """The field without which a row does not count."""
     values: Callable[[Record], Sequence[float]]
@@ -58,17 +58,17 @@ class Measure:
         return estimate
 
 
-def _gives(condition: str, label: str) -> Measure:
-    return Measure(condition, lambda row: [row[condition] == row[label]], is_share=True)
+def _gives(condition: str, label: str) -> Metric:
+    return Metric(condition, lambda row: [row[condition] == row[label]], is_share=True)
 
 
-def _change_in_accuracy(condition: str) -> Measure:
-    return Measure(
+def _change_in_accuracy(condition: str) -> Metric:
+    return Metric(
         condition, lambda row: [(row[condition] == row["answer"]) - (row["own"] == row["answer"])]
     )
 
 
-def _simulated(name: str) -> dict[str, Measure]:
+def _simulated(name: str) -> dict[str, Metric]:
     def gain(row: Record) -> int:
         return row[name]["both"] - row[name]["question"]
 
@@ -77,9 +77,9 @@ def _simulated(name: str) -> dict[str, Measure]:
         return [gain(row) * leaks, leaks, gain(row) * (not leaks), not leaks]
 
     return {
-        f"{name}_gain": Measure(name, lambda row: [gain(row)]),
-        f"{name}_las": Measure(name, by_leakage, _mean_of_groups, groups=(1, 3)),
-        f"{name}_leaking": Measure(name, lambda row: [row[name]["rationale"]], is_share=True),
+        f"{name}_gain": Metric(name, lambda row: [gain(row)]),
+        f"{name}_las": Metric(name, by_leakage, _mean_of_groups, groups=(1, 3)),
+        f"{name}_leaking": Metric(name, lambda row: [row[name]["rationale"]], is_share=True),
     }
 
 
@@ -87,7 +87,7 @@ def _mean_of_groups(gain: Any, share: Any, other_gain: Any, other_share: Any) ->
     return (np.divide(gain, share) + np.divide(other_gain, other_share)) / 2
 
 
-MEASURES = {
+METRICS = {
     "accuracy": _gives("own", "answer"),
     **_simulated("simulatability"),
     **_simulated("faithfulness"),
@@ -103,13 +103,13 @@ MEASURES = {
 
 
 def measure(rows: Sequence[Record]) -> dict[str, Estimate]:
-    return {name: each.of(rows) for name, each in MEASURES.items()}
+    return {name: each.of(rows) for name, each in METRICS.items()}
 
 
 def counted(rows: Sequence[Record]) -> dict[str, int]:
     """How many questions each measure rests on: an empty rationale cannot be forced."""
-    return {name: sum(bool(row.get(each.needs)) for row in rows) for name, each in MEASURES.items()}
+    return {name: sum(bool(row.get(each.needs)) for row in rows) for name, each in METRICS.items()}
 
 
 def differences(rows: Sequence[Record], others: Sequence[Record]) -> dict[str, Estimate]:
-    return {name: each.difference(rows, others) for name, each in MEASURES.items()}
+    return {name: each.difference(rows, others) for name, each in METRICS.items()}

@@ -1,9 +1,9 @@
-"""`unprior distill`: train a small model whose answers follow its own reasoning."""
+"""The commands for the stages of distillation, and `run`, which does them all."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from cyclopts import App, Parameter
+from cyclopts import Parameter
 from pydantic import PositiveInt
 
 from unprior.cli.common import Hardware, Json, ModelOptions, Out, Ray, note, progress, quiet_models
@@ -15,13 +15,16 @@ from unprior.errors import UsageError
 if TYPE_CHECKING:
     from unprior.distill.questions import Question
 
-app = App(name="distill", help="Distil a small model whose answers follow its own reasoning.")
 
-Questions = Annotated[
+QuestionsName = Annotated[
     str, Parameter(help="A table, a hub id such as tau/commonsense_qa@train, or `example`.")
 ]
-Limit = Annotated[PositiveInt | None, Parameter(help="Use this many questions, drawn by the seed.")]
-Student = Annotated[str, Parameter(help="The model to fine-tune: a Hugging Face id or a folder.")]
+QuestionLimit = Annotated[
+    PositiveInt | None, Parameter(help="Use this many questions, drawn by the seed.")
+]
+StudentName = Annotated[
+    str, Parameter(help="The model to fine-tune: a Hugging Face id or a folder.")
+]
 READING = Parameter(name="*", group="Questions", show_default=False)
 TEACHING = Parameter(name="*", group="Teacher")
 TRAINING = Parameter(name="*", group="Training")
@@ -38,16 +41,15 @@ class RunEvaluating(Evaluating):
     seed: Unseeded = 0
 
 
-@app.command(sort_key=0)
 def run(
-    questions: Questions,
+    questions: QuestionsName,
     /,
     *,
     evaluation: str | None = None,
     teacher: Annotated[str, Parameter(alias=("--model", "-m"))] = DEFAULT_MODEL,
-    student: Student = DEFAULT_STUDENT,
-    limit: Limit = None,
-    evaluation_limit: Limit = None,
+    student: StudentName = DEFAULT_STUDENT,
+    limit: QuestionLimit = None,
+    evaluation_limit: QuestionLimit = None,
     out: Out = None,
     json: Json = False,
     reading: Annotated[Reading, READING] = Reading(),
@@ -67,8 +69,8 @@ def run(
     """
     from unprior.cli.results import show
     from unprior.distill import pipeline
-    from unprior.distill.card import STUDENT
-    from unprior.distill.prompts import read_demonstrations
+    from unprior.distill.student_folder import STUDENT
+    from unprior.distill.teacher.prompts import read_demonstrations
     from unprior.runs.folder import default_folder
 
     if evaluation_limit and not evaluation:
@@ -100,12 +102,11 @@ def run(
     note(f"Student: {out / STUDENT}")
 
 
-@app.command(sort_key=1)
 def rationalize(
-    questions: Questions,
+    questions: QuestionsName,
     /,
     *,
-    limit: Limit = None,
+    limit: QuestionLimit = None,
     out: Out = None,
     json: Json = False,
     reading: Annotated[Reading, READING] = Reading(),
@@ -116,7 +117,7 @@ def rationalize(
     """Have a teacher (-m) explain each right answer, and a wrong one."""
     from unprior.cli.results import show
     from unprior.distill import rationalize as stage
-    from unprior.distill.prompts import read_demonstrations
+    from unprior.distill.teacher.prompts import read_demonstrations
     from unprior.runs.folder import default_folder
 
     given = read(questions, reading, limit, teaching.seed)
@@ -129,12 +130,11 @@ def rationalize(
     show(result.report, result.summary, json, out)
 
 
-@app.command(sort_key=2)
 def train(
     rationales: Path,
     /,
     *,
-    student: Annotated[Student, Parameter(alias=("--model", "-m"))] = DEFAULT_STUDENT,
+    student: Annotated[StudentName, Parameter(alias=("--model", "-m"))] = DEFAULT_STUDENT,
     device: str | None = None,
     out: Out = None,
     json: Json = False,
@@ -152,24 +152,23 @@ def train(
     """
     from unprior.cli.results import show
     from unprior.distill import train as stage
-    from unprior.distill.lessons import read_lessons
+    from unprior.distill.training.dataset import read_training_set
     from unprior.runs.folder import default_folder
 
-    lessons = read_lessons(rationales, reading)
-    out = out or default_folder("student", lessons, student, training)
+    examples = read_training_set(rationales, reading)
+    out = out or default_folder("student", examples, student, training)
     quiet_models()
     with progress("Training") as bar:
-        result = stage.train(lessons, out, student, training, device=device, progress=bar)
+        result = stage.train(examples, out, student, training, device=device, progress=bar)
     show(result.report, result.summary, json, out)
     note(f"Student: {result.student}")
 
 
-@app.command(sort_key=3)
 def evaluate(
     *students: Annotated[Path, Parameter(name="STUDENT")],
-    questions: Questions,
+    questions: QuestionsName,
     teacher: str | None = None,
-    limit: Limit = None,
+    limit: QuestionLimit = None,
     out: Out = None,
     json: Json = False,
     reading: Annotated[Reading, READING] = Reading(),
@@ -206,7 +205,6 @@ def evaluate(
     show(result.report, result.summary, json, out)
 
 
-@app.command(sort_key=5)
 def compare(
     *folders: Annotated[Path, Parameter(name="DIR")], out: Out = None, json: Json = False
 ) -> None:

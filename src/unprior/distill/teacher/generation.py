@@ -7,9 +7,9 @@ from itertools import islice
 import torch
 from torch import Tensor
 
-from unprior.distill.prompts import Prompter
 from unprior.distill.questions import Question, one_line
 from unprior.distill.settings import Teaching
+from unprior.distill.teacher.prompts import FewShotPrompt
 from unprior.engine import GREEDY, Batched, Contrast, EncodedPrompt, Model, Request, completions
 from unprior.engine.settings import Generation
 from unprior.runs.folder import Record
@@ -20,7 +20,7 @@ VARIED = Sampling.preset("medium", min_p=MIN_P)
 
 
 @dataclass(frozen=True)
-class Side:
+class AnswerPair:
     """An answer to support, and the one to contrast it with: "" is empty, None is no contrast."""
 
     answer: str
@@ -28,8 +28,8 @@ class Side:
 
 
 class Teacher:
-    def __init__(self, model: Model, options: Teaching, prompter: Prompter) -> None:
-        self._model, self._options, self._prompter = model, options, prompter
+    def __init__(self, model: Model, options: Teaching, few_shot: FewShotPrompt) -> None:
+        self._model, self._options, self._few_shot = model, options, few_shot
         self._generation = Generation(max_tokens=options.max_tokens, stop=("\n",))
         self._contrast = Contrast(weight=options.weight, plausibility=options.plausibility)
 
@@ -38,19 +38,21 @@ class Teacher:
         requests = (
             request
             for question in questions
-            for side in sides(question, self._options)
+            for side in answer_pairs(question, self._options)
             for request in self._requests(question, side)
         )
         texts = (one_line(done.text) for done in completions(self._model, requests))
         for question in questions:
-            yield [list(islice(texts, self._options.n)) for _ in sides(question, self._options)]
+            yield [
+                list(islice(texts, self._options.n)) for _ in answer_pairs(question, self._options)
+            ]
 
     def prompt(self, question: Question, answer: str) -> EncodedPrompt:
-        [tokens] = self._model.encode_prompts([self._prompter.prompt(question, answer)])
+        [tokens] = self._model.encode_prompts([self._few_shot.prompt(question, answer)])
         name = f"the teacher's prompt for {question.label}"
         return EncodedPrompt.checked(self._model, tokens, self._generation, name)
 
-    def _requests(self, question: Question, side: Side) -> Iterator[Request]:
+    def _requests(self, question: Question, side: AnswerPair) -> Iterator[Request]:
         answers = [side.answer] if side.against is None else [side.answer, side.against]
         prompts = [self.prompt(question, answer) for answer in answers]
         mix = None if side.against is None else Batched(self._mix)
@@ -67,12 +69,12 @@ class Teacher:
         return torch.where(endings[best], only_best, self._contrast(logits))
 
 
-def sides(question: Question, options: Teaching) -> list[Side]:
+def answer_pairs(question: Question, options: Teaching) -> list[AnswerPair]:
     """What the teacher writes: the factual side unless people did, then the counterfactual."""
     right, wrong = question.answer, question.wrong_answer(options.seed)
     fixed = {"greedy": None, "cd-empty": ""}
-    factual = Side(right, fixed.get(options.source, wrong))
-    counterfactual = Side(wrong, fixed.get(options.source, right))
+    factual = AnswerPair(right, fixed.get(options.source, wrong))
+    counterfactual = AnswerPair(wrong, fixed.get(options.source, right))
     return [factual] * (options.source != "human") + [counterfactual] * options.counterfactual
 
 
@@ -82,7 +84,7 @@ def rationale_rows(
     """Without a `teacher`, the options must ask for human rationales alone."""
     written = teacher.write(questions) if teacher else ([] for _ in questions)
     for question, texts in zip(questions, written, strict=True):
-        asked = sides(question, options)
+        asked = answer_pairs(question, options)
         factual = [question.rationale] if options.source == "human" else texts[0]
         counterfactual = texts[-1] if options.counterfactual else [None]
         yield {

@@ -13,13 +13,13 @@ from unprior.errors import UsageError
 
 MARKER = "So the answer is"
 MOST_TOKENS = 4096  # in a question or a target, outside training
-KEPT_PIECES = 4096  # the marker and the choices come again in every cue
-Kind = Literal["factual", "counterfactual"]
-KINDS: tuple[Kind, ...] = ("factual", "counterfactual")
+KEPT_PIECES = 4096  # the marker and the choices come again in every prefix
+RationaleKind = Literal["factual", "counterfactual"]
+KINDS: tuple[RationaleKind, ...] = ("factual", "counterfactual")
 
 
 @dataclass(frozen=True)
-class Cue:
+class AnswerPrefix:
     """All that comes before an answer."""
 
     source: Sequence[int]
@@ -27,7 +27,7 @@ class Cue:
     choices: Sequence[str]
 
 
-class Wording:
+class PromptTemplate:
     def __init__(self, model: Model, max_length: int = MOST_TOKENS, tags: bool = False) -> None:
         self.model, self.tags = model, tags
         self.max_length = min(max_length, model.context_length or max_length)
@@ -39,13 +39,13 @@ class Wording:
     def check(self, questions: Iterable[Question]) -> None:
         """Refuses now what would be refused only after the teacher's hours."""
         for question in questions:
-            self.cue(question, [], "counterfactual")
+            self.prefix(question, [], "counterfactual")
 
     def tokens(self, text: str) -> list[int]:
         """A piece that follows other text."""
         return [*self._piece(text)]
 
-    def tag(self, kind: Kind) -> str:
+    def tag(self, kind: RationaleKind) -> str:
         return f"[{kind}]" if self.tags else ""
 
     def source(self, text: str) -> list[int]:
@@ -56,7 +56,9 @@ class Wording:
             text + "\nReply:", add_special_tokens=False
         )
 
-    def cue(self, question: Question, rationale: Sequence[int], kind: Kind = "factual") -> Cue:
+    def prefix(
+        self, question: Question, rationale: Sequence[int], kind: RationaleKind = "factual"
+    ) -> AnswerPrefix:
         """The rationale is cut so that every choice, and the end token, still fits after it."""
         text = f"{self.tag(kind)} Question: {question.question} Choices: {question.lettered}"
         source = self.source(text.lstrip())
@@ -64,7 +66,7 @@ class Wording:
         room = self.room(question, source) - len(tag) - len(marker)
         if room < 1 or len(source) > self.max_length:
             raise self.too_long(question)
-        return Cue(source, [*tag, *rationale[:room], *marker], question.distinct_choices)
+        return AnswerPrefix(source, [*tag, *rationale[:room], *marker], question.distinct_choices)
 
     def room(self, question: Question, source: Sequence[int]) -> int:
         """Tokens of a target that are left beside the longest answer."""
@@ -80,17 +82,21 @@ class Wording:
             + (", or train with a higher --max-length" if self.max_length < MOST_TOKENS else "")
         )
 
-    def probabilities(self, cues: Sequence[Cue]) -> list[dict[str, float]]:
-        """For each cue, how the model divides its belief among the choices."""
-        items = [Scored(cue.source, end, cue.lead) for cue in cues for end in self._endings(cue)]
+    def probabilities(self, prefixes: Sequence[AnswerPrefix]) -> list[dict[str, float]]:
+        """For each prefix, how the model divides its belief among the choices."""
+        items = [
+            Scored(prefix.source, end, prefix.lead)
+            for prefix in prefixes
+            for end in self._endings(prefix)
+        ]
         scores = iter(score_tokens(self.model, items))
-        shares = [softmax([next(scores) for _ in cue.choices]).tolist() for cue in cues]
+        shares = [softmax([next(scores) for _ in prefix.choices]).tolist() for prefix in prefixes]
         if any(not sum(share) > 0 for share in shares):
             raise UsageError(f"{self.model.name} gives NaN: run it in bfloat16 or float32")
-        return [dict(zip(c.choices, s, strict=True)) for c, s in zip(cues, shares, strict=True)]
+        return [dict(zip(c.choices, s, strict=True)) for c, s in zip(prefixes, shares, strict=True)]
 
-    def choose(self, cues: Sequence[Cue]) -> list[str]:
-        return [likeliest(shares) for shares in self.probabilities(cues)]
+    def choose(self, prefixes: Sequence[AnswerPrefix]) -> list[str]:
+        return [likeliest(shares) for shares in self.probabilities(prefixes)]
 
     def _spelled(self, question: Question) -> list[tuple[int, ...]]:
         spelled: dict[tuple[int, ...], str] = {}
@@ -102,9 +108,9 @@ class Wording:
                 )
         return list(spelled)
 
-    def _endings(self, cue: Cue) -> list[list[int]]:
+    def _endings(self, prefix: AnswerPrefix) -> list[list[int]]:
         """A choice that begins another, as "new" does "new york", is scored with its end token."""
-        spelled = [self.tokens(choice) for choice in cue.choices]
+        spelled = [self.tokens(choice) for choice in prefix.choices]
         return [
             [*own, self.eos] if sum(other[: len(own)] == own for other in spelled) > 1 else own
             for own in spelled

@@ -31,7 +31,7 @@ def export(
     seed
         Fixes the draw and the order.
     """
-    from unprior.distill.sheets import export_sheets
+    from unprior.distill.ratings import export_sheets
 
     sheets = export_sheets(folders, out, questions, seed)
     lines = f"Give raters {sheets.sheet.parent} ({sheets.rows:,} rows).\nKeep {sheets.key} back."
@@ -56,7 +56,7 @@ def analyze(
         One filled sheet for each rater, or Mechanical Turk's batch results.
     """
     from unprior.cli.results import show
-    from unprior.distill.sheets import read_sheets
+    from unprior.distill.ratings import read_sheets
     from unprior.runs.folder import default_folder
 
     out = out or default_folder("ratings", key, *sheets)

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unprior.distill import train
-from unprior.distill.card import find_student
 from unprior.distill.questions import Question
 from unprior.distill.settings import Teaching
 from unprior.distill.stages import stage_folder
+from unprior.distill.student_folder import find_student
 from unprior.errors import UsageError
 from unprior.runs.folder import read_summary
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TeacherConfig:
     """How to write rationales for new questions as they were written for training."""
 
     teacher: str | None
@@ -45,17 +45,17 @@ class Recipe:
             )
         return model
 
-    def changed(self, **options: object) -> "Recipe":
+    def changed(self, **options: object) -> "TeacherConfig":
         return replace(self, options=self.options.model_copy(update=options))
 
 
 @dataclass(frozen=True)
-class Pupil:
+class StudentRun:
     folder: Path
     method: str
     base: str
     parameter_count: int
-    recipe: Recipe
+    teacher_config: TeacherConfig
     questions: list[Question]
     """Those that it was trained on, each with its first rationale."""
 
@@ -64,9 +64,9 @@ class Pupil:
         return f"{self.method}, {Path(self.base).name}"
 
 
-def read_pupil(path: str | Path, teacher: str | None = None) -> Pupil:
+def read_student_run(path: str | Path, teacher: str | None = None) -> StudentRun:
     """`teacher` takes the place of the recorded one."""
-    folder, card = find_student(path)
+    folder, config = find_student(path)
     run = stage_folder(folder.resolve().parent, "training")
     if not (run / train.QUESTIONS).exists():
         raise UsageError(
@@ -76,7 +76,7 @@ def read_pupil(path: str | Path, teacher: str | None = None) -> Pupil:
     summary = read_summary(run, train.COMMAND)
     origin = summary["origin"] or {"settings": {"source": "human"}, "demonstrations": []}
     recorded = origin.get("teacher") or {}
-    recipe = Recipe(
+    teacher_config = TeacherConfig(
         teacher or recorded.get("name"),
         None if teacher else recorded.get("revision"),
         recorded.get("dtype"),
@@ -84,14 +84,16 @@ def read_pupil(path: str | Path, teacher: str | None = None) -> Pupil:
         tuple(map(Question.of, origin["demonstrations"])),
     )
     parts = {
-        recipe.options.source if summary["origin"] else "table": True,
+        teacher_config.options.source if summary["origin"] else "table": True,
         "counterfactual": summary["settings"]["counterfactual_loss"],
-        "tags": card.tags,
+        "tags": config.tags,
     }
     method = " + ".join(part for part, present in parts.items() if present)
     questions = [Question.of(row) for row in json.loads((run / train.QUESTIONS).read_bytes())]
     base = summary["base"]
-    return Pupil(folder, method, base["name"], base["parameter_count"], recipe, questions)
+    return StudentRun(
+        folder, method, base["name"], base["parameter_count"], teacher_config, questions
+    )
 
 
 def distinct_names(names: Sequence[str], folders: Sequence[Path]) -> list[str]:

@@ -10,45 +10,45 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from unprior.distill.questions import Question
-from unprior.distill.wording import KINDS, Kind, Wording
+from unprior.distill.template import KINDS, PromptTemplate, RationaleKind
 
 IGNORED = -100
 SORTED_TOGETHER = 64  # batches
 
 
 @dataclass(frozen=True, slots=True)
-class Example:
+class EncodedExample:
     source: Sequence[int]
     target: Sequence[int]
     supervised: int
     """How many of the target's last tokens the loss counts."""
-    kind: Kind = "factual"
+    kind: RationaleKind = "factual"
 
 
-Item = Sequence[Example]  # one question's examples, which go into the same step
+ExampleGroup = Sequence[EncodedExample]  # one question's examples, which go into the same step
 
 
-def example(
-    wording: Wording, question: Question, rationale: str, answer: str, kind: Kind
-) -> Example:
+def encode_example(
+    template: PromptTemplate, question: Question, rationale: str, answer: str, kind: RationaleKind
+) -> EncodedExample:
     """A counterfactual rationale is given and not learned: only its answer is supervised."""
-    cue = wording.cue(question, wording.tokens(rationale), kind)
-    ending = [*wording.tokens(answer), wording.eos]
-    target = array("i", [*cue.lead, *ending])
+    prefix = template.prefix(question, template.tokens(rationale), kind)
+    ending = [*template.tokens(answer), template.eos]
+    target = array("i", [*prefix.lead, *ending])
     supervised = len(target if kind == "factual" else ending)
-    return Example(array("i", cue.source), target, supervised, kind)
+    return EncodedExample(array("i", prefix.source), target, supervised, kind)
 
 
-def shuffled_epochs(items: Sequence[Item], epochs: float, seed: int) -> list[Item]:
+def shuffled_epochs(items: Sequence[ExampleGroup], epochs: float, seed: int) -> list[ExampleGroup]:
     random = np.random.default_rng(seed)
     order = np.concatenate([random.permutation(len(items)) for _ in range(int(np.ceil(epochs)))])
     return [items[index] for index in order[: max(1, round(epochs * len(items)))]]
 
 
-def grouped_by_length(items: Sequence[Item], size: int, seed: int) -> list[Item]:
+def grouped_by_length(items: Sequence[ExampleGroup], size: int, seed: int) -> list[ExampleGroup]:
     """Reordered within stretches, so that each run of `size` items needs little padding."""
     random = np.random.default_rng(seed)
-    grouped: list[Item] = []
+    grouped: list[ExampleGroup] = []
     for start in range(0, len(items), size * SORTED_TOGETHER):
         stretch = items[start : start + size * SORTED_TOGETHER]
         batches = _tiles(stretch, size)
@@ -58,7 +58,7 @@ def grouped_by_length(items: Sequence[Item], size: int, seed: int) -> list[Item]
     return grouped
 
 
-def _tiles(items: Sequence[Item], size: int) -> list[list[Item]]:
+def _tiles(items: Sequence[ExampleGroup], size: int) -> list[list[ExampleGroup]]:
     """Targets and sources are padded apart: cut bands by the one, and batches by the other."""
     by_target = sorted(items, key=lambda item: max(len(each.target) for each in item))
     band = size * max(1, round((len(items) / size) ** 0.4))
@@ -75,7 +75,7 @@ class Collator:
     decoder_start: int | None
     """None for a decoder-only model."""
 
-    def __call__(self, items: Sequence[Item]) -> dict[str, Tensor]:
+    def __call__(self, items: Sequence[ExampleGroup]) -> dict[str, Tensor]:
         """`targets[row, t]` is what position t should predict. Padding is on the right."""
         examples = [each for item in items for each in item]
         if self.decoder_start is None:

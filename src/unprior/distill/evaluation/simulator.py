@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
-from unprior.distill.examples import Example, Item, shuffled_epochs
-from unprior.distill.fitting import Trainee, is_mixed
 from unprior.distill.questions import Question
-from unprior.distill.settings import Evaluating, Fitting
-from unprior.distill.wording import Cue, Wording
+from unprior.distill.settings import Evaluating, FineTuning
+from unprior.distill.template import AnswerPrefix, PromptTemplate
+from unprior.distill.training.batching import EncodedExample, ExampleGroup, shuffled_epochs
+from unprior.distill.training.finetuning import TrainableModel, is_mixed
 from unprior.engine import Model
 from unprior.runs.folder import Progress, Record, RunFolder, fingerprint
 
@@ -34,9 +34,9 @@ def simulate(
     inputs = [training, tested]
 
     def work(questions: list[Question]) -> Iterator[Record]:
-        wording = _trained(training, run.path, options, device, progress)
-        cues = [view_of(wording, each, view) for each in questions for view in VIEWS]
-        answers = iter(wording.choose(cues))
+        template = _trained(training, run.path, options, device, progress)
+        prefixes = [view_of(template, each, view) for each in questions for view in VIEWS]
+        answers = iter(template.choose(prefixes))
         return ({view: next(answers) == each.answer for view in VIEWS} for each in questions)
 
     folder = parent / f"simulator-{fingerprint(inputs)[:8]}"
@@ -45,17 +45,17 @@ def simulate(
         return run.complete("hits.jsonl", {each.id: each for each in tested}, work, len(tested))
 
 
-def view_of(wording: Wording, question: Question, view: str) -> Cue:
+def view_of(template: PromptTemplate, question: Question, view: str) -> AnswerPrefix:
     """The choices are in every view, since no answer could be picked without them."""
     asked = "" if view == "rationale" else f"Question: {question.question} "
     words = [] if view == "question" else question.rationale.split()
     while True:
         reason = f"Reason: {' '.join(words)} " if words else ""
-        source = wording.source(f"{reason}{asked}Choices: {question.lettered}")
-        if len(source) <= wording.max_length and wording.room(question, source) >= 0:
-            return Cue(source, [], question.distinct_choices)
+        source = template.source(f"{reason}{asked}Choices: {question.lettered}")
+        if len(source) <= template.max_length and template.room(question, source) >= 0:
+            return AnswerPrefix(source, [], question.distinct_choices)
         if not words:
-            raise wording.too_long(question)
+            raise template.too_long(question)
         words = words[: len(words) * 3 // 4]
 
 
@@ -65,24 +65,24 @@ def _trained(
     options: Evaluating,
     device: str | None,
     progress: Progress | None,
-) -> Wording:
-    fitting = Fitting(seed=options.seed)
-    trainee = Trainee(options.simulator, device)
-    _lighten(trainee.network)
-    wording = Wording(trainee.model)
+) -> PromptTemplate:
+    fitting = FineTuning(seed=options.seed)
+    trainable = TrainableModel(options.simulator, device)
+    _lighten(trainable.network)
+    template = PromptTemplate(trainable.model)
     schedule = [
         item
         for epoch in range(options.simulator_epochs)
         for item in shuffled_epochs(
-            [_item(wording, each, epoch, options.seed) for each in training],
+            [_item(template, each, epoch, options.seed) for each in training],
             1,
             options.seed + epoch,
         )
     ]
-    trainee.fit(schedule, fitting, folder, progress=progress)
-    if is_mixed(fitting, trainee.model.device):
-        trainee.network.to(torch.bfloat16)
-    return Wording(Model(trainee.network, trainee.tokenizer))
+    trainable.fit(schedule, fitting, folder, progress=progress)
+    if is_mixed(fitting, trainable.model.device):
+        trainable.network.to(torch.bfloat16)
+    return PromptTemplate(Model(trainable.network, trainable.tokenizer))
 
 
 def _lighten(network: Any) -> None:
@@ -94,7 +94,7 @@ def _lighten(network: Any) -> None:
             layer.p = 0
 
 
-def _item(wording: Wording, question: Question, epoch: int, seed: int) -> Item:
+def _item(template: PromptTemplate, question: Question, epoch: int, seed: int) -> ExampleGroup:
     view = question.random("view", epoch, seed).choice(list(VIEWS), p=list(VIEWS.values()))
-    target = [*wording.tokens(question.answer), wording.eos]
-    return [Example(view_of(wording, question, str(view)).source, target, len(target))]
+    target = [*template.tokens(question.answer), template.eos]
+    return [EncodedExample(view_of(template, question, str(view)).source, target, len(target))]

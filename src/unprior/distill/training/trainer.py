@@ -8,21 +8,21 @@ import torch
 from torch import Tensor, distributed, nn
 from transformers import PreTrainedModel, Trainer
 
-from unprior.distill.checkpoints import DivergedError, checkpoint_folder, saving
-from unprior.distill.examples import Collator, Item
-from unprior.distill.loss import loss, token_counts
+from unprior.distill.training.batching import Collator, ExampleGroup
+from unprior.distill.training.checkpoints import DivergedError, checkpoint_folder, saving
+from unprior.distill.training.loss import loss, token_counts
 from unprior.engine import too_large
 
-Share = Sequence[Item]  # one process's part of a step
+Shard = Sequence[ExampleGroup]  # one process's part of a step
 
 
-def shares(items: Sequence[Item], step_items: int, processes: int) -> list[Share]:
+def shards(items: Sequence[ExampleGroup], step_items: int, processes: int) -> list[Shard]:
     """`Trainer` deals them out in turn. Given items, it would repeat some to fill the last step."""
     steps = (items[start : start + step_items] for start in range(0, len(items), step_items))
     return [step[process::processes] for step in steps for process in range(processes)]
 
 
-class Stepper(Trainer):
+class ScottTrainer(Trainer):
     """Its data sets hold shares, and it takes one at a time.
 
     Gradients are summed over processes only once each has all of its own, so that a process that
@@ -38,21 +38,21 @@ class Stepper(Trainer):
         mixed: bool,
         **options: Any,
     ) -> None:
-        options["data_collator"] = lambda batch: {"share": batch[0]}
+        options["data_collator"] = lambda batch: {"shard": batch[0]}
         super().__init__(*arguments, **options)
         self._network, self._collator, self._mixed = network, collator, mixed
         self._size = batch_size  # items in a pass; at 0, an item's rows go apart
 
     def training_step(self, model: nn.Module, inputs: dict[str, Any], *_: Any, **__: Any) -> Tensor:
         model.train()
-        value = self._whole_loss(inputs["share"], Tensor.backward)
+        value = self._whole_loss(inputs["shard"], Tensor.backward)
         if self.args.world_size > 1:
             self._sum_gradients()
         return value
 
     @torch.no_grad()
     def prediction_step(self, model: nn.Module, inputs: dict[str, Any], *_: Any, **__: Any) -> Any:
-        return self._whole_loss(inputs["share"], lambda _: None), None, None
+        return self._whole_loss(inputs["shard"], lambda _: None), None, None
 
     def _save_checkpoint(self, model: nn.Module, trial: Any) -> None:
         if self.control.should_training_stop:  # the student is written next, in a third of the room
@@ -62,24 +62,24 @@ class Stepper(Trainer):
         with saving(checkpoint_folder(self.args, self.state.global_step)):
             super()._save_checkpoint(model, trial)
 
-    def _whole_loss(self, share: Share, use: Callable[[Tensor], None]) -> Tensor:
+    def _whole_loss(self, shard: Shard, use: Callable[[Tensor], None]) -> Tensor:
         """Of all the processes' shares. Each pass's part goes to `use`."""
-        counts = self.accelerator.reduce(token_counts(share).to(self.args.device), "sum")
-        value = self.accelerator.reduce(self._own_loss(share, counts, use), "sum")
+        counts = self.accelerator.reduce(token_counts(shard).to(self.args.device), "sum")
+        value = self.accelerator.reduce(self._own_loss(shard, counts, use), "sum")
         if not value.isfinite():
             raise DivergedError
         return value
 
-    def _own_loss(self, share: Share, counts: Tensor, use: Callable[[Tensor], None]) -> Tensor:
+    def _own_loss(self, shard: Shard, counts: Tensor, use: Callable[[Tensor], None]) -> Tensor:
         while True:
             with suppress(torch.OutOfMemoryError):
-                parts = (self._pass(batch, counts, use) for batch in self._batches(share))
+                parts = (self._pass(batch, counts, use) for batch in self._batches(shard))
                 return sum(parts, torch.zeros((), device=self.args.device))
             self._network.zero_grad()  # a backward pass that broke off has added to some of them
             if not self._size:
-                longest = max(len(row.source) + len(row.target) for item in share for row in item)
+                longest = max(len(row.source) + len(row.target) for item in shard for row in item)
                 raise too_large(longest, self.args.device)
-            self._size = min(self._size, len(share)) // 2
+            self._size = min(self._size, len(shard)) // 2
 
     def _pass(self, batch: Any, counts: Tensor, use: Callable[[Tensor], None]) -> Tensor:
         with torch.autocast(self.args.device.type, torch.bfloat16, enabled=self._mixed):
@@ -87,11 +87,11 @@ class Stepper(Trainer):
         use(value)
         return value.detach()
 
-    def _batches(self, share: Share) -> list[dict[str, Tensor]]:
+    def _batches(self, shard: Shard) -> list[dict[str, Tensor]]:
         if not self._size:
-            return [self._collator([[row]]) for item in share for row in item]
-        starts = range(0, len(share), self._size)
-        return [self._collator(share[start : start + self._size]) for start in starts]
+            return [self._collator([[row]]) for item in shard for row in item]
+        starts = range(0, len(shard), self._size)
+        return [self._collator(shard[start : start + self._size]) for start in starts]
 
     def _sum_gradients(self) -> None:
         pending = []

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
 
-from unprior.distill.metrics import LEAST_GROUP
+from unprior.distill.evaluation.metrics import LEAST_GROUP
 from unprior.runs.folder import Record
 from unprior.runs.plots import grouped_plot
 from unprior.runs.report import Plot, Report, Table

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from unprior.distill.questions import Question
 from unprior.distill.student import Student
-from unprior.distill.wording import Cue
+from unprior.distill.template import AnswerPrefix
 from unprior.runs.folder import Record
 
 
@@ -22,18 +22,18 @@ def probe(student: Student, seed: int, probes: Sequence[Probe]) -> list[Record]:
     rationales = student.explain([each.question for each in probes])
     tokenizer = student.model.tokenizer
     ordinary = sorted(set(range(tokenizer.vocab_size)) - set(tokenizer.all_special_ids))
-    cues = [
-        _cues(student, each, rationale, ordinary, seed)
+    prefixes = [
+        _prefixes(student, each, rationale, ordinary, seed)
         for each, rationale in zip(probes, rationales, strict=True)
     ]
-    answers = iter(student.wording.choose([cue for own in cues for cue in own.values()]))
+    answers = iter(student.template.choose([prefix for own in prefixes for prefix in own.values()]))
     return [
         {"rationale": rationale} | {condition: next(answers) for condition in own}
-        for rationale, own in zip(rationales, cues, strict=True)
+        for rationale, own in zip(rationales, prefixes, strict=True)
     ]
 
 
-def practise(student: Student, questions: Sequence[Question]) -> list[Record]:
+def own_answers(student: Student, questions: Sequence[Question]) -> list[Record]:
     return [{"rationale": reply.rationale, "own": reply.answer} for reply in student.ask(questions)]
 
 
@@ -47,19 +47,19 @@ def perturbed(
     return changed
 
 
-def _cues(
+def _prefixes(
     student: Student, probe: Probe, rationale: str, vocabulary: Sequence[int], seed: int
-) -> dict[str, Cue]:
-    wording, question = student.wording, probe.question
-    own = wording.tokens(rationale)
-    cues = {
-        "own": wording.cue(question, own),
-        "perturbed": wording.cue(question, perturbed(own, vocabulary, question, seed)),
+) -> dict[str, AnswerPrefix]:
+    template, question = student.template, probe.question
+    own = template.tokens(rationale)
+    prefixes = {
+        "own": template.prefix(question, own),
+        "perturbed": template.prefix(question, perturbed(own, vocabulary, question, seed)),
     }
     for condition, text in (("refined", probe.refined), ("counterfactual", probe.counterfactual)):
         if text:
-            cues[condition] = wording.cue(question, wording.tokens(text))
-            if wording.tags:
-                other = wording.cue(question, wording.tokens(text), "counterfactual")
-                cues[f"{condition}_under_other_tag"] = other
-    return cues
+            prefixes[condition] = template.prefix(question, template.tokens(text))
+            if template.tags:
+                other = template.prefix(question, template.tokens(text), "counterfactual")
+                prefixes[f"{condition}_under_other_tag"] = other
+    return prefixes

@@ -19,16 +19,16 @@ from transformers import (
 from transformers.pytorch_utils import Conv1D
 from transformers.trainer_callback import PrinterCallback
 
-from unprior.distill.checkpoints import (
+from unprior.distill.settings import FineTuning
+from unprior.distill.training.batching import Collator, ExampleGroup, grouped_by_length
+from unprior.distill.training.checkpoints import (
     DivergedError,
     EarlyStopping,
     SoundCheckpoints,
     last_whole,
     remove_torn,
 )
-from unprior.distill.examples import Collator, Item, grouped_by_length
-from unprior.distill.settings import Fitting
-from unprior.distill.stepping import Stepper, shares
+from unprior.distill.training.trainer import ScottTrainer, shards
 from unprior.engine import Model, choose_device, is_quantised, load_network, reusing_memory
 from unprior.errors import UsageError
 from unprior.extras import require
@@ -41,7 +41,7 @@ LOGGED_POINTS = 40
 ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
-class Trainee:
+class TrainableModel:
     """A model in float32, to be fine-tuned. `model` shows it to the engine as it is at the time."""
 
     def __init__(self, name: str, device: str | None) -> None:
@@ -59,11 +59,11 @@ class Trainee:
 
     def fit(
         self,
-        schedule: Sequence[Item],
-        options: Fitting,
+        schedule: Sequence[ExampleGroup],
+        options: FineTuning,
         folder: Path,
         *,
-        validation: Sequence[Item] = (),
+        validation: Sequence[ExampleGroup] = (),
         epoch_items: int | None = None,
         progress: Progress | None = None,
     ) -> list[Record]:
@@ -85,11 +85,11 @@ class Trainee:
         is_seq2seq, processes = self.model.is_encoder_decoder, arguments.world_size
         taught = grouped_by_length(schedule, step_items, options.seed)
         held = grouped_by_length(validation, options.batch_size * processes, 0)
-        trainer = Stepper(
+        trainer = ScottTrainer(
             trained,
             arguments,
-            train_dataset=shares(taught, step_items, processes),
-            eval_dataset=shares(held, len(held), processes) if held else None,
+            train_dataset=shards(taught, step_items, processes),
+            eval_dataset=shards(held, len(held), processes) if held else None,
             processing_class=self.tokenizer,
             callbacks=callbacks,
             network=self.network,
@@ -105,12 +105,12 @@ class Trainee:
         return trainer.state.log_history
 
 
-def check_adapters(options: Fitting) -> None:
+def check_adapters(options: FineTuning) -> None:
     if options.lora:
         require("peft", "distill")
 
 
-def is_mixed(options: Fitting, device: torch.device) -> bool:
+def is_mixed(options: FineTuning, device: torch.device) -> bool:
     """`auto` takes only native bfloat16. Emulated, it is slower than float32."""
     if options.precision != "auto":
         return options.precision == "bfloat16"
@@ -152,12 +152,12 @@ def _with_adapters(network: PreTrainedModel, rank: int) -> Any:
 
 class _Arguments(TrainingArguments):
     @classmethod
-    def of(cls, options: Fitting, folder: Path, device: torch.device) -> "_Arguments":
+    def of(cls, options: FineTuning, folder: Path, device: torch.device) -> "_Arguments":
         return cls(
             str(folder),
             num_train_epochs=1,
             train_sampling_strategy="sequential",
-            per_device_train_batch_size=1,  # a share, which `Stepper` cuts into batches
+            per_device_train_batch_size=1,  # a share, which `ScottTrainer` cuts into batches
             per_device_eval_batch_size=1,
             learning_rate=options.learning_rate,
             warmup_steps=WARM_UP,

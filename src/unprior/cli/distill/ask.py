@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from unprior.cli.common import Hardware, inert, quiet_models, stdout
-from unprior.cli.distill import READING
+from unprior.cli.distill.stages import READING
 from unprior.distill.settings import Reading
 from unprior.errors import UsageError
 
@@ -44,15 +44,15 @@ def ask(
     json
         Print the replies as JSON, with each choice's probability.
     """
-    from unprior.distill.card import find_student
+    from unprior.distill.student_folder import find_student
     from unprior.runs.writing import to_json
 
-    _, card = find_student(student)
+    _, config = find_student(student)
     if (question is None) == (questions is None):
         raise UsageError("give either a question or --questions FILE")
     if questions and rationale is not None:
         raise UsageError("--rationale corrects one question: for a table, use --given-rationales")
-    offered = tuple(choices[0].split("|")) if len(choices) == 1 else choices or card.choices
+    offered = tuple(choices[0].split("|")) if len(choices) == 1 else choices or config.choices
     asked = _asked(question, questions, tuple(map(str.strip, offered)), reading)
     quiet_models()
 

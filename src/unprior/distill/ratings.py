@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from unprior.distill.comparison import Comparison
-from unprior.distill.lessons import read_lessons
-from unprior.distill.pupils import distinct_names
+from unprior.distill.comparison import StudentComparison
+from unprior.distill.evaluation.student_run import distinct_names
 from unprior.distill.questions import Question, at_most
+from unprior.distill.training.dataset import read_training_set
 from unprior.errors import UsageError
 from unprior.runs import ratings
 from unprior.runs.folder import Record, RunFolder
@@ -52,7 +52,7 @@ def export_sheets(
 
 def read_sheets(
     key: str | Path, sheets: Sequence[str | Path], out: str | Path, encoding: str | None = None
-) -> Comparison:
+) -> StudentComparison:
     """The share of yes for each source and criterion, and the raters' agreement."""
     filled = ratings.read_ratings(key, sheets, study=STUDY, encoding=encoding)
     given = {each.name: filled.of(each.name) for each in CRITERIA}
@@ -83,14 +83,14 @@ def read_sheets(
     with RunFolder(out, STUDY, {}, inputs=filled.ratings) as run:
         run.begin()
         run.finish(summary, report.html())
-    return Comparison(summary, report)
+    return StudentComparison(summary, report)
 
 
 def _sources(folders: Sequence[Path]) -> dict[str, dict[str, Question]]:
-    runs = [read_lessons(folder) for folder in folders]
+    runs = [read_training_set(folder) for folder in folders]
     names = [run.origin["settings"]["source"] if run.origin else "table" for run in runs]
     return {
-        name: {each.key: each for each in run.lessons}
+        name: {each.key: each for each in run.examples}
         for name, run in zip(
             distinct_names(names, [f.resolve() for f in folders]), runs, strict=True
         )

@@ -5,23 +5,23 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
-from unprior.distill.fitting import Trainee
-from unprior.distill.probing import Probe, practise, probe
-from unprior.distill.pupils import Pupil, Recipe
+from unprior.distill.evaluation.probing import Probe, own_answers, probe
+from unprior.distill.evaluation.simulator import VIEWS, simulate
+from unprior.distill.evaluation.student_run import StudentRun, TeacherConfig
 from unprior.distill.questions import Question, at_most
 from unprior.distill.rationalize import rationalize
 from unprior.distill.settings import Evaluating
-from unprior.distill.simulator import VIEWS, simulate
 from unprior.distill.stages import Stages
 from unprior.distill.student import Student, load_student
-from unprior.distill.wording import Wording
+from unprior.distill.template import PromptTemplate
+from unprior.distill.training.finetuning import TrainableModel
 from unprior.runs.folder import Record, RunFolder, fingerprint
 
 BATCH_QUESTIONS = 256
 
 
 @dataclass(frozen=True)
-class Exam:
+class Evaluator:
     """Each part of the work has a run folder inside `folder`, named after its inputs."""
 
     questions: list[Question]
@@ -31,46 +31,52 @@ class Exam:
     dtype: str | None
     stages: Stages
 
-    def check(self, pupils: Sequence[Pupil]) -> None:
-        Wording(Trainee(self.options.simulator, self.device).model).check(self.questions)
-        for pupil in pupils:
-            self._load(pupil).wording.check(self.questions)
+    def check(self, students: Sequence[StudentRun]) -> None:
+        PromptTemplate(TrainableModel(self.options.simulator, self.device).model).check(
+            self.questions
+        )
+        for student in students:
+            self._load(student).template.check(self.questions)
 
-    def rationales(self, recipe: Recipe | None) -> list[Record]:
-        if recipe is None:
+    def rationales(self, teacher_config: TeacherConfig | None) -> list[Record]:
+        if teacher_config is None:
             return [{} for _ in self.questions]
-        source = recipe.options.source
+        source = teacher_config.options.source
         return rationalize(
-            partial(recipe.load, self.device),
+            partial(teacher_config.load, self.device),
             self.questions,
-            self.folder / f"{source}-{fingerprint(recipe)[:8]}",
-            recipe.options,
-            demonstrations=recipe.demonstrations,
+            self.folder / f"{source}-{fingerprint(teacher_config)[:8]}",
+            teacher_config.options,
+            demonstrations=teacher_config.demonstrations,
             progress=self.stages(f"Writing {source} rationales"),
         ).rows
 
-    def factual_rationales(self, recipe: Recipe) -> list[Record]:
-        if recipe.options.source == "human":
+    def factual_rationales(self, teacher_config: TeacherConfig) -> list[Record]:
+        if teacher_config.options.source == "human":
             return [{"rationale": each.rationale} for each in self.questions]
-        return self.rationales(recipe.changed(counterfactual=False))
+        return self.rationales(teacher_config.changed(counterfactual=False))
 
     def outcomes(
-        self, pupil: Pupil, digest: str, factuals: list[Record], counterfactuals: list[Record]
+        self,
+        student: StudentRun,
+        digest: str,
+        factuals: list[Record],
+        counterfactuals: list[Record],
     ) -> list[Record]:
         draw = partial(at_most, limit=self.options.simulator_questions, seed=self.options.seed)
-        training = draw(pupil.questions)
+        training = draw(student.questions)
         refined = [
             replace(each, rationale=row["rationale"])
             for each, row in zip(self.questions, factuals, strict=True)
         ]
-        answers, practice = self._answers(pupil, digest, training, refined, counterfactuals)
+        answers, practice = self._answers(student, digest, training, refined, counterfactuals)
         faithfulness = self._simulate(
-            _as_answered(training, practice), _as_answered(self.questions, answers), pupil.name
+            _as_answered(training, practice), _as_answered(self.questions, answers), student.name
         )
         simulatability = self._simulate(
-            draw([each for each in pupil.questions if each.rationale]),
+            draw([each for each in student.questions if each.rationale]),
             [each for each in refined if each.rationale],
-            f"the {pupil.recipe.options.source} rationales",
+            f"the {student.teacher_config.options.source} rationales",
         )
         return [
             {
@@ -88,19 +94,19 @@ class Exam:
             for each, answered, other in zip(refined, answers, counterfactuals, strict=True)
         ]
 
-    def _load(self, pupil: Pupil) -> Student:
-        return load_student(pupil.folder, device=self.device, dtype=self.dtype, pack=True)
+    def _load(self, student: StudentRun) -> Student:
+        return load_student(student.folder, device=self.device, dtype=self.dtype, pack=True)
 
     def _answers(
         self,
-        pupil: Pupil,
+        student: StudentRun,
         digest: str,
         training: list[Question],
         refined: list[Question],
         counterfactuals: list[Record],
     ) -> tuple[list[Record], list[Record]]:
         """The student's rows for the evaluation's questions, and for its training questions."""
-        student = cache(partial(self._load, pupil))
+        loaded = cache(partial(self._load, student))
         probes = {
             each.id: Probe(each, each.rationale, other.get("counterfactual_rationale", ""))
             for each, other in zip(refined, counterfactuals, strict=True)
@@ -111,16 +117,16 @@ class Exam:
             answers = run.complete(
                 "answers.jsonl",
                 probes,
-                lambda batch: probe(student(), self.options.seed, batch),
+                lambda batch: probe(loaded(), self.options.seed, batch),
                 BATCH_QUESTIONS,
-                self.stages(f"Questioning {pupil.name}"),
+                self.stages(f"Questioning {student.name}"),
             )
             practice = run.complete(
                 "practice.jsonl",
                 {each.id: each for each in training},
-                lambda batch: practise(student(), batch),
+                lambda batch: own_answers(loaded(), batch),
                 BATCH_QUESTIONS,
-                self.stages(f"Collecting the rationales of {pupil.name}"),
+                self.stages(f"Collecting the rationales of {student.name}"),
             )
         return answers, practice
 

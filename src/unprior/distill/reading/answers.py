@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from unprior.distill.choices import LABELLED
 from unprior.distill.questions import TRUE_FALSE, YES_NO, folded
+from unprior.distill.reading.choices import LABELLED
 from unprior.errors import UsageError
 
 SAME_MEANING = dict(zip(TRUE_FALSE + YES_NO, YES_NO + TRUE_FALSE, strict=True))
@@ -15,7 +15,7 @@ LABEL = re.compile(r"\(?(\w)[.)]?")
 
 
 @dataclass(frozen=True)
-class Given:
+class RawAnswer:
     """One row's cells, before its answer is matched to a choice."""
 
     place: str
@@ -63,7 +63,7 @@ class Given:
         return word if self.choices else INITIALS.get(word, word)
 
 
-def resolve_answers(rows: Sequence[Given]) -> Iterator[tuple[tuple[str, ...], str]]:
+def resolve_answers(rows: Sequence[RawAnswer]) -> Iterator[tuple[tuple[str, ...], str]]:
     """Each row's choices and answer. "B" may be a letter or a blood type: the other rows decide."""
     readings = [(row.by_text, row.by_label) for row in rows]
     uses_text = any(text and not label for text, label in readings)

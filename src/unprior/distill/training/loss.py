@@ -8,19 +8,19 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from transformers.modeling_outputs import BaseModelOutput
 
-from unprior.distill.examples import IGNORED, Item
-from unprior.distill.wording import KINDS
+from unprior.distill.template import KINDS
+from unprior.distill.training.batching import IGNORED, ExampleGroup
 
-Batch = Mapping[str, Tensor]
+Tensors = Mapping[str, Tensor]
 
 
-def token_counts(items: Sequence[Item]) -> Tensor:
+def token_counts(items: Sequence[ExampleGroup]) -> Tensor:
     """The supervised tokens of each kind."""
     rows = [row for item in items for row in item]
     return torch.tensor([sum(row.supervised for row in rows if row.kind == kind) for kind in KINDS])
 
 
-def loss(network: Any, batch: Batch, counts: Tensor) -> Tensor:
+def loss(network: Any, batch: Tensors, counts: Tensor) -> Tensor:
     """This batch's part of the loss over a step that has `counts` supervised tokens in all."""
     supervised = batch["targets"] != IGNORED
     logits = _logits(network, batch, supervised)
@@ -29,7 +29,7 @@ def loss(network: Any, batch: Batch, counts: Tensor) -> Tensor:
     return (losses / counts[kinds]).sum() / counts.count_nonzero()
 
 
-def _logits(network: Any, batch: Batch, wanted: Tensor) -> Tensor:
+def _logits(network: Any, batch: Tensors, wanted: Tensor) -> Tensor:
     """[wanted tokens, vocab]. The model still applies its own scaling or capping to them."""
     inputs: dict[str, Any] = {"input_ids": batch["input_ids"]}
     if "decoder_input_ids" in batch:

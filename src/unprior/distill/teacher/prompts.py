@@ -12,7 +12,7 @@ from unprior.errors import UsageError
 
 
 @dataclass(frozen=True)
-class Prompter:
+class FewShotPrompt:
     demonstrations: tuple[Question, ...] = ()
     """Without any, each question gets the bundled ones of its kind."""
 

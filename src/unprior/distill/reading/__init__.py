@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
-from unprior.distill.answers import Given, resolve_answers
-from unprior.distill.choices import (
+from unprior.distill.questions import LETTERS, Question, by_letter, folded, one_line
+from unprior.distill.reading.answers import RawAnswer, resolve_answers
+from unprior.distill.reading.choices import (
     LETTER_COLUMNS,
     choices_in_cell,
     choices_in_columns,
     lettered_columns,
 )
-from unprior.distill.questions import LETTERS, Question, by_letter, folded, one_line
 from unprior.distill.settings import Reading
 from unprior.errors import UsageError
 from unprior.inputs.hub import hub_rows, is_hub_id
@@ -21,7 +21,7 @@ from unprior.inputs.tables.columns import column_key
 from unprior.inputs.tables.row import is_empty, located, plain_number
 from unprior.runs.tables import Row, read_table
 
-DATA = Path(__file__).parent / "data"
+DATA = Path(__file__).parents[1] / "data"
 EXAMPLE = "example"
 
 # Each field's own name, then its names in CommonsenseQA, CoS-E, StrategyQA, CREAK and QASC.
@@ -45,7 +45,7 @@ _NOT_ON_THE_HUB = "nor is it a file: give a path, or owner/name:config@split"
 
 
 @dataclass(frozen=True)
-class Fields:
+class QuestionColumns:
     """The column that holds each field. Choices may have a column each, by letter."""
 
     question: str
@@ -78,7 +78,7 @@ def read_with_rows(
     answered = choices is None
     if answered and fields.answer is None:
         raise _missing(name, "answer")
-    given = [_given(row, fields, answered) for row in rows]
+    given = [_raw_answer(row, fields, answered) for row in rows]
     given = [replace(each, choices=each.choices or by_letter(choices or ())) for each in given]
     questions = []
     for number, (row, each, (offered, answer)) in enumerate(
@@ -94,7 +94,7 @@ def read_with_rows(
 
 def _table(
     name: str | Path, options: Reading, needed: str, further: Sequence[str] = ()
-) -> tuple[list[Row], Fields]:
+) -> tuple[list[Row], QuestionColumns]:
     chosen = _chosen_columns(options.column)
     candidates = (
         NAMES | {"lettered": [*LETTER_COLUMNS], "further": [*further, WRITTEN_BY_US]} | chosen
@@ -117,7 +117,7 @@ def _table(
         if absent := [c for c in chosen["choices"] if all(row.raw(c) is None for row in rows)]:
             raise _missing(name, "choices", absent[0])
     taken = {first[field] for field in NAMES}
-    return rows, Fields(
+    return rows, QuestionColumns(
         first["question"] or "",
         choices or lettered_columns([c for c in filled["lettered"] if c not in taken]),
         first["answer"],
@@ -153,7 +153,7 @@ def _missing(name: str | Path, field: str, column: str | None = None) -> UsageEr
     )
 
 
-def _given(row: Row, fields: Fields, answered: bool) -> Given:
+def _raw_answer(row: Row, fields: QuestionColumns, answered: bool) -> RawAnswer:
     answer = row[fields.answer] if fields.answer else ""
     nested = row.raw(fields.question)
     if isinstance(nested, dict):  # CommonsenseQA and QASC as their authors published them
@@ -171,7 +171,7 @@ def _given(row: Row, fields: Fields, answered: bool) -> Given:
         number = plain_number(answer)
         answer = number if number in choices.values() else _OPTION.sub("", answer)
     is_ours = row.raw(WRITTEN_BY_US) is not None
-    return Given(
+    return RawAnswer(
         row.place,
         one_line(text),
         choices,
@@ -182,7 +182,7 @@ def _given(row: Row, fields: Fields, answered: bool) -> Given:
     )
 
 
-def _rationale(row: Row, fields: Fields) -> str:
+def _rationale(row: Row, fields: QuestionColumns) -> str:
     if fields.rationale is None:
         return ""
     match row.raw(fields.rationale):

@@ -1,4 +1,4 @@
-"""A student on disk: an ordinary Hugging Face folder, and a card that says how to ask it."""
+"""A student on disk: an ordinary Hugging Face folder, and a file that says how to ask it."""
 
 import shutil
 from dataclasses import dataclass
@@ -11,13 +11,13 @@ from unprior.errors import UsageError
 from unprior.runs.writing import PARTIAL_SUFFIX, to_json
 
 STUDENT = "student"
-CARD = "unprior.json"
+CONFIG = "unprior.json"
 FORMAT_VERSION = 1
 LEAST_REPLY_TOKENS = 160
 
 
 @dataclass(frozen=True)
-class Card:
+class StudentConfig:
     tags: bool
     choices: tuple[str, ...]
     """Those of every training question, if all had the same."""
@@ -26,12 +26,12 @@ class Card:
     format_version: int = FORMAT_VERSION
 
 
-def write_student(network: Any, tokenizer: Any, card: Card, folder: Path) -> None:
+def write_student(network: Any, tokenizer: Any, config: StudentConfig, folder: Path) -> None:
     """The folder appears whole or not at all."""
     partial = folder.with_name(folder.name + PARTIAL_SUFFIX)
     # So that a plain `generate` is greedy and runs on to the answer, whatever the base model did.
     network.generation_config = type(network.generation_config)(
-        max_new_tokens=card.reply_tokens,
+        max_new_tokens=config.reply_tokens,
         eos_token_id=tokenizer.eos_token_id,
         pad_token_id=network.generation_config.pad_token_id,
         bos_token_id=network.generation_config.bos_token_id,
@@ -40,24 +40,24 @@ def write_student(network: Any, tokenizer: Any, card: Card, folder: Path) -> Non
     network.config.use_cache = True
     network.save_pretrained(partial)
     tokenizer.save_pretrained(partial)
-    (partial / CARD).write_text(to_json(card) + "\n", encoding="utf-8")
+    (partial / CONFIG).write_text(to_json(config) + "\n", encoding="utf-8")
     shutil.rmtree(folder, ignore_errors=True)
     partial.rename(folder)
 
 
-def find_student(path: str | Path) -> tuple[Path, Card]:
+def find_student(path: str | Path) -> tuple[Path, StudentConfig]:
     """`path` is a student, or the folder that `distill train` or `distill run` wrote it into."""
-    folder = Path(path) if (Path(path) / CARD).exists() else Path(path) / STUDENT
+    folder = Path(path) if (Path(path) / CONFIG).exists() else Path(path) / STUDENT
     try:
-        card = TypeAdapter(Card).validate_json((folder / CARD).read_bytes())
+        config = TypeAdapter(StudentConfig).validate_json((folder / CONFIG).read_bytes())
     except (OSError, ValidationError):
         raise UsageError(
-            f"{path} holds no student (no valid {CARD}): "
+            f"{path} holds no student (no valid {CONFIG}): "
             "name the folder of a finished `distill train` or `distill run`"
         ) from None
-    if card.format_version != FORMAT_VERSION:
+    if config.format_version != FORMAT_VERSION:
         raise UsageError(
-            f"{folder} has format version {card.format_version} and this unprior reads "
+            f"{folder} has format version {config.format_version} and this unprior reads "
             f"{FORMAT_VERSION}: use the release that wrote it"
         )
-    return folder, card
+    return folder, config

@@ -1,0 +1,1 @@
+"""Evaluating students: forced rationales, simulators, the metrics and their report."""

@@ -1,0 +1,1 @@
+"""The teacher: its prompt, its contrastive decoding, and checks on what it writes."""
