@@ -14,7 +14,7 @@ from unprior.distill.questions import LETTERS
 from unprior.distill.reading.choices import choices_in_cell
 from unprior.diversity.conditions import parse_condition, parse_conditions
 from unprior.diversity.judge.rubric import CRITERIA, verdict
-from unprior.diversity.tasks import Task, read_tasks
+from unprior.diversity.sweeping.tasks import Task, read_tasks
 from unprior.diversity.texts import read_texts
 from unprior.errors import UsageError
 from unprior.inputs.yaml import yaml_documents

@@ -12,9 +12,9 @@ from benchmarks.case import Contest, Peer, Skip, case, same_numbers
 from benchmarks.timing import clocked
 from benchmarks.workloads import SHARED_DATA, write_table
 from unprior.diversity import measuring
-from unprior.diversity.bleu import self_bleu
 from unprior.diversity.ifeval import evaluation
-from unprior.diversity.words import words_of
+from unprior.diversity.metrics.bleu import self_bleu
+from unprior.diversity.metrics.words import words_of
 
 
 def corpus(prompts, samples, words):

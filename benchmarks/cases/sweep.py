@@ -7,7 +7,8 @@ from benchmarks.memory import peak_of
 from benchmarks.servers import our_server
 from benchmarks.timing import clocked
 from benchmarks.workloads import ROOT
-from unprior.diversity.endpoint import Connection, connect
+from unprior.client.connection import Connection
+from unprior.diversity.endpoint import connect
 from unprior.diversity.settings import SweepOptions
 from unprior.diversity.sweeping import sweep
 

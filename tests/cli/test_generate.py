@@ -131,7 +131,7 @@ def test_a_terminal_gets_no_escape_codes_from_a_model():
 
 @pytest.fixture
 def prompts(tmp_path, monkeypatch):
-    monkeypatch.setattr("unprior.diversity.sources.BATCH_SAMPLES", 4)
+    monkeypatch.setattr("unprior.client.sampling.BATCH_SAMPLES", 4)
     (file := tmp_path / "prompts.txt").write_text("The cat\n=A boat\nThe cat\n")
     return file
 

@@ -14,11 +14,11 @@ import pytest
 
 from unprior import Sampling, UsageError
 from unprior.cli.main import main
-from unprior.diversity.asking import Ask
+from unprior.client.connection import Connection
+from unprior.client.requests import SampleRequest
+from unprior.client.sampling import draw, draw_rows
 from unprior.diversity.conditions import parse_condition, parse_conditions
-from unprior.diversity.endpoint import Connection, connect
-from unprior.diversity.probe import check_support
-from unprior.diversity.sources import draw, draw_rows
+from unprior.diversity.endpoint import check_support, connect
 
 KEY = "a-key-for-tests"
 WORDS = np.array(["ash", "birch", "cedar", "dune", "elm", "fern", "gorse", "heath"])
@@ -85,7 +85,9 @@ def server(monkeypatch):
 
 
 def ask(server, n=1, **connection):
-    return draw(connect(Connection(server.url, **connection)), [Ask("Hi", Sampling(), 3, n)])[0]
+    return draw(
+        connect(Connection(server.url, **connection)), [SampleRequest("Hi", Sampling(), 3, n)]
+    )[0]
 
 
 def sweep_arguments(url, folder, *conditions):
@@ -194,7 +196,9 @@ def test_retries_until_it_works(server):
 
 def test_rows_before_a_failure_are_kept(server):
     server.respond = lambda body: (200, toy_reply(body)) if body["max_tokens"] == 1 else (400, {})
-    rows = draw_rows(connect(server.url), [Ask("Hi", Sampling(), tokens) for tokens in (1, 2)])
+    rows = draw_rows(
+        connect(server.url), [SampleRequest("Hi", Sampling(), tokens) for tokens in (1, 2)]
+    )
     assert next(rows)["samples"][0]["text"] in WORDS
     with pytest.raises(UsageError, match="answered 400"):
         next(rows)
@@ -215,7 +219,10 @@ def test_requests_overlap_and_keep_their_order(server):
 
 
 def test_the_servers_own_defaults_are_turned_off(server):
-    draw(connect(server.url), [Ask("Hi", Sampling(), 1), Ask("Hi", Sampling(temperature=0), 1)])
+    draw(
+        connect(server.url),
+        [SampleRequest("Hi", Sampling(), 1), SampleRequest("Hi", Sampling(temperature=0), 1)],
+    )
     greedy, plain = sorted(server.bodies, key=lambda body: body["temperature"])
     assert [plain[name] for name in ("top_k", "top_p", "min_p", "repeat_penalty")] == [0, 1, 0, 1]
     assert plain["samplers"].index("temperature") < plain["samplers"].index("xtc")
@@ -259,7 +266,7 @@ def llama_server():
     reason="needs llama-server on the PATH, and a chat model in UNPRIOR_TEST_GGUF",
 )
 def test_llama_server(llama_server, smol, tmp_path, capsys):
-    asks = [Ask("Describe the sea.", parse_condition("strong,temperature=0"), 8)]
+    asks = [SampleRequest("Describe the sea.", parse_condition("strong,temperature=0"), 8)]
     if llama_server.parameter_count == smol.parameter_count:
         [[served]], [[local]] = (draw(each, asks, diagnose=True) for each in (llama_server, smol))
         assert served.text == local.text

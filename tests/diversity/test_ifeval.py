@@ -10,7 +10,7 @@ import tiny
 import unprior
 from unprior import UsageError
 from unprior.cli.main import main
-from unprior.diversity.ifeval.checker import Checker, Prompt
+from unprior.diversity.ifeval.checker import Checker, IfevalPrompt
 from unprior.diversity.ifeval.evaluation import evaluate, score
 from unprior.diversity.ifeval.settings import IfevalOptions
 from unprior.diversity.ifeval.summary import ACCURACIES
@@ -101,7 +101,7 @@ def test_p_allows_for_the_number_of_conditions_and_full_marks_have_an_interval()
 def test_the_checkers_random_parts_repeat_and_leave_the_callers_state():
     letter = {"letter": "#", "let_frequency": 1, "let_relation": "at least"}
     names = ["keywords:letter_frequency", "language:response_language"]
-    prompt = Prompt("1", "Tag it.", names, [letter, {"language": "it"}])
+    prompt = IfevalPrompt("1", "Tag it.", names, [letter, {"language": "it"}])
     checker, verdicts = Checker(), []
     for seed in range(12):
         random.seed(seed)
@@ -112,7 +112,7 @@ def test_the_checkers_random_parts_repeat_and_leave_the_callers_state():
 
 
 def test_endless_brackets_are_not_json():
-    prompt = Prompt("1", "JSON.", ["detectable_format:json_format", NO_COMMA], [{}, {}])
+    prompt = IfevalPrompt("1", "JSON.", ["detectable_format:json_format", NO_COMMA], [{}, {}])
     assert Checker().check(prompt, "[" * 100_000)["strict"] == [False, True]
 
 

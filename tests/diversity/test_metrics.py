@@ -14,14 +14,18 @@ from sacrebleu.metrics import BLEU
 
 from unprior import UsageError
 from unprior.cli.main import main
-from unprior.diversity import bleu, embedding
-from unprior.diversity.asking import Sample
+from unprior.client.requests import SampledText
 from unprior.diversity.measuring import measure
-from unprior.diversity.metrics import distinct_2_at_equal_length, sample_metrics, text_metrics
-from unprior.diversity.plan import BUNDLED
+from unprior.diversity.metrics import bleu, embedding
+from unprior.diversity.metrics.lexical import (
+    distinct_2_at_equal_length,
+    sample_metrics,
+    text_metrics,
+)
+from unprior.diversity.metrics.words import words_of
 from unprior.diversity.settings import EMBEDDER
-from unprior.diversity.tasks import Task, read_tasks
-from unprior.diversity.words import words_of
+from unprior.diversity.sweeping.plan import BUNDLED
+from unprior.diversity.sweeping.tasks import Task, read_tasks
 from unprior.runs.folder import read_rows
 from unprior.runs.tables import read_table
 
@@ -71,7 +75,7 @@ def test_diagnostics_pool_their_steps():
     counts = [(10, 4, 2, 1.0), (30, 4, 2, 2.0)]
     names = ("steps", "could_act", "acted", "mass_removed")
     found = sample_metrics(
-        [Sample("", "stop", xtc=dict(zip(names, c, strict=True))) for c in counts]
+        [SampledText("", "stop", xtc=dict(zip(names, c, strict=True))) for c in counts]
     )
     assert [found[f"xtc_{name}"] for name in names[1:]] == [0.2, 0.1, 0.75]
 

@@ -12,11 +12,11 @@ from scipy import stats
 from unprior import Sampling
 from unprior.cli.main import main
 from unprior.diversity.conditions import parse_condition
-from unprior.diversity.finding import advice
-from unprior.diversity.matching import gain_per_point, match_temperature
-from unprior.diversity.recommendation import Trade, finalists, pareto_front, recommend
-from unprior.diversity.scores import GAIN, Paired, Scores, summarise
+from unprior.diversity.metrics.scores import GAIN, Paired, Scores, summarise
 from unprior.diversity.settings import SweepOptions
+from unprior.diversity.sweeping.finding import advice
+from unprior.diversity.sweeping.matching import gain_per_point, match_temperature
+from unprior.diversity.sweeping.recommendation import Trade, finalists, pareto_front, recommend
 from unprior.runs.statistics import sign_flip_test
 
 

@@ -8,14 +8,14 @@ import tiny
 import unprior
 from unprior import Sampling, UsageError
 from unprior.cli.main import main
-from unprior.diversity.asking import Ask
+from unprior.client.requests import SampleRequest
+from unprior.client.sampling import draw
 from unprior.diversity.comparing import compare
 from unprior.diversity.conditions import parse_condition, parse_conditions
 from unprior.diversity.measuring import measure
-from unprior.diversity.plan import plan_sweep
 from unprior.diversity.settings import SweepOptions
-from unprior.diversity.sources import draw
 from unprior.diversity.sweeping import sweep
+from unprior.diversity.sweeping.plan import plan_sweep
 from unprior.diversity.texts import read_texts
 from unprior.runs.folder import read_rows
 
@@ -87,9 +87,13 @@ def test_mistakes_are_caught_before_the_model_loads(tmp_path, capsys, flags, mes
 
 def test_samples_do_not_depend_on_their_batch():
     model = tiny.pair()[1]
-    asks = [Ask(p, s, 8, n=2) for p in ("a", "b", "a") for s in (Sampling(), Sampling(top_k=3))]
-    asks = pickle.loads(pickle.dumps(asks))
-    assert draw(model, asks) == [draw(model, [ask])[0] for ask in asks]
+    requests = [
+        SampleRequest(p, s, 8, n=2)
+        for p in ("a", "b", "a")
+        for s in (Sampling(), Sampling(top_k=3))
+    ]
+    requests = pickle.loads(pickle.dumps(requests))
+    assert draw(model, requests) == [draw(model, [request])[0] for request in requests]
 
 
 def test_samples_and_likelihood_are_the_models_own(swept):

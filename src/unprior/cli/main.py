@@ -14,9 +14,6 @@ from unprior.cli import (
     audit,
     distill,
     diversity,
-    diversity_ifeval,
-    diversity_judge,
-    diversity_study,
     generate,
     serve,
     stroop,
@@ -44,9 +41,6 @@ app.command(stroop.app)
 app.command(audit.audit)
 app.command(serve.serve)
 app.command(distill.app)
-diversity.app.command(diversity_ifeval.ifeval)
-diversity.app.command(diversity_judge.judge)
-diversity.app.command(diversity_study.app)
 app.command(diversity.app)
 
 

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from unprior.diversity.conditions import BASELINE, label
-from unprior.diversity.plots import ACCURACY, comparison_plot
-from unprior.diversity.result import (
+from unprior.diversity.reporting import (
     GAIN_HEADING,
     INTERVALS,
     Result,
@@ -17,6 +16,7 @@ from unprior.diversity.result import (
     points_of,
     value_text,
 )
+from unprior.diversity.sweeping.plots import ACCURACY, comparison_plot
 from unprior.diversity.texts import SWEEP_COMMAND
 from unprior.errors import UsageError
 from unprior.runs.folder import Record, RunFolder, fingerprint, read_summary

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from unprior.diversity.sources import asks_in_batch, example_of
+from unprior.client.sampling import example_of, requests_in_batch
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError
 from unprior.runs.folder import MANIFEST, Progress, Record, RunFolder, read_manifest
@@ -20,7 +20,7 @@ COMMAND = "generate"
 COMPLETIONS = "completions.jsonl"
 SHOWN = 50
 
-Task = tuple[str, int]
+Part = tuple[str, int]
 """A prompt, and the number of its first sample."""
 
 
@@ -45,9 +45,9 @@ def generate_rows(
     if guide and out is not None and not guidance:
         raise UsageError("a run folder must tell one guide from another: give `guidance` too")
     sampling, options = sampling or Sampling(), seeded(options or Generation(), out)
-    batch_size = asks_in_batch(options.n)
+    batch_size = requests_in_batch(options.n)
 
-    def prepare() -> "tuple[Model, dict[str, Task], Callable[[list[Task]], Iterator[Record]]]":
+    def prepare() -> "tuple[Model, dict[str, Part], Callable[[list[Part]], Iterator[Record]]]":
         from unprior.engine import first_numbers
 
         loaded = model() if callable(model) else model
@@ -88,7 +88,7 @@ def _rows(
     sampling: Sampling,
     options: Generation,
     guide: "Guide | None",
-    batch: list[Task],
+    batch: list[Part],
 ) -> Iterator[Record]:
     from unprior.engine import generate_each
 

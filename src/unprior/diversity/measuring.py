@@ -7,9 +7,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
 
+from unprior.client.sampling import as_given, example_of
 from unprior.diversity.conditions import BASELINE, label
-from unprior.diversity.embedding import add_embedding_distance, load_embedder
-from unprior.diversity.result import (
+from unprior.diversity.metrics.embedding import add_embedding_distance, load_embedder
+from unprior.diversity.metrics.scores import GAIN, Scores, add_by_prompt, prompt_rows, summarise
+from unprior.diversity.reporting import (
     INTERVALS,
     METRICS,
     Result,
@@ -18,11 +20,8 @@ from unprior.diversity.result import (
     tests_table,
     value_text,
 )
-from unprior.diversity.scores import GAIN, Scores, add_by_prompt, prompt_rows, summarise
-from unprior.diversity.selection import find_condition
-from unprior.diversity.settings import MAX_SAMPLES, MeasureOptions
-from unprior.diversity.sources import as_given, example_of
-from unprior.diversity.texts import UNNAMED, Groups, Text, grouped, read_texts
+from unprior.diversity.settings import MAX_SAMPLES, MetricOptions
+from unprior.diversity.texts import UNNAMED, Groups, Text, find_condition, grouped, read_texts
 from unprior.errors import UsageError
 from unprior.inputs.tables.row import folded
 from unprior.runs.folder import Progress, Record, RunFolder
@@ -39,12 +38,12 @@ WIDEST_TABLE = 3  # conditions
 def measure(
     texts: str | Path | Iterable[Text] | Mapping[str, Iterable[str]],
     out: str | Path,
-    options: MeasureOptions | None = None,
+    options: MetricOptions | None = None,
     model: "Model | Callable[[], Model] | None" = None,
     progress: Progress | None = None,
 ) -> Result:
     """Measure a table, a sweep's folder, or `{prompt: texts}`. A `model` adds their likelihood."""
-    options = options or MeasureOptions()
+    options = options or MetricOptions()
     groups = _checked_groups(
         read_texts(texts, options.encoding) if isinstance(texts, str | Path) else texts
     )

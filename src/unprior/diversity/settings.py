@@ -6,26 +6,8 @@ from pydantic import Field
 
 from unprior.options import Encoding, Options, Strings
 
-# Not OPENAI_API_KEY: that key is for one company's server, and an endpoint can be anyone's.
-KEY_VARIABLE = "UNPRIOR_API_KEY"
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 MAX_SAMPLES = 5000  # for one prompt; Self-BLEU compares every pair
-
-
-class RequestOptions(Options):
-    concurrency: int = Field(default=8, ge=1, le=256)
-    """Requests at a time."""
-    timeout: float = Field(default=600, gt=0)
-    """Seconds to wait for an answer."""
-    retries: int = Field(default=3, ge=0)
-    """Further tries after a time-out, a lost connection, a rate limit or a server's error."""
-
-
-class EndpointOptions(RequestOptions):
-    endpoint: str | None = None
-    """The URL of an OpenAI-compatible server with XTC, to use in place of a local model."""
-    key_variable: str = KEY_VARIABLE
-    """The environment variable that holds the server's key, if it needs one."""
 
 
 class TextOptions(Options):
@@ -36,7 +18,7 @@ class TextOptions(Options):
     """The sentence-transformers model for embedding distance."""
 
 
-class MeasureOptions(TextOptions):
+class MetricOptions(TextOptions):
     baseline: str | None = None
     """The condition that others are compared with. Default: `baseline`, or else the first."""
 

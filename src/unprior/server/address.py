@@ -4,7 +4,7 @@ import os
 import socket
 from ipaddress import ip_address
 
-from unprior.diversity.settings import KEY_VARIABLE
+from unprior.client.settings import KEY_VARIABLE
 from unprior.errors import UsageError
 from unprior.server.settings import ServerOptions
 

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from unprior.diversity.settings import KEY_VARIABLE
+from unprior.client.settings import KEY_VARIABLE
 from unprior.server.address import is_loopback
 from unprior.server.refusal import Refusal
 from unprior.server.responses import refused

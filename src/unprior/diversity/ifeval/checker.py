@@ -16,7 +16,7 @@ _PACKAGE = "lm_eval.tasks.ifeval"
 
 
 @dataclass(frozen=True)
-class Prompt:
+class IfevalPrompt:
     key: str
     text: str
     instructions: list[str]
@@ -47,7 +47,7 @@ class Checker:
     def __init__(self) -> None:
         self._official = load_checker()
 
-    def check(self, prompt: Prompt, response: str) -> dict[str, list[bool]]:
+    def check(self, prompt: IfevalPrompt, response: str) -> dict[str, list[bool]]:
         """For each of the prompt's instructions, whether it was followed, `strict` and `loose`."""
         examples = [
             self._official.InputExample(prompt.key, [name], prompt.text, [arguments])
@@ -65,7 +65,7 @@ class Checker:
         ]
         return {"strict": strict, "loose": loose}
 
-    def fault(self, prompt: Prompt) -> str | None:
+    def fault(self, prompt: IfevalPrompt) -> str | None:
         """What keeps a prompt from being checked. The checker would draw a missing argument."""
         known = self._official.instructions_registry.INSTRUCTION_DICT
         for name, arguments in zip(prompt.instructions, prompt.arguments, strict=True):

@@ -5,18 +5,24 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from unprior.diversity.asking import Ask
+from unprior.client.endpoint import Endpoint
+from unprior.client.requests import SampleRequest
+from unprior.client.sampling import (
+    ChatModel,
+    check_prompts,
+    draw_rows,
+    example_of,
+    requests_in_batch,
+)
 from unprior.diversity.conditions import BASELINE, parse_conditions
-from unprior.diversity.endpoint import Endpoint
-from unprior.diversity.ifeval.checker import Checker, Prompt
+from unprior.diversity.endpoint import check_support
+from unprior.diversity.ifeval.checker import Checker, IfevalPrompt
 from unprior.diversity.ifeval.inputs import read_prompts, read_responses
 from unprior.diversity.ifeval.report import ifeval_report
 from unprior.diversity.ifeval.settings import IfevalOptions
 from unprior.diversity.ifeval.summary import summarise
-from unprior.diversity.probe import check_support
-from unprior.diversity.result import Result
-from unprior.diversity.selection import find_baseline
-from unprior.diversity.sources import Source, asks_in_batch, check_prompts, draw_rows, example_of
+from unprior.diversity.reporting import Result
+from unprior.diversity.texts import find_baseline
 from unprior.errors import UsageError
 from unprior.runs.folder import Progress, Record, RunFolder
 from unprior.sampling.settings import Sampling
@@ -46,7 +52,7 @@ def score(
 
 
 def evaluate(
-    model: "Source | Callable[[], Source]",
+    model: "ChatModel | Callable[[], ChatModel]",
     out: str | Path,
     prompts: str | Path | None = None,
     options: IfevalOptions | None = None,
@@ -64,7 +70,7 @@ def evaluate(
     asked = read_prompts(prompts, checker, encoding)[: options.limit]
     plan = [(name, prompt) for name in conditions for prompt in asked]
     tasks = {
-        f"{name} {prompt.key}": Ask(
+        f"{name} {prompt.key}": SampleRequest(
             prompt.text, conditions[name], options.max_tokens, options.n, options.seed
         )
         for name, prompt in plan
@@ -77,7 +83,7 @@ def evaluate(
         else:
             check_prompts(source, [prompt.text for prompt in asked])
         run.begin(source, example_of(source, asked[0].text))
-        batch_size = asks_in_batch(options.n)
+        batch_size = requests_in_batch(options.n)
         drawn = run.complete(SAMPLES, tasks, partial(draw_rows, source), batch_size, progress)
         rows = _responses(plan, drawn)
         run.write_text(RESPONSES, "".join(json.dumps(row) + "\n" for row in rows))
@@ -97,7 +103,7 @@ def _check_server(endpoint: Endpoint, conditions: dict[str, Sampling]) -> None:
         )
 
 
-def _responses(plan: Sequence[tuple[str, Prompt]], drawn: Sequence[Record]) -> list[Record]:
+def _responses(plan: Sequence[tuple[str, IfevalPrompt]], drawn: Sequence[Record]) -> list[Record]:
     return [
         {
             "condition": name,
@@ -115,7 +121,7 @@ def _responses(plan: Sequence[tuple[str, Prompt]], drawn: Sequence[Record]) -> l
 def _finish(
     run: RunFolder,
     checker: Checker,
-    prompts: Sequence[Prompt],
+    prompts: Sequence[IfevalPrompt],
     responses: Sequence[Record],
     baseline: str,
     facts: Mapping[str, object],

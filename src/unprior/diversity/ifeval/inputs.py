@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from unprior.diversity.ifeval.checker import Checker, Prompt
+from unprior.diversity.ifeval.checker import Checker, IfevalPrompt
 from unprior.diversity.texts import conditions_of
 from unprior.errors import UsageError
 from unprior.inputs.hub import hub_rows
@@ -21,7 +21,7 @@ _OFFLINE = "save its ifeval_input_data.jsonl, and name that with --prompts"
 
 def read_prompts(
     path: str | Path | None, checker: Checker, encoding: str | None = None
-) -> list[Prompt]:
+) -> list[IfevalPrompt]:
     """From a file or, without one, from the Hugging Face hub."""
     if path:
         rows = read_table(Path(path), _REQUIRED, ["key"], encoding)
@@ -41,7 +41,7 @@ def read_prompts(
 
 
 def read_responses(
-    path: Path, prompts: Sequence[Prompt], encoding: str | None = None
+    path: Path, prompts: Sequence[IfevalPrompt], encoding: str | None = None
 ) -> tuple[list[Record], int]:
     """The responses that answer one of `prompts`, and the number that answer none."""
     optional = ["prompt", "key", "condition", "sample", "finish_reason"]
@@ -75,7 +75,7 @@ def read_responses(
     return responses, len(rows) - len(responses)
 
 
-def _prompt(row: Row, number: int) -> Prompt:
+def _prompt(row: Row, number: int) -> IfevalPrompt:
     instructions, arguments = row.list("instruction_id_list"), row.nested("kwargs")
     if not (
         instructions
@@ -87,7 +87,9 @@ def _prompt(row: Row, number: int) -> Prompt:
             f"{row.where('kwargs')} should be a JSON list with an object for each instruction, "
             'as in [{}, {"num_bullets": 3}]'
         )
-    return Prompt(_key(row) or str(number), row.exact("prompt"), instructions, _set(arguments))
+    return IfevalPrompt(
+        _key(row) or str(number), row.exact("prompt"), instructions, _set(arguments)
+    )
 
 
 def _key(row: Row) -> str:

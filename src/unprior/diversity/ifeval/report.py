@@ -5,11 +5,10 @@ from importlib.metadata import version
 
 import pandas as pd
 
-from unprior.diversity.changes import changes_drawing
 from unprior.diversity.conditions import label
 from unprior.diversity.ifeval.summary import ACCURACIES
-from unprior.diversity.result import p_text
-from unprior.diversity.scores import LEVEL
+from unprior.diversity.metrics.scores import LEVEL
+from unprior.diversity.reporting import changes_drawing, p_text
 from unprior.runs.folder import Record
 from unprior.runs.report import Plot, Report, Table
 from unprior.runs.statistics import Estimate

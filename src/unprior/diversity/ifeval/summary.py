@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from unprior.diversity.metrics import text_metrics
-from unprior.diversity.scores import add_p_holm
+from unprior.diversity.metrics.lexical import text_metrics
+from unprior.diversity.metrics.scores import add_p_holm
 from unprior.runs.folder import Record
 from unprior.runs.statistics import (
     Estimate,

@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeAlias
 
-from unprior.diversity.endpoint import Connection, Endpoint, connect
-from unprior.diversity.sources import Source
+from unprior.client.connection import Connection
+from unprior.client.endpoint import Endpoint
+from unprior.client.sampling import ChatModel
+from unprior.diversity.endpoint import connect
 from unprior.errors import UsageError
 
-Judge: TypeAlias = "Source | Callable[[], Source]"
+Judge: TypeAlias = "ChatModel | Callable[[], ChatModel]"
 """A model or an endpoint, or a function that loads one when its turn comes."""
 
 _FORM = "URL,model=NAME,key=VARIABLE"
@@ -23,7 +25,7 @@ class _JudgeConnection(Connection):
 
 
 def parse_judges(
-    descriptions: Sequence[str], load: Callable[[str], Source], **connection: Any
+    descriptions: Sequence[str], load: Callable[[str], ChatModel], **connection: Any
 ) -> dict[str, Judge]:
     """By name. Endpoints are reached at once, and `load` gets each other description later."""
     judges: dict[str, Judge] = {}

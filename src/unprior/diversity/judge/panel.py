@@ -4,16 +4,15 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from unprior.diversity.asking import Ask
+from unprior.client.requests import SampleRequest
+from unprior.client.sampling import ChatModel, draw, example_of
 from unprior.diversity.judge.judges import Judge, named_errors
 from unprior.diversity.judge.report import judge_report
 from unprior.diversity.judge.rubric import question, verdict
 from unprior.diversity.judge.settings import JudgeOptions
 from unprior.diversity.judge.summary import summarise
-from unprior.diversity.result import Result
-from unprior.diversity.selection import select
-from unprior.diversity.sources import Source, draw, example_of
-from unprior.diversity.texts import Text
+from unprior.diversity.reporting import Result
+from unprior.diversity.texts import Text, select
 from unprior.errors import UsageError
 from unprior.runs.folder import SUMMARY, Progress, Record, RunFolder, fingerprint, read_summary
 from unprior.sampling.settings import Sampling
@@ -61,11 +60,11 @@ def judge(
     return result
 
 
-def reply_rows(source: Source, max_tokens: int, questions: list[str]) -> list[Record]:
-    asks = [Ask(each, Sampling(temperature=0), max_tokens) for each in questions]
+def reply_rows(source: ChatModel, max_tokens: int, questions: list[str]) -> list[Record]:
+    requests = [SampleRequest(each, Sampling(temperature=0), max_tokens) for each in questions]
     return [
         {"reply": sample.text, "finish_reason": sample.finish_reason}
-        for [sample] in draw(source, asks)
+        for [sample] in draw(source, requests)
     ]
 
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from unprior.diversity.changes import changes_drawing
 from unprior.diversity.judge.rubric import CRITERIA
-from unprior.diversity.result import p_text
-from unprior.diversity.scores import LEVEL
+from unprior.diversity.metrics.scores import LEVEL
+from unprior.diversity.reporting import changes_drawing, p_text
 from unprior.runs.folder import Record
 from unprior.runs.report import Plot, Report, Table
 

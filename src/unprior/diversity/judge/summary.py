@@ -9,7 +9,7 @@ import pandas as pd
 from statsmodels.stats.inter_rater import cohens_kappa
 
 from unprior.diversity.judge.rubric import CRITERIA
-from unprior.diversity.scores import add_p_holm
+from unprior.diversity.metrics.scores import add_p_holm
 from unprior.runs.folder import Record
 from unprior.runs.statistics import mean_interval, sign_flip_test
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unprior.diversity.result import Result
+from unprior.diversity.reporting import Result
 from unprior.diversity.study.pairs import QUESTIONS, SIDES, STUDY, TIE
 from unprior.diversity.study.report import study_report
 from unprior.runs.folder import Record, RunFolder

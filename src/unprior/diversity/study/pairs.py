@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from unprior.diversity.conditions import BASELINE
-from unprior.diversity.selection import select
-from unprior.diversity.texts import Text, grouped
+from unprior.diversity.texts import Text, grouped, select
 from unprior.errors import UsageError
 from unprior.runs.ratings import Item, Question, Sheets, write_sheets
 

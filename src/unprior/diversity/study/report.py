@@ -4,8 +4,8 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
-from unprior.diversity.result import p_text
-from unprior.diversity.scores import LEVEL
+from unprior.diversity.metrics.scores import LEVEL
+from unprior.diversity.reporting import p_text
 from unprior.runs.folder import Record
 from unprior.runs.report import Plot, Report, Table
 

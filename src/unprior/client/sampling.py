@@ -6,8 +6,8 @@ from itertools import groupby
 from statistics import fmean
 from typing import TYPE_CHECKING, TypeAlias
 
-from unprior.diversity.asking import Ask, Sample
-from unprior.diversity.endpoint import Endpoint
+from unprior.client.endpoint import Endpoint
+from unprior.client.requests import SampledText, SampleRequest
 from unprior.engine.settings import Generation
 from unprior.runs.folder import Record
 
@@ -17,29 +17,33 @@ if TYPE_CHECKING:
 # Enough to keep a batch full while its short samples end, and few enough that a kill loses little.
 BATCH_SAMPLES = 256
 
-Source: TypeAlias = "Model | Endpoint"
+ChatModel: TypeAlias = "Model | Endpoint"
 """Either can be given to `RunFolder.begin`."""
 
 
-def draw(source: Source, asks: Sequence[Ask], diagnose: bool = False) -> list[list[Sample]]:
-    """Each ask's samples. `diagnose` adds their likelihood, and what XTC did.
+def draw(
+    source: ChatModel, requests: Sequence[SampleRequest], diagnose: bool = False
+) -> list[list[SampledText]]:
+    """Each request's samples. `diagnose` adds their likelihood, and what XTC did.
 
     The random draws follow from seed, prompt and sample number alone. So, rounding aside, batching
     and resuming change nothing, and two settings give the same text until they first disagree.
     """
-    return list(_stream(source, asks, diagnose))
+    return list(_stream(source, requests, diagnose))
 
 
-def draw_rows(source: Source, asks: list[Ask], diagnose: bool = False) -> Iterator[Record]:
-    """`draw` as work for `RunFolder.complete`: `{"samples": [...]}` for each ask, as it ends."""
-    return ({"samples": list(map(asdict, each))} for each in _stream(source, asks, diagnose))
+def draw_rows(
+    source: ChatModel, requests: list[SampleRequest], diagnose: bool = False
+) -> Iterator[Record]:
+    """`draw` as work for a run folder: `{"samples": [...]}` for each request, as it ends."""
+    return ({"samples": list(map(asdict, each))} for each in _stream(source, requests, diagnose))
 
 
-def asks_in_batch(n: int) -> int:
+def requests_in_batch(n: int) -> int:
     return max(1, BATCH_SAMPLES // n)
 
 
-def example_of(source: Source, prompt: str) -> object:
+def example_of(source: ChatModel, prompt: str) -> object:
     """The prompt as the model gets it, for `RunFolder.begin`."""
     return (
         None if isinstance(source, Endpoint) else source.encode_prompts([as_given(source, prompt)])
@@ -59,16 +63,20 @@ def check_prompts(model: "Model", prompts: Sequence[str]) -> None:
         model.room_after(len(tokens), f"the prompt {prompt[:40]!r}")
 
 
-def _stream(source: Source, asks: Sequence[Ask], diagnose: bool) -> Iterator[list[Sample]]:
+def _stream(
+    source: ChatModel, requests: Sequence[SampleRequest], diagnose: bool
+) -> Iterator[list[SampledText]]:
     if isinstance(source, Endpoint):
-        yield from source.stream(asks, diagnose)
+        yield from source.stream(requests, diagnose)
         return
     from unprior.engine import generate_each
 
     for (n, max_tokens, seed), alike in groupby(
-        asks, lambda ask: (ask.n, ask.max_tokens, ask.seed)
+        requests, lambda request: (request.n, request.max_tokens, request.seed)
     ):
-        prompts, samplings = zip(*((ask.prompt, ask.sampling) for ask in alike), strict=True)
+        prompts, samplings = zip(
+            *((request.prompt, request.sampling) for request in alike), strict=True
+        )
         options = Generation(
             n=n,
             max_tokens=max_tokens,
@@ -81,8 +89,8 @@ def _stream(source: Source, asks: Sequence[Ask], diagnose: bool) -> Iterator[lis
             yield [_sample(each, diagnose) for each in completions]
 
 
-def _sample(completion: "Completion", diagnose: bool) -> Sample:
-    sample = Sample(completion.text, completion.finish_reason, len(completion.token_ids))
+def _sample(completion: "Completion", diagnose: bool) -> SampledText:
+    sample = SampledText(completion.text, completion.finish_reason, len(completion.token_ids))
     if not diagnose:
         return sample
     logprobs = [token.logprob for token in completion.logprobs]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from scipy import stats
 
 from unprior.diversity.conditions import BASELINE
-from unprior.diversity.scores import GAIN, LEVEL, Numbers, Scores
+from unprior.diversity.metrics.scores import GAIN, LEVEL, Numbers, Scores
 from unprior.diversity.settings import SweepOptions
 from unprior.runs.folder import Record
 from unprior.runs.statistics import sign_flip_test

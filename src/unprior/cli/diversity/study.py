@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from unprior.cli.common import Encoding, Json, Out, inert, note, stdout
-from unprior.cli.diversity import Texts
+from unprior.cli.diversity.options import TextsPath
 from unprior.diversity.conditions import BASELINE
 
 app = App(name="study", help="Have people compare two settings, blind.")
@@ -16,7 +16,7 @@ Names = Annotated[tuple[str, ...], Parameter(consume_multiple=True, show_default
 
 @app.command
 def export(
-    texts: Texts,
+    texts: TextsPath,
     /,
     *,
     out: Path,

@@ -4,10 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from unprior.diversity.conditions import BASELINE, label
-from unprior.diversity.finding import advice, finding, shortfalls
-from unprior.diversity.plots import ACCURACY, heat_map, pareto_plot, repetition_plot
-from unprior.diversity.recommendation import Trade
-from unprior.diversity.result import (
+from unprior.diversity.reporting import (
     GAIN_HEADING,
     INTERVALS,
     gain_of,
@@ -19,6 +16,9 @@ from unprior.diversity.result import (
     tests_table,
     times,
 )
+from unprior.diversity.sweeping.finding import advice, finding, shortfalls
+from unprior.diversity.sweeping.plots import ACCURACY, heat_map, pareto_plot, repetition_plot
+from unprior.diversity.sweeping.recommendation import Trade
 from unprior.runs.folder import Record
 from unprior.runs.report import Report, Table
 
@@ -30,10 +30,10 @@ LENGTH = ["words", "tokens", "cut_off", "logprob"]
 DIAGNOSTICS = ["xtc_could_act", "xtc_acted", "xtc_mass_removed"]
 TESTED = ["distinct_2", "repeat_trigram_rate", "self_bleu_4", "embedding_distance", "accuracy"]
 
-Texts = Mapping[str, Mapping[str, Sequence[str]]]  # by condition, then prompt
+TextsByCondition = Mapping[str, Mapping[str, Sequence[str]]]  # by condition, then prompt
 
 
-def sweep_report(summary: Record, texts: Texts) -> Report:
+def sweep_report(summary: Record, texts: TextsByCondition) -> Report:
     results, model = summary["conditions"], summary["model"]
     kinds = [metric for metric in results[BASELINE] if metric.startswith("accuracy")]
     with_xtc = {
@@ -190,7 +190,7 @@ def _pauses(summary: Record) -> Table:
     return Table("The pause in fenced code", rows, "The share of tasks passed.")
 
 
-def _samples(summary: Record, texts: Texts) -> Table:
+def _samples(summary: Record, texts: TextsByCondition) -> Table:
     verdict, matched = summary["recommendation"], summary["matched"] or {}
     wanted = [BASELINE, verdict["setting"], matched.get("xtc"), matched.get("condition"), *texts]
     names = list(dict.fromkeys(filter(None, wanted)))[:4]

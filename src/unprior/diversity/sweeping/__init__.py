@@ -4,19 +4,19 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
-from unprior.diversity.collecting import Collector
+from unprior.client.endpoint import Endpoint
+from unprior.client.sampling import ChatModel, check_prompts, example_of
 from unprior.diversity.conditions import BASELINE, parse_condition
-from unprior.diversity.embedding import add_embedding_distance, load_embedder
-from unprior.diversity.endpoint import Endpoint
-from unprior.diversity.matching import gain_per_point, match_temperature
-from unprior.diversity.plan import Plan, name_in, plan_sweep
-from unprior.diversity.probe import Support, check_support
-from unprior.diversity.recommendation import pareto_front, recommend
-from unprior.diversity.result import Result, condition_rows
-from unprior.diversity.scores import GAIN, Scores, prompt_rows, summarise
+from unprior.diversity.endpoint import Support, check_support
+from unprior.diversity.metrics.embedding import add_embedding_distance, load_embedder
+from unprior.diversity.metrics.scores import GAIN, Scores, prompt_rows, summarise
+from unprior.diversity.reporting import Result, condition_rows
 from unprior.diversity.settings import SweepOptions
-from unprior.diversity.sources import Source, check_prompts, example_of
-from unprior.diversity.sweep_report import sweep_report
+from unprior.diversity.sweeping.collecting import Collector
+from unprior.diversity.sweeping.matching import gain_per_point, match_temperature
+from unprior.diversity.sweeping.plan import Plan, name_in, plan_sweep
+from unprior.diversity.sweeping.recommendation import pareto_front, recommend
+from unprior.diversity.sweeping.report import sweep_report
 from unprior.diversity.texts import SWEEP_COMMAND
 from unprior.errors import UsageError
 from unprior.runs.folder import Progress, Record, RunFolder
@@ -28,7 +28,7 @@ SETTINGS = {"n", "max_tokens", "task_samples", "task_tokens", "confirm_samples",
 
 
 def sweep(
-    model: "Source | Callable[[], Source]",
+    model: "ChatModel | Callable[[], ChatModel]",
     out: str | Path,
     options: SweepOptions | None = None,
     progress: Progress | None = None,
@@ -87,7 +87,7 @@ def _check_embedder(name: str) -> None:
     load_embedder(name)
 
 
-def _support(source: Source, plan: Plan) -> Support:
+def _support(source: ChatModel, plan: Plan) -> Support:
     if not isinstance(source, Endpoint):
         check_prompts(source, [*plan.prompts, *(task.prompt for task in plan.tasks)])
         return Support({})

@@ -19,7 +19,7 @@ from unprior.sampling.settings import Sampling
 from unprior.stroop.settings import GlossaryOptions
 
 if TYPE_CHECKING:
-    from unprior.cli.sample_job import SampleJob
+    from unprior.cli.generate.job import GenerateJob
     from unprior.stroop.glossary.entries import Glossary
 
 
@@ -59,7 +59,7 @@ def generate(
     pack
         On a CPU, pack the weights first: a later start, and a long reply ends sooner.
     """
-    from unprior.cli.sample_job import SampleJob
+    from unprior.cli.generate.job import GenerateJob
     from unprior.diversity.generating import seeded
 
     sampling = sampling_of(preset, changes)
@@ -73,7 +73,7 @@ def generate(
     terms = _glossary(glossary, encoding) if glossary else None
     options = seeded(options.model_copy(update={"stop": unescaped(options.stop)}), out)
     with model.loader(scaling, pack=pack or out is not None or texts is None) as load:
-        job = SampleJob(cache(load), sampling, options, terms, guiding.glossary_strength)
+        job = GenerateJob(cache(load), sampling, options, terms, guiding.glossary_strength)
         if texts is None:
             job.converse()
         else:
@@ -81,9 +81,9 @@ def generate(
 
 
 def _print(
-    job: "SampleJob", prompts: list[str], out: Path | None, batched: bool, as_json: bool
+    job: "GenerateJob", prompts: list[str], out: Path | None, batched: bool, as_json: bool
 ) -> None:
-    from unprior.cli.samples import print_results
+    from unprior.cli.generate.printing import print_results
     from unprior.runs.folder import REPORT
     from unprior.runs.lock import resumable
 

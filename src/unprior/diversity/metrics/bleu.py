@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from unprior.diversity.words import Ids, Ngrams, ngrams
+from unprior.diversity.metrics.words import Ids, Ngrams, ngrams
 
 ORDER = 4
 PAIRS_IN_MEMORY = 500_000

@@ -6,13 +6,13 @@ from functools import partial
 from itertools import product
 from statistics import fmean
 
-from unprior.diversity.asking import Ask, Sample
-from unprior.diversity.metrics import sample_metrics
-from unprior.diversity.plan import Plan
-from unprior.diversity.scores import Scores
+from unprior.client.requests import SampledText, SampleRequest
+from unprior.client.sampling import ChatModel, draw_rows, requests_in_batch
+from unprior.diversity.metrics.lexical import sample_metrics
+from unprior.diversity.metrics.scores import Scores
 from unprior.diversity.settings import SweepOptions
-from unprior.diversity.sources import Source, asks_in_batch, draw_rows
-from unprior.diversity.tasks import Task
+from unprior.diversity.sweeping.plan import Plan
+from unprior.diversity.sweeping.tasks import Task
 from unprior.diversity.texts import SAMPLES
 from unprior.runs.folder import Progress, Record, RunFolder
 from unprior.sampling.settings import Sampling
@@ -25,7 +25,7 @@ Conditions = Mapping[str, Sampling]
 @dataclass
 class Collector:
     run: RunFolder
-    source: Source
+    source: ChatModel
     plan: Plan
     options: SweepOptions
     likelihood: bool = True
@@ -40,10 +40,12 @@ class Collector:
 
     def creative(self, conditions: Conditions, fresh: bool = False) -> dict[str, Scores]:
         options, prompts = self.options, self.plan.prompts
-        ask = Ask("", Sampling(), options.max_tokens, options.n, options.seed + fresh * FRESH_SEED)
+        request = SampleRequest(
+            "", Sampling(), options.max_tokens, options.n, options.seed + fresh * FRESH_SEED
+        )
         file = "fresh_samples.jsonl" if fresh else SAMPLES
         found = {}
-        for name, drawn in self._draw(file, conditions, prompts, ask, creative=True).items():
+        for name, drawn in self._draw(file, conditions, prompts, request, creative=True).items():
             texts = {prompt: [each.text for each in drawn[prompt]] for prompt in prompts}
             found[name] = Scores.of_texts(texts)
             for prompt, samples in drawn.items():
@@ -56,10 +58,12 @@ class Collector:
     ) -> None:
         options, tasks = self.options, self.plan.tasks
         n = options.confirm_samples if fresh else options.task_samples
-        ask = Ask("", Sampling(), options.task_tokens, n, options.seed + fresh * FRESH_SEED)
+        request = SampleRequest(
+            "", Sampling(), options.task_tokens, n, options.seed + fresh * FRESH_SEED
+        )
         file = "fresh_replies.jsonl" if fresh else "replies.jsonl"
         prompts = [task.prompt for task in tasks]
-        for name, drawn in self._draw(file, conditions, prompts, ask, creative=False).items():
+        for name, drawn in self._draw(file, conditions, prompts, request, creative=False).items():
             for task in tasks:
                 scores[name].add(task.prompt, _task_metrics(task, drawn[task.prompt]))
 
@@ -71,21 +75,28 @@ class Collector:
         return scores
 
     def _draw(
-        self, file: str, conditions: Conditions, prompts: list[str], ask: Ask, creative: bool
-    ) -> dict[str, dict[str, list[Sample]]]:
+        self,
+        file: str,
+        conditions: Conditions,
+        prompts: list[str],
+        request: SampleRequest,
+        creative: bool,
+    ) -> dict[str, dict[str, list[SampledText]]]:
         tasks = {
-            f"{name} {number}": (name, replace(ask, prompt=prompt, sampling=sampling))
+            f"{name} {number}": (name, replace(request, prompt=prompt, sampling=sampling))
             for (name, sampling), (number, prompt) in product(
                 conditions.items(), enumerate(prompts)
             )
         }
-        batch_size = asks_in_batch(ask.n)
+        batch_size = requests_in_batch(request.n)
         if creative:  # a condition to a batch: a paused one then equals its twin, to the last bit
             batch_size = min(batch_size, len(prompts))
         work = partial(_rows, self.source, creative)
-        drawn: dict[str, dict[str, list[Sample]]] = {name: {} for name in conditions}
+        drawn: dict[str, dict[str, list[SampledText]]] = {name: {} for name in conditions}
         for row in self.run.complete(file, tasks, work, batch_size, self._report):
-            samples = drawn[row["condition"]][row["prompt"]] = [Sample(**s) for s in row["samples"]]
+            samples = drawn[row["condition"]][row["prompt"]] = [
+                SampledText(**s) for s in row["samples"]
+            ]
             self.tokens += sum(sample.tokens or 0 for sample in samples)
         self._done += len(tasks)
         return drawn
@@ -95,13 +106,15 @@ class Collector:
             self.progress(self._done + done, max(self._ahead, self._done + total))
 
 
-def _rows(source: Source, diagnose: bool, batch: list[tuple[str, Ask]]) -> Iterator[Record]:
-    drawn = draw_rows(source, [ask for _, ask in batch], diagnose)
-    for (name, ask), row in zip(batch, drawn, strict=True):
-        yield {"condition": name, "prompt": ask.prompt, **row}
+def _rows(
+    source: ChatModel, diagnose: bool, batch: list[tuple[str, SampleRequest]]
+) -> Iterator[Record]:
+    drawn = draw_rows(source, [request for _, request in batch], diagnose)
+    for (name, request), row in zip(batch, drawn, strict=True):
+        yield {"condition": name, "prompt": request.prompt, **row}
 
 
-def _task_metrics(task: Task, replies: Sequence[Sample]) -> dict[str, float]:
+def _task_metrics(task: Task, replies: Sequence[SampledText]) -> dict[str, float]:
     cut = [reply.finish_reason == "length" for reply in replies]
     passed = fmean(map(task.passes, [reply.text for reply in replies], cut))
     return {"accuracy": passed, f"accuracy_{task.kind}": passed, "replies_cut_off": fmean(cut)}

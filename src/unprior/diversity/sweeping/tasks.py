@@ -11,7 +11,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from unprior.diversity.words import words_of
+from unprior.diversity.metrics.words import words_of
 from unprior.errors import UsageError
 from unprior.inputs.tables.row import as_first_spelled, cell_text, plain_number
 from unprior.runs.tables import Row, read_table

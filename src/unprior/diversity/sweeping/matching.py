@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from unprior.diversity.scores import Numbers, Paired
+from unprior.diversity.metrics.scores import Numbers, Paired
 from unprior.runs.statistics import CONFIDENCE, RESAMPLES, Estimate
 
 TRIES = 4

@@ -6,11 +6,11 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from unprior.cli.common import Encoding, Json, ModelOptions, Out, Ray, progress
-from unprior.cli.diversity import SERVER, source_of
+from unprior.cli.diversity.options import SERVER, source_of
+from unprior.client.settings import EndpointOptions
 from unprior.distributed.settings import Scaling
 from unprior.diversity.conditions import BASELINE
 from unprior.diversity.ifeval.settings import IfevalOptions
-from unprior.diversity.settings import EndpointOptions
 from unprior.errors import UsageError
 
 GENERATING = Parameter(name="*", group="Generating", consume_multiple=True)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from pydantic import TypeAdapter
 
 from unprior.cli.common import Bar
-from unprior.cli.samples import Result
+from unprior.cli.generate.printing import PromptSamples
 from unprior.diversity.generating import generate_rows
 from unprior.engine.settings import Generation
 from unprior.runs.folder import fingerprint
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class SampleJob:
+class GenerateJob:
     load: Callable[[], "Model"]
     """Gives the same model every time."""
     sampling: Sampling
@@ -33,18 +33,18 @@ class SampleJob:
     def converse(self) -> None:
         model = self.load()
 
-        from unprior.cli.replies import converse
+        from unprior.cli.generate.streaming import converse
 
         converse(model, self.sampling, self.options, self._guide(model))
 
     def reply(self, prompt: str) -> None:
         model = self.load()
 
-        from unprior.cli.replies import print_reply
+        from unprior.cli.generate.streaming import print_reply
 
         print_reply(model, prompt, self.sampling, self.options, self._guide(model))
 
-    def all_at_once(self, prompts: list[str], bar: Bar) -> Generator[Result]:
+    def all_at_once(self, prompts: list[str], bar: Bar) -> Generator[PromptSamples]:
         """In one rolling batch, which never waits for a straggler."""
         model, options = self.load(), self.options
 
@@ -54,7 +54,9 @@ class SampleJob:
         counted = _counted(updates, len(prompts) * options.n, bar)
         yield from zip(prompts, in_order(counted, options.n), strict=True)
 
-    def in_batches(self, prompts: list[str], out: Path | None, bar: Bar) -> Generator[Result]:
+    def in_batches(
+        self, prompts: list[str], out: Path | None, bar: Bar
+    ) -> Generator[PromptSamples]:
         """The same samples, for a run folder or for Ray."""
         rows = generate_rows(
             self.load,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unprior.diversity.scores import Scores, add_by_prompt
+from unprior.diversity.metrics.scores import Scores, add_by_prompt
 from unprior.errors import UsageError
 from unprior.extras import require
 from unprior.runs.folder import Progress, Record, RunFolder

@@ -4,8 +4,8 @@ import json
 import shlex
 
 from unprior.diversity.conditions import BASELINE, label
-from unprior.diversity.result import points_of, times
-from unprior.diversity.scores import GAIN
+from unprior.diversity.metrics.scores import GAIN
+from unprior.diversity.reporting import points_of, times
 from unprior.runs.folder import Record
 
 

@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from unprior.diversity.metrics import distinct_2_at_equal_length, text_metrics
+from unprior.diversity.metrics.lexical import distinct_2_at_equal_length, text_metrics
 from unprior.runs.folder import Progress, Record, RunFolder
 from unprior.runs.statistics import (
     CONFIDENCE,

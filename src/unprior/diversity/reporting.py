@@ -1,15 +1,20 @@
 """What the diversity commands return, and the tables that they share."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass
+from typing import TYPE_CHECKING
 
 from unprior.diversity.conditions import label
-from unprior.diversity.scores import GAIN
+from unprior.diversity.metrics.scores import GAIN
 from unprior.runs.folder import Record
 from unprior.runs.report import Report, Table
 from unprior.runs.statistics import Estimate
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PANELS_IN_A_ROW = 4
 UNKNOWN = Estimate(math.nan, math.nan, math.nan)
 # Each metric's heading, and how its numbers are written.
 METRICS = {
@@ -122,3 +127,28 @@ def condition_rows(results: Mapping[str, Record]) -> list[Record]:
                 row |= {"p": change["p"], "p_holm": change["p_holm"]}
             rows.append(row)
     return rows
+
+
+def changes_drawing(
+    compared: Mapping[str, Record], titles: Mapping[str, str], scale: float = 1
+) -> Callable[["Figure"], None]:
+    """A panel for each measure in `titles`, with a row for each condition's `change` in it."""
+
+    def draw(figure: "Figure") -> None:
+        grid = figure.subplots(
+            -(-len(titles) // PANELS_IN_A_ROW), PANELS_IN_A_ROW, sharex=True, sharey=True
+        ).ravel()
+        for axes, (measure, title) in zip(grid, titles.items(), strict=False):
+            for row, result in enumerate(compared.values()):
+                change = result["change"][measure]
+                axes.plot([scale * change.low, scale * change.high], [row, row], color="C0")
+                axes.plot(scale * change.mean, row, "o", color="C0")
+            axes.axvline(0, color="grey", linewidth=0.8)
+            axes.set_title(title, fontsize=10)
+            axes.tick_params(labelbottom=True)
+        grid[0].set_yticks(range(len(compared)), list(map(label, compared)))
+        grid[0].set_ylim(len(compared) - 0.5, -0.5)
+        for unused in grid[len(titles) :]:
+            unused.remove()
+
+    return draw

@@ -3,7 +3,7 @@
 import contextlib
 
 from unprior.cli.common import note
-from unprior.cli.samples import limit_met, print_sample, write
+from unprior.cli.generate.printing import limit_met, print_sample, write
 from unprior.engine import Completion, Conversation, Guide, Model, Scheduler, decode
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError

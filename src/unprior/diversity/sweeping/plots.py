@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from unprior.diversity.conditions import BASELINE, label
-from unprior.diversity.recommendation import pareto_front
-from unprior.diversity.result import GAIN_HEADING, UNKNOWN, gain_of, percent, points_of
+from unprior.diversity.reporting import GAIN_HEADING, UNKNOWN, gain_of, percent, points_of
+from unprior.diversity.sweeping.recommendation import pareto_front
 from unprior.runs.folder import Record
 from unprior.runs.plots import MARKERS, bounds_of
 from unprior.runs.report import COLOURS, Plot

@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from unprior.cli.common import Encoding, Hardware, Json, ModelOptions, Out, progress
-from unprior.cli.diversity import SERVER, Texts
+from unprior.cli.diversity.options import SERVER, TextsPath
+from unprior.client.settings import RequestOptions
 from unprior.diversity.judge.settings import JudgeOptions
-from unprior.diversity.settings import RequestOptions
 
 if TYPE_CHECKING:
-    from unprior.diversity.sources import Source
+    from unprior.client.sampling import ChatModel
 
 JUDGING = Parameter(name="*", group="Judging", consume_multiple=True)
 
 
 def judge(
-    texts: Texts,
+    texts: TextsPath,
     /,
     *,
     judge: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
@@ -40,7 +40,7 @@ def judge(
     from unprior.diversity.texts import read_texts
     from unprior.runs.folder import default_folder
 
-    def load(name: str) -> "Source":
+    def load(name: str) -> "ChatModel":
         return ModelOptions(model=name, **hardware.model_dump()).load()
 
     samples = read_texts(texts, encoding)

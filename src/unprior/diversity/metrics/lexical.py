@@ -7,9 +7,9 @@ from statistics import fmean
 
 import numpy as np
 
-from unprior.diversity.asking import Sample
-from unprior.diversity.bleu import ORDER, self_bleu_of
-from unprior.diversity.words import Ids, ngrams, words_of
+from unprior.client.requests import SampledText
+from unprior.diversity.metrics.bleu import ORDER, self_bleu_of
+from unprior.diversity.metrics.words import Ids, ngrams, words_of
 
 Metrics = dict[str, float]
 
@@ -27,7 +27,7 @@ def text_metrics(texts: Sequence[str]) -> Metrics:
     }
 
 
-def sample_metrics(samples: Sequence[Sample]) -> Metrics:
+def sample_metrics(samples: Sequence[SampledText]) -> Metrics:
     """What generation adds to the texts' own metrics."""
     counts = [sample.xtc for sample in samples if sample.xtc]
 

@@ -11,12 +11,12 @@ from unprior.diversity.conditions import (
     parse_conditions,
 )
 from unprior.diversity.settings import SweepOptions
-from unprior.diversity.tasks import Task, read_tasks
+from unprior.diversity.sweeping.tasks import Task, read_tasks
 from unprior.errors import UsageError
 from unprior.runs.prompts import read_prompts
 from unprior.sampling.settings import Sampling
 
-BUNDLED = Path(__file__).parent / "data"
+BUNDLED = Path(__file__).parents[1] / "data"
 EVERYTHING = ("presets", "grid", "comparators", "composed", "strong,pause")
 MAX_CONDITIONS = 200
 

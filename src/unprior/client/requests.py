@@ -7,7 +7,7 @@ from unprior.sampling.settings import Sampling
 
 
 @dataclass(frozen=True)
-class Ask:
+class SampleRequest:
     """`n` samples for one prompt, which is a user's message or a whole conversation."""
 
     prompt: str | Sequence[Mapping[str, str]]
@@ -18,7 +18,7 @@ class Ask:
 
 
 @dataclass(frozen=True)
-class Sample:
+class SampledText:
     text: str
     finish_reason: str
     """`length` if it was cut off at `max_tokens`."""

@@ -19,11 +19,11 @@ if TYPE_CHECKING:
     from unprior.engine import Completion
 
 Styled = tuple[str, str]  # text, and a rich style
-Result = tuple[str, list["Completion"]]
+PromptSamples = tuple[str, list["Completion"]]
 
 
 def print_results(
-    make: Callable[[Bar], Generator[Result]],
+    make: Callable[[Bar], Generator[PromptSamples]],
     prompts: int,
     model_name: Callable[[], str],
     sampling: Sampling,
@@ -32,7 +32,7 @@ def print_results(
 ) -> None:
     """Each prompt's samples, as they are made. `options` has a seed."""
 
-    def awaited() -> Result | None:
+    def awaited() -> PromptSamples | None:
         with bar.display:  # so it is out of the way while lines are printed
             return next(made, None)
 
@@ -67,7 +67,7 @@ def limit_met(completion: "Completion", options: Generation) -> str:
     return f"--max-tokens {options.max_tokens}"
 
 
-def _print_text(results: Iterable[Result], prompts: int, options: Generation) -> None:
+def _print_text(results: Iterable[PromptSamples], prompts: int, options: Generation) -> None:
     cuts: Counter[str] = Counter()
     for prompt, completions in results:
         if prompts > 1:
@@ -82,7 +82,7 @@ def _print_text(results: Iterable[Result], prompts: int, options: Generation) ->
 
 
 def _print_json(
-    results: Iterable[Result], model: str, sampling: Sampling, options: Generation
+    results: Iterable[PromptSamples], model: str, sampling: Sampling, options: Generation
 ) -> None:
     """One document, written a prompt at a time, and closed even if the run is interrupted."""
     head = {"model": model, **options.model_dump(), "sampling": sampling.model_dump()}

@@ -1,0 +1,51 @@
+"""Finds out which sampler fields a server obeys, since most ignore unknown ones in silence."""
+
+import os
+
+from unprior.client.endpoint import Endpoint
+from unprior.client.requests import SampledText, SampleRequest
+from unprior.runs.statistics import sign_flip_test
+from unprior.sampling.settings import Sampling
+
+PROMPTS = [
+    "Write the first line of a story.",
+    "Invent a name for a small town, and describe it.",
+    "Say something surprising about the sea.",
+    "Write a line of verse about autumn.",
+]
+SAMPLES, TOKENS, LEVEL = 4, 8, 0.002
+XTC = "xtc_probability"
+# For each field: a setting, and a value of the field that leaves only one token at each step.
+EXTREMES: dict[str, tuple[dict[str, float], dict[str, float]]] = {
+    XTC: ({"top_k": 2}, {XTC: 1, "xtc_threshold": 0.00001}),
+    "top_k": ({"temperature": 2}, {"top_k": 1}),
+    "top_p": ({"temperature": 2}, {"top_p": 0.00001}),
+    "min_p": ({"temperature": 2}, {"min_p": 1}),
+    "typical_p": ({"temperature": 2}, {"typical_p": 0.00001}),
+    "repetition_penalty": ({"temperature": 0}, {"repetition_penalty": 0.2}),
+}
+
+
+def obeys(endpoint: Endpoint, field: str) -> tuple[bool, list[SampledText]]:
+    """With the field obeyed, samples follow a reference sample further than they do without it.
+
+    If it is ignored the two kinds are alike, whatever the server makes of seeds, and the test
+    passes one time in a thousand at most.
+    """
+    base, extreme = EXTREMES[field]
+    without, forced = (Sampling(xtc_pause_in_code=False, **each) for each in (base, base | extreme))
+    leads, samples = [], []
+    for prompt in PROMPTS:
+        requests = [
+            SampleRequest(prompt, forced, TOKENS, SAMPLES + 1),
+            SampleRequest(prompt, without, TOKENS, SAMPLES, 1),
+        ]
+        (reference, *treated), controls = endpoint.stream(requests, diagnose=True)
+        pairs = zip(treated, controls, strict=True)
+        leads += [_shared(reference, one) - _shared(reference, other) for one, other in pairs]
+        samples += treated
+    return sum(leads) > 0 and sign_flip_test(leads) <= LEVEL, samples
+
+
+def _shared(*samples: SampledText) -> int:
+    return len(os.path.commonprefix([each.reasoning + each.text for each in samples]))  # noqa: RUF071
