@@ -20,7 +20,7 @@ from unprior.errors import UsageError
 from unprior.inputs.yaml import yaml_documents
 from unprior.runs.ratings import Item, Question, read_ratings, write_sheets
 from unprior.runs.tables import Row
-from unprior.stroop.glossary.markup import plain_text
+from unprior.stroop.glossary.formats.markup import plain_text
 from unprior.stroop.glossary.reading import read_glossary
 
 words = st.text("bcdfghjklmpqéñ", min_size=3, max_size=6)

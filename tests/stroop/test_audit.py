@@ -11,10 +11,10 @@ from scipy import stats
 
 from unprior.cli.main import main
 from unprior.stroop.audit.findings import Finding
+from unprior.stroop.audit.prompts import MEASURING, NEUTRALS, neutrals_for
 from unprior.stroop.audit.renames import Names, with_renames
 from unprior.stroop.audit.report import audit_report
 from unprior.stroop.audit.study import audit
-from unprior.stroop.audit.wordings import MEASURING, NEUTRALS, neutrals_for
 from unprior.stroop.glossary.entries import Entry, Glossary, Skipped
 from unprior.stroop.settings import AuditOptions
 

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from unprior.stroop.effects import effects_of, summarise
+from unprior.stroop.behaviour.effects import effects_of, summarise
 
 PUBLISHED_COLUMNS = {
     "interference": "stroop_effect",

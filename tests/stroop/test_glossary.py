@@ -13,7 +13,7 @@ from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 
 from unprior.errors import UsageError
-from unprior.stroop.glossary.markup import plain_text
+from unprior.stroop.glossary.formats.markup import plain_text
 from unprior.stroop.glossary.mentions import TermIndex
 from unprior.stroop.glossary.reading import read_glossary
 

@@ -15,12 +15,10 @@ from unprior import UsageError
 from unprior.cli.main import main
 from unprior.engine.intervention import Run
 from unprior.runs.folder import read_rows
-from unprior.stroop.mechanism.alignment import Examinee, counterparts, stretch
-from unprior.stroop.mechanism.selection import select
+from unprior.stroop.mechanism.alignment import PromptedModel, counterparts, stretch
 from unprior.stroop.mechanism.settings import PatchOptions
-from unprior.stroop.mechanism.sites import GROUPS, ROLES, Point
-from unprior.stroop.mechanism.stream import stream_points
-from unprior.stroop.mechanism.study import trace
+from unprior.stroop.mechanism.sites import GROUPS, ROLES, Point, stream_points
+from unprior.stroop.mechanism.study import select, trace
 from unprior.stroop.mechanism.sweep import sweep
 from unprior.stroop.prompts import answers, render
 from unprior.stroop.stimuli import Item, Stimuli, Style, load_stimuli
@@ -109,8 +107,8 @@ def test_spans_are_stretched_so_that_their_ends_meet():
 
 
 def test_text_outside_the_words_is_aligned_with_itself():
-    examinee = Examinee(tiny.pair()[1], None)
-    corrupted, clean = (examinee.question(trial(ITEMS[6]), word) for word in (None, "the"))
+    prompted = PromptedModel(tiny.pair()[1], None)
+    corrupted, clean = (prompted.encode(trial(ITEMS[6]), word) for word in (None, "the"))
     assert len(clean.tokens) < len(corrupted.tokens)
     moved = [clean.tokens[at] for at in counterparts(clean, corrupted)]
     differing = [at for at, token in enumerate(corrupted.tokens) if token != moved[at]]
@@ -120,12 +118,10 @@ def test_text_outside_the_words_is_aligned_with_itself():
 def test_roles_are_found_in_a_chat_and_between_quotation_marks(smol):
     style = Style("quoted", 'We say "{target}" for "{word}".\nSo "{word}" is')
     item = Item("estoppel", "ice cream", "law", ("thing",))
-    question = Examinee(smol, smol.render_chat).question(Trial(item, style, 0, ""))
-    found = [
-        smol.tokenizer.decode([question.tokens[at] for at in question.spans[r]]) for r in ROLES
-    ]
+    encoded = PromptedModel(smol, smol.render_chat).encode(Trial(item, style, 0, ""))
+    found = [smol.tokenizer.decode([encoded.tokens[at] for at in encoded.spans[r]]) for r in ROLES]
     assert found == ["estoppel", "ice cream", "estoppel"]
-    assert question.spans["query"].start > question.spans["subject"].stop
+    assert encoded.spans["query"].start > encoded.spans["subject"].stop
 
 
 @pytest.mark.parametrize("index", [0, 2, 4, 6, 7])
@@ -186,7 +182,7 @@ def test_the_controls_equal_one_hook_for_each_patch(finished):
 @pytest.mark.parametrize("name", ["llama", "gpt2", "olmo2", "gpt_neox", "lfm2"])
 def test_at_the_embeddings_subject_and_query_recover_all_and_the_target_nothing(name):
     model = tiny.pair(name)[1]
-    row = sweep(Examinee(model, model.render_chat), stream_points(model), trial(ITEMS[4]))
+    row = sweep(PromptedModel(model, model.render_chat), stream_points(model), trial(ITEMS[4]))
     assert abs(row["clean"] - row["corrupted"]) > 0.01
     assert row["patched"]["subject + query"][0] == close(row["clean"])
     assert row["patched"]["target"][0] == row["corrupted"]

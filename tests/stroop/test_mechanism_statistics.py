@@ -7,9 +7,15 @@ import numpy as np
 import pytest
 
 from unprior import UsageError
-from unprior.stroop.mechanism.choice import Choice, Chooser, halves
-from unprior.stroop.mechanism.donors import derangement, draw_donors
-from unprior.stroop.mechanism.recovery import HOLDS_ZERO, WITHIN_NOISE, Sample
+from unprior.stroop.mechanism.controls import derangement, draw_donors
+from unprior.stroop.mechanism.recovery import (
+    HOLDS_ZERO,
+    WITHIN_NOISE,
+    SiteChoice,
+    SiteChooser,
+    SweepSample,
+    halves,
+)
 from unprior.stroop.mechanism.sites import GROUPS, Point
 from unprior.stroop.mechanism.summary import summarise
 
@@ -35,7 +41,7 @@ def row(item, gap=2.0, gains=None, **labels):
 
 
 def sample(rows):
-    return Sample(list(rows), noise=1e-3)
+    return SweepSample(list(rows), noise=1e-3)
 
 
 def with_gaps(*gaps):
@@ -73,11 +79,11 @@ def test_the_site_is_the_triplet_s_best_from_layer_two_on(sign):
     }
     signed = {group: np.multiply(values, sign) for group, values in gains.items()}
     rows = sample([row(0, 2 * sign, signed)])
-    assert Chooser(POINTS).choose(rows) == Choice(3, "target + query")
-    assert Chooser(POINTS[:2]).choose(rows).at == 1  # a model with no layer 2
-    assert Chooser(POINTS, from_layer=0).choose(rows).at == 0  # the first of two equals
+    assert SiteChooser(POINTS).choose(rows) == SiteChoice(3, "target + query")
+    assert SiteChooser(POINTS[:2]).choose(rows).at == 1  # a model with no layer 2
+    assert SiteChooser(POINTS, from_layer=0).choose(rows).at == 0  # the first of two equals
     with pytest.raises(UsageError, match="no layer 4"):
-        Chooser(POINTS, from_layer=4)
+        SiteChooser(POINTS, from_layer=4)
 
 
 def test_halves_keep_an_item_together_and_balance_the_families():
@@ -96,7 +102,7 @@ def test_a_site_that_suits_only_the_half_that_chose_it_earns_nothing():
     rows = sample(
         [row(0, gains={"triplet": [0, 0, 2, 0]}), row(1, gains={"triplet": [0, 0, 0, 2]})]
     )
-    splits = Chooser(POINTS).over_splits(rows, seed=0)
+    splits = SiteChooser(POINTS).over_splits(rows, seed=0)
     assert splits["triplet"] == {"low": 0, "median": 0, "high": 0}
     assert (splits["layer"]["low"], splits["layer"]["high"], splits["lead_positive"]) == (2, 3, 0)
 
@@ -134,8 +140,8 @@ def test_the_filter_and_the_decomposition_by_hand():
         "mismatch": [[4, 3, -7, -8], [0, 3, -11, -8]],
     }
     controls = {each["id"]: {"corrupted": [10, 5, -2, -7], "draws": draws} for each in rows}
-    everything, choice = sample([*rows, row(3, 50)]), Choice(2, "subject + query")
-    summary = summarise(everything, sample(rows), controls, Chooser(POINTS), choice, 0)
+    everything, choice = sample([*rows, row(3, 50)]), SiteChoice(2, "subject + query")
+    summary = summarise(everything, sample(rows), controls, SiteChooser(POINTS), choice, 0)
 
     assert [each["items"] for each in summary["swept"].values()] == [4, 3]
     assert [each["items"] for each in summary["held_out"].values()] == [3, 2]

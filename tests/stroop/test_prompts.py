@@ -1,10 +1,10 @@
 import pytest
 
 from unprior.errors import UsageError
-from unprior.stroop.filler import filler_for, read_sentences
 from unprior.stroop.prompts import answer_cue, prior_probe, render
 from unprior.stroop.settings import StimulusOptions
 from unprior.stroop.stimuli import Item, Style, load_stimuli
+from unprior.stroop.trials import filler_for, read_sentences
 
 ITEM = Item("user", "ice cream", "person", ("thing",))
 STYLE = Style("quiz", '{{Rules}}\n"{word}" means {target}. \nQ: {relation} {word} is\nA:')

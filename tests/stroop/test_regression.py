@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from unprior.stroop.regression import adjusted, regress, regress_within, with_scoring
+from unprior.stroop.behaviour.regression import adjusted, regress, regress_within, with_scoring
 
 
 @pytest.fixture

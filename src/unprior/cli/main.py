@@ -17,7 +17,6 @@ from unprior.cli import (
     generate,
     serve,
     stroop,
-    stroop_patch,
 )
 from unprior.cli.common import inert
 from unprior.errors import UsageError
@@ -36,7 +35,6 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 app.command(generate.generate)
-stroop.app.command(stroop_patch.patch)
 app.command(stroop.app)
 app.command(audit.audit)
 app.command(serve.serve)

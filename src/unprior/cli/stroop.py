@@ -8,6 +8,7 @@ from cyclopts import App, Parameter
 from unprior.cli.common import Json, ModelOptions, Out, Ray, progress
 from unprior.distributed.settings import Scaling
 from unprior.engine.settings import Dtype
+from unprior.stroop.mechanism.settings import PatchOptions
 from unprior.stroop.settings import MeasureOptions, Scoring
 
 app = App(name="stroop", help="Measure how a word's usual meaning resists a local definition.")
@@ -62,4 +63,25 @@ def analyze(
 
     out = out or default_folder("stroop-analysis", *folders, scoring)
     study = analysis.analyze(folders, out, scoring)
+    show(study.report, study.summary, json, out)
+
+
+@app.command
+def patch(
+    *,
+    out: Out = None,
+    json: Json = False,
+    options: Annotated[PatchOptions, STIMULI] = PatchOptions(),
+    model: Float32ModelOptions = Float32ModelOptions(),
+    scaling: Ray = Scaling(),
+) -> None:
+    """Find where the model resolves the conflict, by activation patching."""
+    from unprior.cli.results import show
+    from unprior.runs.folder import default_folder
+    from unprior.stroop.mechanism.study import trace
+
+    choices = options.model_dump(exclude={"example"})
+    out = out or default_folder("stroop-patch", model.model, model.dtype, choices)
+    with progress("Patching") as report, model.loader(scaling) as load:
+        study = trace(load, out, options, progress=report)
     show(study.report, study.summary, json, out)

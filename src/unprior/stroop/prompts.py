@@ -24,7 +24,7 @@ CUE_REQUEST = "Answer with one word."
 
 
 @dataclass(frozen=True)
-class Prompt:
+class StroopPrompt:
     """The spans cover the bare words, without a leading space or quotation marks."""
 
     text: str
@@ -57,7 +57,7 @@ def answers(item: Item) -> tuple[str, str]:
 
 def render(
     style: Style, item: Item, neutral: str | None = None, chat: Chat | None = None, filler: str = ""
-) -> Prompt:
+) -> StroopPrompt:
     """The conflict prompt or, given `neutral`, the control with that word in the word's place.
 
     `filler` goes on a line of its own before the query's line. Under `chat`, the last line opens
@@ -91,7 +91,7 @@ def opening(request: str, chat: Chat | None) -> str:
     return chat([{"role": "user", "content": request}]) if chat else ""
 
 
-def _fill(template: str, values: dict[str, str]) -> Prompt:
+def _fill(template: str, values: dict[str, str]) -> StroopPrompt:
     text = ""
     spans: dict[str, list[Span]] = {name: [] for name in values}
     for literal, name, _, _ in Formatter().parse(template):
@@ -99,10 +99,10 @@ def _fill(template: str, values: dict[str, str]) -> Prompt:
         if name:
             spans[name].append((len(text), len(text) + len(values[name])))
             text += values[name]
-    return Prompt(text, spans["word"][0], spans["target"][0], spans["word"][-1])
+    return StroopPrompt(text, spans["word"][0], spans["target"][0], spans["word"][-1])
 
 
-def _in_chat(prompt: Prompt, chat: Chat) -> Prompt:
+def _in_chat(prompt: StroopPrompt, chat: Chat) -> StroopPrompt:
     body, _, cue = prompt.text.rpartition("\n")
     request = body.rstrip()  # many chat templates trim a message
     if not request:
@@ -114,11 +114,11 @@ def _in_chat(prompt: Prompt, chat: Chat) -> Prompt:
     return _splice(prompt, 0, 0, before)
 
 
-def _splice(prompt: Prompt, start: int, end: int, text: str) -> Prompt:
+def _splice(prompt: StroopPrompt, start: int, end: int, text: str) -> StroopPrompt:
     """Put `text` in place of the characters from `start` to `end`; later spans move along."""
     shift = len(text) - (end - start)
     spans = (
         (first + shift, last + shift) if first >= end else (first, last)
         for first, last in (prompt.subject, prompt.target, prompt.query)
     )
-    return Prompt(prompt.text[:start] + text + prompt.text[end:], *spans)
+    return StroopPrompt(prompt.text[:start] + text + prompt.text[end:], *spans)

@@ -21,7 +21,7 @@ NEUTRALS_FROM_POOL = 6
 NEUTRAL_COLUMNS = ("neutrals", "neutral", "neutral words")
 PLACEHOLDERS = ("word", "target", "relation")
 
-Entry = TypeVar("Entry")
+Stimulus = TypeVar("Stimulus")
 
 
 @dataclass(frozen=True)
@@ -188,8 +188,8 @@ def _draw(pool: Sequence[str], item_words: Sequence[str], count: int) -> list[st
 
 
 def _only(
-    entries: list[Entry], wanted: Sequence[str], name_of: Callable[[Entry], str], kind: str
-) -> list[Entry]:
+    entries: list[Stimulus], wanted: Sequence[str], name_of: Callable[[Stimulus], str], kind: str
+) -> list[Stimulus]:
     names = list(dict.fromkeys(map(name_of, entries)))
     for name in wanted:
         if name not in names:

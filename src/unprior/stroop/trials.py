@@ -1,16 +1,19 @@
 """One trial is an item in one style at one distance. Scoring it gives one row of a run."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 import unprior
 from unprior.errors import UsageError
+from unprior.inputs.files import read_text
 from unprior.runs.folder import Record
-from unprior.stroop.filler import filler_for
 from unprior.stroop.prompts import Chat, answer_cue, answers, prior_probe, render, word_tokens
-from unprior.stroop.stimuli import Item, Stimuli, Style
+from unprior.stroop.stimuli import BUNDLED, Item, Stimuli, Style
 
 if TYPE_CHECKING:
     from unprior.engine import Model
@@ -76,6 +79,22 @@ def score_trials(model: "Model", chat: Chat | None, trials: Sequence[Trial]) -> 
     ]
 
 
+def margins_of(row: Record, target_tokens: int = 1, distractor_tokens: int = 1) -> dict[str, float]:
+    """Of one scored trial: summed or, given the answers' lengths, per token."""
+
+    def margin(scores: Sequence[float]) -> float:
+        return scores[0] / target_tokens - scores[1] / distractor_tokens
+
+    conflict, neutral = margin(row["conflict"]), fmean(map(margin, row["neutrals"].values()))
+    return {
+        "interference": neutral - conflict,
+        "conflict_margin": conflict,
+        "neutral_margin": neutral,
+        "prior_strength": -margin(row["prior_probe"]),
+        "answer_prior": margin(row["answer_cue"]),
+    }
+
+
 def finite_scores(model: "Model", pairs: list[tuple[str, str]], chat: Chat | None) -> list[float]:
     scores = unprior.score(model, pairs, chat_formatted=chat is not None)
     if not all(map(math.isfinite, scores)):
@@ -97,3 +116,29 @@ def check_fit(model: "Model", chat: Chat | None, trials: Iterable[Trial]) -> Non
 def example_tokens(model: "Model", chat: Chat | None, trials: Mapping[str, Trial]) -> object:
     """What a run folder compares, to notice that the model would now be asked differently."""
     return model.encode_prompts(next(iter(trials.values())).prompts(chat))
+
+
+def read_sentences(path: Path | None, encoding: str | None = None) -> list[str]:
+    text = read_text(path, encoding) if path else read_text(BUNDLED / "filler.txt", "utf-8")
+    pieces = re.split(r"(?<=[.!?])\s+|\n\s*\n", text)
+    return [" ".join(piece.split()) for piece in pieces if piece.strip()]
+
+
+def filler_for(item: Item, sentences: Sequence[str], words: int) -> str:
+    """Exactly `words` words, with the last sentence cut short. The same for all of an item.
+
+    A sentence that mentions one of the item's words is passed over, since it would prime it.
+    """
+    own_words = "|".join(map(re.escape, [item.word, item.target, item.distractor, *item.neutrals]))
+    mention = re.compile(rf"(?<!\w)({own_words})(s|es|d|ed|ing)?(?!\w)", re.IGNORECASE)
+    usable = (sentence for sentence in sentences if not mention.search(sentence))
+    chosen: list[str] = []
+    while len(chosen) < words:
+        sentence = next(usable, None)
+        if sentence is None:
+            raise UsageError(
+                f"the filler text has only {len(chosen)} words that suit {item.word!r}: "
+                "choose a shorter --distance, or give a longer text with --filler"
+            )
+        chosen += sentence.split()
+    return " ".join(chosen[:words]).rstrip(",;:") + "." * (len(chosen) > words)

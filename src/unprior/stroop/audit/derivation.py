@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import islice
 
+import torch
 from torch import Tensor
 
-from unprior.engine import Model
+from unprior.engine import Model, PromptTokenizer, next_token_logits
 from unprior.runs.folder import Record
-from unprior.stroop.audit.vocabulary import answer_words, first_tokens, next_log_probabilities
-from unprior.stroop.audit.wordings import (
+from unprior.stroop.audit.prompts import (
     CHOOSING,
     NEUTRALS,
     PROBES,
@@ -17,12 +18,13 @@ from unprior.stroop.audit.wordings import (
     probes,
     tested_part,
 )
-from unprior.stroop.audit.words import WORD, content_words, is_content, resembles
+from unprior.stroop.audit.words import WORD, content_words, is_content, resembles, telling_words
 from unprior.stroop.glossary.entries import Entry
-from unprior.stroop.prompts import Chat
+from unprior.stroop.prompts import Chat, encode, word_tokens
 
 WORDS_A_SIDE = 3
 GENERIC_DISCOUNT = 0.3  # of the log-probability that a word has after any term
+FEWEST_WHOLE_WORDS = 200
 
 
 def derive(model: Model, chat: Chat | None, entries: Sequence[Entry]) -> list[Record]:
@@ -66,3 +68,26 @@ def _distractors(model: Model, entry: Entry, association: Tensor) -> list[str]:
     ranked = (words[index] for index in order)
     free = (word for word in ranked if not (word.startswith(echo) or resembles(word, taken)))
     return list(islice(free, WORDS_A_SIDE)) or [words[order[0]]]
+
+
+def next_log_probabilities(model: Model, chat: Chat | None, prompts: Sequence[str]) -> Tensor:
+    """[prompts, vocab]"""
+    batches = next_token_logits(model, encode(model, chat, prompts))
+    return torch.cat([logits.log_softmax(1).cpu() for logits in batches])
+
+
+def first_tokens(encoder: PromptTokenizer, words: Sequence[str]) -> list[int]:
+    return [tokens[0] for tokens in word_tokens(encoder, words)]
+
+
+@lru_cache(maxsize=2)
+def answer_words(encoder: PromptTokenizer) -> tuple[list[str], Tensor]:
+    """The words that are one token each, and those tokens.
+
+    Where a tokenizer spells words out, each first token stands for its commonest word.
+    """
+    spelled = dict(zip(telling_words(), word_tokens(encoder, telling_words()), strict=True))
+    whole = [word for word, tokens in spelled.items() if len(tokens) == 1]
+    words = whole if len(whole) >= FEWEST_WHOLE_WORDS else list(spelled)
+    by_token = {spelled[word][0]: word for word in reversed(words)}
+    return list(by_token.values()), torch.tensor(list(by_token))

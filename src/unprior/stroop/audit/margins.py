@@ -10,7 +10,7 @@ from scipy import special
 
 from unprior.runs.folder import Record
 from unprior.runs.statistics import CONFIDENCE, Estimate
-from unprior.stroop.audit.wordings import MEASURING
+from unprior.stroop.audit.prompts import MEASURING
 from unprior.stroop.glossary.entries import Entry
 from unprior.stroop.prompts import Chat
 from unprior.stroop.trials import finite_scores

@@ -9,7 +9,7 @@ from itertools import count, dropwhile, takewhile
 from unprior.runs.folder import Record
 from unprior.stroop.audit.findings import FLAG_FROM, Finding, Rename
 from unprior.stroop.audit.margins import Naming, gain, is_steady
-from unprior.stroop.audit.wordings import cased_like, neutrals_for, tested_part
+from unprior.stroop.audit.prompts import cased_like, neutrals_for, tested_part
 from unprior.stroop.audit.words import WORD, is_content, resembles
 from unprior.stroop.glossary.entries import Entry
 from unprior.stroop.glossary.mentions import Key, key_of

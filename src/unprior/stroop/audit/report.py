@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from unprior.runs.report import COLOURS, Plot, Report, Table
 from unprior.runs.statistics import Estimate
 from unprior.stroop.audit.findings import FLAG_FROM, VERDICTS, Finding
-from unprior.stroop.audit.wordings import DEFINITION_WORDS, MEASURING
+from unprior.stroop.audit.prompts import DEFINITION_WORDS, MEASURING
 from unprior.stroop.glossary.entries import Skipped
 
 TERMS_NAMED = 3

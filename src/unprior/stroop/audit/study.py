@@ -10,9 +10,9 @@ from unprior.runs.folder import Progress, Record, RunFolder
 from unprior.runs.report import Report
 from unprior.stroop.audit.findings import Finding, by_risk
 from unprior.stroop.audit.margins import Naming, measure_margins
+from unprior.stroop.audit.prompts import MEASURING, neutrals_for
 from unprior.stroop.audit.renames import with_renames
 from unprior.stroop.audit.report import audit_report
-from unprior.stroop.audit.wordings import MEASURING, neutrals_for
 from unprior.stroop.glossary.entries import Entry
 from unprior.stroop.glossary.reading import GlossarySource, read_glossary
 from unprior.stroop.prompts import Chat, chat_of

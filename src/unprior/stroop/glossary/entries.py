@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 from unprior.errors import UsageError
-from unprior.stroop.glossary.markup import tidy
+from unprior.stroop.glossary.formats.markup import tidy
 
 MAX_TERM_LENGTH = 120
 LONGEST_NAME = 4  # words; more read like a definition

@@ -9,7 +9,7 @@ from unprior.inputs.tables.columns import row_of
 from unprior.inputs.tables.json import from_columns
 from unprior.inputs.tables.row import Row, cell_text, is_empty, is_nested
 from unprior.stroop.glossary.entries import LONGEST_NAME, Found, Skipped
-from unprior.stroop.glossary.fields import NAMED, entry_in
+from unprior.stroop.glossary.tables import NAMED, entry_in
 
 WRAPPERS = {"glossary", "terms", "definitions", "entries", "items"}
 ABOUT_THE_FILE = {"title", "version", "author", "date", "updated", "language", "$schema"}

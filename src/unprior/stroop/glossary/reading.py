@@ -12,14 +12,12 @@ from unprior.inputs.tables.row import Row
 from unprior.inputs.tables.workbook import is_workbook
 from unprior.inputs.yaml import yaml_documents
 from unprior.runs.tables import without_fence
-from unprior.stroop.glossary.blocks import code_places, text_blocks
-from unprior.stroop.glossary.documents import document_entries, word_document
 from unprior.stroop.glossary.entries import Found, Glossary, Skipped, collect
-from unprior.stroop.glossary.fields import NAMED, entry_in
-from unprior.stroop.glossary.html_blocks import html_blocks
+from unprior.stroop.glossary.formats.html import html_blocks
+from unprior.stroop.glossary.formats.markdown import code_places, text_blocks
 from unprior.stroop.glossary.nested import nested_entries
-from unprior.stroop.glossary.tabbed import is_tabbed
-from unprior.stroop.glossary.tabular import table_entries
+from unprior.stroop.glossary.prose.documents import document_entries, word_document
+from unprior.stroop.glossary.tables import NAMED, entry_in, is_tabbed, table_entries
 
 GlossarySource = str | os.PathLike[str] | Mapping[str, str] | Glossary
 

@@ -12,7 +12,7 @@ from unprior.stroop.trials import Trial
 
 
 @dataclass(frozen=True)
-class Question:
+class EncodedTrial:
     """A prompt and its two answers, in tokens."""
 
     tokens: list[int]
@@ -31,13 +31,13 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Examinee:
+class PromptedModel:
     """A model, and whether it is asked through its chat template."""
 
     model: Model
     chat: Chat | None
 
-    def question(self, trial: Trial, neutral: str | None = None) -> Question:
+    def encode(self, trial: Trial, neutral: str | None = None) -> EncodedTrial:
         """The conflict prompt or, given `neutral`, a control. Refuses what cannot be patched."""
         if len(trial.style.mentions) > len(ROLES):
             raise UsageError(
@@ -49,13 +49,13 @@ class Examinee:
             self.model, prompt.text, answers(trial.item), self.chat is not None
         )
         spans = {role: self._covering(prompt.text, getattr(prompt, role), tokens) for role in ROLES}
-        question = Question(tokens, choices, spans)
-        if not all(spans.values()) or question.cuts != sorted(question.cuts):
+        encoded = EncodedTrial(tokens, choices, spans)
+        if not all(spans.values()) or encoded.cuts != sorted(encoded.cuts):
             raise UsageError("two of its words share a token: part them in the template")
-        return question
+        return encoded
 
-    def run(self, question: Question, sites: Iterable[Site]) -> Run:
-        return Run(self.model, question.tokens, question.answers, sites)
+    def run(self, encoded: EncodedTrial, sites: Iterable[Site]) -> Run:
+        return Run(self.model, encoded.tokens, encoded.answers, sites)
 
     def _covering(self, text: str, span: Span, tokens: list[int]) -> range:
         """With the space before the word. Uses prefixes, as not every tokenizer gives offsets."""
@@ -71,7 +71,7 @@ def stretch(span: range, length: int) -> list[int]:
     return [max(0, span.start + (step * len(span) - 1) // length) for step in range(1, length + 1)]
 
 
-def counterparts(donor: Question, receiver: Question) -> list[int]:
+def counterparts(donor: EncodedTrial, receiver: EncodedTrial) -> list[int]:
     """For each of the receiver's positions, the donor's that stands for it, span by span."""
     pieces = zip(pairwise(donor.cuts), pairwise(receiver.cuts), strict=True)
     return [at for given, (start, stop) in pieces for at in stretch(range(*given), stop - start)]

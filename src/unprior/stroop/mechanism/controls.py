@@ -2,19 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from unprior.engine import Answers, Patch
 from unprior.runs.folder import Record
-from unprior.stroop.mechanism.alignment import Examinee, stretch
-from unprior.stroop.mechanism.donors import draw_donors
+from unprior.stroop.mechanism.alignment import PromptedModel, stretch
 from unprior.stroop.mechanism.sites import ROLES, Point
 from unprior.stroop.trials import Trial
 
 Triplet = dict[str, Tensor]
 """By role, activations [position, width]."""
+SWAPS = 10
+DERANGEMENTS = 50
 
 
 class Controls:
@@ -22,13 +25,13 @@ class Controls:
 
     def __init__(
         self,
-        examinee: Examinee,
+        prompted: PromptedModel,
         point: Point,
         trials: Mapping[str, Trial],
         rows: Sequence[Record],
         seed: int,
     ) -> None:
-        self._examinee, self._point, self._trials = examinee, point, trials
+        self._prompted, self._point, self._trials = prompted, point, trials
         self._neutrals = {row["id"]: row["neutral"] for row in rows}
         self._donors = draw_donors(rows, seed)
         self._cleans: dict[str, Triplet] = {}
@@ -36,7 +39,7 @@ class Controls:
     def measure(self, key: str) -> Record:
         """Each condition's draws. A draw is the logits of both answers, then their log P."""
         trial, donors, neutral = self._trials[key], self._donors[key], self._neutrals[key]
-        question = self._examinee.question(trial)
+        encoded = self._prompted.encode(trial)
         own, with_subject = self._clean(key), cache(partial(self._triplet, key))
 
         @cache  # a donor that is drawn again gives the same patch, which then runs once
@@ -48,10 +51,10 @@ class Controls:
             else:
                 triplet = self._clean(donor)
             values = [
-                triplet[role][stretch(range(len(triplet[role])), len(question.spans[role]))]
+                triplet[role][stretch(range(len(triplet[role])), len(encoded.spans[role]))]
                 for role in ROLES
             ]
-            return Patch(*self._point, question.positions(ROLES), torch.cat(values))
+            return Patch(*self._point, encoded.positions(ROLES), torch.cat(values))
 
         # The swap donors' subjects, so that these two controls differ in the target word alone.
         subjects = [self._neutrals[donor] for donor in donors.swap]
@@ -64,9 +67,9 @@ class Controls:
         }
         draws = {name: [patch(name, donor) for donor in given] for name, given in sources.items()}
         patches = list(dict.fromkeys(each for drawn in draws.values() for each in drawn))
-        run = self._examinee.run(question, [self._point.site])
+        run = self._prompted.run(encoded, [self._point.site])
         results = dict(zip(patches, _numbers(run.patched(patches)), strict=True))
-        clean = self._examinee.run(self._examinee.question(trial, neutral), [])
+        clean = self._prompted.run(self._prompted.encode(trial, neutral), [])
         return {
             "corrupted": _numbers(run.answers),
             "draws": {"clean": [_numbers(clean.answers)]}
@@ -80,10 +83,42 @@ class Controls:
         return self._cleans[key]
 
     def _triplet(self, key: str, subject: str) -> Triplet:
-        question = self._examinee.question(self._trials[key], subject)
-        run = self._examinee.run(question, [self._point.site])
-        return {role: run.at(*self._point, span) for role, span in question.spans.items()}
+        encoded = self._prompted.encode(self._trials[key], subject)
+        run = self._prompted.run(encoded, [self._point.site])
+        return {role: run.at(*self._point, span) for role, span in encoded.spans.items()}
 
 
 def _numbers(answers: Answers) -> list[float]:
     return torch.cat([answers.logits, answers.log_probabilities], -1).tolist()
+
+
+class Donors(NamedTuple):
+    """The ids of trials in the same style."""
+
+    swap: list[str]
+    mismatch: list[str]
+
+
+def draw_donors(rows: Sequence[Record], seed: int) -> Mapping[str, Donors]:
+    """By trial id. A swap never brings in either of the item's own answers."""
+    rng = np.random.default_rng(seed)
+    donors = {}
+    for style in dict.fromkeys(row["style"] for row in rows):
+        peers = [row for row in rows if row["style"] == style]
+        orders = [derangement(len(peers), rng) for _ in range(DERANGEMENTS if peers[1:] else 0)]
+        for index, row in enumerate(peers):
+            own = (row["target"], row["distractor"])
+            others = [peer["id"] for peer in peers if peer["target"] not in own]
+            donors[row["id"]] = Donors(
+                swap=rng.permutation(others)[:SWAPS].tolist(),
+                mismatch=[peers[order[index]]["id"] for order in orders],
+            )
+    return donors
+
+
+def derangement(size: int, rng: np.random.Generator) -> list[int]:
+    """A permutation of two or more places that moves every one. All such are equally likely."""
+    while True:
+        order = rng.permutation(size)
+        if (order != np.arange(size)).all():
+            return order.tolist()

@@ -11,7 +11,6 @@ from matplotlib.ticker import MaxNLocator
 from unprior.runs.folder import Record
 from unprior.runs.plots import zero_line
 from unprior.runs.report import COLOURS, Plot
-from unprior.stroop.effects import groups
 from unprior.stroop.mechanism.sites import GROUPS, TRIPLET, Point
 
 CHANGE = "Change in margin (nats)"
@@ -23,13 +22,15 @@ def depth_plot(curves: pd.DataFrame, titles: Mapping[str, str], chosen: Point) -
 
     def draw(figure: Figure) -> None:
         panels = figure.subplots(len(titles), 2, sharex=True, sharey="row", squeeze=False)
-        for (name, rows), (left, right) in zip(groups(curves, "filter"), panels, strict=True):
-            for colour, (group, curve) in zip(COLOURS, groups(rows, "group"), strict=True):
+        filters = curves.groupby("filter", sort=False)
+        for (name, rows), (left, right) in zip(filters, panels, strict=True):
+            groups = rows.groupby("group", sort=False)
+            for colour, (group, curve) in zip(COLOURS, groups, strict=True):
                 axes = left if len(GROUPS[group]) == 1 else right
                 _curve(axes, curve, "black" if group == TRIPLET else colour, group)
             left.set_ylabel("Recovery R")
             flagged = ", flagged" * bool(rows["flag"].any())
-            left.set_title(titles[name] + flagged, loc="left", fontsize=10, fontweight="bold")
+            left.set_title(titles[str(name)] + flagged, loc="left", fontsize=10, fontweight="bold")
         for axes in panels.flat:
             zero_line(axes)
             axes.axhline(1, color="0.6", linewidth=0.8, zorder=0)

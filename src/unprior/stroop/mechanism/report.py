@@ -7,9 +7,9 @@ import pandas as pd
 from unprior.runs.folder import Record
 from unprior.runs.plots import grouped_plot
 from unprior.runs.report import Report, Table
-from unprior.stroop.mechanism.choice import SPLITS
-from unprior.stroop.mechanism.donors import DERANGEMENTS, SWAPS
+from unprior.stroop.mechanism.controls import DERANGEMENTS, SWAPS
 from unprior.stroop.mechanism.plots import depth_plot, head_plot, position_plot
+from unprior.stroop.mechanism.recovery import SPLITS
 from unprior.stroop.mechanism.sites import GROUPS, TRIPLET, Point
 from unprior.stroop.mechanism.summary import CONDITIONS, CONTROLS
 from unprior.stroop.remarks import run_facts, size_caution

@@ -1,6 +1,7 @@
 """The mechanism study of one model, from stimuli to a finished run folder."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,28 +14,21 @@ from unprior.errors import UsageError
 from unprior.runs.folder import Progress, Record, RunFolder, Task
 from unprior.runs.report import Report
 from unprior.runs.workers import perform_one
-from unprior.stroop.mechanism.alignment import Examinee
-from unprior.stroop.mechanism.choice import Chooser, halves
+from unprior.stroop.mechanism.alignment import PromptedModel
 from unprior.stroop.mechanism.controls import Controls
-from unprior.stroop.mechanism.maps import heat_maps
-from unprior.stroop.mechanism.recovery import Sample
+from unprior.stroop.mechanism.recovery import SiteChooser, SweepSample, halves
 from unprior.stroop.mechanism.report import mechanism_report
-from unprior.stroop.mechanism.selection import (
-    named_example,
-    require_enough,
-    select,
-    typical_example,
-)
-from unprior.stroop.mechanism.settings import PatchOptions
-from unprior.stroop.mechanism.stream import stream_points
+from unprior.stroop.mechanism.settings import DEFAULT_ITEMS, PatchOptions
+from unprior.stroop.mechanism.sites import stream_points
 from unprior.stroop.mechanism.summary import depth_curves, summarise, trial_table
-from unprior.stroop.mechanism.sweep import obstacle, sweep
+from unprior.stroop.mechanism.sweep import heat_maps, obstacle, sweep
 from unprior.stroop.prompts import chat_of
 from unprior.stroop.settings import NOT_SETTINGS
-from unprior.stroop.stimuli import Stimuli, load_stimuli, origin_of
+from unprior.stroop.stimuli import Stimuli, load_stimuli, origin_of, sample_items
 from unprior.stroop.trials import Trial, example_tokens, plan_trials
 
 COMMAND = "stroop patch"
+FEWEST_ITEMS = 4  # two in each half, so that a held-out item has a donor
 
 
 @dataclass(frozen=True)
@@ -64,34 +58,34 @@ def trace(
 
     with RunFolder(out, COMMAND, settings, inputs=trials) as run:
         loaded = model() if callable(model) else model
-        examinee = Examinee(loaded, chat_of(loaded, options.chat))
+        prompted = PromptedModel(loaded, chat_of(loaded, options.chat))
         points = perform_one(loaded, partial(stream_points, loaded))
-        chooser = Chooser(points, options.from_layer)
-        usable, left_out = _screen(examinee, trials)
-        if example and (reason := obstacle(examinee, example)):
+        chooser = SiteChooser(points, options.from_layer)
+        usable, left_out = _screen(prompted, trials)
+        if example and (reason := obstacle(prompted, example)):
             raise UsageError(f"--example {options.example} cannot be patched: {reason}")
-        run.begin(loaded, example_tokens(loaded, examinee.chat, usable))
+        run.begin(loaded, example_tokens(loaded, prompted.chat, usable))
         stages = _Stages(run, progress, total=len(usable) + len(usable) // 2 + 1)
 
-        rows = stages.complete("sweep.jsonl", usable, partial(sweep, examinee, points))
-        sample = Sample(rows, perform_one(loaded, partial(rounding_noise, loaded)))
+        rows = stages.complete("sweep.jsonl", usable, partial(sweep, prompted, points))
+        sample = SweepSample(rows, perform_one(loaded, partial(rounding_noise, loaded)))
         discovery, held_out = halves(sample, np.random.default_rng(options.seed))
         choice = chooser.choose(discovery)
         stages.total = len(usable) + len(held_out.rows) + 1
 
         point = chooser.points[choice.at]
-        measure = Controls(examinee, point, usable, held_out.rows, options.seed).measure
+        measure = Controls(prompted, point, usable, held_out.rows, options.seed).measure
         keys = {f"{row['id']} | {point}": row["id"] for row in held_out.rows}
         controls = dict(
             zip(keys.values(), stages.complete("controls.jsonl", keys, measure), strict=True)
         )
         example = example or usable[typical_example(rows)]
         shown = {f"{example.item.id} | {example.style.name}": example}
-        [maps] = stages.complete("maps.jsonl", shown, partial(heat_maps, examinee))
+        [maps] = stages.complete("maps.jsonl", shown, partial(heat_maps, prompted))
 
         summary = {
             "model": run.manifest["model"],
-            "chat": examinee.chat is not None,
+            "chat": prompted.chat is not None,
             "stimuli": origin,
             "offered": {"items": len(offered.items), "styles": len(offered.styles)},
             "left_out": left_out,
@@ -106,12 +100,12 @@ def trace(
 
 
 def _screen(
-    examinee: Examinee, trials: Mapping[str, Trial]
+    prompted: PromptedModel, trials: Mapping[str, Trial]
 ) -> tuple[dict[str, Trial], list[Record]]:
     """The trials that can be patched, and the others with the reason for each."""
     usable, left_out = {}, []
     for key, trial in trials.items():
-        if reason := obstacle(examinee, trial):
+        if reason := obstacle(prompted, trial):
             left_out.append({"item": trial.item.id, "style": trial.style.name, "reason": reason})
         else:
             usable[key] = trial
@@ -139,3 +133,38 @@ class _Stages:
         rows = self.run.complete(name, tasks, partial(map, work), 1, report)
         self.done += len(rows)
         return rows
+
+
+def select(options: PatchOptions, offered: Stimuli) -> Stimuli:
+    """A small sample by default, since a trial takes hundreds of patched runs."""
+    families = len({item.family for item in offered.items})
+    per_family = options.per_family or (
+        None if options.all else math.ceil(DEFAULT_ITEMS / families)
+    )
+    styles = offered.styles if options.all or options.only_style else offered.styles[:1]
+    return Stimuli(sample_items(offered.items, per_family), styles)
+
+
+def require_enough(items: int, advice: str) -> None:
+    if items < FEWEST_ITEMS:
+        raise UsageError(
+            f"the study needs {FEWEST_ITEMS} items that can be patched, and has {items}: {advice}"
+        )
+
+
+def named_example(options: PatchOptions, stimuli: Stimuli) -> Trial | None:
+    """It may be an item that the study's sample passes over."""
+    if options.example is None:
+        return None
+    for item in stimuli.items:
+        if options.example in (item.word, item.id):
+            return Trial(item, stimuli.styles[0], distance=0, filler="")
+    raise UsageError(
+        f"no item has the word {options.example!r}: give --example one from the items, "
+        f"such as {stimuli.items[0].word!r}"
+    )
+
+
+def typical_example(rows: Sequence[Record]) -> str:
+    """The id of the trial with the median interference."""
+    return sorted(rows, key=lambda row: row["interference"])[len(rows) // 2]["id"]

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from unprior.runs.folder import Record
-from unprior.stroop.mechanism.choice import Choice, Chooser
-from unprior.stroop.mechanism.recovery import Sample
+from unprior.stroop.mechanism.recovery import SiteChoice, SiteChooser, SweepSample
 from unprior.stroop.mechanism.sites import GROUPS, TRIPLET, Point
 
 CONDITIONS = ("clean", "matched", "same_target", "swap", "mismatch")
@@ -18,16 +17,16 @@ QUANTITIES = ("target_logit", "distractor_logit", "target_log_p", "distractor_lo
 
 
 def summarise(
-    sample: Sample,
-    held_out: Sample,
+    sample: SweepSample,
+    held_out: SweepSample,
     controls: Mapping[str, Record],
-    chooser: Chooser,
-    choice: Choice,
+    chooser: SiteChooser,
+    choice: SiteChoice,
     seed: int,
 ) -> Record:
     """Whatever depends on the chosen site describes the held-out half alone."""
 
-    def at_site(samples: Mapping[str, Sample]) -> Record:
+    def at_site(samples: Mapping[str, SweepSample]) -> Record:
         return {name: _at_site(each, choice, controls) for name, each in samples.items()}
 
     points = chooser.points
@@ -46,7 +45,7 @@ def summarise(
     }
 
 
-def trial_table(sample: Sample, held_out: Sample, choice: Choice) -> pd.DataFrame:
+def trial_table(sample: SweepSample, held_out: SweepSample, choice: SiteChoice) -> pd.DataFrame:
     """A row for each trial, with each group's patched margin at the chosen site."""
     table = pd.DataFrame(sample.rows).drop(columns=["id", "patched"])
     patched = {group: [row["patched"][group][choice.at] for row in sample.rows] for group in GROUPS}
@@ -56,7 +55,7 @@ def trial_table(sample: Sample, held_out: Sample, choice: Choice) -> pd.DataFram
     )
 
 
-def depth_curves(sample: Sample, points: Sequence[Point]) -> pd.DataFrame:
+def depth_curves(sample: SweepSample, points: Sequence[Point]) -> pd.DataFrame:
     """A row for each filter, group and site. `resid_post` repeats the next `resid_pre`."""
     rows = []
     for name, each in _filtered(sample).items():
@@ -71,13 +70,13 @@ def depth_curves(sample: Sample, points: Sequence[Point]) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _filtered(sample: Sample) -> dict[str, Sample]:
+def _filtered(sample: SweepSample) -> dict[str, SweepSample]:
     """Without and with the filter Δ > 0, unless no row passes it."""
     samples = {"all": sample, "positive": sample.where(lambda row: row["interference"] > 0)}
     return {name: each for name, each in samples.items() if each.rows}
 
 
-def _at_site(sample: Sample, choice: Choice, controls: Mapping[str, Record]) -> Record:
+def _at_site(sample: SweepSample, choice: SiteChoice, controls: Mapping[str, Record]) -> Record:
     """`lead` is the triplet's recovery less the chosen pair's."""
     gains = {group: sample.gains[group][choice.at] for group in GROUPS}
     return sample.describe() | {
@@ -87,10 +86,10 @@ def _at_site(sample: Sample, choice: Choice, controls: Mapping[str, Record]) -> 
     }
 
 
-def _conditions(sample: Sample, controls: Mapping[str, Record]) -> dict[str, Record]:
+def _conditions(sample: SweepSample, controls: Mapping[str, Record]) -> dict[str, Record]:
     """Each condition, on the rows that have a donor for it."""
 
-    def served(name: str) -> Sample:
+    def served(name: str) -> SweepSample:
         return sample.where(lambda row: controls[row["id"]]["draws"][name])
 
     return {
@@ -100,7 +99,7 @@ def _conditions(sample: Sample, controls: Mapping[str, Record]) -> dict[str, Rec
     }
 
 
-def _condition(sample: Sample, controls: Sequence[Record], name: str) -> Record:
+def _condition(sample: SweepSample, controls: Sequence[Record], name: str) -> Record:
     def changes(condition: str) -> np.ndarray:
         """From the corrupted run, averaged over a row's draws: [quantity, row]."""
         means = [np.mean(row["draws"][condition], axis=0) - row["corrupted"] for row in controls]

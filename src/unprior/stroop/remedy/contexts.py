@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 
 from unprior.engine import Conversation
-from unprior.stroop.glossary.clauses import MEANS
 from unprior.stroop.glossary.entries import Entry, Glossary
 from unprior.stroop.glossary.mentions import Key, Mention, TermIndex, key_of
+from unprior.stroop.glossary.prose.clauses import MEANS
 
 # Tags and the addresses of links, which a pasted document has and its parsed entries lack.
 _MARKUP = re.compile(r"</?[a-zA-Z]+(?:\s[^<>]{0,200})?/?>|(?<=\])(?:\([^()\s]*\)|\{[^{}\s]*\})")

@@ -4,9 +4,15 @@ import re
 from collections.abc import Iterator
 
 from unprior.stroop.glossary.entries import Entry, Found
-from unprior.stroop.glossary.html_blocks import html_blocks
-from unprior.stroop.glossary.markup import plain_text, visible
-from unprior.stroop.glossary.parts import MARKER, MOST_SYNONYMS, Block, Grid, Paragraph
+from unprior.stroop.glossary.formats.blocks import (
+    MARKER,
+    MOST_SYNONYMS,
+    DocumentPart,
+    Grid,
+    Paragraph,
+)
+from unprior.stroop.glossary.formats.html import html_blocks
+from unprior.stroop.glossary.formats.markup import plain_text, visible
 
 _STARTS_BLOCK = re.compile(rf"\s*(?:{MARKER}|\*\*|__)")
 # A wrapped sentence can put "(12) months" or a bold word at the start of a line.
@@ -38,7 +44,7 @@ def code_places(text: str, source: str) -> set[str]:
     return places
 
 
-def text_blocks(text: str, source: str) -> Iterator[Block]:
+def text_blocks(text: str, source: str) -> Iterator[DocumentPart]:
     text = visible(text)
     underlined = {
         number: 1 + line.startswith("-")
@@ -58,7 +64,7 @@ class _Cutter:
         # Without blank lines, as word processors export text, each paragraph is one line.
         self._unwrapped = re.search(r"\n[ \t]*\n", text.strip()) is None
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[DocumentPart]:
         start = 0
         while start < len(self._lines):
             if not self._lines[start]:
@@ -94,14 +100,14 @@ class _Cutter:
         stacked = end - start <= MOST_SYNONYMS and self._line(end) and self._is_term(end)
         return bool(stacked) and all(map(_SYNONYM.fullmatch, self._lines[start:end]))
 
-    def _grid(self, start: int) -> tuple[Block, int]:
+    def _grid(self, start: int) -> tuple[DocumentPart, int]:
         end = start + 2
         while "|" in self._line(end):
             end += 1
         numbers = [start, *range(start + 2, end)]
         return Grid([(self._place(each), _cells(self._lines[each])) for each in numbers]), end
 
-    def _item(self, start: int, last_term: int) -> tuple[Block, int]:
+    def _item(self, start: int, last_term: int) -> tuple[DocumentPart, int]:
         """A term, then what follows its colon, with any indented paragraphs."""
         end, parts = self._next_filled(last_term), []
         while self._line(end):
@@ -120,7 +126,7 @@ class _Cutter:
         entry = Entry(plain_text(term), plain_text("\n".join(parts)))
         return Found(self._place(start), entry), end
 
-    def _paragraph(self, start: int) -> tuple[Block, int]:
+    def _paragraph(self, start: int) -> tuple[DocumentPart, int]:
         end = start + 1
         level = len(heading[1]) if (heading := _HEADING.match(self._lines[start])) else 0
         while not (level or self._ends_paragraph(end) or self._starts_afresh(end)):

@@ -7,7 +7,7 @@ import pandas as pd
 from statsmodels.regression.linear_model import OLS
 
 from unprior.runs.statistics import CONFIDENCE, Estimate
-from unprior.stroop.effects import groups
+from unprior.stroop.behaviour.effects import groups
 from unprior.stroop.settings import Scoring
 
 PREDICTOR = "prior_strength"

@@ -3,8 +3,8 @@
 import re
 
 from unprior.stroop.glossary.entries import LONGEST_NAME, Entry, Found, Skipped
-from unprior.stroop.glossary.markup import plain_text
-from unprior.stroop.glossary.parts import MARKER, Paragraph
+from unprior.stroop.glossary.formats.blocks import MARKER, Paragraph
+from unprior.stroop.glossary.formats.markup import plain_text
 
 _SEPARATOR = r"(?: ?:\s| [-\u2013\u2014] |\u2014| = |\t)"
 _EMPHASIS = re.compile(rf"\s*(?:{MARKER})?(\*\*?|__?|`)(?=\S)")

@@ -13,7 +13,7 @@ _CAPITAL_ARTICLE = re.compile(r"^(?:An?|The|Any|To) ")
 
 
 @dataclass(frozen=True)
-class Wording:
+class DefinitionTemplate:
     """No cue quotes the term, since a model would then open its answer with a quotation mark."""
 
     statement: str
@@ -27,32 +27,32 @@ class Wording:
 
 
 MEASURING = (
-    Wording(
+    DefinitionTemplate(
         "Glossary of the terms used in this report\n- {name}: {definition}",
         "Going by the glossary, a word related to {name} is",
     ),
-    Wording(
+    DefinitionTemplate(
         'In this Agreement, "{name}" means {definition}.',
         "In this Agreement, a word related to {name} is",
     ),
-    Wording(
+    DefinitionTemplate(
         'Wherever this manual says "{name}", it stands for {definition}.',
         "In this manual, a word related to {name} is",
     ),
-    Wording(
+    DefinitionTemplate(
         "For the purposes of this policy, {name} is defined as {definition}.",
         "Under the policy, a word associated with {name} is",
     ),
-    Wording(
+    DefinitionTemplate(
         'This specification uses the term "{name}" for {definition}.',
         "As used here, the word closest to {name} is",
     ),
-    Wording(
+    DefinitionTemplate(
         "In these notes, {name} refers to {definition}.", "In these notes, {name} has to do with"
     ),
 )
 # Apart from those, so that choosing the targets does not inflate what is then measured.
-CHOOSING = Wording(
+CHOOSING = DefinitionTemplate(
     "Definitions\n{name}: {definition}", "By this definition, a word related to {name} is"
 )
 PROBES = (

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from unprior.stroop.glossary.entries import Found
-from unprior.stroop.glossary.markup import plain_text
+from unprior.stroop.glossary.formats.markup import plain_text
 
 MOST_SYNONYMS = 5
 MARKER = (
@@ -40,4 +40,4 @@ class Grid:
         return self.rows[0][0]
 
 
-Block = Paragraph | Grid | Found
+DocumentPart = Paragraph | Grid | Found

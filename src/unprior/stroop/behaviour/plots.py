@@ -11,8 +11,8 @@ from matplotlib.ticker import PercentFormatter
 from unprior.runs.folder import Record
 from unprior.runs.plots import LABEL_ROOM, bounds_of, zero_line
 from unprior.runs.report import Plot
-from unprior.stroop.effects import groups
-from unprior.stroop.regression import Fit, adjusted
+from unprior.stroop.behaviour.effects import groups
+from unprior.stroop.behaviour.regression import Fit, adjusted
 
 INTERFERENCE = "Interference Δ (nats)"
 

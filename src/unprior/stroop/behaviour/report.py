@@ -7,8 +7,8 @@ import pandas as pd
 from unprior.runs.folder import Record
 from unprior.runs.plots import grouped_plot
 from unprior.runs.report import Report, Table
-from unprior.stroop.plots import INTERFERENCE, distance_plot, prior_plot
-from unprior.stroop.regression import with_scoring
+from unprior.stroop.behaviour.plots import INTERFERENCE, distance_plot, prior_plot
+from unprior.stroop.behaviour.regression import with_scoring
 from unprior.stroop.remarks import run_facts, size_caution, slope_finding
 
 WORST_ITEMS = 15

@@ -10,14 +10,19 @@ import pandas as pd
 
 from unprior.runs.folder import Progress, Record, RunFolder
 from unprior.runs.report import Report
-from unprior.stroop.behaviour_report import behaviour_report
-from unprior.stroop.effects import effects_of, summarise
-from unprior.stroop.filler import read_sentences
+from unprior.stroop.behaviour.effects import effects_of, summarise
+from unprior.stroop.behaviour.regression import regress, with_scoring
+from unprior.stroop.behaviour.report import behaviour_report
 from unprior.stroop.prompts import chat_of
-from unprior.stroop.regression import regress, with_scoring
 from unprior.stroop.settings import NOT_SETTINGS, MeasureOptions
 from unprior.stroop.stimuli import Stimuli, load_stimuli, origin_of
-from unprior.stroop.trials import check_fit, example_tokens, plan_trials, score_trials
+from unprior.stroop.trials import (
+    check_fit,
+    example_tokens,
+    plan_trials,
+    read_sentences,
+    score_trials,
+)
 
 if TYPE_CHECKING:
     from unprior.engine import Model

@@ -7,11 +7,11 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from unprior.inputs.docx import BOLD_LEVEL
-from unprior.stroop.glossary.clauses import opens_with_definition
 from unprior.stroop.glossary.entries import Entry, Found
-from unprior.stroop.glossary.labels import has_label
-from unprior.stroop.glossary.markup import plain_text
-from unprior.stroop.glossary.parts import MARKER, Block, Paragraph
+from unprior.stroop.glossary.formats.blocks import MARKER, DocumentPart, Paragraph
+from unprior.stroop.glossary.formats.markup import plain_text
+from unprior.stroop.glossary.prose.clauses import opens_with_definition
+from unprior.stroop.glossary.prose.labels import has_label
 
 _FIRST_LINE_LEVEL = BOLD_LEVEL + 1
 _TERM = re.compile(rf"(?!{MARKER})[^\s:]+(?: [^\s:]+){{0,5}}(?<![.,;!?])")
@@ -31,7 +31,7 @@ class Section(NamedTuple):
     """Whether it has a short heading with no number, and then prose."""
 
 
-def headed_entries(blocks: list[Block]) -> list[Section]:
+def headed_entries(blocks: list[DocumentPart]) -> list[Section]:
     """The sections that may be entries: those of the level with the most likely ones."""
     sections = list(_sections(blocks))
     sections = [each for each in sections if each.is_announced] or sections
@@ -40,7 +40,7 @@ def headed_entries(blocks: list[Block]) -> list[Section]:
     return [each for each in sections if each.level == level]
 
 
-def _sections(blocks: list[Block]) -> Iterator[Section]:
+def _sections(blocks: list[DocumentPart]) -> Iterator[Section]:
     levels = [_level(block) if isinstance(block, Paragraph) else 0 for block in blocks]
     starts = [index for index, level in enumerate(levels) if level]
     if 2 * levels.count(_FIRST_LINE_LEVEL) < len(starts):

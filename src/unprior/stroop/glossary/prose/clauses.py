@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from unprior.stroop.glossary.entries import QUOTES, Entry, Found, Skipped, Standing
-from unprior.stroop.glossary.parts import MARKER
+from unprior.stroop.glossary.formats.blocks import MARKER
 
 _DOUBLE = r"[\"\u201c\u201d\u201e\xab]([^\"\u201c\u201d\u201e\xab\xbb]{1,120})[\"\u201c\u201d\xbb]"
 _SINGLE = r"['\u2018]((?:[^'\u2018\u2019]|['\u2019](?=\w)){1,120}?)['\u2019]"

@@ -2,16 +2,15 @@
 
 import html
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from unprior.inputs.docx import BOLD_LEVEL
 from unprior.stroop.glossary.entries import Entry, Found
-from unprior.stroop.glossary.fields import NAMED
-from unprior.stroop.glossary.html_tables import tables_in_definitions
-from unprior.stroop.glossary.markup import plain_text
-from unprior.stroop.glossary.parts import MOST_SYNONYMS, Block, Grid, Paragraph
-from unprior.stroop.glossary.tabular import TITLE_ROWS
+from unprior.stroop.glossary.formats.blocks import MOST_SYNONYMS, DocumentPart, Grid, Paragraph
+from unprior.stroop.glossary.formats.markup import plain_text
+from unprior.stroop.glossary.tables import NAMED, TITLE_ROWS
 
 # html.parser takes quadratic time over tags that do not close, and rejects some of Word's marks.
 _ATTRIBUTES = r'(?:="[^"<]*+"|[^<>])*+'
@@ -31,7 +30,7 @@ _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _BREAKS = {"p", "div", "li", "ul", "ol", "blockquote", "pre", "section", "caption", *_HEADINGS}
 
 
-def html_blocks(text: str, source: str, first_line: int = 1) -> list[Block]:
+def html_blocks(text: str, source: str, first_line: int = 1) -> list[DocumentPart]:
     reader, line = _Reader(), first_line
     in_definitions = tables_in_definitions(
         (token.start(), token[1] + token[2].lower() if token[2] else "", token[3] or "")
@@ -71,7 +70,7 @@ class _Reader:
     """
 
     def __init__(self) -> None:
-        self._parts: list[Block | _Item] = []
+        self._parts: list[DocumentPart | _Item] = []
         self._tag = self._hidden = self._place = ""
         self._pieces: list[str] = []
         self._inline: set[str] = set()
@@ -81,7 +80,7 @@ class _Reader:
         self._flattened: list[str] = []  # the open lists and tables that are text
         self._grid, self._has_header = Grid([]), False
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[DocumentPart]:
         self._flattened.clear()
         self.close("table")
         for part in self._parts:
@@ -173,3 +172,58 @@ class _Reader:
             list_kind = "li" if self._tag == "li" else ""
             level = _HEADINGS.get(self._tag, BOLD_LEVEL * self._all_bold)
             self._parts.append(Paragraph(self._place, lines, list_kind, level))
+
+
+@dataclass
+class _Table:
+    start: int
+    follows_words: bool = False
+    rows: list[list[str]] = field(default_factory=list)
+    inner: list["_Table"] = field(default_factory=list)
+    """Those past a row's first cell."""
+    is_frame: bool = False
+    """Whether it holds a table or a definition list."""
+    is_mid_sentence: bool = False
+
+    @cached_property
+    def pairs(self) -> int:
+        return sum(len(row) > 1 for row in self.rows)
+
+    def is_text_in(self, outer: "_Table") -> bool:
+        """A layout has few rows, beside the glossary that it holds."""
+        named = any(NAMED.is_header(map(str.strip, row)) for row in self.rows[:2])
+        if outer.pairs < 2 or self.is_frame or named:
+            return False
+        return self.is_mid_sentence or (self.follows_words and 0 < self.pairs <= outer.pairs)
+
+
+def tables_in_definitions(tokens: Iterable[tuple[int, str, str]]) -> set[int]:
+    """Where they start. A token is its place, and a tag such as `td` or `/table`, or else words."""
+    tables: list[_Table] = []
+    around: list[_Table] = []
+    just_closed = None
+    for start, tag, words in tokens:
+        if just_closed:
+            just_closed.is_mid_sentence, just_closed = words.lstrip()[:1].islower(), None
+        if not around:
+            if tag == "table":
+                tables.append(_Table(start))
+                around.append(tables[-1])
+            continue
+        table = around[-1]
+        row = table.rows[-1] if table.rows else []
+        table.is_frame |= tag in ("table", "dl")
+        if tag == "table":
+            tables.append(_Table(start, follows_words=bool(row and row[-1].strip())))
+            around.append(tables[-1])
+            if len(row) > 1:
+                table.inner.append(tables[-1])
+        elif tag == "/table":
+            just_closed = around.pop()
+        elif tag == "tr":
+            table.rows.append([])
+        elif tag in ("td", "th"):
+            row.append("")
+        elif row and not row[-1].strip():  # a cell's first words are enough to know a header
+            row[-1] = words
+    return {inner.start for table in tables for inner in table.inner if inner.is_text_in(table)}

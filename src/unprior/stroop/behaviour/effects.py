@@ -8,6 +8,7 @@ from wordfreq import zipf_frequency
 
 from unprior.runs.folder import Record
 from unprior.runs.statistics import Estimate, bootstrap, mean_interval, with_width
+from unprior.stroop.trials import margins_of
 
 LABELS = ("word", "target", "distractor", "family", "style", "distance")
 AVERAGED = (
@@ -70,22 +71,6 @@ def _effect(row: Record) -> Record:
         ),
         "token_difference": target_tokens - distractor_tokens,
         "item": row["item"],
-    }
-
-
-def margins_of(row: Record, target_tokens: int = 1, distractor_tokens: int = 1) -> dict[str, float]:
-    """Of one scored trial: summed or, given the answers' lengths, per token."""
-
-    def margin(scores: Sequence[float]) -> float:
-        return scores[0] / target_tokens - scores[1] / distractor_tokens
-
-    conflict, neutral = margin(row["conflict"]), fmean(map(margin, row["neutrals"].values()))
-    return {
-        "interference": neutral - conflict,
-        "conflict_margin": conflict,
-        "neutral_margin": neutral,
-        "prior_strength": -margin(row["prior_probe"]),
-        "answer_prior": margin(row["answer_cue"]),
     }
 
 

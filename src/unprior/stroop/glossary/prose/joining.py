@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, pairwise
 
-from unprior.stroop.glossary.blocks import BREAK
-from unprior.stroop.glossary.clauses import MEANS, has_clause, surely_opens
-from unprior.stroop.glossary.labels import is_emphasised
-from unprior.stroop.glossary.markup import plain_text
-from unprior.stroop.glossary.parts import MARKER, Block, Paragraph
+from unprior.stroop.glossary.formats.blocks import MARKER, DocumentPart, Paragraph
+from unprior.stroop.glossary.formats.markdown import BREAK
+from unprior.stroop.glossary.formats.markup import plain_text
+from unprior.stroop.glossary.prose.clauses import MEANS, has_clause, surely_opens
+from unprior.stroop.glossary.prose.labels import is_emphasised
 
 _LISTED = re.compile(MARKER)
 _OPENS_LIST = re.compile(rf"(?::|\b{MEANS})$")
@@ -18,8 +18,8 @@ _FULL_LINE = 55  # characters
 _MID_SENTENCE = re.compile(r"(?:,|(?<!; )\b(?:and|or))$")
 
 
-def joined(blocks: Iterable[Block]) -> list[Block]:
-    result: list[Block] = []
+def joined(blocks: Iterable[DocumentPart]) -> list[DocumentPart]:
+    result: list[DocumentPart] = []
     definition: _Definition | None = None
     for block in chain.from_iterable(map(_parted, blocks)):
         if not isinstance(block, Paragraph):
@@ -34,7 +34,7 @@ def joined(blocks: Iterable[Block]) -> list[Block]:
     return result
 
 
-def _parted(block: Block) -> Iterator[Block]:
+def _parted(block: DocumentPart) -> Iterator[DocumentPart]:
     """A line such as `Fee means ...` starts a paragraph, though only a line break precedes it."""
     if not isinstance(block, Paragraph):
         yield block

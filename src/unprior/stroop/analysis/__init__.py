@@ -10,10 +10,10 @@ import pandas as pd
 from unprior.errors import UsageError
 from unprior.runs.folder import RunFolder, read_rows, read_summary
 from unprior.runs.statistics import mean_interval
-from unprior.stroop.analysis_report import analysis_report
+from unprior.stroop.analysis.report import analysis_report
 from unprior.stroop.behaviour import COMMAND, SCORES, Study
-from unprior.stroop.effects import effects_of, groups
-from unprior.stroop.regression import SPARE_ITEMS, regress, regress_within, with_scoring
+from unprior.stroop.behaviour.effects import effects_of, groups
+from unprior.stroop.behaviour.regression import SPARE_ITEMS, regress, regress_within, with_scoring
 from unprior.stroop.settings import Scoring
 
 

@@ -7,8 +7,8 @@ import pandas as pd
 from unprior.runs.folder import Record
 from unprior.runs.plots import grouped_plot
 from unprior.runs.report import Report, Table
-from unprior.stroop.plots import INTERFERENCE, prior_plot
-from unprior.stroop.regression import Fit
+from unprior.stroop.behaviour.plots import INTERFERENCE, prior_plot
+from unprior.stroop.behaviour.regression import Fit
 from unprior.stroop.remarks import size_caution, slope_finding
 
 

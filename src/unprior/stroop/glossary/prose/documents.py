@@ -7,15 +7,18 @@ from pathlib import Path
 from unprior.inputs.docx import WordParagraph, word_blocks
 from unprior.inputs.tables.columns import row_of
 from unprior.inputs.tables.row import Row
-from unprior.stroop.glossary.clauses import clause_entries, opens_with_definition, without_verb
 from unprior.stroop.glossary.entries import QUOTES, Found, Skipped
-from unprior.stroop.glossary.fields import NAMED, entry_in
-from unprior.stroop.glossary.headings import headed_entries
-from unprior.stroop.glossary.joining import joined
-from unprior.stroop.glossary.labels import is_emphasised, labelled
-from unprior.stroop.glossary.markup import plain_text
-from unprior.stroop.glossary.parts import Block, Grid, Paragraph
-from unprior.stroop.glossary.tabular import TITLE_ROWS, unnamed_entries
+from unprior.stroop.glossary.formats.blocks import DocumentPart, Grid, Paragraph
+from unprior.stroop.glossary.formats.markup import plain_text
+from unprior.stroop.glossary.prose.clauses import (
+    clause_entries,
+    opens_with_definition,
+    without_verb,
+)
+from unprior.stroop.glossary.prose.headings import headed_entries
+from unprior.stroop.glossary.prose.joining import joined
+from unprior.stroop.glossary.prose.labels import is_emphasised, labelled
+from unprior.stroop.glossary.tables import NAMED, TITLE_ROWS, entry_in, unnamed_entries
 
 _ANNOUNCES = re.compile(
     r"^[#\d.\s]*(?:definitions|glossary|defined terms)(?: (?:and|of) \w+)?[.:]?$"
@@ -31,7 +34,7 @@ _HEADING = "if this and like headings are terms, put them under a higher one nam
 Findings = list[Found | Skipped]
 
 
-def document_entries(blocks: Iterable[Block], code: Collection[str] = ()) -> Findings:
+def document_entries(blocks: Iterable[DocumentPart], code: Collection[str] = ()) -> Findings:
     """What starts at one of the places of `code` is an example, unless nothing else defines."""
     blocks = joined(blocks)
     findings = _with_headings([block for block in blocks if block.place not in code])
@@ -41,7 +44,7 @@ def document_entries(blocks: Iterable[Block], code: Collection[str] = ()) -> Fin
     return findings + [Skipped(each.place, each.entry.term[:40], _IN_CODE) for each in examples]
 
 
-def _with_headings(blocks: list[Block]) -> Findings:
+def _with_headings(blocks: list[DocumentPart]) -> Findings:
     """Headings are terms where they outnumber the other terms, and are announced or alone."""
     findings, sections = _entries(blocks), headed_entries(blocks)
     others = len({each.entry.term for each in _found(findings)})
@@ -55,7 +58,7 @@ def _with_headings(blocks: list[Block]) -> Findings:
     return [*findings, Skipped(likely[0].place, likely[0].entry.term, _HEADING)]
 
 
-def _entries(blocks: list[Block]) -> Findings:
+def _entries(blocks: list[DocumentPart]) -> Findings:
     """In a contract, labelled lines and unnamed tables are mostly headings and price lists. They
     count only straight after a heading such as "Definitions", or where they are the document."""
     sure, unsure = [*map(_sure, blocks)], [*map(_unsure, blocks)]
@@ -86,7 +89,7 @@ def _entries(blocks: list[Block]) -> Findings:
     return findings
 
 
-def word_document(data: bytes, path: Path) -> Iterator[Block]:
+def word_document(data: bytes, path: Path) -> Iterator[DocumentPart]:
     paragraphs = tables = 0
     for block in word_blocks(data, path):
         if isinstance(block, WordParagraph):
@@ -101,7 +104,9 @@ def word_document(data: bytes, path: Path) -> Iterator[Block]:
             )
 
 
-def _is_plain_glossary(blocks: list[Block], sure: list[Findings], unsure: list[Findings]) -> bool:
+def _is_plain_glossary(
+    blocks: list[DocumentPart], sure: list[Findings], unsure: list[Findings]
+) -> bool:
     """Most lines have labels; or some stand out, and nothing else defines anything."""
     labels = [
         (block, found) for block, each in zip(blocks, unsure, strict=True) for found in _found(each)
@@ -114,7 +119,7 @@ def _is_plain_glossary(blocks: list[Block], sure: list[Findings], unsure: list[F
     return stand_out or 2 * len(labels) > sum(map(len, unsure))
 
 
-def _sure(block: Block) -> Findings:
+def _sure(block: DocumentPart) -> Findings:
     if isinstance(block, Found):
         return [block]
     if isinstance(block, Paragraph):
@@ -144,7 +149,7 @@ def _sure(block: Block) -> Findings:
     ]
 
 
-def _unsure(block: Block) -> Findings:
+def _unsure(block: DocumentPart) -> Findings:
     if isinstance(block, Grid):
         return _unnamed(block)
     if isinstance(block, Paragraph) and not block.lines[0].lstrip().startswith("#"):
@@ -152,7 +157,7 @@ def _unsure(block: Block) -> Findings:
     return []
 
 
-def _defines(block: Block) -> bool:
+def _defines(block: DocumentPart) -> bool:
     """Whether its form alone shows that it is a definition, or a table of them."""
     if not isinstance(block, Grid):
         return isinstance(block, Found) or opens_with_definition(_text(block))
@@ -177,7 +182,7 @@ def _pairs(grid: Grid) -> list[Row]:
     ]
 
 
-def _text(block: Block) -> str:
+def _text(block: DocumentPart) -> str:
     return block.text if isinstance(block, Paragraph) else ""
 
 
@@ -185,13 +190,13 @@ def _found(findings: Findings) -> list[Found]:
     return [each for each in findings if isinstance(each, Found)]
 
 
-def _is_emphasised(block: Block) -> bool:
+def _is_emphasised(block: DocumentPart) -> bool:
     return isinstance(block, Paragraph) and is_emphasised(block)
 
 
-def _stands_out(block: Block) -> bool:
+def _stands_out(block: DocumentPart) -> bool:
     return isinstance(block, Grid) or _is_emphasised(block)
 
 
-def _is_numbered(block: Block) -> bool:
+def _is_numbered(block: DocumentPart) -> bool:
     return isinstance(block, Paragraph) and bool(block.list_kind or _NUMBERED.match(block.lines[0]))

@@ -1,0 +1,1 @@
+"""Cuts a document of each format into paragraphs and tables of plain text."""

@@ -1,0 +1,1 @@
+"""Finds the definitions among a document's paragraphs and tables."""
