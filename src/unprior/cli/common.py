@@ -1,6 +1,5 @@
 """What every command shares: the consoles, the model options and the progress bar."""
 
-import gc
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 from rich.console import Console
 
+from unprior.cli.process import uncollected
 from unprior.distributed.settings import Scaling
 from unprior.engine.settings import DEFAULT_MODEL, Dtype
-from unprior.importing import uncollected
 from unprior.options import ENCODING_HELP, Options
 
 if TYPE_CHECKING:
@@ -44,14 +43,15 @@ class ModelOptions(Hardware):
     """A Hugging Face id, a folder or a GGUF file."""
 
     def load(self, memory: int | None = None, *, pack: bool = True) -> "Model":
-        """Most commands do long work, and the trial at loading is quicker on packed weights."""
+        """Load the model, packed by default: most commands do work long enough to repay it."""
         with stderr.status("Starting"):
             load = _loading_function()
-        return load(self.model, device=self.device, dtype=self.dtype, memory=memory, pack=pack)
+        with uncollected():
+            return load(self.model, device=self.device, dtype=self.dtype, memory=memory, pack=pack)
 
     @contextmanager
     def loader(self, scaling: Scaling, *, pack: bool = True) -> Iterator[Callable[[], "Model"]]:
-        """Loads the model when called, here or on Ray. Its workers last until the block ends."""
+        """Give a function that loads the model, here or on Ray. Workers last for the block."""
         with ExitStack() as stack:
 
             def load() -> "Model":
@@ -68,17 +68,15 @@ class ModelOptions(Hardware):
 
 @cache
 def _loading_function() -> Callable[..., "Model"]:
-    with uncollected():
+    with uncollected(freeze=True):
         quiet_models()
 
         from unprior.engine import load
-
-        gc.freeze()  # nor later, in a process that is ours
     return load
 
 
 def quiet_models() -> None:
-    """Keeps transformers' advice off the screen, and its progress bars out of logs."""
+    """Keep transformers' advice off the screen, and its progress bars out of logs."""
     from transformers.utils import logging
 
     logging.set_verbosity_error()
@@ -87,7 +85,7 @@ def quiet_models() -> None:
 
 
 class Bar:
-    """Shown on standard error, if that is a terminal. Call it with `(done, total)`."""
+    """A progress bar on standard error, if that is a terminal. Call it with `(done, total)`."""
 
     def __init__(self, description: str) -> None:
         from rich.progress import MofNCompleteColumn, Progress, TextColumn
@@ -127,5 +125,5 @@ def note(message: str) -> None:
 
 
 def inert(text: str) -> str:
-    """Text that a terminal shows and does not obey."""
+    """Replace control characters, so that a terminal shows the text and does not obey it."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)

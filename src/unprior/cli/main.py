@@ -1,7 +1,5 @@
 """The entry point: finds the command, and turns a user's mistake into one line."""
 
-import atexit
-import gc
 import io
 import os
 import sys
@@ -19,6 +17,7 @@ from unprior.cli import (
     stroop,
 )
 from unprior.cli.common import inert
+from unprior.cli.process import run_as_process
 from unprior.errors import UsageError
 from unprior.options import describe
 from unprior.runs.writing import is_full, write_error
@@ -43,10 +42,15 @@ app.command(diversity.app)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status.
+
+    With no arguments this is the `unprior` program: it reads `sys.argv`, and ends the process.
+    """
+    if arguments is None:
+        run_as_process(lambda: main(sys.argv[1:]))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
-    atexit.register(gc.freeze)  # or Python spends its last moments collecting torch's modules
     try:
         app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()

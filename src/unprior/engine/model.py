@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
-from unprior.engine.cpu import heap
 from unprior.engine.cpu.packer import Packer
 from unprior.engine.loading.checkpoint_files import CheckpointFiles
 from unprior.engine.loading.placement import gpus_of
@@ -67,7 +66,6 @@ class Model:
         self._backend = choose_backend(
             hf_model, owned=_owned, fast=fast, int8=_int8, pack_later=_pack_later
         )
-        heap.keep_warm()
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, device={self.device}, dtype={self.dtype}, path={self.path!r})"

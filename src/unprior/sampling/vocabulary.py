@@ -4,15 +4,12 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from unprior.importing import uncollected
-
 
 class Vocabulary:
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
 
     @cached_property
-    @uncollected()
     def texts(self) -> list[str]:
         """Each token as it reads after another, since some tokenizers drop a leading space."""
         tokenizer = self._tokenizer

@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from unprior.cli.common import Hardware, inert, quiet_models, stdout
 from unprior.cli.distill.stages import READING
+from unprior.cli.process import uncollected
 from unprior.distill.settings import Reading
 from unprior.errors import UsageError
 
@@ -54,11 +55,12 @@ def ask(
         raise UsageError("--rationale corrects one question: for a table, use --given-rationales")
     offered = tuple(choices[0].split("|")) if len(choices) == 1 else choices or config.choices
     asked = _asked(question, questions, tuple(map(str.strip, offered)), reading)
-    quiet_models()
+    with uncollected(freeze=True):
+        quiet_models()
 
-    from unprior.distill.student import load_student
+        from unprior.distill.student import load_student
 
-    loaded = load_student(student, device=hardware.device, dtype=hardware.dtype)
+        loaded = load_student(student, device=hardware.device, dtype=hardware.dtype)
     forced = [(given_rationales and each.rationale) or rationale for each in asked]
     replies = loaded.ask(asked, forced)
     if json:

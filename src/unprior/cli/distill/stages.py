@@ -7,6 +7,7 @@ from cyclopts import Parameter
 from pydantic import PositiveInt
 
 from unprior.cli.common import Hardware, Json, ModelOptions, Out, Ray, note, progress, quiet_models
+from unprior.cli.process import reuse_memory
 from unprior.distill.settings import DEFAULT_STUDENT, Evaluating, Reading, Teaching, Training
 from unprior.distributed.settings import Scaling
 from unprior.engine.settings import DEFAULT_MODEL
@@ -83,6 +84,7 @@ def run(
     choices = teacher, student, hardware.dtype, teaching.model_dump(), training, evaluating
     out = out or default_folder("distill", given, held, *choices)
     quiet_models()
+    reuse_memory()
     with progress("Starting") as bar:
         result = pipeline.run(
             given,
@@ -158,6 +160,7 @@ def train(
     examples = read_training_set(rationales, reading)
     out = out or default_folder("student", examples, student, training)
     quiet_models()
+    reuse_memory()
     with progress("Training") as bar:
         result = stage.train(examples, out, student, training, device=device, progress=bar)
     show(result.report, result.summary, json, out)
@@ -191,6 +194,7 @@ def evaluate(
     given = read(questions, reading, limit, evaluating.seed)
     out = out or default_folder("evaluation", *students, given, teacher, hardware.dtype, evaluating)
     quiet_models()
+    reuse_memory()
     with progress("Starting") as bar:
         result = stage.evaluate(
             students,

@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +28,7 @@ from unprior.distill.training.checkpoints import (
     remove_torn,
 )
 from unprior.distill.training.trainer import ScottTrainer, shards
-from unprior.engine import Model, choose_device, is_quantised, load_network, reusing_memory
+from unprior.engine import Model, choose_device, is_quantised, load_network
 from unprior.errors import UsageError
 from unprior.extras import require
 from unprior.runs.folder import Progress, Record
@@ -124,7 +123,7 @@ def _train(trainer: Trainer, folder: Path) -> None:
     with trainer.args.main_process_first(local=False):
         remove_torn(folder)
     try:
-        with sdpa_kernel(ATTENTION), reusing_memory() if trainer.args.use_cpu else nullcontext():
+        with sdpa_kernel(ATTENTION):
             trainer.train(resume_from_checkpoint=str(last_whole(folder) or "") or None)
     except torch.OutOfMemoryError:
         raise UsageError(

@@ -33,12 +33,10 @@ from unprior.engine.loading.quantised import check_quantiser, quantisation
 from unprior.engine.model import Model
 from unprior.engine.settings import DEFAULT_MODEL, Dtype
 from unprior.errors import UsageError
-from unprior.importing import uncollected
 
 CONFIG = "config.json"
 
 
-@uncollected()
 def load(
     name: str | os.PathLike[str] = DEFAULT_MODEL,
     *,
