@@ -53,7 +53,8 @@ def test_equals_transformers(settings):
     expected = random_logits()
     for name, value in settings.items():
         expected = REFERENCES[name](value)(torch.tensor([HISTORY] * 12), expected)
-    result = process_logits(random_logits(), samplers([Sampling(**settings)] * 12), None)
+    rows = samplers([Sampling(**settings)] * 12)
+    result, _ = process_logits(random_logits(), rows, None, np.ones(12))
     assert torch.equal(result.isinf(), expected.isinf())
     torch.testing.assert_close(result.softmax(1), expected.softmax(1))
 
@@ -91,14 +92,14 @@ def test_the_draw_follows_the_distribution():
 def test_extreme_noise_never_draws_an_excluded_token(extreme):
     logits = torch.full((1, 300), -torch.inf)
     logits[0, 170] = 0
-    assert draw(logits, torch.full((1, noise_width(300)), extreme)) == [170]
+    assert draw(logits, torch.full((1, noise_width(300)), extreme)).tolist() == [170]
 
 
 def test_rounding_does_not_change_a_draw():
     generator = torch.Generator().manual_seed(0)
     logits = torch.randn(500, 20_000, generator=generator) * 3
     rounded = logits + torch.randn(logits.shape, generator=generator) * 2e-5
-    assert draw(logits, noise(500, 20_000)) == draw(rounded, noise(500, 20_000))
+    assert draw(logits, noise(500, 20_000)).equal(draw(rounded, noise(500, 20_000)))
 
 
 def test_presets():

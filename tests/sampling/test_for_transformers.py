@@ -1,7 +1,6 @@
 """The chain through real `generate` and `pipeline` calls."""
 
 import copy
-import io
 
 import pytest
 import tiny
@@ -95,35 +94,18 @@ def test_the_draw_is_from_the_paper_s_order_with_nothing_inherited(network, toke
     torch.testing.assert_close(scores[0].softmax(0), expected / expected.sum())
 
 
-def test_generate_draws_by_its_scores_without_torch_s_slow_draw(network, tokenizer):
+def test_generate_draws_by_its_scores(network, tokenizer):
     inputs = tokenizer(["A small boat"], return_tensors="pt")
     sampling = Sampling(top_k=12, xtc_probability=1, xtc_threshold=0.1)
     shown = {"max_new_tokens": 1, "return_dict_in_generate": True, "output_scores": True}
     transformers.set_seed(0)
-    with torch.profiler.profile() as profile:
-        output = network.generate(
-            **inputs, **shown, **generate_kwargs(tokenizer, sampling), num_return_sequences=3000
-        )
-    assert "aten::multinomial" not in {event.name for event in profile.events()}
+    output = network.generate(
+        **inputs, **shown, **generate_kwargs(tokenizer, sampling), num_return_sequences=3000
+    )
     expected = output.scores[0][0].double().softmax(0) * 3000
     counts = output.sequences[:, -1].bincount(minlength=tiny.VOCAB)
     assert not counts[expected == 0].any()
     assert chisquare(counts[expected > 0], expected[expected > 0]).pvalue > 0.001
-
-
-def test_scores_are_copied_saved_and_used_as_plain_tensors(tokenizer):
-    given = torch.randn(2, tiny.VOCAB)
-    scores = XTCLogitsProcessor(tokenizer, Sampling())(torch.tensor([[5], [6]]), given)
-    torch.save([scores], file := io.BytesIO())
-    [loaded] = torch.load(io.BytesIO(file.getvalue()), weights_only=True)
-    for same in (loaded, copy.deepcopy(scores), scores + 0, torch.stack([scores])[0]):
-        assert (type(same), same.tolist()) == (torch.Tensor, given.tolist())
-    assert repr(scores) == repr(given)
-    probabilities = torch.nn.functional.softmax(scores, dim=-1)
-    assert torch.multinomial(probabilities, num_samples=3).shape == (2, 3)
-    probabilities[0, 0] = torch.nan
-    with pytest.raises(RuntimeError, match="nan"):
-        torch.multinomial(probabilities, num_samples=1)
 
 
 def test_set_seed_repeats_a_run_and_rows_flip_their_own_coins(network, tokenizer):

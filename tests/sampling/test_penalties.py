@@ -23,7 +23,7 @@ def sampler_after(prompt, **settings):
 
 
 def shifts(sampler, vocab=5):
-    return process_logits(torch.zeros(1, vocab), [sampler], PROTECTION)[0]
+    return process_logits(torch.zeros(1, vocab), [sampler], PROTECTION, np.ones(1))[0][0]
 
 
 @pytest.mark.parametrize(

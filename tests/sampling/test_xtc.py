@@ -88,7 +88,9 @@ def test_of_equals_the_highest_id_stays():
     ],
 )
 def test_order_of_the_chain(row, settings, expected):
-    assert_distribution(process_logits(logits(row), samplers(**settings), Unprotected()), expected)
+    assert_distribution(
+        process_logits(logits(row), samplers(**settings), Unprotected(), np.zeros(1))[0], expected
+    )
 
 
 def test_greedy_takes_the_best_survivor():
@@ -110,10 +112,8 @@ def fired_in_apply_xtc():
 
 
 def fired_in_the_chain():
-    rows, both = samplers(2, xtc_probability=0.5), logits([0.6, 0.4], [0.6, 0.4])
-    return torch.stack(
-        [process_logits(both.clone(), rows, Unprotected())[:, 0].isinf() for _ in range(1000)]
-    )
+    rows, both = samplers(2, xtc_probability=0.5, temperature=0), logits([0.6, 0.4], [0.6, 0.4])
+    return torch.tensor([choose(both.clone(), rows, Unprotected()) for _ in range(1000)]) == 1
 
 
 @pytest.mark.parametrize("run", [fired_in_apply_xtc, fired_in_the_chain])

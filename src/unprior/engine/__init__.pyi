@@ -2,7 +2,6 @@ from .contrasting import GREEDY as GREEDY
 from .contrasting import LEAST_LOG_PROBABILITY as LEAST_LOG_PROBABILITY
 from .contrasting import Contrast as Contrast
 from .contrasting import contrast as contrast
-from .decoding.detokenizer import INCOMPLETE as INCOMPLETE
 from .decoding.mixing import Batched as Batched
 from .decoding.request import Completion as Completion
 from .decoding.request import EncodedPrompt as EncodedPrompt

@@ -99,6 +99,10 @@ class Model:
         """
         return self.prompt_tokenizer.render(messages, date)
 
+    def pack(self) -> None:
+        """On a CPU, pack the weights now. Otherwise that happens once enough work has asked."""
+        self._backend.packer.finish()
+
     @property
     def packer(self) -> Packer:
         return self._backend.packer

@@ -1,9 +1,8 @@
-"""The whole step from logits to tokens, for rows that each have their own settings and state."""
+"""The sampler chain: from logits to tokens, for rows with their own settings and state."""
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,6 +15,7 @@ from unprior.sampling.dry import Repeats
 from unprior.sampling.fences import Fences
 from unprior.sampling.protection import Protection
 from unprior.sampling.settings import Sampling
+from unprior.sampling.transfer import indices, to_device, to_host, wait_for
 from unprior.sampling.xtc import TopChoices, xtc_mask
 
 UNDRAWABLE = (
@@ -41,6 +41,8 @@ class Sampler:
     """The tokens that XTC removed at the last step, with their probabilities."""
     fences: Fences = field(default_factory=Fences)
     repeats: Repeats = field(default_factory=Repeats)
+    pending: np.ndarray | None = field(default=None, init=False)
+    """The random numbers of a step that was not committed, for when it is repeated."""
     _packed: "array[int]" = field(default_factory=lambda: array("q"), init=False)
 
     def begin(self, prompt: Sequence[int], continued: bool = True) -> None:
@@ -55,62 +57,92 @@ class Sampler:
         return self._packed
 
 
-def choose(logits: Tensor, samplers: Sequence[Sampler], protection: Protection) -> list[int]:
+class Choice:
     """A token for each row of float32 `logits` [batch, vocab], which may be overwritten.
 
-    A row with nothing to draw gets `NO_TOKEN`, and the others go on.
+    Making one never waits for the device, and changes no sampler's history. So a step that fails
+    before `commit` can be repeated, with the same draws.
     """
-    for _, alike, processed in process_groups(logits, samplers, protection):
-        if alike[0].settings.temperature == 0:
-            tokens = best(processed)
+
+    def __init__(self, logits: Tensor, samplers: Sequence[Sampler], protection: Protection) -> None:
+        self._samplers, self._protection = samplers, protection
+        self._watched: list[tuple[Sequence[Sampler], TopChoices | None]] = []
+        groups = _rows_by_settings(samplers)
+        if len(groups) == 1:
+            tokens = self._draw(logits, samplers)
         else:
-            tokens = draw(processed, _uniform(alike, noise_width(logits.shape[1]), logits.device))
-        for sampler, token in zip(alike, tokens, strict=True):
+            tokens = logits.new_empty(len(samplers), dtype=torch.long)
+            for rows in groups:
+                index = indices(rows, logits.device)
+                tokens[index] = self._draw(logits[index], [samplers[row] for row in rows])
+        self.tokens = tokens
+        """On the device. A row with nothing to draw has `NO_TOKEN`."""
+        self._on_host = to_host(tokens)
+
+    def commit(self) -> list[int]:
+        """Add the tokens to their samplers' histories. Call it after `wait_for` the device."""
+        tokens = self._on_host.tolist()
+        for sampler, token in zip(self._samplers, tokens, strict=True):
             sampler.history.append(token)
-    return [sampler.history[-1] for sampler in samplers]
+            sampler.pending = None
+        for samplers, choices in self._watched:
+            _record(choices, samplers)
+        return tokens
+
+    def _draw(self, logits: Tensor, samplers: Sequence[Sampler]) -> Tensor:
+        greedy = samplers[0].settings.temperature == 0
+        # The coin is flipped even with XTC off, so that a seed draws alike under any setting.
+        numbers = _uniform(samplers, 1 if greedy else 1 + noise_width(logits.shape[1]))
+        logits, choices = process_logits(logits, samplers, self._protection, numbers[:, 0])
+        if any(sampler.watched for sampler in samplers):
+            self._watched.append((samplers, choices and TopChoices(*map(to_host, choices))))
+        return best(logits) if greedy else draw(logits, to_device(numbers, logits.device)[:, 1:])
 
 
-@contextmanager
-def undone_on_error(samplers: Sequence[Sampler]) -> Iterator[None]:
-    """A step that fails midway can then be repeated, with the same draws."""
-    marks = [(len(each.history), each.random.bit_generator.state) for each in samplers]
-    try:
-        yield
-    except Exception:
-        for sampler, (length, state) in zip(samplers, marks, strict=True):
-            del sampler.history[length:]
-            sampler.random.bit_generator.state = state
-        raise
+def choose(logits: Tensor, samplers: Sequence[Sampler], protection: Protection) -> list[int]:
+    """Make a `Choice`, and commit it."""
+    choice = Choice(logits, samplers, protection)
+    wait_for(logits.device)
+    return choice.commit()
 
 
-def process_groups(
-    logits: Tensor, samplers: Sequence[Sampler], protection: Protection
-) -> Iterator[tuple[list[int], list[Sampler], Tensor]]:
-    """For each group with the same settings: its rows, its samplers and its processed logits."""
-    rows_of: dict[Sampling, list[int]] = defaultdict(list)
+def _rows_by_settings(samplers: Sequence[Sampler]) -> list[list[int]]:
+    by_identity: dict[int, list[int]] = defaultdict(list)  # hashing settings is slow
     for row, sampler in enumerate(samplers):
-        rows_of[sampler.settings].append(row)
-    for rows in rows_of.values():
-        alike = [samplers[row] for row in rows]
-        yield (
-            rows,
-            alike,
-            process_logits(logits if len(rows_of) == 1 else logits[rows], alike, protection),
-        )
+        by_identity[id(sampler.settings)].append(row)
+    groups: dict[Sampling, list[int]] = defaultdict(list)
+    for rows in by_identity.values():
+        groups[samplers[rows[0]].settings] += rows
+    return list(groups.values())
 
 
-def process_logits(logits: Tensor, samplers: Sequence[Sampler], protection: Protection) -> Tensor:
-    """Everything before the draw, in the paper's order, for rows with the same settings."""
+def _uniform(samplers: Sequence[Sampler], width: int) -> np.ndarray:
+    numbers = np.empty((len(samplers), width), dtype=np.float32)
+    for sampler, row in zip(samplers, numbers, strict=True):
+        if sampler.pending is None:
+            sampler.pending = sampler.random.random(dtype=np.float32, out=row)
+        else:
+            row[:] = sampler.pending
+    return numbers
+
+
+def process_logits(
+    logits: Tensor, samplers: Sequence[Sampler], protection: Protection, coins: np.ndarray
+) -> tuple[Tensor, TopChoices | None]:
+    """Apply everything before the draw, in the paper's order, to rows with the same settings.
+
+    `coins` has a uniform number for each row. Also returns XTC's decision, if it had to make one.
+    """
     settings = samplers[0].settings
     tempered = settings.temperature not in (0, 1)
     _penalise(logits, samplers, protection)
     if tempered and not settings.temperature_last:
         filters.apply_temperature(logits, settings.temperature)
     _truncate(logits, settings)
-    logits = _exclude_top_choices(logits, samplers, protection)
+    logits, choices = _exclude_top_choices(logits, samplers, protection, coins)
     if tempered and settings.temperature_last:
         filters.apply_temperature(logits, settings.temperature)
-    return logits
+    return logits, choices
 
 
 def _penalise(logits: Tensor, samplers: Sequence[Sampler], protection: Protection) -> None:
@@ -149,41 +181,27 @@ def _truncate(logits: Tensor, settings: Sampling) -> None:
 
 
 def _exclude_top_choices(
-    logits: Tensor, samplers: Sequence[Sampler], protection: Protection
-) -> Tensor:
+    logits: Tensor, samplers: Sequence[Sampler], protection: Protection, coins: np.ndarray
+) -> tuple[Tensor, TopChoices | None]:
     settings = samplers[0].settings
-    fires = [_fires(sampler, protection) for sampler in samplers]
-    for sampler in samplers:
-        sampler.could_act, sampler.excluded = False, {}
-    if not (any(fires) or (settings.xtc_threshold and any(each.watched for each in samplers))):
-        return logits
+    fires = coins < np.float32(settings.xtc_probability)
+    if settings.xtc_pause_in_code:
+        for row in np.flatnonzero(fires).tolist():
+            if samplers[row].fences.open_after(samplers[row].history, protection.vocabulary):
+                fires[row] = False
+    if not (fires.any() or (settings.xtc_threshold and any(each.watched for each in samplers))):
+        return logits, None
     protected = protection.mask(settings.protected_words, logits.shape[1], logits.device)
-    coins = torch.tensor(fires, device=logits.device)
-    choices = xtc_mask(logits, settings.xtc_threshold, coins, protected)
-    if any(sampler.watched for sampler in samplers):
-        _record(choices, samplers)
-    return choices.remove_from(logits) if any(fires) else logits
+    choices = xtc_mask(logits, settings.xtc_threshold, to_device(fires, logits.device), protected)
+    return choices.remove_from(logits) if fires.any() else logits, choices
 
 
-def _fires(sampler: Sampler, protection: Protection) -> bool:
-    # Flipped even with XTC off or paused, so that one seed gives the same draws under any setting.
-    if sampler.random.random(dtype=np.float32) >= np.float32(sampler.settings.xtc_probability):
-        return False
-    return not (
-        sampler.settings.xtc_pause_in_code
-        and sampler.fences.open_after(sampler.history, protection.vocabulary)
-    )
-
-
-def _uniform(samplers: Sequence[Sampler], width: int, device: torch.device) -> Tensor:
-    numbers = np.stack([sampler.random.random(width, dtype=np.float32) for sampler in samplers])
-    return torch.from_numpy(numbers).to(device, non_blocking=device.type == "cuda")
-
-
-def _record(choices: TopChoices, samplers: Sequence[Sampler]) -> None:
-    for sampler, could_act in zip(samplers, choices.could_act.tolist(), strict=True):
-        sampler.could_act = could_act
-    cells = choices.excluded.nonzero(as_tuple=True)
-    columns = (cells[0], choices.ids[cells], choices.probabilities[cells])
-    for row, token, probability in zip(*(column.tolist() for column in columns), strict=True):
-        samplers[row].excluded[token] = probability
+def _record(choices: TopChoices | None, samplers: Sequence[Sampler]) -> None:
+    could_act = choices.could_act.tolist() if choices else [False] * len(samplers)
+    for sampler, could in zip(samplers, could_act, strict=True):
+        sampler.could_act, sampler.excluded = could, {}
+    if choices:
+        cells = choices.excluded.nonzero(as_tuple=True)
+        columns = (cells[0], choices.ids[cells], choices.probabilities[cells])
+        for row, token, probability in zip(*(column.tolist() for column in columns), strict=True):
+            samplers[row].excluded[token] = probability

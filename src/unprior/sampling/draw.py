@@ -16,18 +16,14 @@ def noise_width(vocab: int) -> int:
     return BLOCK + math.ceil(vocab / BLOCK)
 
 
-def draw(logits: Tensor, noise: Tensor) -> list[int]:
-    """Sample from logits [batch, vocab], given uniform noise [batch, noise_width(vocab)]."""
-    return gumbel_max(logits.softmax(1, dtype=torch.float32), noise)
+def draw(logits: Tensor, noise: Tensor) -> Tensor:
+    """Sample from logits [batch, vocab], given uniform noise [batch, noise_width(vocab)].
 
-
-def gumbel_max(probabilities: Tensor, noise: Tensor) -> list[int]:
-    """One race picks a block of the vocabulary and a second picks a token in it.
-
-    A race changes its winner only on a near tie, so rounding, which differs from batch to batch,
-    almost never shows. With a cumulative sum, every boundary in the tail would move.
+    The Gumbel-max trick picks a block of the vocabulary, and then a token in it. Its winner changes
+    only on a near tie, so rounding, which differs from batch to batch, almost never shows. With a
+    cumulative sum, every boundary in the tail would move.
     """
-    rows, vocab = probabilities.shape
+    probabilities, (rows, vocab) = logits.softmax(1, dtype=torch.float32), logits.shape
     if vocab % BLOCK:
         probabilities = pad(probabilities, (0, -vocab % BLOCK))
     blocks = probabilities.view(rows, -1, BLOCK)
@@ -38,7 +34,7 @@ def gumbel_max(probabilities: Tensor, noise: Tensor) -> list[int]:
     return _checked(block * BLOCK + within, lead)
 
 
-def best(logits: Tensor) -> list[int]:
+def best(logits: Tensor) -> Tensor:
     top, tokens = logits.max(1)
     return _checked(tokens, top)
 
@@ -49,5 +45,5 @@ def leave_only(logits: Tensor, rows: Sequence[int], tokens: Sequence[int]) -> No
     logits[list(rows), list(tokens)] = 0
 
 
-def _checked(tokens: Tensor, scores: Tensor) -> list[int]:
-    return tokens.where(scores.isfinite(), NO_TOKEN).tolist()
+def _checked(tokens: Tensor, scores: Tensor) -> Tensor:
+    return tokens.masked_fill(~scores.isfinite(), NO_TOKEN)

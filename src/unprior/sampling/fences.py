@@ -22,7 +22,8 @@ class Fences:
     """CommonMark's rules, but for one: code that falls out of its list's indent stays code."""
 
     def __init__(self, start: int = 0) -> None:
-        self._read = start
+        self._read = self._seen = start
+        self._open = False
         self._restart()
 
     def _restart(self) -> None:
@@ -31,7 +32,13 @@ class Fences:
         self._margins: list[int] = []  # where the text of each open list item starts
 
     def open_after(self, history: Sequence[int], vocabulary: Vocabulary) -> bool:
-        """Reads only the tokens that `history` has gained since the last call."""
+        """Whether a block is open. Looks only at the tokens gained since the last call."""
+        gained, self._seen = history[self._seen :], len(history)
+        if not vocabulary.fence_tokens.isdisjoint(gained):
+            self._open = self._catch_up(history, vocabulary)
+        return self._open
+
+    def _catch_up(self, history: Sequence[int], vocabulary: Vocabulary) -> bool:
         start = len(history)
         while start > self._read and history[start - 1] not in vocabulary.boundaries:
             start -= 1

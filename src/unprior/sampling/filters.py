@@ -11,11 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from unprior.sampling.transfer import indices, to_device
+
 
 def apply_repetition_penalty(logits: Tensor, seen: Sequence[Sequence[int]], penalty: float) -> None:
     rows = np.repeat(np.arange(len(seen)), [len(tokens) for tokens in seen])
     ids = np.concatenate(seen, dtype=np.int64, casting="unsafe")  # an empty row reads as floats
-    cells = tuple(torch.from_numpy(np.stack([rows, ids])).to(logits.device))
+    cells = tuple(to_device(np.stack([rows, ids]), logits.device))
     scores = logits[cells]
     logits[cells] = torch.where(scores < 0, scores * penalty, scores / penalty)
 
@@ -26,7 +28,14 @@ def apply_penalties(logits: Tensor, penalties: Sequence[Mapping[int, float]]) ->
     if rows:
         tokens = [token for each in penalties for token in each]
         sizes = [size for each in penalties for size in each.values()]
-        logits[rows, tokens] -= logits.new_tensor(sizes)
+        cells = tuple(indices([rows, tokens], logits.device))
+        logits[cells] -= to_device(np.array(sizes, dtype=np.float32), logits.device)
+
+
+def apply_ban(logits: Tensor, rows: Sequence[int], tokens: Sequence[int]) -> None:
+    """Rule all of `tokens` out, in each of `rows`."""
+    cells = indices(rows, logits.device)[:, None], indices(tokens, logits.device)
+    logits[cells] = logits.new_full((), -torch.inf)
 
 
 def apply_temperature(logits: Tensor, temperature: float) -> None:

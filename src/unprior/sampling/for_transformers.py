@@ -13,7 +13,6 @@ from unprior.errors import UsageError
 from unprior.sampling.chain import UNDRAWABLE, Sampler, process_logits
 from unprior.sampling.draw import best, leave_only
 from unprior.sampling.protection import Protection
-from unprior.sampling.quick_scores import quick_scores
 from unprior.sampling.settings import Sampling
 
 # Each way in which a checkpoint, a pipeline or transformers' defaults could change the choice.
@@ -73,15 +72,15 @@ class XTCLogitsProcessor(LogitsProcessor):
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         self._sampling.check_ids(scores.shape[1])
-        self._follow(input_ids.cpu(), np.random.default_rng(int(torch.randint(2**62, ()))))
-        processed = process_logits(
-            scores.to(torch.float32, copy=True), self._samplers, self._protection
-        )
-        if not processed.amax(1).isfinite().all():
+        random = np.random.default_rng(int(torch.randint(2**62, ())))
+        self._follow(input_ids.cpu(), random)
+        logits, coins = scores.to(torch.float32, copy=True), random.random(len(scores), np.float32)
+        logits, _ = process_logits(logits, self._samplers, self._protection, coins)
+        if not logits.amax(1).isfinite().all():
             raise UsageError(UNDRAWABLE)
         if self._sampling.temperature == 0:
-            leave_only(processed, range(len(processed)), best(processed))
-        return quick_scores(processed)
+            leave_only(logits, range(len(logits)), best(logits).tolist())
+        return logits
 
     def _follow(self, ids: Tensor, random: np.random.Generator) -> None:
         """Nothing tells a processor that a call has begun, or that rows were swapped or cut."""
@@ -92,7 +91,6 @@ class XTCLogitsProcessor(LogitsProcessor):
         if same_call and ids[:, :-1].equal(seen):
             for sampler, token in zip(self._samplers, ids[:, -1].tolist(), strict=True):
                 sampler.history.append(token)
-                sampler.random = random
         else:
             self._prompt_width = width if same_call else ids.shape[1]
             self._samplers = [self._sampler(row, random) for row in ids.tolist()]

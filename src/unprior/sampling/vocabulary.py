@@ -4,6 +4,9 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
+INCOMPLETE = "\ufffd"  # how a character's first bytes decode, until the rest arrive
+FENCE_MARKS = frozenset("`~\n")
+
 
 class Vocabulary:
     def __init__(self, tokenizer: Any) -> None:
@@ -12,8 +15,7 @@ class Vocabulary:
     @cached_property
     def texts(self) -> list[str]:
         """Each token as it reads after another, since some tokenizers drop a leading space."""
-        tokenizer = self._tokenizer
-        anchor = tokenizer.encode("a", add_special_tokens=False)[-1:]
+        tokenizer, anchor = self._tokenizer, self._anchor
         rows = [anchor, *([*anchor, token] for token in range(len(tokenizer)))]
         lead, *texts = tokenizer.batch_decode(rows, clean_up_tokenization_spaces=False)
         return [text.removeprefix(lead) for text in texts]
@@ -24,6 +26,35 @@ class Vocabulary:
         tokenizer = self._tokenizer
         flagged = {token for token, each in tokenizer.added_tokens_decoder.items() if each.special}
         return frozenset(flagged.union(tokenizer.all_special_ids) - {tokenizer.unk_token_id})
+
+    @cached_property
+    def fence_tokens(self) -> frozenset[int]:
+        """The only tokens that can open or close a fenced code block."""
+        marked = (at for at, text in enumerate(self.texts) if not FENCE_MARKS.isdisjoint(text))
+        return self.boundaries.union(marked)
+
+    @cached_property
+    def pieces(self) -> dict[int, str]:
+        """The text of each token that adds the same whole characters wherever it stands.
+
+        Empty for a tokenizer whose tokens change their neighbours' text.
+        """
+        pieces = {
+            token: text
+            for token, text in enumerate(self.texts)
+            if text and INCOMPLETE not in text and token not in self.boundaries
+        }
+        pieces.pop(self._tokenizer.unk_token_id, None)
+        sample = list(pieces)[:: len(pieces) // 500 + 1]
+        lead, whole = (
+            self._tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
+            for tokens in (self._anchor, self._anchor + sample)
+        )
+        return pieces if whole == lead + "".join(pieces[token] for token in sample) else {}
+
+    @property
+    def _anchor(self) -> list[int]:
+        return self._tokenizer.encode("a", add_special_tokens=False)[-1:]
 
     def spell(self, tokens: Iterable[int]) -> list[str]:
         """A model may have more ids than its tokenizer. Those say nothing."""

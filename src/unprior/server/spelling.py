@@ -4,7 +4,8 @@ import re
 
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
-from unprior.engine import INCOMPLETE, Model
+from unprior.engine import Model
+from unprior.sampling.vocabulary import INCOMPLETE
 
 BYTES = {letter: byte for byte, letter in bytes_to_unicode().items()}
 

@@ -1,15 +1,17 @@
-"""From a row of logits for each context to a row for each request."""
+"""Mixes the logits of a request's contexts into one row."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from unprior.engine.decoding.request import Mix, Request
+from unprior.sampling.transfer import indices
 
 
 @dataclass(frozen=True)
@@ -25,28 +27,41 @@ class Batched:
         return self.mix(logits)
 
 
-def first_rows(requests: Sequence[Request]) -> list[int]:
+def first_rows(requests: Sequence[Request], rows: int) -> Sequence[int]:
+    """Where each request's contexts start, among `rows` of them."""
+    if rows == len(requests):
+        return range(rows)
     return [0, *accumulate(len(request.contexts) for request in requests[:-1])]
 
 
+def any_keeps_state(requests: Sequence[Request]) -> bool:
+    return any(not isinstance(request.mix, Batched) for request in requests if request.mix)
+
+
 def mixed(requests: Sequence[Request], logits: Tensor, *, together: bool) -> Tensor:
-    """A mix that fails sets its requests' `error`."""
-    firsts = first_rows(requests)
-    result = logits if len(logits) == len(requests) else logits[firsts]
-    alike: dict[tuple[Batched, int], list[int]] = defaultdict(list)
-    for row, (request, first) in enumerate(zip(requests, firsts, strict=True)):
+    """Return a row of logits for each request. A mix that fails sets its requests' `error`."""
+    firsts = first_rows(requests, len(logits))
+    result = logits if len(logits) == len(requests) else logits[indices(firsts, logits.device)]
+    alike: dict[tuple[int, int], list[int]] = defaultdict(list)
+    for row, request in enumerate(requests):
+        if request.mix is None:
+            continue
         if together and isinstance(request.mix, Batched):
-            alike[request.mix, len(request.contexts)].append(row)
-        elif request.mix:
+            alike[id(request.mix), len(request.contexts)].append(row)
+        else:
             with _failing([request]):
                 if request.mixed is None:
-                    own = logits[first : first + len(request.contexts)]
+                    own = logits[firsts[row] : firsts[row] + len(request.contexts)]
                     request.mixed = request.mix(own).clone()
                 result[row] = request.mixed
-    for (mix, contexts), rows in alike.items():
-        index = torch.tensor([[firsts[row] + at for row in rows] for at in range(contexts)])
+    groups: dict[tuple[Any, int], list[int]] = defaultdict(list)  # hashing a mix is slow
+    for (_, contexts), rows in alike.items():
+        groups[requests[rows[0]].mix, contexts] += rows
+    for (mix, contexts), rows in groups.items():
+        sources = [[firsts[row] + at for row in rows] for at in range(contexts)]
+        index = indices([rows, *sources], logits.device)
         with _failing([requests[row] for row in rows]):
-            result[rows] = mix(logits[index])
+            result[index[0]] = mix(logits[index[1:]])
     return result
 
 

@@ -1,4 +1,4 @@
-"""One sample in the making, and what it ends as."""
+"""A request, which is one sample being decoded, and the completion that it ends as."""
 
 from array import array
 from collections.abc import Callable, Sequence
@@ -129,7 +129,11 @@ class Request:
         self.options = options
         self._model, self._streamed = model, streamed
         self._xtc = XtcCounts()
-        self._max_tokens = min(prompt.max_tokens for prompt in prompts)
+        self.remaining = min(prompt.max_tokens for prompt in prompts)
+        """How many more tokens it may take."""
+        self.may_stop = not options.min_tokens
+        self.needs_text = streamed or bool(options.stop) or options.explain
+        """Whether its tokens are decoded at every step, and not only at its end."""
         self._tokens: list[int] = []
         self._interventions: list[Intervention] = []
         lead_in = prompts[0].tokens if prompts[0].continued else ()
@@ -145,47 +149,48 @@ class Request:
     def finished(self) -> bool:
         return self.completion is not None or self.error is not None
 
-    @property
-    def remaining(self) -> int:
-        return self._max_tokens - len(self._tokens)
+    def advance(
+        self, token: int, logprob: TokenLogprob | None = None, piece: str | None = None
+    ) -> str:
+        """Take the chosen token, and return the text that is now safe to show.
 
-    @property
-    def may_stop(self) -> bool:
-        return len(self._tokens) >= self.options.min_tokens
-
-    def advance(self, token: int, logprob: TokenLogprob | None = None) -> str:
-        """Take the chosen token. Returns the text that is now safe to show."""
-        detokenizer, options = self._detokenizer, self.options
-        start, self.mixed = detokenizer.certain, None
+        A request that is not streamed returns all of its text at its end. `piece` is the token's
+        text, if that is known.
+        """
+        detokenizer, self.mixed = self._detokenizer, None
+        start = detokenizer.certain
         stopped = token in self._model.eos_ids
         if not stopped:
-            detokenizer.add(token)
-        if stopped or self.remaining == 1 or self._streamed or options.stop or options.explain:
+            detokenizer.add(token, piece)
+        if stopped or self.needs_text or self.remaining == 1:
             detokenizer.catch_up()
-        stopped = stopped or (self.may_stop and detokenizer.cut_at_stop(start))
-        if options.explain:
+            stopped = stopped or (self.may_stop and detokenizer.cut_at_stop(start))
+        if self.sampler.watched:
             self._xtc = self._xtc.after(self.sampler)
             if self.sampler.excluded:
                 self._interventions.append(self._intervention(token, start))
 
         if not stopped:
             self._tokens.append(token)
+            self.remaining -= 1
+            self.may_stop = self.may_stop or len(self._tokens) >= self.options.min_tokens
             if logprob:
                 self.logprobs.append(logprob)
             for context in self.contexts:
                 context.tokens.append(token)
-        if stopped or not self.remaining:
-            reason: Literal["stop", "length"] = "stop" if stopped else "length"
-            self.completion = Completion(
-                detokenizer.text,
-                self._tokens,
-                reason,
-                options.seed,
-                self._interventions,
-                self._xtc,
-                self.logprobs,
-            )
-        return detokenizer.unshown(final=self.completion is not None)
+        if not stopped and self.remaining:
+            text = detokenizer.release(final=False)
+            return text if self._streamed else ""
+        self.completion = Completion(
+            detokenizer.text,
+            self._tokens,
+            "stop" if stopped else "length",
+            self.options.seed,
+            self._interventions,
+            self._xtc,
+            self.logprobs,
+        )
+        return detokenizer.release(final=True) if self._streamed else self.completion.text
 
     def _intervention(self, token: int, start: int) -> Intervention:
         decode = self._model.tokenizer.decode

@@ -1,4 +1,4 @@
-"""Continuous batching: at each step, finished requests leave and waiting ones join."""
+"""The scheduler, for continuous batching: at each step, requests leave and join."""
 
 import math
 from collections import deque
@@ -10,20 +10,23 @@ import torch
 from torch import Tensor
 
 from unprior.engine.decoding.logprobs import Logprobs
-from unprior.engine.decoding.mixing import first_rows, mixed
+from unprior.engine.decoding.mixing import any_keeps_state, first_rows, mixed
 from unprior.engine.decoding.request import Completion, Request
 from unprior.engine.model import Model, checked_model
 from unprior.engine.runners.base import Runner, inference, read_all
 from unprior.engine.runners.limits import limits_for, too_large
 from unprior.errors import UsageError
-from unprior.sampling.chain import UNDRAWABLE, choose, undone_on_error
+from unprior.sampling.chain import UNDRAWABLE, Choice
 from unprior.sampling.draw import NO_TOKEN
+from unprior.sampling.filters import apply_ban
+from unprior.sampling.transfer import to_host, wait_for
 
 # A request joins if every row then has room for this many tokens. Reserving all of `max_tokens`
 # would leave the batch nearly empty, since most samples end long before.
 HEADROOM = 128
 # One sample may end at any step, but the more there are, the likelier is a long one.
 LIKELY_STEPS = 16
+MANY_ROWS = 48  # from here on, a table of every token's text soon repays the time to make it
 
 
 class Scheduler:
@@ -42,6 +45,7 @@ class Scheduler:
         self._runner = self._backend.new_runner(self._keep)
         self._waiting: deque[Request] = deque()
         self._running: list[Request] = []
+        self._rows = 0  # the running requests' contexts
 
     def _restore_limits(self) -> None:
         self._limits = limits_for(self.model.device)
@@ -108,15 +112,14 @@ class Scheduler:
             return []
         self._pack_for(ready)
         logits = _read(self._runner, ready)
-        if logits[:, 0].isnan().any():
-            news = [(request, "") for request in self._drop_poisoned(ready, logits)]
-            if news:
-                return news
-            logits = torch.cat([*map(self._alone, ready)])
-        news = self._advance(ready, logits)
-        for request in ready:
-            if request.finished:
-                self._remove(request)
+        nans = logits[:, 0].isnan()
+        news = self._advance(ready, logits, nans)
+        if news is None:
+            if poisoned := self._drop_poisoned(ready, nans):
+                return [(request, "") for request in poisoned]
+            news = self._advance(ready, torch.cat([*map(self._alone, ready)]), nans.zero_()) or []
+        for request in [each for each in ready if each.completion or each.error]:
+            self._remove(request)
         return news
 
     def _pack_for(self, ready: list[Request]) -> None:
@@ -145,30 +148,43 @@ class Scheduler:
                 ready.append(request)
         return ready
 
-    def _advance(self, requests: list[Request], logits: Tensor) -> list[tuple[Request, str]]:
-        logprobs = Logprobs(logits, first_rows(requests), [r.options.logprobs for r in requests])
+    def _advance(
+        self, requests: list[Request], logits: Tensor, nans: Tensor
+    ) -> list[tuple[Request, str]] | None:
+        """Give each request a token, waiting for the device once. None if there are `nans`."""
+        if (logits.is_cpu or any_keeps_state(requests)) and nans.any():
+            return None  # before a mix can keep anything of them
+        wanted = [request.options.logprobs for request in requests]
+        logprobs = Logprobs(logits, first_rows(requests, len(logits)), wanted)
         logits = mixed(requests, logits, together=not logits.is_cpu)
-        if too_short := [[row] for row, request in enumerate(requests) if not request.may_stop]:
-            logits[too_short, list(self.model.eos_ids)] = -torch.inf
-        samplers = [request.sampler for request in requests]
-        with undone_on_error(samplers):
-            tokens = choose(logits, samplers, self.model.protection)
-            chosen = logprobs.of(tokens)
+        if too_short := [row for row, request in enumerate(requests) if not request.may_stop]:
+            apply_ban(logits, too_short, [*self.model.eos_ids])
+        choice = Choice(logits, [request.sampler for request in requests], self.model.protection)
+        logprobs.fetch(choice.tokens)
+        nans = to_host(nans)
+        wait_for(logits.device)
+        if nans.any():
+            return None
+
+        tokens = choice.commit()
+        many = sum([request.needs_text for request in requests]) >= MANY_ROWS
+        pieces = self.model.protection.vocabulary.pieces if many else {}
         news = []
-        for request, token, logprob in zip(requests, tokens, chosen, strict=True):
+        for request, token, logprob in zip(requests, tokens, logprobs.of(tokens), strict=True):
             if token == NO_TOKEN and not request.error:
                 request.error = UsageError(UNDRAWABLE)
-            news.append((request, "" if request.error else request.advance(token, logprob)))
+            text = "" if request.error else request.advance(token, logprob, pieces.get(token))
+            news.append((request, text))
         return news
 
-    def _drop_poisoned(self, requests: list[Request], logits: Tensor) -> list[Request]:
+    def _drop_poisoned(self, requests: list[Request], nans: Tensor) -> list[Request]:
         """No mask hides NaN, so it spreads. Fail the requests that give it alone; forget all."""
         self._start_afresh()
-        parts = logits.split([len(request.contexts) for request in requests])
+        parts = nans.split([len(request.contexts) for request in requests])
         poisoned = [
             request
             for request, part in zip(requests, parts, strict=True)
-            if part.isnan().any() and self._alone(request).isnan().any()
+            if part.any() and self._alone(request).isnan().any()
         ]
         for request in poisoned:
             request.error = UsageError(UNDRAWABLE)
@@ -181,14 +197,14 @@ class Scheduler:
         return _read(runner, [request])
 
     def _halve(self) -> None:
-        self._most_rows = max(1, self._rows() // 2)
+        self._most_rows = max(1, self._rows // 2)
         self._limits, self._keep = self._limits.halved(), self._keep // 2
-        while len(self._running) > 1 and self._rows() > self._most_rows:
-            self._waiting.appendleft(self._running.pop())
+        while len(self._running) > 1 and self._rows > self._most_rows:
+            self._defer_newest()
         self._start_afresh()
 
     def _give_up(self) -> Request:
-        request = self._running.pop()
+        self._remove(request := self._running[-1])
         tokens = max(len(context.source) + len(context.tokens) for context in request.contexts)
         request.error = too_large(tokens, self.model.device)
         self._restore_limits()
@@ -202,7 +218,9 @@ class Scheduler:
             _open(self._runner, request)
 
     def _admit(self) -> None:
-        rows, growth = self._rows(), sum(map(_growth, self._running))
+        if not self._waiting or self._rows >= self._most_rows:
+            return
+        rows, growth = self._rows, sum(map(_growth, self._running))
         used = max(rows / self._most_rows, (self._runner.held + growth) / max(self._budget, 1))
         if self._running and not self._runner.welcomes(spare_share=1 - used):
             return
@@ -216,15 +234,19 @@ class Scheduler:
             ):
                 return
             self._running.append(self._waiting.popleft())
+            self._rows = rows
             _open(self._runner, request)
             if not request.started:
                 request.cached_tokens = self._runner.cached(request.contexts[0])
 
     def _make_room(self) -> None:
         """Past the budget, the newest requests go back to wait. They lose only cached states."""
-        while len(self._running) > 1 and self._runner.held + self._rows() > self._budget:
-            self._waiting.appendleft(self._running[-1])
-            self._remove(self._running[-1])
+        while len(self._running) > 1 and self._runner.held + self._rows > self._budget:
+            self._defer_newest()
+
+    def _defer_newest(self) -> None:
+        self._waiting.appendleft(self._running[-1])
+        self._remove(self._running[-1])
 
     @property
     def _budget(self) -> int:
@@ -232,11 +254,9 @@ class Scheduler:
         oldest = self._running[0].prompt_tokens if self._running else 0
         return max(self._usual_budget, oldest + self._usual_budget // 2)
 
-    def _rows(self) -> int:
-        return sum(len(request.contexts) for request in self._running)
-
     def _remove(self, request: Request) -> None:
         self._running.remove(request)
+        self._rows -= len(request.contexts)
         for context in request.contexts:
             self._runner.close(context)
 

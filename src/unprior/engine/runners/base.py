@@ -9,6 +9,8 @@ from typing import NamedTuple, Protocol, TypeVar
 import torch
 from torch import Tensor
 
+from unprior.sampling.transfer import indices
+
 
 @dataclass(eq=False)
 class Context:
@@ -106,7 +108,7 @@ def read_all(runner: Runner, contexts: Sequence[Context]) -> Tensor:
             rows[read] = offset + row
         offset += len(readout.logits)
     logits = torch.cat([each.logits for each in readouts]) if readouts[1:] else readouts[0].logits
-    return logits if rows == list(range(offset)) else logits[rows]
+    return logits if rows == list(range(offset)) else logits[indices(rows, logits.device)]
 
 
 def summed(readouts: Iterable[Readout], continuations: Sequence[Sequence[int]]) -> Tensor:
