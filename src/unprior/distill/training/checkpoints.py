@@ -1,4 +1,4 @@
-"""Checkpoints that are known to be whole and sound, since `Trainer` would resume from any."""
+"""Saving and finding checkpoints. Only whole ones count, since `Trainer` would resume from any."""
 
 import errno
 import os
@@ -20,10 +20,15 @@ FAILED_WRITE = re.compile("os error|unexpected pos|write failed|iostream error")
 
 
 class DivergedError(Exception):
-    pass
+    """The loss or the weights are no longer finite."""
 
 
 class SoundCheckpoints(TrainerCallback):
+    """Marks each checkpoint once it is whole, and saves none of NaN weights or of the last step.
+
+    The student is written right after the last step, in a third of a checkpoint's room.
+    """
+
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if state.best_global_step:  # the folder may have another path than when it was saved
             state.best_model_checkpoint = str(checkpoint_folder(args, state.best_global_step))
@@ -32,11 +37,12 @@ class SoundCheckpoints(TrainerCallback):
         about_to_be_kept = control.should_save or control.should_training_stop
         if about_to_be_kept and not all(w.sum().isfinite() for w in given["model"].parameters()):
             raise DivergedError
+        control.should_save &= not control.should_training_stop
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if torch.distributed.is_initialized():
             torch.distributed.barrier()  # each process saves its own random state
-        if args.should_save and not control.should_training_stop:
+        if args.should_save:
             latest = checkpoint_folder(args, state.global_step)
             with saving(latest):
                 flush(latest)
@@ -49,11 +55,15 @@ class SoundCheckpoints(TrainerCallback):
 
 
 class EarlyStopping(EarlyStoppingCallback):
-    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        """A checkpoint from the check that stopped a run stops it again, with the same weights."""
-        if self.early_stopping_patience_counter >= self.early_stopping_patience:
-            control.should_training_stop = True
-            control.should_evaluate = control.should_save = False
+    """Stops without a checkpoint. Checkpoints store its count under this class's name."""
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, metrics: Any, **_: Any) -> None:
+        super().on_evaluate(args, state, control, metrics)
+        control.should_save &= not control.should_training_stop
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if state.best_global_step == state.global_step:
+            state.best_model_checkpoint = None  # or `Trainer` would load older weights over these
 
 
 def last_whole(folder: Path) -> Path | None:
@@ -64,27 +74,32 @@ def last_whole(folder: Path) -> Path | None:
 def remove_torn(folder: Path) -> None:
     for checkpoint in folder.glob("checkpoint-*"):
         if not (checkpoint / WHOLE).exists():
-            shutil.rmtree(checkpoint)
+            shutil.rmtree(checkpoint, ignore_errors=True)
 
 
 @contextmanager
 def saving(folder: Path) -> Iterator[None]:
-    """Removes what is half written, and gives one message for each library's full disk."""
+    """Remove `folder` if writing it fails, and say why."""
     try:
         yield
     except Exception as error:
         shutil.rmtree(folder, ignore_errors=True)
-        if isinstance(error, OSError) and error.strerror:
-            raise write_error(folder, error) from error
-        cause = str(error).strip().partition("\n")[0]
-        if not (isinstance(error, OSError) or FAILED_WRITE.search(cause)):
-            raise
+        raise_if_write_failed(error, folder)
+        raise
+
+
+def raise_if_write_failed(error: Exception, folder: Path) -> None:
+    """Give one `UsageError` for the different ways in which libraries report a full disk."""
+    if isinstance(error, OSError) and error.strerror:
+        raise write_error(folder, error) from error
+    cause = str(error).strip().partition("\n")[0]
+    if isinstance(error, OSError) or FAILED_WRITE.search(cause):
         guess = OSError(errno.ENOSPC, f"most likely the disk is full: {cause}")
         raise write_error(folder, guess) from error
 
 
 def flush(folder: Path) -> None:
-    """Onto the disk, before anything that it replaces is removed."""
+    """Write the folder through to the disk, before anything that it replaces is removed."""
     for file in filter(Path.is_file, folder.rglob("*")):
         with file.open("ab") as stream:
             os.fsync(stream.fileno())

@@ -24,7 +24,9 @@ from unprior.distill.training.checkpoints import (
     DivergedError,
     EarlyStopping,
     SoundCheckpoints,
+    checkpoint_folder,
     last_whole,
+    raise_if_write_failed,
     remove_torn,
 )
 from unprior.distill.training.trainer import ScottTrainer, shards
@@ -138,6 +140,11 @@ def _train(trainer: Trainer, folder: Path) -> None:
             + ": run `distill train` on the same rationales into another --out, with a lower "
             "--learning-rate or --precision float32"
         ) from None
+    except Exception as error:
+        if trainer.control.should_save:  # it stays set until the checkpoint is written
+            remove_torn(folder)
+            raise_if_write_failed(error, checkpoint_folder(trainer.args, trainer.state.global_step))
+        raise
 
 
 def _with_adapters(network: PreTrainedModel, rank: int) -> Any:

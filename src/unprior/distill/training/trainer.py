@@ -1,4 +1,4 @@
-"""One step's loss and gradients, the same however processes and memory divide the step."""
+"""The trainer. A step's loss and gradients are the same however processes and memory divide it."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -9,7 +9,7 @@ from torch import Tensor, distributed, nn
 from transformers import PreTrainedModel, Trainer
 
 from unprior.distill.training.batching import Collator, ExampleGroup
-from unprior.distill.training.checkpoints import DivergedError, checkpoint_folder, saving
+from unprior.distill.training.checkpoints import DivergedError
 from unprior.distill.training.loss import loss, token_counts
 from unprior.engine import too_large
 
@@ -17,13 +17,13 @@ Shard = Sequence[ExampleGroup]  # one process's part of a step
 
 
 def shards(items: Sequence[ExampleGroup], step_items: int, processes: int) -> list[Shard]:
-    """`Trainer` deals them out in turn. Given items, it would repeat some to fill the last step."""
+    """Divide each step among the processes. `Trainer` would repeat examples to fill the last one."""
     steps = (items[start : start + step_items] for start in range(0, len(items), step_items))
     return [step[process::processes] for step in steps for process in range(processes)]
 
 
 class ScottTrainer(Trainer):
-    """Its data sets hold shares, and it takes one at a time.
+    """A `Trainer` with SCOTT's loss. Its data sets hold shards, and it takes one for each step.
 
     Gradients are summed over processes only once each has all of its own, so that a process that
     runs out of memory can start again alone. `DistributedDataParallel` sums as it goes.
@@ -41,7 +41,7 @@ class ScottTrainer(Trainer):
         options["data_collator"] = lambda batch: {"shard": batch[0]}
         super().__init__(*arguments, **options)
         self._network, self._collator, self._mixed = network, collator, mixed
-        self._size = batch_size  # items in a pass; at 0, an item's rows go apart
+        self._size = batch_size  # groups in a forward pass; at 0, each example goes alone
 
     def training_step(self, model: nn.Module, inputs: dict[str, Any], *_: Any, **__: Any) -> Tensor:
         model.train()
@@ -54,16 +54,8 @@ class ScottTrainer(Trainer):
     def prediction_step(self, model: nn.Module, inputs: dict[str, Any], *_: Any, **__: Any) -> Any:
         return self._whole_loss(inputs["shard"], lambda _: None), None, None
 
-    def _save_checkpoint(self, model: nn.Module, trial: Any) -> None:
-        if self.control.should_training_stop:  # the student is written next, in a third of the room
-            if self.state.best_global_step == self.state.global_step:
-                self.state.best_model_checkpoint = None  # so these weights stay
-            return
-        with saving(checkpoint_folder(self.args, self.state.global_step)):
-            super()._save_checkpoint(model, trial)
-
     def _whole_loss(self, shard: Shard, use: Callable[[Tensor], None]) -> Tensor:
-        """Of all the processes' shares. Each pass's part goes to `use`."""
+        """Return the loss over all processes' shards. `use` gets each forward pass's part of it."""
         counts = self.accelerator.reduce(token_counts(shard).to(self.args.device), "sum")
         value = self.accelerator.reduce(self._own_loss(shard, counts, use), "sum")
         if not value.isfinite():
@@ -82,8 +74,9 @@ class ScottTrainer(Trainer):
             self._size = min(self._size, len(shard)) // 2
 
     def _pass(self, batch: Any, counts: Tensor, use: Callable[[Tensor], None]) -> Tensor:
+        batch = {name: tensor.to(self.args.device) for name, tensor in batch.items()}
         with torch.autocast(self.args.device.type, torch.bfloat16, enabled=self._mixed):
-            value = loss(self._network, self._prepare_inputs(batch), counts)
+            value = loss(self._network, batch, counts)
         use(value)
         return value.detach()
 
