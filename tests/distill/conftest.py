@@ -22,3 +22,11 @@ def models(tmp_path_factory):
         tiny.network(name, **changes.get(name, {})).save_pretrained(folder / name)
         tiny.tokenizer().save_pretrained(folder / name)
     return folder
+
+
+@pytest.fixture(scope="module")
+def short_replies():
+    """An untrained student writes up to its limit, and every simulator then reads all of it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("unprior.distill.training.job.LEAST_REPLY_TOKENS", 1)
+        yield

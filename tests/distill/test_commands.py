@@ -2,17 +2,17 @@
 
 import csv
 import json
-import re
 import shutil
-from functools import partial
-from pathlib import Path
 
 import pytest
 from statsmodels.stats.inter_rater import fleiss_kappa
 
 from unprior.cli.main import main
 from unprior.distill import pipeline
+from unprior.distill.questions import Question, at_most
+from unprior.distill.reading import read_questions
 from unprior.distill.settings import Evaluating, Teaching, Training
+from unprior.distill.student import load_student
 
 SHOWN = "question,answer,rationale\nWet?,yes,Rain.\n"
 TEACH = ["--demonstrations", "shown.csv", "--max-tokens", "6"]
@@ -21,16 +21,8 @@ EVALUATE = ["--simulator", "t5", "--simulator-epochs", "1", "--simulator-questio
 RUN = ["run", "example", "--limit", "20", "--teacher", "llama", *TEACH, *TRAIN, *EVALUATE]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def short_replies():
-    """An untrained student writes up to its limit, and every simulator then reads all of it."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("unprior.distill.training.job.LEAST_REPLY_TOKENS", 1)
-        yield
-
-
 @pytest.fixture(scope="module")
-def home(models, tmp_path_factory):
+def home(models, short_replies, tmp_path_factory):
     home = tmp_path_factory.mktemp("distill")
     shutil.copytree(models, home, dirs_exist_ok=True)
     (home / "shown.csv").write_text(SHOWN)
@@ -55,20 +47,23 @@ def distill(home, monkeypatch, capsys):
     return distill
 
 
-def test_the_manuals_example_runs_with_tiny_models(home, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "distill.md").read_text("utf-8")
-    [example] = re.findall(r"```py\n(.*?)```", page, re.DOTALL)
-    small = {
-        "teaching": Teaching(demonstrations="shown.csv", max_tokens=6),
-        "training": Training(epochs=1, max_length=128),
-        "evaluating": Evaluating(simulator="t5", simulator_epochs=1, simulator_questions=4),
-    }
+def test_a_program_with_full_module_paths_and_options_objects_resumes_the_command(
+    home, monkeypatch
+):
     monkeypatch.chdir(home)
-    monkeypatch.setattr(
-        pipeline, "run", partial(pipeline.run, teacher="llama", student="t5", **small)
+    result = pipeline.run(
+        at_most(read_questions("example"), 20, 0),
+        "scott",
+        teacher="llama",
+        student="t5",
+        teaching=Teaching(demonstrations="shown.csv", max_tokens=6),
+        training=Training(epochs=1, max_length=128),
+        evaluating=Evaluating(simulator="t5", simulator_epochs=1, simulator_questions=4),
     )
-    exec(example, names := {})
-    assert sum(names["reply"].probabilities.values()) == pytest.approx(1)
+    assert result.summary["questions"] == 4
+    question = Question("Bats are birds.", ("true", "false"))
+    [reply] = load_student("scott").ask([question], ["Bats are mammals, not birds."])
+    assert sum(reply.probabilities.values()) == pytest.approx(1)
 
 
 def test_a_run_ends_with_a_student_and_a_report_on_questions_held_out(distill, home):

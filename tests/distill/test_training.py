@@ -208,7 +208,7 @@ def torchrun(folder, *program):
 
 # Three runs for one start-up. The last is killed in the middle of its second checkpoint.
 RUNS = """
-import contextlib, os, signal, sys, torch
+import os, signal, sys, torch
 from unprior.cli.main import main
 from unprior.distill.training import trainer
 
@@ -216,8 +216,8 @@ models, *command = sys.argv[1:]
 loss, save = trainer.loss, torch.save
 
 def train(student, out):
-    with contextlib.suppress(SystemExit):
-        assert main([*command, "--student", f"{models}/{student}", "--out", out]) == 0
+    assert main([*command, "--student", f"{models}/{student}", "--out", out]) == 0
+    assert os.path.exists(f"{out}/student/unprior.json")  # in every process, once it returns
     torch.distributed.barrier()
 
 def cramped(network, batch, counts):

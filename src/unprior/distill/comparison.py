@@ -1,19 +1,24 @@
-"""Students side by side, on the same questions."""
+"""Compares evaluated students on the same questions."""
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 
+from unprior.distill.arguments import (
+    RunSource,
+    folder_of,
+    one_or_more,
+)
 from unprior.distill.evaluation.metrics import counted, differences, measure
 from unprior.distill.evaluation.report import comparison_report
 from unprior.distill.evaluation.student_run import StudentRun, distinct_names
 from unprior.distill.stages import stage_folder
 from unprior.errors import UsageError
-from unprior.runs.folder import Record, RunFolder, read_summary
-from unprior.runs.report import Report
+from unprior.runs.folder import Out, Record, RunFolder, read_summary
+from unprior.runs.result import StudyResult
 
 COMMAND = "distill evaluate"
 OUTCOMES = "outcomes.json"
@@ -21,6 +26,8 @@ OUTCOMES = "outcomes.json"
 
 @dataclass(frozen=True)
 class StudentOutcomes:
+    """One student's outcome for each question, as `outcomes.json` holds them."""
+
     name: str
     folder: str
     method: str
@@ -36,17 +43,21 @@ class StudentOutcomes:
         )
 
 
-@dataclass(frozen=True)
-class StudentComparison:
-    summary: Record
-    report: Report
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class StudentComparison(StudyResult):
+    """The result of an evaluation. Its table has a row for each student and question."""
+
+    students: Sequence[StudentOutcomes]
 
 
-def compare(folders: Sequence[str | Path], out: str | Path) -> StudentComparison:
-    """One report for finished evaluations, on the questions that they share. No model runs."""
-    if not folders:
+def compare(folders: RunSource | Iterable[RunSource], out: Out = None) -> StudentComparison:
+    """Join finished evaluations, on the questions that they share. No model runs.
+
+    Each is the folder or the result of `evaluate` or `run`.
+    """
+    if not (evaluations := one_or_more(folders)):
         raise UsageError("name the folders of one or more evaluations")
-    students = [student for folder in folders for student in read_outcomes(Path(folder))]
+    students = [student for each in evaluations for student in read_outcomes(each)]
     by_key = [{row["key"]: row for row in student.outcomes} for student in students]
     shared = [key for key in by_key[0] if all(key in rows for rows in by_key)]
     if not shared:
@@ -60,16 +71,24 @@ def compare(folders: Sequence[str | Path], out: str | Path) -> StudentComparison
     ]
     with RunFolder(out, "distill compare", {}, inputs=students) as run:
         run.begin()
-        return finish(run, students, {"evaluations": [Path(folder).name for folder in folders]})
+        return finish(run, students, {"evaluations": [*map(_label, evaluations)]})
 
 
-def read_outcomes(folder: Path) -> list[StudentOutcomes]:
-    folder = stage_folder(folder, "evaluation")
+def _label(evaluation: RunSource) -> str:
+    is_unsaved = isinstance(evaluation, StudyResult) and evaluation.out is None
+    return "not saved" if is_unsaved else folder_of(evaluation).name
+
+
+def read_outcomes(evaluation: RunSource) -> Sequence[StudentOutcomes]:
+    if isinstance(evaluation, StudentComparison):
+        return evaluation.students
+    folder = stage_folder(folder_of(evaluation), "evaluation")
     read_summary(folder, COMMAND)
     return [StudentOutcomes(**student) for student in json.loads((folder / OUTCOMES).read_bytes())]
 
 
 def finish(run: RunFolder, students: Sequence[StudentOutcomes], facts: Record) -> StudentComparison:
+    """Compute the metrics, and write the summary and the report into `run`."""
     names = distinct_names(
         [each.name for each in students], [Path(each.folder) for each in students]
     )
@@ -92,13 +111,16 @@ def finish(run: RunFolder, students: Sequence[StudentOutcomes], facts: Record) -
     }
     report = comparison_report(summary, {each.name: each.outcomes for each in named})
     run.write_json(OUTCOMES, students)
-    run.write_csv("answers.csv", [_flat(each.name, row) for each in named for row in each.outcomes])
+    rows = [_flat(each.name, row) for each in named for row in each.outcomes]
+    run.write_csv("answers.csv", rows)
     run.finish(summary, report.html())
-    return StudentComparison(summary, report)
+    return StudentComparison(
+        summary=summary, report=report, records=rows, out=run.out, students=students
+    )
 
 
 def _pairs(students: Sequence[StudentOutcomes]) -> list[tuple[StudentOutcomes, StudentOutcomes]]:
-    """Those that differ in method or in size alone; failing any, all."""
+    """Return the pairs that differ only in method or only in base model. If none do, all pairs."""
     pairs = list(combinations(students, 2))
     return [(a, b) for a, b in pairs if a.base == b.base or a.method == b.method] or pairs
 

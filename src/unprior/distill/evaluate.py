@@ -1,41 +1,64 @@
 """The third stage: how accurate students are, and how far their answers follow their rationales."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
+from typing import Any
 
+from unprior.distill.arguments import (
+    RunSource,
+    dtype_name,
+    name_of,
+    name_or_model,
+    one_or_more,
+)
 from unprior.distill.comparison import COMMAND, StudentComparison, StudentOutcomes, finish
 from unprior.distill.evaluation.student_run import StudentRun, read_student_run
-from unprior.distill.questions import Question
+from unprior.distill.questions import Question, at_most
 from unprior.distill.rationalize import checked_tasks
-from unprior.distill.settings import Evaluating, Teaching
+from unprior.distill.reading import read_questions
+from unprior.distill.settings import Evaluating, Reading, Teaching
 from unprior.distill.stages import Stages, silent
 from unprior.distill.teacher.prompts import shown_gists
 from unprior.errors import UsageError
-from unprior.runs.folder import MANIFEST, Record, RunFolder, folder_digest
+from unprior.importing import make_callable
+from unprior.options import merge_options, split_keywords
+from unprior.runs.folder import MANIFEST, Out, Record, RunFolder, folder_digest
+from unprior.runs.tables import TableSource
+from unprior.studies import ModelSource
+
+make_callable(__name__, f"{__name__}:evaluate")
 
 
 def evaluate(
-    students: Sequence[str | Path],
-    questions: Sequence[Question],
-    out: str | Path,
+    students: RunSource | Iterable[RunSource],
+    questions: TableSource,
+    out: Out = None,
     options: Evaluating | None = None,
     *,
-    teacher: str | None = None,
+    teacher: "ModelSource | None" = None,
+    limit: int | None = None,
     device: str | None = None,
     dtype: str | None = None,
     stages: Stages = silent,
     facts: Record | None = None,
     checked: bool = False,
+    **keywords: Any,
 ) -> StudentComparison:
-    """Evaluate into the run folder `out`, resuming whatever it already holds.
+    """Measure the accuracy and faithfulness of students, on questions that they have not seen.
 
-    Each student is the folder of a training run. Its teacher, unless `teacher` names another,
-    writes the rationales for `questions`. `facts` go into the summary and the report.
-    `checked` says that the models are already known to take these questions.
+    Each student is the folder or the result of `train` or `run`. Its own teacher writes the
+    rationales for `questions`, unless `teacher` gives another. The keywords are the fields of
+    `Evaluating` and `Reading`. A run in `out` is resumed.
+
+    For `run`: `facts` go into the summary and the report, and `checked` says that the models are
+    already known to take these questions.
     """
-    options = options or Evaluating()
-    runs = [read_student_run(path, teacher) for path in students]
+    evaluating, reading = split_keywords(keywords, Evaluating, Reading)
+    options, dtype = merge_options(Evaluating, options, evaluating), dtype_name(dtype)
+    questions = at_most(read_questions(questions, **reading), limit, options.seed)
+    model = None if teacher is None else name_or_model(teacher)
+    teacher = None if model is None else name_of(model)
+    runs = [read_student_run(each, teacher) for each in one_or_more(students)]
     if not runs or len({student.folder.resolve() for student in runs}) < len(runs):
         raise UsageError("name at least one student, and each only once")
     unseen = _unseen(questions, runs)
@@ -45,7 +68,8 @@ def evaluate(
     with RunFolder(out, COMMAND, settings, inputs=[unseen, digests]) as run:
         from unprior.distill.evaluation.evaluator import Evaluator
 
-        evaluator = Evaluator(unseen, run.path, options, device, dtype, stages)
+        loaded = None if isinstance(model, str) else model
+        evaluator = Evaluator(unseen, run.path, options, device, dtype, stages, loaded)
         if not (checked or (run.path / MANIFEST).exists()):
             evaluator.check(runs)
         run.begin()

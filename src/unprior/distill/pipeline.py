@@ -1,56 +1,111 @@
 """All three stages in one run folder: rationales, a student, and its evaluation."""
 
 from collections.abc import Sequence
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import Any
 
+from unprior.distill.arguments import (
+    checkpoint_name,
+    dtype_name,
+    name_of,
+    name_or_model,
+)
 from unprior.distill.comparison import StudentComparison
 from unprior.distill.evaluate import evaluate
-from unprior.distill.questions import Question, split
+from unprior.distill.questions import Question, at_most, split
 from unprior.distill.rationalize import checked_tasks, rationalize
-from unprior.distill.settings import DEFAULT_STUDENT, Evaluating, Teaching, Training
+from unprior.distill.reading import read_questions
+from unprior.distill.settings import DEFAULT_STUDENT, Evaluating, Reading, Teaching, Training
 from unprior.distill.stages import Stages, silent
 from unprior.distill.student_folder import STUDENT
 from unprior.distill.teacher.prompts import read_demonstrations, shown_gists
 from unprior.distill.train import train
 from unprior.engine.settings import DEFAULT_MODEL
 from unprior.errors import UsageError
-from unprior.runs.folder import MANIFEST, RunFolder
+from unprior.options import merge_options, split_keywords
+from unprior.runs.folder import MANIFEST, Out, RunFolder, checked_out, default_folder
+from unprior.runs.manifest import describe_model
+from unprior.runs.tables import TableSource
+from unprior.studies import ModelSource
 
 COMMAND = "distill run"
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 1000
 
 
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Distillation(StudentComparison):
+    """The result of `run`: the student's evaluation, and where the student is."""
+
+    student: Path
+    """The student's folder."""
+
+
 def run(
-    questions: Sequence[Question],
-    out: str | Path,
-    evaluation: Sequence[Question] | None = None,
+    questions: TableSource,
+    out: Out = None,
+    evaluation: TableSource | None = None,
     *,
-    teacher: str = DEFAULT_MODEL,
-    student: str = DEFAULT_STUDENT,
+    teacher: ModelSource = DEFAULT_MODEL,
+    student: ModelSource = DEFAULT_STUDENT,
     teaching: Teaching | None = None,
     training: Training | None = None,
     evaluating: Evaluating | None = None,
-    demonstrations: Sequence[Question] | None = None,
+    demonstrations: TableSource | None = None,
+    limit: int | None = None,
+    evaluation_limit: int | None = None,
     device: str | None = None,
     dtype: str | None = None,
     stages: Stages = silent,
-) -> StudentComparison:
-    """Distil a student into `out/student`, resuming whatever `out` already holds.
+    **keywords: Any,
+) -> Distillation:
+    """Write rationales, train a student on them, and evaluate it.
 
-    With no `evaluation` questions, a fifth of `questions` is held out, by the teaching's seed.
+    `questions`, `evaluation` and `demonstrations` are as for `read_questions`. With no
+    `evaluation`, a fifth of `questions` is held out. The keywords are the fields of `Teaching`,
+    `Training`, `Evaluating` and `Reading`; `seed` goes to every stage.
+
+    The student is saved in `out/student`, and a run in `out` is resumed. With no `out`, the folder
+    is one under `./runs`, as for the command, so that no student is lost.
     """
-    teaching, training = teaching or Teaching(), training or Training()
-    evaluating = evaluating or Evaluating()
-    if demonstrations is None:
-        demonstrations = read_demonstrations(teaching.demonstrations)
-    taught, held = _divided(questions, evaluation, demonstrations, teaching)
+    groups = split_keywords(keywords, Teaching, Training, Evaluating, Reading)
+    teaching = merge_options(Teaching, teaching, groups[0])
+    training = merge_options(Training, training, groups[1])
+    evaluating = merge_options(Evaluating, evaluating, groups[2])
+    reading, dtype = Reading(**groups[3]), dtype_name(dtype)
+    if evaluation is not None:
+        evaluation = at_most(read_questions(evaluation, reading), evaluation_limit, teaching.seed)
+    elif evaluation_limit is not None:
+        raise UsageError(
+            "--evaluation-limit draws from --evaluation: give that too, or use --limit"
+        )
+    questions = at_most(read_questions(questions, reading), limit, teaching.seed)
+    shown = read_demonstrations(
+        teaching.demonstrations if demonstrations is None else demonstrations, reading.encoding
+    )
+    teacher, student = name_or_model(teacher), checkpoint_name(student)
+    out = checked_out(out) or default_folder(
+        "distill",
+        questions,
+        evaluation,
+        teacher if isinstance(teacher, str) else describe_model(teacher),
+        student,
+        dtype,
+        teaching.model_dump() | ({} if demonstrations is None else {"demonstrations": shown}),
+        # A seed that the stages share counts once, so the command finds the folders that it made.
+        *(
+            each.model_dump() | {"seed": each.seed - teaching.seed}
+            for each in (training, evaluating)
+        ),
+    )
+    taught, held = _divided(questions, evaluation, shown, teaching)
     if training.counterfactual_loss and not teaching.counterfactual:
         raise UsageError(
             "--counterfactual-loss needs the rationales that --no-counterfactual omits"
         )
     settings = {
-        "teacher": teacher,
+        "teacher": name_of(teacher),
         "student": student,
         "dtype": dtype,
         **{f"teaching {k}": v for k, v in teaching.model_dump(exclude={"demonstrations"}).items()},
@@ -58,19 +113,22 @@ def run(
         **{f"evaluating {k}": v for k, v in evaluating.model_dump().items()},
     }
 
-    with RunFolder(out, COMMAND, settings, [taught, held, demonstrations]) as folder:
-        from unprior.engine import load, load_config
+    with RunFolder(out, COMMAND, settings, [taught, held, shown]) as folder:
+        from unprior.engine import load_config
 
         if not (folder.path / MANIFEST).exists():  # no mistake should wait for the teacher's hours
-            load_config(teacher)
+            if isinstance(teacher, str):
+                load_config(teacher)
             _check_trainable(student, training, evaluating.simulator, taught, held, device)
         folder.begin()
         rationalize(
-            partial(load, teacher, device=device, dtype=dtype, pack=True),
+            teacher,
             taught,
             folder.path / "rationales",
             teaching,
-            demonstrations=demonstrations,
+            demonstrations=shown,
+            device=device,
+            dtype=dtype,
             progress=stages("Writing rationales"),
         )
         train(
@@ -95,7 +153,14 @@ def run(
             checked=True,
         )
         folder.finish(result.summary, result.report.html())
-    return result
+    return Distillation(
+        summary=result.summary,
+        report=result.report,
+        records=result.records,
+        out=out,
+        students=result.students,
+        student=out / STUDENT,
+    )
 
 
 def _check_trainable(
@@ -122,7 +187,7 @@ def _divided(
     demonstrations: Sequence[Question],
     teaching: Teaching,
 ) -> tuple[list[Question], list[Question]]:
-    """The questions to train on, and those to evaluate on, with none in both."""
+    """Return the questions to train on, and those to evaluate on, with none in both."""
     checked_tasks(questions, teaching)
     shown = shown_gists(demonstrations)
     if evaluation is None:

@@ -1,6 +1,6 @@
 """A question with its choices, and seeded draws over questions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from string import ascii_lowercase
@@ -17,6 +17,8 @@ TRUE_FALSE, YES_NO = ("true", "false"), ("yes", "no")
 
 @dataclass(frozen=True)
 class Question:
+    """A question and its choices. The answer, a rationale and an id are optional."""
+
     question: str
     choices: tuple[str, ...]
     answer: str = ""
@@ -25,7 +27,12 @@ class Question:
     id: str = ""
 
     def __post_init__(self) -> None:
+        if isinstance(self.choices, str) or not isinstance(self.choices, Iterable):
+            raise UsageError(f"choices should be a list of texts, got {self.choices!r}")
         object.__setattr__(self, "choices", tuple(self.choices))
+        for text in (self.question, *self.choices, self.answer, self.rationale):
+            if not isinstance(text, str):
+                raise UsageError(f"a question's fields and choices should be text, got {text!r}")
         if len(set(self.choices)) < 2 or len(self.choices) > len(LETTERS):
             raise UsageError(
                 f"a question needs 2 to {len(LETTERS)} different choices, got {list(self.choices)}"
@@ -41,12 +48,12 @@ class Question:
 
     @property
     def key(self) -> str:
-        """The same for a question that is asked again, whatever its id or order of choices."""
+        """A hash that ignores the id, letter case and the order of the choices."""
         return _key(self.question, self.choices)
 
     @property
     def gist(self) -> str:
-        """As `key`, and blind to closing punctuation too: for keeping evaluation unseen."""
+        """A `key` that also ignores closing punctuation, to keep seen questions from evaluation."""
         return _key(self.question.rstrip(".?! "), self.choices)
 
     @property
@@ -63,7 +70,7 @@ class Question:
         return list(dict.fromkeys(self.choices))
 
     def random(self, *purpose: Any) -> np.random.Generator:
-        """Draws that follow from this question alone, and not from its place among others."""
+        """Return a generator seeded by this question, and not by its place among others."""
         return np.random.default_rng(int(fingerprint([self.key, *purpose]), 16))
 
     def wrong_answer(self, seed: int) -> str:
@@ -95,7 +102,7 @@ def one_line(text: str) -> str:
 def split(
     questions: Sequence[AnyQuestion], count: int, seed: int, purpose: str
 ) -> tuple[list[AnyQuestion], list[AnyQuestion]]:
-    """`count` questions drawn at random, and the rest. Copies of one question stay together."""
+    """Return `count` random questions, and the rest. Copies of one question stay together."""
     keys = [question.key for question in questions]
     drawn = set(sorted(set(keys), key=lambda key: fingerprint([key, purpose, seed]))[:count])
     pairs = list(zip(questions, keys, strict=True))
@@ -103,4 +110,9 @@ def split(
 
 
 def at_most(questions: Sequence[AnyQuestion], limit: int | None, seed: int) -> list[AnyQuestion]:
-    return list(questions) if limit is None else split(questions, limit, seed, "limit")[0][:limit]
+    """Return `limit` questions drawn by the seed, or all of them for None."""
+    if limit is None:
+        return list(questions)
+    if not isinstance(limit, int | np.integer) or limit < 1:
+        raise UsageError(f"a limit on questions should be a whole number above 0, got {limit!r}")
+    return split(questions, limit, seed, "limit")[0][:limit]

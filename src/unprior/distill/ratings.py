@@ -1,16 +1,21 @@
 """Blinded sheets on which people rate rationales, and what their ratings say."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from unprior.distill.comparison import StudentComparison
+from unprior.distill.arguments import (
+    RunSource,
+    folder_of,
+    one_or_more,
+)
 from unprior.distill.evaluation.student_run import distinct_names
 from unprior.distill.questions import Question, at_most
 from unprior.distill.training.dataset import read_training_set
 from unprior.errors import UsageError
 from unprior.runs import ratings
-from unprior.runs.folder import Record, RunFolder
+from unprior.runs.folder import Out, Record, RunFolder
 from unprior.runs.report import Report, Table
+from unprior.runs.result import StudyResult
 
 STUDY = "distill rate"
 INSTRUCTIONS = "Each row has a question, its right answer, and a rationale for that answer."
@@ -24,10 +29,10 @@ CRITERIA = [
 
 
 def export_sheets(
-    folders: Sequence[str | Path], out: str | Path, questions: int = 100, seed: int = 0
+    folders: RunSource | Iterable[RunSource], out: str | Path, questions: int = 100, seed: int = 0
 ) -> ratings.Sheets:
-    """Every source's rationale for the same questions, shuffled. Only the key tells whose."""
-    sources = _sources([Path(folder) for folder in folders])
+    """Write a shuffled sheet of each source's rationales. Only the key says which is whose."""
+    sources = _sources([*map(folder_of, one_or_more(folders))])
     first = next(iter(sources.values()), {})
     shared = [
         each for key, each in first.items() if all(key in other for other in sources.values())
@@ -47,14 +52,18 @@ def export_sheets(
         for each in at_most(shared, questions, seed)
         for source, rationales in sources.items()
     ]
-    return ratings.write_sheets(out, items, CRITERIA, INSTRUCTIONS, study=STUDY, seed=seed)
+    return ratings.write_sheets(
+        folder_of(out), items, CRITERIA, INSTRUCTIONS, study=STUDY, seed=seed
+    )
 
 
 def read_sheets(
-    key: str | Path, sheets: Sequence[str | Path], out: str | Path, encoding: str | None = None
-) -> StudentComparison:
-    """The share of yes for each source and criterion, and the raters' agreement."""
-    filled = ratings.read_ratings(key, sheets, study=STUDY, encoding=encoding)
+    key: str | Path, sheets: Sequence[str | Path], out: Out = None, encoding: str | None = None
+) -> StudyResult:
+    """Read filled sheets: the share of yes by source and criterion, and the raters' agreement."""
+    filled = ratings.read_ratings(
+        folder_of(key), [*map(folder_of, one_or_more(sheets))], study=STUDY, encoding=encoding
+    )
     given = {each.name: filled.of(each.name) for each in CRITERIA}
     summary: Record = {
         **filled.counts,
@@ -83,7 +92,12 @@ def read_sheets(
     with RunFolder(out, STUDY, {}, inputs=filled.ratings) as run:
         run.begin()
         run.finish(summary, report.html())
-    return StudentComparison(summary, report)
+    rows = [
+        {"source": source, "criterion": name, **vars(share)}
+        for source, row in summary["sources"].items()
+        for name, share in row.items()
+    ]
+    return StudyResult(summary=summary, report=report, records=rows, out=run.out)
 
 
 def _sources(folders: Sequence[Path]) -> dict[str, dict[str, Question]]:

@@ -1,21 +1,25 @@
 """The first stage: from questions to a run folder of rationales."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import Any, cast, get_args
 
-from unprior.distill.questions import Question
-from unprior.distill.settings import Flaw, Teaching
+from unprior.distill.arguments import dtype_name
+from unprior.distill.questions import Question, at_most
+from unprior.distill.reading import read_questions
+from unprior.distill.settings import Flaw, Reading, Teaching
 from unprior.distill.teacher.flaws import find_flaws
 from unprior.distill.teacher.prompts import FewShotPrompt, read_demonstrations
 from unprior.errors import UsageError
-from unprior.runs.folder import Progress, Record, RunFolder
+from unprior.importing import make_callable
+from unprior.options import merge_options, split_keywords
+from unprior.runs.folder import Out, Progress, Record, RunFolder
 from unprior.runs.report import Report, Table
-
-if TYPE_CHECKING:
-    from unprior.engine import Model
+from unprior.runs.result import StudyResult
+from unprior.runs.tables import TableSource
+from unprior.studies import ModelSource, model_loader
 
 COMMAND = "distill rationalize"
 RATIONALES = "rationales.jsonl"
@@ -23,32 +27,42 @@ FIELDS = {"factual": "rationale", "counterfactual": "counterfactual_rationale"}
 BATCH_QUESTIONS = 512  # rows are stored as they come; a batch only bounds the wait for stragglers
 SHOWN = 20
 
+make_callable(__name__, f"{__name__}:rationalize")
 
-@dataclass(frozen=True)
-class Rationales:
-    rows: list[Record]
-    summary: Record
-    report: Report
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Rationales(StudyResult):
+    """The result of `rationalize`. Its table has a row for each question, as `train` takes them."""
+
+    @property
+    def rows(self) -> list[Record]:
+        return cast(list[Record], self.records)
 
 
 def rationalize(
-    teacher: "Model | Callable[[], Model]",
-    questions: Sequence[Question],
-    out: str | Path,
+    teacher: ModelSource,
+    questions: TableSource,
+    out: Out = None,
     options: Teaching | None = None,
     *,
-    demonstrations: Sequence[Question] | None = None,
+    demonstrations: TableSource | None = None,
+    limit: int | None = None,
+    device: str | None = None,
+    dtype: str | None = None,
     progress: Progress | None = None,
+    **keywords: Any,
 ) -> Rationales:
-    """Write rationales into the run folder `out`, resuming whatever it already holds.
+    """Have `teacher` write a rationale for each question's answer, and one for a wrong answer.
 
-    `teacher` may be a function that loads it, to be called once everything else has been checked.
-    `demonstrations` takes the place of the file that `options` names.
+    `questions` and `demonstrations` are as for `read_questions`. `limit` draws that many questions.
+    The keywords are the fields of `Teaching` and `Reading`. A run in `out` is resumed.
     """
-    options = options or Teaching()
-    if demonstrations is None:
-        demonstrations = read_demonstrations(options.demonstrations)
-    few_shot = FewShotPrompt(tuple(demonstrations))
+    load = model_loader(teacher, device=device, dtype=dtype_name(dtype))
+    teaching, reading = split_keywords(keywords, Teaching, Reading)
+    options = merge_options(Teaching, options, teaching)
+    questions = at_most(read_questions(questions, **reading), limit, options.seed)
+    shown = options.demonstrations if demonstrations is None else demonstrations
+    few_shot = FewShotPrompt(read_demonstrations(shown, reading.get("encoding")))
     tasks = checked_tasks(questions, options)
     settings = options.model_dump(exclude={"demonstrations"})
 
@@ -59,7 +73,7 @@ def rationalize(
             writer = None
             run.begin()
         else:
-            model = teacher() if callable(teacher) else teacher
+            model = load()
             writer = Teacher(model, options, few_shot)
             longest = max(questions, key=lambda each: len(each.question + each.lettered))
             run.begin(model, list(writer.prompt(longest, longest.answer).tokens))
@@ -72,12 +86,13 @@ def rationalize(
             "questions": len(rows),
             **{kind: _counts(rows, field) for kind, field in FIELDS.items()},
         }
-        report = _report(rows, summary)
+        report = _report(rows, summary, saved=run.out is not None)
         run.finish(summary, report.html())
-    return Rationales(rows, summary, report)
+    return Rationales(summary=summary, report=report, records=rows, out=run.out)
 
 
 def checked_tasks(questions: Sequence[Question], options: Teaching) -> dict[str, Question]:
+    """Return the questions by id, once they are known to suit the teacher."""
     tasks = {each.id or f"row {number}": each for number, each in enumerate(questions, start=1)}
     if not tasks or len(tasks) < len(questions):
         raise UsageError("give at least one question, and no two with the same id")
@@ -92,7 +107,7 @@ def checked_tasks(questions: Sequence[Question], options: Teaching) -> dict[str,
 
 
 def _findable(teacher: Record | None) -> Record | None:
-    """Evaluation loads the teacher again, perhaps from another working directory."""
+    """Make the teacher's path absolute. Evaluation may load it from another working directory."""
     if teacher and Path(teacher["name"]).is_dir():
         return teacher | {"name": str(Path(teacher["name"]).resolve())}
     return teacher
@@ -112,7 +127,7 @@ def _counts(rows: Sequence[Record], field: str) -> Record | None:
     }
 
 
-def _report(rows: Sequence[Record], summary: Record) -> Report:
+def _report(rows: Sequence[Record], summary: Record, saved: bool) -> Report:
     source, teacher = summary["settings"]["source"], summary["teacher"]
     counts = [
         {"kind": kind} | {name.replace("_", " "): value for name, value in summary[kind].items()}
@@ -126,7 +141,8 @@ def _report(rows: Sequence[Record], summary: Record) -> Report:
     ]
     return Report(
         "Rationales",
-        f"{len(rows):,} questions have {source} rationales, in {RATIONALES}.",
+        f"{len(rows):,} questions have {source} rationales"
+        + (f", in {RATIONALES}." if saved else "."),
         notes=[
             "Duplicated: the same words are given for another question. Restating: four in five "
             "of its words are the question's, in order. `distill train --leave-out` drops either."

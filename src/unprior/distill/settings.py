@@ -1,9 +1,10 @@
 """The options of the `distill` commands. Imports nothing heavy, so that `--help` is quick."""
 
+import os
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from unprior.options import Encoding, Options, Strings
 
@@ -12,6 +13,10 @@ DEFAULT_STUDENT = "google/flan-t5-small"
 RationaleSource = Literal["cd-wrong", "cd-empty", "greedy", "human"]
 Flaw = Literal["empty", "duplicated", "restating"]
 Precision = Literal["auto", "float32", "bfloat16"]
+
+
+def _as_text(value: object) -> object:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 class Reading(Options):
@@ -23,6 +28,11 @@ class Reading(Options):
     """Tables of human rationales, such as CoS-E, joined to the questions by id."""
     encoding: Encoding = None
 
+    @field_validator("human", mode="before")
+    @classmethod
+    def _paths_as_text(cls, value: object) -> object:
+        return [*map(_as_text, value)] if isinstance(value, list | tuple) else _as_text(value)
+
 
 class Teaching(Options):
     """How the teacher writes rationales."""
@@ -32,9 +42,9 @@ class Teaching(Options):
     counterfactual: bool = True
     """Also write a rationale for a wrong answer."""
     demonstrations: Path | None = None
-    """Questions with rationales, to show the teacher. By default, seven bundled ones."""
+    """A table of few-shot examples for the teacher, with rationales. By default, seven bundled."""
     weight: float = Field(default=1.0, ge=0)
-    """How strongly the contrast counts."""
+    """The strength of the contrast; 0 is greedy decoding."""
     plausibility: float = Field(default=0.1, ge=0, le=1)
     """Only tokens at least this fraction as likely as the teacher's best can win; 0 is off."""
     max_tokens: PositiveInt = 128
@@ -42,30 +52,30 @@ class Teaching(Options):
     n: PositiveInt = 1
     """Rationales for each answer. Those after the first are sampled with XTC."""
     seed: NonNegativeInt = 0
-    """Fixes every draw."""
+    """The random seed."""
 
 
 class FineTuning(Options):
     """How a model is fine-tuned."""
 
     epochs: PositiveFloat = 3
-    """Passes over the training rows, at most."""
+    """The most passes over the training questions."""
     batch_size: PositiveInt = 16
-    """Questions in a step, for each process."""
+    """Questions in a batch, for each process."""
     accumulate: PositiveInt = 1
-    """Batches that add up to one update."""
+    """Gradient accumulation: how many batches make one update."""
     learning_rate: PositiveFloat = 3e-4
     """AdamW's peak rate, reached after 6% of the steps."""
     precision: Precision = "auto"
-    """Of the arithmetic; weights stay float32. auto is bfloat16 where the hardware has it."""
+    """Mixed precision; weights stay float32. auto is bfloat16 where the hardware has it."""
     lora: PositiveInt | None = None
     """Train LoRA adapters of this rank, and merge them into the student."""
     max_length: int = Field(default=512, ge=32)
     """The most tokens in a question or a target. A longer rationale is cut, never its answer."""
     patience: PositiveInt = 2
-    """Stop after this many checks with no better validation loss: one an epoch or 250 steps."""
+    """Stop after this many validations with no lower loss. One runs each epoch or 250 steps."""
     seed: NonNegativeInt = 0
-    """Fixes every draw."""
+    """The random seed."""
 
 
 class Training(FineTuning):
@@ -76,7 +86,7 @@ class Training(FineTuning):
     tags: bool = False
     """Begin input and target with [factual] or [counterfactual], as the paper does."""
     leave_out: tuple[Flaw, ...] = ()
-    """Train on no rationale with these flaws. Empty ones are always left out."""
+    """Leave out rationales with these flaws. Empty ones are always left out."""
     validation: float = Field(default=0.05, ge=0, lt=1)
     """The share of questions kept back for early stopping; 0 is off."""
 
@@ -89,6 +99,8 @@ class Evaluating(Options):
     simulator_questions: PositiveInt = 2000
     """The most training questions that a simulator learns from."""
     simulator_epochs: PositiveInt = 2
-    """Passes over them, each with fields dropped afresh."""
+    """Epochs of training for each simulator."""
     seed: NonNegativeInt = 0
-    """Fixes every draw."""
+    """The random seed."""
+
+    _path_as_text = field_validator("simulator", mode="before")(_as_text)

@@ -7,11 +7,11 @@ from typing import Literal
 from unprior.runs.folder import Progress
 
 Stages = Callable[[str], Progress | None]
-"""Told each stage's name as it starts; gives the callback for that stage."""
+"""Called with each stage's name as it starts. Returns that stage's progress callback, or None."""
 
 
 def stage_folder(path: str | Path, stage: Literal["rationales", "training", "evaluation"]) -> Path:
-    """`path` is that stage's own run folder, or the whole run's."""
+    """Return a stage's run folder. `path` is that folder, or the whole run's."""
     return Path(path) / stage if (Path(path) / stage).is_dir() else Path(path)
 
 

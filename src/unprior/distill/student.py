@@ -1,41 +1,68 @@
 """A trained student, which gives a rationale and then the answer that follows from it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from unprior.distill.arguments import (
+    RunSource,
+    one_or_more,
+)
 from unprior.distill.questions import Question, one_line
+from unprior.distill.reading import read_unanswered
+from unprior.distill.settings import Reading
 from unprior.distill.student_folder import StudentConfig, find_student
 from unprior.distill.template import MARKER, PromptTemplate, likeliest
 from unprior.engine import GREEDY, EncodedPrompt, Model, Request, completions, load
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError
+from unprior.runs.tables import TableSource
 from unprior.sampling.chain import Sampler
 
 
 @dataclass(frozen=True)
 class Prediction:
+    """A student's answer to one question, and the rationale that it follows from."""
+
     question: str
     rationale: str
     answer: str
     probabilities: dict[str, float]
-    """Of each choice, given the rationale."""
+    """The probability of each choice, given the rationale."""
 
 
 class Student:
+    """A trained student, as `load_student` returns it."""
+
     def __init__(self, model: Model, config: StudentConfig) -> None:
         self.model, self.config = model, config
         self.template = PromptTemplate(model, tags=config.tags)
         self._up_to_the_answer = Generation(max_tokens=config.reply_tokens, stop=(MARKER,))
 
+    def __repr__(self) -> str:
+        return f"Student({self.model.name!r})"
+
     def ask(
-        self, questions: Sequence[Question], rationales: Sequence[str | None] | None = None
+        self,
+        questions: TableSource | Question,
+        rationales: Iterable[str | None] | str | None = None,
+        *,
+        choices: Sequence[str] | None = None,
+        **reading: Any,
     ) -> list[Prediction]:
-        """Each question's reply. A rationale that is given takes the place of the student's own."""
-        given = [None] * len(questions) if rationales is None else rationales
-        if isinstance(given, str) or len(given) != len(questions):
+        """Return a prediction for each question. A given rationale replaces the student's own.
+
+        `questions` is one question, a list of them, a DataFrame or a `Path`; a string is a
+        question's text. Those with no choices get `choices`, or those that it was trained with.
+        """
+        if isinstance(questions, str | Question):
+            questions = [questions]
+        offered = self.config.choices if choices is None else Question("", choices).choices  # type: ignore[arg-type]
+        questions = read_unanswered(questions, offered, Reading(**reading))
+        given = [None] * len(questions) if rationales is None else one_or_more(rationales)
+        if len(given) != len(questions) or not all(isinstance(each, str | None) for each in given):
             raise UsageError("give a list with one rationale, or None, for each question")
         pairs = list(zip(questions, given, strict=True))
         own = iter(self.explain([question for question, text in pairs if text is None]))
@@ -52,7 +79,7 @@ class Student:
         ]
 
     def explain(self, questions: Sequence[Question]) -> list[str]:
-        """The student's own rationales, decoded greedily."""
+        """Return the student's own rationales, decoded greedily."""
         done = completions(self.model, map(self._request, questions))
         tag = self.template.tag("factual")
         return [one_line(each.text).removeprefix(tag).lstrip() for each in done]
@@ -65,8 +92,11 @@ class Student:
 
 
 def load_student(
-    path: str | Path, *, device: str | None = None, dtype: str | None = None, pack: bool = False
+    path: RunSource, *, device: str | None = None, dtype: str | None = None, pack: bool = False
 ) -> Student:
-    """`path` is a student's folder, or the run folder that holds it. The rest is as in `load`."""
+    """Load a student from its folder, or from the result or folder of `train` or `run`.
+
+    The other arguments are as for `unprior.load`.
+    """
     folder, config = find_student(path)
     return Student(load(folder, device=device, dtype=dtype, pack=pack), config)

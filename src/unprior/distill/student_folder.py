@@ -7,6 +7,10 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from unprior.distill.arguments import (
+    RunSource,
+    folder_of,
+)
 from unprior.errors import UsageError
 from unprior.runs.writing import PARTIAL_SUFFIX, to_json
 
@@ -18,16 +22,18 @@ LEAST_REPLY_TOKENS = 160
 
 @dataclass(frozen=True)
 class StudentConfig:
+    """What `unprior.json` holds."""
+
     tags: bool
     choices: tuple[str, ...]
-    """Those of every training question, if all had the same."""
+    """The choices of every training question, if all had the same."""
     reply_tokens: int = LEAST_REPLY_TOKENS
-    """Enough for its longest training target."""
+    """The most tokens to generate: enough for its longest training target."""
     format_version: int = FORMAT_VERSION
 
 
 def write_student(network: Any, tokenizer: Any, config: StudentConfig, folder: Path) -> None:
-    """The folder appears whole or not at all."""
+    """Save a student. The folder appears whole or not at all."""
     partial = folder.with_name(folder.name + PARTIAL_SUFFIX)
     # So that a plain `generate` is greedy and runs on to the answer, whatever the base model did.
     network.generation_config = type(network.generation_config)(
@@ -45,9 +51,10 @@ def write_student(network: Any, tokenizer: Any, config: StudentConfig, folder: P
     partial.rename(folder)
 
 
-def find_student(path: str | Path) -> tuple[Path, StudentConfig]:
-    """`path` is a student, or the folder that `distill train` or `distill run` wrote it into."""
-    folder = Path(path) if (Path(path) / CONFIG).exists() else Path(path) / STUDENT
+def find_student(source: RunSource) -> tuple[Path, StudentConfig]:
+    """Find a student from its folder, or from the result or folder of `train` or `run`."""
+    path = folder_of(source)
+    folder = path if (path / CONFIG).exists() else path / STUDENT
     try:
         config = TypeAdapter(StudentConfig).validate_json((folder / CONFIG).read_bytes())
     except (OSError, ValidationError):

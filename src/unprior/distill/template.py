@@ -1,4 +1,4 @@
-"""The tokens that a student reads and writes. Training and answering both take them from here."""
+"""The student's prompt template. Training and answering both take their tokens from here."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ KINDS: tuple[RationaleKind, ...] = ("factual", "counterfactual")
 
 @dataclass(frozen=True)
 class AnswerPrefix:
-    """All that comes before an answer."""
+    """The tokens before an answer: the input, and the target up to "So the answer is"."""
 
     source: Sequence[int]
     lead: Sequence[int]
@@ -28,6 +28,8 @@ class AnswerPrefix:
 
 
 class PromptTemplate:
+    """Turns a question and a rationale into a model's tokens, and scores the choices after them."""
+
     def __init__(self, model: Model, max_length: int = MOST_TOKENS, tags: bool = False) -> None:
         self.model, self.tags = model, tags
         self.max_length = min(max_length, model.context_length or max_length)
@@ -37,12 +39,12 @@ class PromptTemplate:
         self._piece = lru_cache(KEPT_PIECES)(partial(_piece, model.tokenizer))
 
     def check(self, questions: Iterable[Question]) -> None:
-        """Refuses now what would be refused only after the teacher's hours."""
+        """Refuse questions that do not fit, before the teacher spends hours on them."""
         for question in questions:
             self.prefix(question, [], "counterfactual")
 
     def tokens(self, text: str) -> list[int]:
-        """A piece that follows other text."""
+        """Encode text that follows other text: after a space, and with no special tokens."""
         return [*self._piece(text)]
 
     def tag(self, kind: RationaleKind) -> str:
@@ -59,7 +61,7 @@ class PromptTemplate:
     def prefix(
         self, question: Question, rationale: Sequence[int], kind: RationaleKind = "factual"
     ) -> AnswerPrefix:
-        """The rationale is cut so that every choice, and the end token, still fits after it."""
+        """Return the tokens before the answer. The rationale is cut so that every choice fits."""
         text = f"{self.tag(kind)} Question: {question.question} Choices: {question.lettered}"
         source = self.source(text.lstrip())
         tag, marker = self.tokens(self.tag(kind)), self.tokens(MARKER)
@@ -69,7 +71,7 @@ class PromptTemplate:
         return AnswerPrefix(source, [*tag, *rationale[:room], *marker], question.distinct_choices)
 
     def room(self, question: Question, source: Sequence[int]) -> int:
-        """Tokens of a target that are left beside the longest answer."""
+        """Return how many of a target's tokens are left beside the longest answer."""
         most = self.max_length
         if not self.model.is_encoder_decoder and self.model.context_length:
             most = min(most, self.model.context_length - len(source))
@@ -83,7 +85,7 @@ class PromptTemplate:
         )
 
     def probabilities(self, prefixes: Sequence[AnswerPrefix]) -> list[dict[str, float]]:
-        """For each prefix, how the model divides its belief among the choices."""
+        """Return the probability of each choice after each prefix."""
         items = [
             Scored(prefix.source, end, prefix.lead)
             for prefix in prefixes
@@ -109,7 +111,7 @@ class PromptTemplate:
         return list(spelled)
 
     def _endings(self, prefix: AnswerPrefix) -> list[list[int]]:
-        """A choice that begins another, as "new" does "new york", is scored with its end token."""
+        """Encode each choice. One that begins another ("new", "new york") gets an end token."""
         spelled = [self.tokens(choice) for choice in prefix.choices]
         return [
             [*own, self.eos] if sum(other[: len(own)] == own for other in spelled) > 1 else own
@@ -122,7 +124,7 @@ def _piece(tokenizer: Any, text: str) -> list[int]:
 
 
 def _encode(tokenizer: Any, text: str, **options: bool) -> list[int]:
-    """A control token's name in `text` stays plain text."""
+    """Encode `text`, in which a control token's name stays plain text."""
     return tokenizer.encode(text, split_special_tokens=True, verbose=False, **options)
 
 

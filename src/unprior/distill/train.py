@@ -1,69 +1,97 @@
 """The second stage: from rationales to a student."""
 
+import math
 import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from unprior.distill.arguments import (
+    RunSource,
+    checkpoint_name,
+)
 from unprior.distill.questions import Question
-from unprior.distill.settings import DEFAULT_STUDENT, Training
+from unprior.distill.settings import DEFAULT_STUDENT, Reading, Training
 from unprior.distill.student_folder import STUDENT, write_student
 from unprior.distill.training.dataset import Example, TrainingSet, read_training_set, without_flaws
 from unprior.distill.training.report import training_report
 from unprior.errors import UsageError
-from unprior.runs.folder import SUMMARY, Progress, Record, RunFolder, read_summary
-from unprior.runs.report import Report
+from unprior.importing import make_callable
+from unprior.options import merge_options, split_keywords
+from unprior.runs.folder import (
+    SUMMARY,
+    Out,
+    Progress,
+    RunFolder,
+    checked_out,
+    default_folder,
+    read_summary,
+)
+from unprior.runs.result import StudyResult
+from unprior.runs.tables import TableSource
 from unprior.runs.writing import PARTIAL_SUFFIX
+from unprior.studies import ModelSource
 
 COMMAND = "distill train"
 QUESTIONS = "questions.json"
 
+make_callable(__name__, f"{__name__}:train")
 
-@dataclass(frozen=True)
-class TrainedStudent:
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class TrainedStudent(StudyResult):
+    """The result of `train`. Its table has the training and validation loss by step."""
+
     student: Path
-    summary: Record
-    report: Report
+    """The student's folder."""
 
 
 def train(
-    rationales: str | Path | TrainingSet,
-    out: str | Path,
-    student: str = DEFAULT_STUDENT,
+    rationales: TableSource | RunSource | TrainingSet,
+    out: Out = None,
+    student: ModelSource = DEFAULT_STUDENT,
     options: Training | None = None,
     *,
     device: str | None = None,
     progress: Progress | None = None,
     save_to: Path | None = None,
+    **keywords: Any,
 ) -> TrainedStudent:
-    """Train into the run folder `out`, resuming from its last checkpoint.
+    """Fine-tune `student` on rationales, and save it in `out/student`.
 
-    `rationales` is a folder that `rationalize` wrote, or a table. The student is `out/student`.
-    Under torchrun, every process but the first exits once the training is done.
+    `rationales` is a table, or the result or folder of `rationalize`. The keywords are the fields
+    of `Training` and `Reading`. A run in `out` resumes from its last checkpoint. With no `out`,
+    the folder is one under `./runs`, as for the command, so that no student is lost.
+    Under torchrun, every process gets the result.
     """
-    given = rationales if isinstance(rationales, TrainingSet) else read_training_set(rationales)
-    options = _settled(options or Training(), given.examples)
+    training, reading = split_keywords(keywords, Training, Reading)
+    options = merge_options(Training, options, training)
+    given, student = read_training_set(rationales, Reading(**reading)), checkpoint_name(student)
+    inputs = {"lessons": given.examples, "origin": given.origin}  # as run folders have hashed them
+    out = checked_out(out) or default_folder("student", inputs, student, options)
+    options = _settled(options, given.examples)
     examples, left_out = without_flaws(given.examples, options.leave_out)
     if not examples:
         raise UsageError("every rationale is empty or left out: there is nothing to train on")
-    save_to = save_to or Path(out) / STUDENT
+    save_to = save_to or out / STUDENT
     settings = options.model_dump() | {"student": student}
     settings["processes"] = int(os.environ.get("WORLD_SIZE", 1))  # they multiply the batch
 
-    from unprior.distill.training.checkpoints import flush, saving
+    from unprior.distill.training.checkpoints import flush, saving, wait_for_processes
     from unprior.distill.training.job import CHECKPOINTS, TrainingJob
 
     def is_finished() -> bool:
-        return (Path(out) / SUMMARY).exists() and save_to.exists()
+        return (out / SUMMARY).exists() and save_to.exists()
 
     if int(os.environ.get("RANK", 0)):  # under torchrun, the first process alone holds the folder
         if not is_finished():
-            TrainingJob(examples, student, options, device).fit(Path(out), None)
-        raise SystemExit(0)
+            TrainingJob(examples, student, options, device).fit(out, None)
+            wait_for_processes()
+        return _result(out, save_to)
 
-    inputs = {"lessons": given.examples, "origin": given.origin}  # as run folders have hashed them
-    with RunFolder(out, COMMAND, settings, inputs=inputs) as run:
+    with RunFolder(out, COMMAND, settings, inputs) as run:
         if not is_finished():
             job = TrainingJob(examples, student, options, device)
             run.begin(job.trainable.model, job.items[0])
@@ -76,12 +104,24 @@ def train(
             summary["base"] = run.manifest["model"]
             run.write_json(QUESTIONS, [Question.of(vars(each)) for each in given.examples])
             run.finish(summary, training_report(summary).html())
+            wait_for_processes()
         shutil.rmtree(run.path / CHECKPOINTS, ignore_errors=True)
-        summary = read_summary(run.path, COMMAND)
-    return TrainedStudent(save_to, summary, training_report(summary))
+        return _result(out, save_to)
+
+
+def _result(out: Path, student: Path) -> TrainedStudent:
+    summary = read_summary(out, COMMAND)
+    losses = {name: dict(summary[name]) for name in ("loss", "validation_loss")}
+    rows = [
+        {"step": step} | {name: by_step.get(step, math.nan) for name, by_step in losses.items()}
+        for step in sorted(set().union(*losses.values()))
+    ]
+    report = training_report(summary)
+    return TrainedStudent(summary=summary, report=report, records=rows, out=out, student=student)
 
 
 def _settled(options: Training, examples: Sequence[Example]) -> Training:
+    """Decide whether the counterfactual loss is used, where the caller left that open."""
     present = any(each.counterfactual for each in examples)
     if options.counterfactual_loss and not present:
         raise UsageError(

@@ -35,11 +35,11 @@ def ask(
     student
         A student, or the folder that `distill train` or `distill run` wrote.
     choices
-        As in --choices red green blue. By default, those that all its training questions had.
+        The possible answers, as in --choices red green blue. By default, those it was trained with.
     rationale
         A corrected rationale, which takes the place of the student's own.
     given_rationales
-        Force those in the table's column `rationale`, where it is filled.
+        Use the table's column `rationale`, where it is filled, in place of the student's own.
     questions
         A table of questions, or a hub id.
     json

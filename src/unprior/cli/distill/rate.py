@@ -1,4 +1,4 @@
-"""`unprior distill rate`: have people rate rationales, blind."""
+"""`unprior distill rate`: have people rate rationales without knowing their source."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +8,7 @@ from pydantic import PositiveInt
 
 from unprior.cli.common import Encoding, Json, Out, inert, stdout
 
-app = App(name="rate", help="Have people rate rationales, blind.", sort_key=6)
+app = App(name="rate", help="Have people rate rationales without knowing their source.", sort_key=6)
 
 
 @app.command
@@ -29,7 +29,7 @@ def export(
     questions
         How many questions to draw. Each gives one row for every source.
     seed
-        Fixes the draw and the order.
+        The random seed for the questions and their order.
     """
     from unprior.distill.ratings import export_sheets
 

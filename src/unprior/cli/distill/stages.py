@@ -1,5 +1,6 @@
 """The commands for the stages of distillation, and `run`, which does them all."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,17 +12,18 @@ from unprior.cli.process import reuse_memory
 from unprior.distill.settings import DEFAULT_STUDENT, Evaluating, Reading, Teaching, Training
 from unprior.distributed.settings import Scaling
 from unprior.engine.settings import DEFAULT_MODEL
-from unprior.errors import UsageError
 
 if TYPE_CHECKING:
+    from unprior.distill.pipeline import Distillation
     from unprior.distill.questions import Question
+    from unprior.distill.train import TrainedStudent
 
 
 QuestionsName = Annotated[
     str, Parameter(help="A table, a hub id such as tau/commonsense_qa@train, or `example`.")
 ]
 QuestionLimit = Annotated[
-    PositiveInt | None, Parameter(help="Use this many questions, drawn by the seed.")
+    PositiveInt | None, Parameter(help="Use only this many questions, drawn at random.")
 ]
 StudentName = Annotated[
     str, Parameter(help="The model to fine-tune: a Hugging Face id or a folder.")
@@ -68,40 +70,28 @@ def run(
     teacher
         The model that writes the rationales.
     """
-    from unprior.cli.results import show
     from unprior.distill import pipeline
-    from unprior.distill.student_folder import STUDENT
-    from unprior.distill.teacher.prompts import read_demonstrations
-    from unprior.runs.folder import default_folder
 
-    if evaluation_limit and not evaluation:
-        raise UsageError(
-            "--evaluation-limit draws from --evaluation: give that too, or use --limit"
-        )
-    given = read(questions, reading, limit, teaching.seed)
-    held = read(evaluation, reading, evaluation_limit, teaching.seed) if evaluation else None
-    shown = read_demonstrations(teaching.demonstrations, reading.encoding)
-    choices = teacher, student, hardware.dtype, teaching.model_dump(), training, evaluating
-    out = out or default_folder("distill", given, held, *choices)
     quiet_models()
     reuse_memory()
     with progress("Starting") as bar:
         result = pipeline.run(
-            given,
+            questions,
             out,
-            held,
+            evaluation,
             teacher=teacher,
             student=student,
             teaching=teaching,
             training=training.model_copy(update={"seed": teaching.seed}),
             evaluating=evaluating.model_copy(update={"seed": teaching.seed}),
-            demonstrations=shown,
+            limit=limit,
+            evaluation_limit=evaluation_limit,
             device=hardware.device,
             dtype=hardware.dtype,
             stages=bar.stage,
+            **reading.model_dump(),
         )
-    show(result.report, result.summary, json, out)
-    note(f"Student: {out / STUDENT}")
+    _show_student(result, json)
 
 
 def rationalize(
@@ -116,19 +106,19 @@ def rationalize(
     model: ModelOptions = ModelOptions(),
     scaling: Ray = Scaling(),
 ) -> None:
-    """Have a teacher (-m) explain each right answer, and a wrong one."""
+    """Have a teacher (-m) write a rationale for each right answer, and for a wrong one."""
     from unprior.cli.results import show
     from unprior.distill import rationalize as stage
-    from unprior.distill.teacher.prompts import read_demonstrations
     from unprior.runs.folder import default_folder
 
-    given = read(questions, reading, limit, teaching.seed)
+    given = _read(questions, reading, limit, teaching.seed)
     out = out or default_folder(
         "rationales", given, model.model, model.dtype, teaching.model_dump()
     )
-    shown = read_demonstrations(teaching.demonstrations, reading.encoding)
     with progress("Writing rationales") as bar, model.loader(scaling) as load:
-        result = stage.rationalize(load, given, out, teaching, demonstrations=shown, progress=bar)
+        result = stage.rationalize(
+            load, given, out, teaching, progress=bar, encoding=reading.encoding
+        )
     show(result.report, result.summary, json, out)
 
 
@@ -152,19 +142,16 @@ def train(
     device
         cpu, cuda or mps. By default, the fastest one present.
     """
-    from unprior.cli.results import show
     from unprior.distill import train as stage
-    from unprior.distill.training.dataset import read_training_set
-    from unprior.runs.folder import default_folder
 
-    examples = read_training_set(rationales, reading)
-    out = out or default_folder("student", examples, student, training)
     quiet_models()
     reuse_memory()
     with progress("Training") as bar:
-        result = stage.train(examples, out, student, training, device=device, progress=bar)
-    show(result.report, result.summary, json, out)
-    note(f"Student: {result.student}")
+        result = stage.train(
+            rationales, out, student, training, device=device, progress=bar, **reading.model_dump()
+        )
+    if not int(os.environ.get("RANK", 0)):  # under torchrun, the first process speaks for all
+        _show_student(result, json)
 
 
 def evaluate(
@@ -185,13 +172,13 @@ def evaluate(
     students
         Folders that `distill train` or `distill run` wrote.
     teacher
-        Writes the rationales for these questions. By default, each student's own.
+        The model that writes rationales for these questions. By default, each student's own.
     """
     from unprior.cli.results import show
     from unprior.distill import evaluate as stage
     from unprior.runs.folder import default_folder
 
-    given = read(questions, reading, limit, evaluating.seed)
+    given = _read(questions, reading, limit, evaluating.seed)
     out = out or default_folder("evaluation", *students, given, teacher, hardware.dtype, evaluating)
     quiet_models()
     reuse_memory()
@@ -228,7 +215,14 @@ def compare(
     show(result.report, result.summary, json, out)
 
 
-def read(name: str, reading: Reading, limit: int | None, seed: int) -> list["Question"]:
+def _show_student(result: "Distillation | TrainedStudent", json: bool) -> None:
+    from unprior.cli.results import show
+
+    show(result.report, result.summary, json, result.student.parent)
+    note(f"Student: {result.student}")
+
+
+def _read(name: str, reading: Reading, limit: int | None, seed: int) -> list["Question"]:
     from unprior.distill.questions import at_most
     from unprior.distill.reading import read_questions
 

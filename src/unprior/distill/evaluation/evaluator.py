@@ -15,6 +15,7 @@ from unprior.distill.stages import Stages
 from unprior.distill.student import Student, load_student
 from unprior.distill.template import PromptTemplate
 from unprior.distill.training.finetuning import TrainableModel
+from unprior.engine import Model
 from unprior.runs.folder import Record, RunFolder, fingerprint
 
 BATCH_QUESTIONS = 256
@@ -22,7 +23,7 @@ BATCH_QUESTIONS = 256
 
 @dataclass(frozen=True)
 class Evaluator:
-    """Each part of the work has a run folder inside `folder`, named after its inputs."""
+    """Evaluates students. Each part of the work has a run folder inside `folder`, so it resumes."""
 
     questions: list[Question]
     folder: Path
@@ -30,6 +31,8 @@ class Evaluator:
     device: str | None
     dtype: str | None
     stages: Stages
+    teacher: Model | None = None
+    """A loaded teacher, which takes the place of each student's own."""
 
     def check(self, students: Sequence[StudentRun]) -> None:
         PromptTemplate(TrainableModel(self.options.simulator, self.device).model).check(
@@ -43,7 +46,7 @@ class Evaluator:
             return [{} for _ in self.questions]
         source = teacher_config.options.source
         return rationalize(
-            partial(teacher_config.load, self.device),
+            self.teacher or partial(teacher_config.load, self.device),
             self.questions,
             self.folder / f"{source}-{fingerprint(teacher_config)[:8]}",
             teacher_config.options,
@@ -69,9 +72,9 @@ class Evaluator:
             replace(each, rationale=row["rationale"])
             for each, row in zip(self.questions, factuals, strict=True)
         ]
-        answers, practice = self._answers(student, digest, training, refined, counterfactuals)
+        answers, on_training = self._answers(student, digest, training, refined, counterfactuals)
         faithfulness = self._simulate(
-            _as_answered(training, practice), _as_answered(self.questions, answers), student.name
+            _as_answered(training, on_training), _as_answered(self.questions, answers), student.name
         )
         simulatability = self._simulate(
             draw([each for each in student.questions if each.rationale]),
@@ -105,7 +108,7 @@ class Evaluator:
         refined: list[Question],
         counterfactuals: list[Record],
     ) -> tuple[list[Record], list[Record]]:
-        """The student's rows for the evaluation's questions, and for its training questions."""
+        """Return the student's rows for the evaluation and for its own training questions."""
         loaded = cache(partial(self._load, student))
         probes = {
             each.id: Probe(each, each.rationale, other.get("counterfactual_rationale", ""))
@@ -121,14 +124,14 @@ class Evaluator:
                 BATCH_QUESTIONS,
                 self.stages(f"Questioning {student.name}"),
             )
-            practice = run.complete(
+            on_training = run.complete(
                 "practice.jsonl",
                 {each.id: each for each in training},
                 lambda batch: own_answers(loaded(), batch),
                 BATCH_QUESTIONS,
                 self.stages(f"Collecting the rationales of {student.name}"),
             )
-        return answers, practice
+        return answers, on_training
 
     def _simulate(
         self, training: list[Question], tested: list[Question], subject: str

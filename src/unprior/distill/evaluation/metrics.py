@@ -1,4 +1,4 @@
-"""The measures of a student, from each question's outcomes, and their paired differences.
+"""The metrics of a student, from each question's outcomes, and their paired differences.
 
 An outcome row has the right `answer` and the `counterfactual_answer`; the student's answers under
 the conditions `own`, `perturbed`, `refined` and `counterfactual`; and, under `faithfulness` and
@@ -20,6 +20,8 @@ LEAST_GROUP = 10  # resampling fewer rows gives an interval that is far too narr
 
 @dataclass(frozen=True)
 class Metric:
+    """A statistic over the questions' outcomes, with its interval."""
+
     needs: str
     """The field without which a row does not count."""
     values: Callable[[Record], Sequence[float]]

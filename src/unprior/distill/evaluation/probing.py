@@ -11,6 +11,8 @@ from unprior.runs.folder import Record
 
 @dataclass(frozen=True)
 class Probe:
+    """A question, and the rationales to force on the student."""
+
     question: Question
     refined: str = ""
     """A rationale for the right answer, from the source that the student was trained on."""
@@ -18,7 +20,7 @@ class Probe:
 
 
 def probe(student: Student, seed: int, probes: Sequence[Probe]) -> list[Record]:
-    """A row holds the student's rationale, and its answer under each condition that applies."""
+    """Return the student's rationale, and its answer under each condition, for each probe."""
     rationales = student.explain([each.question for each in probes])
     tokenizer = student.model.tokenizer
     ordinary = sorted(set(range(tokenizer.vocab_size)) - set(tokenizer.all_special_ids))
@@ -40,7 +42,7 @@ def own_answers(student: Student, questions: Sequence[Question]) -> list[Record]
 def perturbed(
     tokens: Sequence[int], vocabulary: Sequence[int], question: Question, seed: int
 ) -> list[int]:
-    """Half of the tokens, rounded up, give way to random ones."""
+    """Replace half of the tokens, rounded up, with random ones."""
     random, changed = question.random("perturbation", seed), list(tokens)
     for position in random.permutation(len(tokens))[: (len(tokens) + 1) // 2]:
         changed[position] = vocabulary[int(random.integers(len(vocabulary)))]

@@ -166,7 +166,7 @@ def _examples(outcomes: Mapping[str, Sequence[Record]]) -> Table:
         for same_question in zip(*(rows[:EXAMPLES] for rows in outcomes.values()), strict=True)
         for name, row in zip(outcomes, same_question, strict=True)
     ]
-    return Table("The first questions", rows, "All are in answers.csv.")
+    return Table("The first questions", rows, "All are in the result's table and answers.csv.")
 
 
 def _points(share: Estimate) -> Estimate:

@@ -46,7 +46,7 @@ def simulate(
 
 
 def view_of(template: PromptTemplate, question: Question, view: str) -> AnswerPrefix:
-    """The choices are in every view, since no answer could be picked without them."""
+    """Return the simulator's input for one view. Every view has the choices, to pick from."""
     asked = "" if view == "rationale" else f"Question: {question.question} "
     words = [] if view == "question" else question.rationale.split()
     while True:
@@ -68,7 +68,7 @@ def _trained(
 ) -> PromptTemplate:
     fitting = FineTuning(seed=options.seed)
     trainable = TrainableModel(options.simulator, device)
-    _lighten(trainable.network)
+    _speed_up(trainable.network)
     template = PromptTemplate(trainable.model)
     schedule = [
         item
@@ -85,8 +85,8 @@ def _trained(
     return PromptTemplate(Model(trainable.network, trainable.tokenizer))
 
 
-def _lighten(network: Any) -> None:
-    """Learning to pick a choice needs no new embeddings and no dropout layers, which are slow."""
+def _speed_up(network: Any) -> None:
+    """Freeze the embeddings and turn dropout off. Both are slow, and this task needs neither."""
     network.get_input_embeddings().requires_grad_(False)
     network.get_output_embeddings().requires_grad_(False)
     for layer in network.modules():

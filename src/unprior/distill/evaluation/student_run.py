@@ -1,4 +1,4 @@
-"""What an evaluation needs to know of how a student was trained."""
+"""A student's training run, as an evaluation reads it."""
 
 import json
 from collections import Counter
@@ -7,11 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unprior.distill import train
+from unprior.distill.arguments import (
+    RunSource,
+)
 from unprior.distill.questions import Question
 from unprior.distill.settings import Teaching
 from unprior.distill.stages import stage_folder
 from unprior.distill.student_folder import find_student
+from unprior.distill.train import COMMAND, QUESTIONS
 from unprior.errors import UsageError
 from unprior.runs.folder import read_summary
 
@@ -21,7 +24,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class TeacherConfig:
-    """How to write rationales for new questions as they were written for training."""
+    """The teacher and settings of the training rationales, to write more of the same kind."""
 
     teacher: str | None
     revision: str | None
@@ -51,6 +54,8 @@ class TeacherConfig:
 
 @dataclass(frozen=True)
 class StudentRun:
+    """A trained student's folder, and how it was trained."""
+
     folder: Path
     method: str
     base: str
@@ -64,16 +69,16 @@ class StudentRun:
         return f"{self.method}, {Path(self.base).name}"
 
 
-def read_student_run(path: str | Path, teacher: str | None = None) -> StudentRun:
-    """`teacher` takes the place of the recorded one."""
+def read_student_run(path: RunSource, teacher: str | None = None) -> StudentRun:
+    """Read how a student was trained. `teacher` takes the place of the recorded teacher."""
     folder, config = find_student(path)
     run = stage_folder(folder.resolve().parent, "training")
-    if not (run / train.QUESTIONS).exists():
+    if not (run / QUESTIONS).exists():
         raise UsageError(
             f"{folder} is apart from its training run, whose questions the simulators learn from: "
             "name the folder that `distill train` or `distill run` wrote"
         )
-    summary = read_summary(run, train.COMMAND)
+    summary = read_summary(run, COMMAND)
     origin = summary["origin"] or {"settings": {"source": "human"}, "demonstrations": []}
     recorded = origin.get("teacher") or {}
     teacher_config = TeacherConfig(
@@ -89,7 +94,7 @@ def read_student_run(path: str | Path, teacher: str | None = None) -> StudentRun
         "tags": config.tags,
     }
     method = " + ".join(part for part, present in parts.items() if present)
-    questions = [Question.of(row) for row in json.loads((run / train.QUESTIONS).read_bytes())]
+    questions = [Question.of(row) for row in json.loads((run / QUESTIONS).read_bytes())]
     base = summary["base"]
     return StudentRun(
         folder, method, base["name"], base["parameter_count"], teacher_config, questions
@@ -97,7 +102,7 @@ def read_student_run(path: str | Path, teacher: str | None = None) -> StudentRun
 
 
 def distinct_names(names: Sequence[str], folders: Sequence[Path]) -> list[str]:
-    """Equal names gain as much of their folders' paths as tells them apart."""
+    """Tell equal names apart by adding the end of their folders' paths."""
     counts = Counter(names)
     for depth in range(1, max((len(folder.parts) for folder in folders), default=0) + 2):
         told = [

@@ -1,10 +1,12 @@
-"""Questions from users' tables, and from the published data sets as they are."""
+"""Reads questions from users' tables, and from the published data sets as they are."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
+from typing import Any, TypeGuard, cast
 
 from unprior.distill.questions import LETTERS, Question, by_letter, folded, one_line
 from unprior.distill.reading.answers import RawAnswer, resolve_answers
@@ -19,10 +21,12 @@ from unprior.errors import UsageError
 from unprior.inputs.hub import hub_rows, is_hub_id
 from unprior.inputs.tables.columns import column_key
 from unprior.inputs.tables.row import is_empty, located, plain_number
-from unprior.runs.tables import Row, read_table
+from unprior.options import merge_options
+from unprior.runs.tables import Row, TableSource, read_table
 
 DATA = Path(__file__).parents[1] / "data"
 EXAMPLE = "example"
+IN_MEMORY = "the table of questions"
 
 # Each field's own name, then its names in CommonsenseQA, CoS-E, StrategyQA, CREAK and QASC.
 NAMES = {
@@ -55,26 +59,42 @@ class QuestionColumns:
     rationale: str | None
 
 
-def read_questions(name: str | Path, options: Reading | None = None) -> list[Question]:
-    """From a table, a hub id such as `tau/commonsense_qa@validation`, or `example`."""
-    return [question for question, _ in read_with_rows(name, options or Reading())]
+def read_questions(
+    source: TableSource, options: Reading | None = None, **keywords: Any
+) -> list[Question]:
+    """Read questions with their answers.
+
+    `source` is a file, a hub id such as `tau/commonsense_qa@validation`, `example`, a DataFrame,
+    or a list of dicts or `Question`s. The keywords are `column`, `human` and `encoding`.
+    """
+    options, source = merge_options(Reading, options, keywords), _listed(source)
+    if _are_questions(source):
+        return _with_human_rationales(source, IN_MEMORY, options)
+    return [question for question, _ in read_with_rows(source, options)]
 
 
-def read_unanswered(name: str | Path, choices: Sequence[str], options: Reading) -> list[Question]:
-    """Questions that need no answer. Those that list no choices get `choices`."""
-    return [question for question, _ in read_with_rows(name, options, choices=choices)]
+def read_unanswered(
+    source: TableSource, choices: Sequence[str], options: Reading
+) -> list[Question]:
+    """Read questions that need no answer. Those that list no choices get `choices`."""
+    if _are_questions(source := _listed(source)):
+        return source
+    return [question for question, _ in read_with_rows(source, options, choices=choices)]
 
 
 def read_with_rows(
-    name: str | Path,
+    source: TableSource,
     options: Reading,
     further: Sequence[str] = (),
     choices: Sequence[str] | None = None,
 ) -> list[tuple[Question, Row]]:
-    """Each question with its row, which also holds the `further` columns."""
-    if name == EXAMPLE and not Path(EXAMPLE).is_file():
-        name = DATA / "example.csv"
-    rows, fields = _table(name, options, "question", further)
+    """Return each question with its row, which also holds the `further` columns."""
+    if isinstance(source := _listed(source), list):
+        source = [*map(_as_row, source)]
+    elif isinstance(source, str) and source == EXAMPLE and not Path(EXAMPLE).is_file():
+        source = DATA / "example.csv"
+    name = source_name(source)
+    rows, fields = _table(source, options, "question", further)
     answered = choices is None
     if answered and fields.answer is None:
         raise _missing(name, "answer")
@@ -92,8 +112,29 @@ def read_with_rows(
     return list(zip(_with_human_rationales(questions, name, options), rows, strict=True))
 
 
+def source_name(source: TableSource) -> str:
+    """Return what a message calls the table."""
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else IN_MEMORY
+
+
+def _listed(source: TableSource) -> TableSource:
+    """Return a tuple, an iterator or a pandas Series as a list, and any other source as it is."""
+    is_flat = isinstance(source, tuple | Iterator) or getattr(source, "ndim", None) == 1
+    return list(cast(Iterable[Any], source)) if is_flat else source
+
+
+def _are_questions(source: object) -> TypeGuard[list[Question]]:
+    return isinstance(source, list) and all(isinstance(each, Question) for each in source)
+
+
+def _as_row(record: object) -> object:
+    if isinstance(record, Question):
+        return vars(record) | {WRITTEN_BY_US: []}
+    return {"question": record} if isinstance(record, str) else record
+
+
 def _table(
-    name: str | Path, options: Reading, needed: str, further: Sequence[str] = ()
+    source: TableSource, options: Reading, needed: str, further: Sequence[str] = ()
 ) -> tuple[list[Row], QuestionColumns]:
     chosen = _chosen_columns(options.column)
     candidates = (
@@ -101,10 +142,11 @@ def _table(
     )
     own = [candidates[field][0] for field in (needed, "choices", "answer")]  # errors name these
     wanted = list(dict.fromkeys(chain(own, *candidates.values())))
-    if is_hub_id(name):
-        rows = hub_rows(str(name), wanted, "distill", _NOT_ON_THE_HUB)
+    name = source_name(source)
+    if isinstance(source, str) and is_hub_id(source):
+        rows = hub_rows(source, wanted, "distill", _NOT_ON_THE_HUB)
     else:
-        rows = read_table(Path(name), (), wanted, options.encoding)
+        rows = read_table(source, (), wanted, options.encoding, name=name)
     used = {column for row in rows for column, cell in row.cells.items() if not is_empty(cell)}
     filled = {field: [c for c in names if c in used] for field, names in candidates.items()}
     for field in (needed, *chosen):
@@ -146,7 +188,7 @@ def _as_known(name: str) -> str:
     return next((each for each in known if column_key(each) == column_key(name)), name)
 
 
-def _missing(name: str | Path, field: str, column: str | None = None) -> UsageError:
+def _missing(name: str, field: str, column: str | None = None) -> UsageError:
     return UsageError(
         f"{name} has no filled column {column or field}; "
         f"add it, or name the one that holds it with --column {field}=NAME"
@@ -202,7 +244,7 @@ def _refuse_repeated_ids(rows: Sequence[Row], ids: Sequence[str]) -> None:
 
 
 def _with_human_rationales(
-    questions: list[Question], name: str | Path, options: Reading
+    questions: list[Question], name: str, options: Reading
 ) -> list[Question]:
     if not options.human:
         return questions

@@ -1,4 +1,4 @@
-"""Rationales that explain nothing."""
+"""Finds rationales that explain nothing: empty, duplicated or restating ones."""
 
 import re
 from collections import defaultdict
@@ -32,7 +32,7 @@ def _flaws(question: tuple[str, ...], rationale: tuple[str, ...], shared: bool) 
 
 
 def _restates(question: tuple[str, ...], rationale: tuple[str, ...]) -> bool:
-    """Nearly all of its words are the question's, in order, and it denies nothing new."""
+    """Say whether nearly all its words are the question's, in order, with the same negation."""
     blocks = SequenceMatcher(None, question, rationale, autojunk=False).get_matching_blocks()
     copied = sum(block.size for block in blocks)
     same_sense = NEGATIONS.isdisjoint(question) == NEGATIONS.isdisjoint(rationale)

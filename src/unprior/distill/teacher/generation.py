@@ -34,7 +34,7 @@ class Teacher:
         self._contrast = Contrast(weight=options.weight, plausibility=options.plausibility)
 
     def write(self, questions: Sequence[Question]) -> Iterator[list[list[str]]]:
-        """For each question, as soon as it is done: the rationales of each of its `sides`."""
+        """Yield each question's rationales once they are done, a list for each answer pair."""
         requests = (
             request
             for question in questions
@@ -62,7 +62,7 @@ class Teacher:
             yield Request(self._model, prompts, sampler, self._generation, mix=mix)
 
     def _mix(self, logits: Tensor) -> Tensor:
-        """Both sides agree on where a rationale ends, so a contrast alone would run past it."""
+        """Apply the contrast, but end where the positive prompt would. Contrast alone runs on."""
         best = logits[0].argmax(-1, keepdim=True)
         endings = self._model.protection.mask((), logits.shape[-1], logits.device)
         only_best = torch.full_like(logits[0], -torch.inf).scatter_(-1, best, 0)
@@ -70,7 +70,7 @@ class Teacher:
 
 
 def answer_pairs(question: Question, options: Teaching) -> list[AnswerPair]:
-    """What the teacher writes: the factual side unless people did, then the counterfactual."""
+    """Return the factual pair, unless people wrote that rationale, then the counterfactual one."""
     right, wrong = question.answer, question.wrong_answer(options.seed)
     fixed = {"greedy": None, "cd-empty": ""}
     factual = AnswerPair(right, fixed.get(options.source, wrong))
@@ -81,7 +81,7 @@ def answer_pairs(question: Question, options: Teaching) -> list[AnswerPair]:
 def rationale_rows(
     teacher: Teacher | None, options: Teaching, questions: Sequence[Question]
 ) -> Iterator[Record]:
-    """Without a `teacher`, the options must ask for human rationales alone."""
+    """Yield each question's row. `teacher` may be None where only human rationales are wanted."""
     written = teacher.write(questions) if teacher else ([] for _ in questions)
     for question, texts in zip(questions, written, strict=True):
         asked = answer_pairs(question, options)

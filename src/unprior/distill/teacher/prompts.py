@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 from unprior.distill.questions import TRUE_FALSE, YES_NO, Question, folded
 from unprior.distill.reading import DATA, read_questions
-from unprior.distill.settings import Reading
 from unprior.errors import UsageError
+from unprior.runs.tables import TableSource
 
 
 @dataclass(frozen=True)
@@ -22,10 +21,12 @@ class FewShotPrompt:
         return "".join(examples) + _block(question, answer)
 
 
-def read_demonstrations(path: Path | None, encoding: str | None = None) -> tuple[Question, ...]:
-    if path is None:
+def read_demonstrations(
+    source: TableSource | None, encoding: str | None = None
+) -> tuple[Question, ...]:
+    if source is None:
         return ()
-    questions = read_questions(path, Reading(encoding=encoding))
+    questions = read_questions(source, encoding=encoding)
     for each in questions:
         if not each.rationale:
             raise UsageError(f"the demonstration {each.question!r} has no rationale; add one")
@@ -33,7 +34,7 @@ def read_demonstrations(path: Path | None, encoding: str | None = None) -> tuple
 
 
 def shown_gists(demonstrations: Sequence[Question]) -> set[str]:
-    """The questions whose answers the teacher sees, and that no evaluation may ask."""
+    """Return the `gist` of each question that the teacher is shown. No evaluation may ask them."""
     return {each.gist for each in demonstrations or bundled_demonstrations()}
 
 

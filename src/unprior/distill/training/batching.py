@@ -1,4 +1,4 @@
-"""Training examples: which tokens are visible, which are supervised, and in what order."""
+"""Encodes training examples, orders them and pads them into batches."""
 
 from array import array
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ ExampleGroup = Sequence[EncodedExample]  # one question's examples, which go int
 def encode_example(
     template: PromptTemplate, question: Question, rationale: str, answer: str, kind: RationaleKind
 ) -> EncodedExample:
-    """A counterfactual rationale is given and not learned: only its answer is supervised."""
+    """Encode one rationale and answer. A counterfactual rationale is not supervised."""
     prefix = template.prefix(question, template.tokens(rationale), kind)
     ending = [*template.tokens(answer), template.eos]
     target = array("i", [*prefix.lead, *ending])
@@ -46,20 +46,20 @@ def shuffled_epochs(items: Sequence[ExampleGroup], epochs: float, seed: int) -> 
 
 
 def grouped_by_length(items: Sequence[ExampleGroup], size: int, seed: int) -> list[ExampleGroup]:
-    """Reordered within stretches, so that each run of `size` items needs little padding."""
+    """Reorder the items within stretches, so that each batch of `size` needs little padding."""
     random = np.random.default_rng(seed)
     grouped: list[ExampleGroup] = []
     for start in range(0, len(items), size * SORTED_TOGETHER):
         stretch = items[start : start + size * SORTED_TOGETHER]
-        batches = _tiles(stretch, size)
+        batches = _batches_by_length(stretch, size)
         short = [batches.pop()] if len(stretch) % size else []
         for batch in [batches[index] for index in random.permutation(len(batches))] + short:
             grouped += batch
     return grouped
 
 
-def _tiles(items: Sequence[ExampleGroup], size: int) -> list[list[ExampleGroup]]:
-    """Targets and sources are padded apart: cut bands by the one, and batches by the other."""
+def _batches_by_length(items: Sequence[ExampleGroup], size: int) -> list[list[ExampleGroup]]:
+    """Sort into bands by target length, then into batches by source length: both are padded."""
     by_target = sorted(items, key=lambda item: max(len(each.target) for each in item))
     band = size * max(1, round((len(items) / size) ** 0.4))
     ordered = [
@@ -72,6 +72,8 @@ def _tiles(items: Sequence[ExampleGroup], size: int) -> list[list[ExampleGroup]]
 
 @dataclass(frozen=True)
 class Collator:
+    """Pads examples into the tensors of one batch."""
+
     decoder_start: int | None
     """None for a decoder-only model."""
 

@@ -40,8 +40,7 @@ class SoundCheckpoints(TrainerCallback):
         control.should_save &= not control.should_training_stop
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        if torch.distributed.is_initialized():
-            torch.distributed.barrier()  # each process saves its own random state
+        wait_for_processes()  # each process saves its own random state
         if args.should_save:
             latest = checkpoint_folder(args, state.global_step)
             with saving(latest):
@@ -57,13 +56,19 @@ class SoundCheckpoints(TrainerCallback):
 class EarlyStopping(EarlyStoppingCallback):
     """Stops without a checkpoint. Checkpoints store its count under this class's name."""
 
-    def on_evaluate(self, args: Any, state: Any, control: Any, metrics: Any, **_: Any) -> None:
-        super().on_evaluate(args, state, control, metrics)
+    def on_evaluate(self, args: Any, state: Any, control: Any, **given: Any) -> None:  # type: ignore[override]
+        super().on_evaluate(args, state, control, **given)
         control.should_save &= not control.should_training_stop
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if state.best_global_step == state.global_step:
             state.best_model_checkpoint = None  # or `Trainer` would load older weights over these
+
+
+def wait_for_processes() -> None:
+    """Under torchrun, wait until every process has come this far."""
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        torch.distributed.barrier()
 
 
 def last_whole(folder: Path) -> Path | None:

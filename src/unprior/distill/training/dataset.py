@@ -1,20 +1,28 @@
-"""What a student is trained on: questions with their rationales, from a run or a user's table."""
+"""The training set: questions with their rationales, from a run or a user's table."""
 
+import json
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from unprior.distill import rationalize
+from unprior.distill.arguments import (
+    RunSource,
+    folder_of,
+)
 from unprior.distill.questions import Question, by_letter, one_line
-from unprior.distill.reading import read_with_rows
+from unprior.distill.rationalize import COMMAND, FIELDS, RATIONALES, Rationales
+from unprior.distill.reading import read_with_rows, source_name
 from unprior.distill.reading.answers import RawAnswer
 from unprior.distill.settings import Flaw, Reading
 from unprior.distill.stages import stage_folder
 from unprior.distill.teacher.flaws import find_flaws
 from unprior.errors import UsageError
 from unprior.runs.folder import Record, read_summary
-from unprior.runs.tables import Row
+from unprior.runs.result import StudyResult
+from unprior.runs.tables import Row, TableSource
+from unprior.runs.writing import to_json
 
 WRONG, WHY_WRONG = "counterfactual_answer", "counterfactual_rationale"
 MORE, MORE_WRONG = "more_rationales", "more_counterfactual_rationales"
@@ -22,6 +30,8 @@ MORE, MORE_WRONG = "more_rationales", "more_counterfactual_rationales"
 
 @dataclass(frozen=True)
 class Example(Question):
+    """A question with its factual and counterfactual rationales."""
+
     factual: tuple[str, ...] = ()
     counterfactual_answer: str = ""
     counterfactual: tuple[str, ...] = ()
@@ -34,17 +44,25 @@ class TrainingSet:
     """The summary of the run that wrote the rationales, if one did."""
 
 
-def read_training_set(path: str | Path, reading: Reading | None = None) -> TrainingSet:
-    """From a table, or a folder that `distill rationalize` wrote, edited or not."""
+def read_training_set(
+    source: TableSource | RunSource | TrainingSet, reading: Reading | None = None
+) -> TrainingSet:
+    """Read a table, or the result or folder of `rationalize`. The folder's file may be edited."""
+    if isinstance(source, TrainingSet):
+        return source
     origin = None
-    if Path(path).is_dir():
-        folder = stage_folder(path, "rationales")
-        origin, path = read_summary(folder, rationalize.COMMAND), folder / rationalize.RATIONALES
-    pairs = read_with_rows(path, reading or Reading(), [WRONG, WHY_WRONG, MORE, MORE_WRONG])
+    if isinstance(source, Rationales):
+        origin, source = json.loads(to_json(source.summary)), source.rows
+    elif isinstance(source, StudyResult) or (
+        isinstance(source, str | os.PathLike) and Path(source).is_dir()
+    ):
+        folder = stage_folder(folder_of(source), "rationales")
+        origin, source = read_summary(folder, COMMAND), folder / RATIONALES
+    pairs = read_with_rows(source, reading or Reading(), [WRONG, WHY_WRONG, MORE, MORE_WRONG])
     if not any(question.rationale for question, _ in pairs):
         raise UsageError(
-            f"{path} has no rationales: add a column rationale, or run `distill rationalize` "
-            "on it and name that run's folder"
+            f"{source_name(source)} has no rationales: add a column rationale, "
+            "or run `distill rationalize` on it and name that run's folder"
         )
     return TrainingSet([_example(*pair) for pair in pairs], origin)
 
@@ -65,12 +83,12 @@ def _example(question: Question, row: Row) -> Example:
 def without_flaws(
     examples: Sequence[Example], unwanted: Sequence[Flaw]
 ) -> tuple[list[Example], dict[str, int]]:
-    """The examples with their sound rationales, and how many of each kind were left out.
+    """Drop flawed rationales. Return the examples, and how many of each kind were dropped.
 
     A question with no factual rationale goes altogether: it would teach only its wrong answer.
     """
     dropped: Counter[str] = Counter()
-    for kind in rationalize.FIELDS:
+    for kind in FIELDS:
         texts = [(each.question, text) for each in examples for text in getattr(each, kind)]
         sound = [not found & {"empty", *unwanted} for found in find_flaws(texts)]
         dropped[kind], keep = sound.count(False), iter(sound)

@@ -78,7 +78,7 @@ class TrainableModel:
         arguments = _Arguments.of(options, folder, self.network.device)
         step_items = options.batch_size * options.accumulate * arguments.world_size
         arguments.logging_steps = math.ceil(len(schedule) / step_items / LOGGED_POINTS)
-        callbacks = [SoundCheckpoints(), _Reporter(progress)]
+        callbacks = [SoundCheckpoints(), _ProgressCallback(progress)]
         if epoch_items:
             interval = min(math.ceil(epoch_items / step_items), MOST_STEPS_UNSAVED)
             arguments.check_every(interval, validating=bool(validation))
@@ -112,7 +112,7 @@ def check_adapters(options: FineTuning) -> None:
 
 
 def is_mixed(options: FineTuning, device: torch.device) -> bool:
-    """`auto` takes only native bfloat16. Emulated, it is slower than float32."""
+    """Say whether to compute in bfloat16. `auto` needs it native: emulated, it is the slower."""
     if options.precision != "auto":
         return options.precision == "bfloat16"
     if device.type == "cuda":
@@ -163,7 +163,7 @@ class _Arguments(TrainingArguments):
             str(folder),
             num_train_epochs=1,
             train_sampling_strategy="sequential",
-            per_device_train_batch_size=1,  # a share, which `ScottTrainer` cuts into batches
+            per_device_train_batch_size=1,  # a shard, which `ScottTrainer` cuts into batches
             per_device_eval_batch_size=1,
             learning_rate=options.learning_rate,
             warmup_steps=WARM_UP,
@@ -192,11 +192,11 @@ class _Arguments(TrainingArguments):
 
     @property
     def n_gpu(self) -> int:
-        """Several GPUs take a process each. `DataParallel` would split a question's rows."""
+        """Use one GPU at most in a process. `DataParallel` would split a question's rows."""
         return min(1, super().n_gpu)
 
 
-class _Reporter(TrainerCallback):
+class _ProgressCallback(TrainerCallback):
     def __init__(self, progress: Progress | None) -> None:
         self._progress = progress
 

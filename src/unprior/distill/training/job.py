@@ -18,6 +18,8 @@ CHECKPOINTS = "checkpoints"
 
 
 class TrainingJob:
+    """Loads a student, holds out the validation examples, encodes the rest and trains on them."""
+
     def __init__(
         self, examples: Sequence[Example], student: str, options: Training, device: str | None
     ) -> None:
@@ -60,7 +62,7 @@ class TrainingJob:
 
 
 def encode_examples(template: PromptTemplate, examples: Sequence[Example]) -> list[ExampleGroup]:
-    """An item pairs a factual rationale with a counterfactual one, where there are both."""
+    """Encode the examples. A group pairs a factual rationale with a counterfactual one, if any."""
     return [
         [
             encode_example(template, each, text, answer, kind)

@@ -15,13 +15,13 @@ Tensors = Mapping[str, Tensor]
 
 
 def token_counts(items: Sequence[ExampleGroup]) -> Tensor:
-    """The supervised tokens of each kind."""
+    """Count the supervised tokens of each kind."""
     rows = [row for item in items for row in item]
     return torch.tensor([sum(row.supervised for row in rows if row.kind == kind) for kind in KINDS])
 
 
 def loss(network: Any, batch: Tensors, counts: Tensor) -> Tensor:
-    """This batch's part of the loss over a step that has `counts` supervised tokens in all."""
+    """Return this batch's part of the loss over a step that has `counts` supervised tokens."""
     supervised = batch["targets"] != IGNORED
     logits = _logits(network, batch, supervised)
     losses = cross_entropy(logits.float(), batch["targets"][supervised], reduction="none")
@@ -30,7 +30,7 @@ def loss(network: Any, batch: Tensors, counts: Tensor) -> Tensor:
 
 
 def _logits(network: Any, batch: Tensors, wanted: Tensor) -> Tensor:
-    """[wanted tokens, vocab]. The model still applies its own scaling or capping to them."""
+    """Return logits [wanted tokens, vocab]. A hook picks them, so the model still scales them."""
     inputs: dict[str, Any] = {"input_ids": batch["input_ids"]}
     if "decoder_input_ids" in batch:
         # Without tags, a question's two rows have one source, which is encoded once.

@@ -17,7 +17,7 @@ Shard = Sequence[ExampleGroup]  # one process's part of a step
 
 
 def shards(items: Sequence[ExampleGroup], step_items: int, processes: int) -> list[Shard]:
-    """Divide each step among the processes. `Trainer` would repeat examples to fill the last one."""
+    """Divide each step among the processes. `Trainer` would repeat examples to fill the last."""
     steps = (items[start : start + step_items] for start in range(0, len(items), step_items))
     return [step[process::processes] for step in steps for process in range(processes)]
 

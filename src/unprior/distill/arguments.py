@@ -1,0 +1,77 @@
+"""Checks and converts the models, folders and earlier results that a caller passes to a stage."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+from unprior import engine
+from unprior.engine.settings import Dtype
+from unprior.errors import UsageError
+from unprior.runs.manifest import describe_model
+from unprior.runs.result import StudyResult
+from unprior.studies import ModelSource, model_loader
+
+if TYPE_CHECKING:
+    from unprior.engine import Model
+
+RunSource = str | os.PathLike[str] | StudyResult
+"""An earlier stage's folder, or the result that it returned."""
+
+
+def folder_of(source: object) -> Path:
+    """Return the path itself, or the folder that a result was saved in."""
+    if isinstance(source, StudyResult):
+        if source.out is None:
+            raise UsageError("this result was not saved: repeat the call that made it with out=")
+        return source.out
+    if not isinstance(source, str | os.PathLike):
+        raise UsageError(
+            f"expected a path or an earlier stage's result, got {type(source).__name__}"
+        )
+    return Path(source)
+
+
+def one_or_more(sources: Any) -> list[Any]:
+    """Return a list of the sources, where a single one may stand alone."""
+    is_list = isinstance(sources, Iterable) and not isinstance(sources, str | Mapping)
+    return list(sources) if is_list and not hasattr(sources, "columns") else [sources]
+
+
+def name_or_model(model: ModelSource) -> "str | Model":
+    """Return a name or path as text, without loading it, and anything else as a checked model."""
+    return os.fspath(model) if isinstance(model, str | os.PathLike) else model_loader(model)()
+
+
+def name_of(model: "str | Model") -> str:
+    return model if isinstance(model, str) else describe_model(model)["name"]
+
+
+def checkpoint_name(student: ModelSource) -> str:
+    """Return the name from which to load a student for training.
+
+    A loaded model is never altered, so its checkpoint is trained instead, if that is the same.
+    """
+    model = name_or_model(student)
+    if isinstance(model, str):
+        return model
+    if model.name:
+        dtype = dtype_name(model.dtype)
+        network, tokenizer, commit = engine.load_network(
+            model.name, "cpu", "float32" if dtype == "int8" else dtype
+        )
+        if model.revision in (commit, engine.Model(network, tokenizer, fast=False).revision):
+            return model.name
+    raise UsageError(
+        "the student's weights are not those of a saved checkpoint, and training starts from one: "
+        "save the model and its tokenizer with save_pretrained, and give that folder"
+    )
+
+
+def dtype_name(dtype: object) -> Any:
+    """Return the dtype as a run folder records it. A wrong one is refused before any work."""
+    if dtype is None:
+        return None
+    if (name := str(dtype).removeprefix("torch.")) not in (*get_args(Dtype), "auto"):
+        raise UsageError(f"unknown dtype {dtype!r}: choose from {', '.join(get_args(Dtype))}")
+    return name
