@@ -13,7 +13,7 @@ def test_serve_reads_the_options_as_generate_does(monkeypatch, preset, min_p):
         raise KeyboardInterrupt
 
     monkeypatch.setattr("unprior.cli.common.ModelOptions.load", lambda *_, **__: None)
-    monkeypatch.setattr("unprior.server.running.Server", server)
+    monkeypatch.setattr("unprior.server.launcher.Server", server)
     monkeypatch.setattr("unprior.cli.serve.KERNEL_CACHES", ())
     assert main(["serve", "--port=0", "--preset", preset, "--dry-sequence-breakers", r"\n"]) == 130
     assert given == [Sampling.preset(preset, min_p=min_p, dry_sequence_breakers="\n")]

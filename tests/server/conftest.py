@@ -7,8 +7,8 @@ import pytest
 import tiny
 
 import unprior
-from unprior.server.address import listen, url_of
-from unprior.server.running import Server
+from unprior.server.auth import listen, url_of
+from unprior.server.launcher import Server
 from unprior.server.settings import ServerOptions
 
 

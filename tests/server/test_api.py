@@ -6,8 +6,8 @@ import tiny
 
 import unprior
 from unprior import Sampling
-from unprior.server.dialects import translated
-from unprior.server.spelling import Spelling
+from unprior.server.compat import normalize
+from unprior.server.serialize import TokenTexts
 from unprior.stroop.remedy import glossary_guide
 
 XTC = {"xtc_probability": 1, "xtc_threshold": 0.01}
@@ -97,7 +97,7 @@ def test_a_streamed_chat_adds_up_to_the_whole_one(served):
 
 
 def test_token_bytes_spell_characters_that_are_split(model):
-    spelling, [tokens] = Spelling(model), model.prompt_tokenizer.bare(["né 灯台"])
+    spelling, [tokens] = TokenTexts(model), model.prompt_tokenizer.bare(["né 灯台"])
     assert bytes(byte for token in tokens for byte in spelling.utf8(token)).decode() == "né 灯台"
     assert sum(map(spelling.length, tokens)) == 5
 
@@ -127,7 +127,7 @@ def test_aliases(served, model):
 
 @pytest.mark.parametrize("given", [["\n", ":"], '["\\n", ":"]', '"\\n", ":"', "\n,:"])
 def test_breakers_in_any_form(given):
-    assert translated({"dry_sequence_breakers": given})["dry_sequence_breakers"] == ["\n", ":"]
+    assert normalize({"dry_sequence_breakers": given})["dry_sequence_breakers"] == ["\n", ":"]
 
 
 def test_a_preset_fills_in_what_a_request_leaves_out(serve, model):

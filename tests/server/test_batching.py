@@ -69,7 +69,7 @@ def test_requests_are_forgotten(served):
 
 
 def test_a_reader_that_stalls_is_dropped(serve, monkeypatch):
-    monkeypatch.setattr(responses, "PATIENCE", 0.2)
+    monkeypatch.setattr(responses, "TIMEOUT", 0.2)
     served = serve()
     served.listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1024)
     with post_and_never_read(served, n=3, logprobs=20, stream=True):

@@ -11,7 +11,6 @@ from unprior.cli.common import ModelOptions, note
 from unprior.cli.sampling import Changes, PresetName, sampling_of
 from unprior.extras import require
 from unprior.sampling.settings import MIN_P, Sampling
-from unprior.server.address import listen, read_key, url_of
 from unprior.server.settings import ServerOptions
 
 # oneDNN and torch each keep a kernel for every shape of batch: up to 1,024, and hundreds of MiB.
@@ -39,14 +38,16 @@ def serve(
         MiB for cached keys and values, which hold the batch and earlier turns of chats.
     """
     defaults = sampling_of(preset, changes, min_p=0 if preset == "off" else MIN_P)
+    for module in ("fastapi", "uvicorn"):
+        require(module, "serve")
+
+    from unprior.server.auth import listen, read_key, url_of
+
     key = read_key()
     for variable in KERNEL_CACHES:
         os.environ.setdefault(variable, "32")
     with listen(options, key) as listener:
-        for module in ("fastapi", "uvicorn"):
-            require(module, "serve")
-
-        from unprior.server.running import Server
+        from unprior.server.launcher import Server
 
         server = Server(model.load(memory and memory * 2**20), defaults, options, key)
         gc.freeze()  # a full collection of what is loaded would halt every stream

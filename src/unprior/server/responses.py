@@ -9,11 +9,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from unprior.server.job import Job
-from unprior.server.refusal import Refusal
-from unprior.server.replies import Reply, encode, event
+from unprior.server.engine_loop import RequestGroup
+from unprior.server.errors import ApiError
+from unprior.server.serialize import Serializer, encode, event
 
-PATIENCE = 60  # seconds for a body to arrive, or for a reader to take more of a stream
+TIMEOUT = 60  # seconds for a body to arrive, or for a reader to take more of a stream
 STREAM_HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache")]
 GONE = "the client has disconnected"
 
@@ -22,45 +22,43 @@ def json_response(content: dict[str, Any], status: int = 200) -> Response:
     return Response(encode(content), status, media_type="application/json")
 
 
-def refused(refusal: Refusal) -> Response:
-    return json_response(refusal.body(), refusal.status)
-
-
 async def read_body(request: Request, most: int) -> bytes:
     if request.headers.get("content-type", "").split(";")[0].strip().lower() != "application/json":
-        raise Refusal("send the header Content-Type: application/json", status=415)
+        raise ApiError("send the header Content-Type: application/json", status=415)
     _check_length(int(request.headers.get("content-length", 0)), most)
     body = bytearray()
     try:
-        async with asyncio.timeout(PATIENCE):
+        async with asyncio.timeout(TIMEOUT):
             async for chunk in request.stream():
                 body += chunk
                 _check_length(len(body), most)
     except TimeoutError:
-        raise Refusal(f"the body did not arrive within {PATIENCE} s", status=408) from None
+        raise ApiError(f"the body did not arrive within {TIMEOUT} s", status=408) from None
     except ClientDisconnect:
-        raise Refusal(GONE) from None
+        raise ApiError(GONE) from None
     return bytes(body)
 
 
 def _check_length(length: int, most: int) -> None:
     if length > most:
-        raise Refusal(
+        raise ApiError(
             f"the body should have at most {most:,} bytes (the server's --max-body)", status=413
         )
 
 
-class Answer(Response):
-    """Follows a job until it ends or its caller leaves, and then calls `release`."""
+class GenerationResponse(Response):
+    """Follows a group until it ends or its caller leaves, and then calls `release`."""
 
-    def __init__(self, job: Job, reply: Reply, release: Callable[[], None]) -> None:
+    def __init__(
+        self, group: RequestGroup, serializer: Serializer, release: Callable[[], None]
+    ) -> None:
         super().__init__()
-        self._job, self._reply, self._release = job, reply, release
+        self._group, self._serializer, self._release = group, serializer, release
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         watcher = asyncio.create_task(self._watch(receive))
         try:
-            if self._job.streamed:
+            if self._group.streamed:
                 with suppress(TimeoutError):  # an unfinished response closes the connection
                     await self._stream(send)
             else:
@@ -73,24 +71,24 @@ class Answer(Response):
     async def _watch(self, receive: Receive) -> None:
         while (await receive())["type"] != "http.disconnect":
             pass
-        self._job.tell(Refusal(GONE))
+        self._group.tell(ApiError(GONE))
 
     async def _whole(self) -> Response:
-        while not self._job.done:
-            if isinstance(news := await self._job.news(), Refusal):
-                return refused(news)
-        return json_response(self._reply.whole())
+        while not self._group.done:
+            if isinstance(news := await self._group.news(), ApiError):
+                return news.response()
+        return json_response(self._serializer.whole())
 
     async def _stream(self, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": STREAM_HEADERS})
-        await _write(send, self._reply.opening())
-        while not self._job.done:
-            if isinstance(news := await self._job.news(), Refusal):
+        await _write(send, self._serializer.opening())
+        while not self._group.done:
+            if isinstance(news := await self._group.news(), ApiError):
                 return await _write(send, event(news.body()), more=False)
-            await _write(send, self._reply.events(news))
-        await _write(send, self._reply.closing(), more=False)
+            await _write(send, self._serializer.events(news))
+        await _write(send, self._serializer.closing(), more=False)
 
 
 async def _write(send: Send, text: str, more: bool = True) -> None:
-    async with asyncio.timeout(PATIENCE):
+    async with asyncio.timeout(TIMEOUT):
         await send({"type": "http.response.body", "body": text.encode(), "more_body": more})

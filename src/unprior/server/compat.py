@@ -4,9 +4,7 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from unprior.server.refusal import Refusal
-
-Fields = dict[str, Any]
+from unprior.server.errors import ApiError, JsonObject
 
 # If several arrive, our own name wins, and then the first here.
 ALIASES = {
@@ -18,7 +16,7 @@ ALIASES = {
 }
 
 # Features that we lack, each with the values at which it changes nothing, besides empty ones.
-LACKING: dict[str, tuple[object, ...]] = {
+UNSUPPORTED: dict[str, tuple[object, ...]] = {
     **dict.fromkeys(["tools", "functions", "audio", "web_search_options", "echo", "suffix"], ()),
     **dict.fromkeys(["tool_choice", "function_call"], ("none", "auto")),
     "response_format": ({"type": "text"},),
@@ -35,10 +33,10 @@ LACKING: dict[str, tuple[object, ...]] = {
 }
 
 
-def translated(body: Fields) -> Fields:
+def normalize(body: JsonObject) -> JsonObject:
     """The body in our names and units. A null counts as left out."""
     fields = {name: value for name, value in body.items() if value is not None}
-    _refuse_lacking(fields)
+    _refuse_unsupported(fields)
     for name, aliases in ALIASES.items():
         for alias in aliases:
             if alias in fields:
@@ -59,20 +57,20 @@ def translated(body: Fields) -> Fields:
     return fields
 
 
-def _refuse_lacking(fields: Fields) -> None:
-    for name, harmless in LACKING.items():
+def _refuse_unsupported(fields: JsonObject) -> None:
+    for name, harmless in UNSUPPORTED.items():
         if fields.get(name) and fields[name] not in harmless:
-            raise lacking(name, name)
+            raise unsupported(name, name)
     if fields.get("add_generation_prompt") is False:
-        raise Refusal(
+        raise ApiError(
             "this server always opens a new reply: leave out add_generation_prompt",
             "add_generation_prompt",
             code="unsupported_parameter",
         )
 
 
-def lacking(feature: str, param: str) -> Refusal:
-    return Refusal(
+def unsupported(feature: str, param: str) -> ApiError:
+    return ApiError(
         f"this server does not support {feature}, and ignoring that would change the answer: "
         "leave it out, or turn it off",
         param,
@@ -93,7 +91,7 @@ def _breakers(value: Any) -> list[Any]:
         parsed = json.loads(value if bracketed else f"[{value}]", strict=False)
         return _listed(parsed) or _listed(value if value.isspace() else "")
     if bracketed:
-        raise Refusal(
+        raise ApiError(
             'dry_sequence_breakers should be a JSON array of strings, such as ["\\n", ":"]',
             "dry_sequence_breakers",
         )

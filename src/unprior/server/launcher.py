@@ -8,9 +8,9 @@ import uvicorn
 
 from unprior.engine import Model
 from unprior.sampling.settings import Sampling
-from unprior.server.api import Api
+from unprior.server.app import Routes
+from unprior.server.engine_loop import EngineLoop
 from unprior.server.settings import ServerOptions
-from unprior.server.worker import Worker
 
 GRACE = 2  # seconds for callers to take their last bytes
 
@@ -22,8 +22,8 @@ class Server:
         defaults.check_ids(model.vocab_size)
         model.protection.mask((), model.vocab_size, model.device)  # slow the first time
         self._loop = asyncio.new_event_loop()
-        self._worker = Worker(model, self._loop)
-        self._api = Api(model, self._worker, defaults, options)
+        self._engine = EngineLoop(model, self._loop)
+        self._api = Routes(model, self._engine, defaults, options)
         config = uvicorn.Config(
             self._api.app(key),
             lifespan="off",
@@ -44,7 +44,7 @@ class Server:
         thread = Thread(target=self._serve, args=[listener], name="http", daemon=True)
         thread.start()
         try:
-            self._worker.run()
+            self._engine.run()
         finally:
             self._loop.call_soon_threadsafe(self._api.turn_away)
             self._http.should_exit = True
@@ -53,7 +53,7 @@ class Server:
             self._loop.close()
 
     def stop(self) -> None:
-        self._worker.stop()
+        self._engine.stop()
 
     def _serve(self, listener: socket.socket) -> None:
         try:

@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from starlette.responses import JSONResponse
+
 from unprior.errors import UsageError
 
+JsonObject = dict[str, Any]
 LONGEST_MESSAGE = 400
 KINDS = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
-class Refusal(Exception):
+class ApiError(Exception):
     def __init__(
         self, message: str, param: str | None = None, *, status: int = 400, code: str | None = None
     ) -> None:
@@ -26,6 +29,9 @@ class Refusal(Exception):
             "error": {"message": str(self), "type": kind, "param": self.param, "code": self.code}
         }
 
+    def response(self) -> JSONResponse:
+        return JSONResponse(self.body(), self.status)
+
 
 @contextmanager
 def blaming(param: str) -> Iterator[None]:
@@ -33,15 +39,15 @@ def blaming(param: str) -> Iterator[None]:
     try:
         yield
     except UsageError as error:
-        raise Refusal(str(error), param) from None
+        raise ApiError(str(error), param) from None
 
 
-def refusal_for(error: Exception) -> Refusal:
+def as_api_error(error: Exception) -> ApiError:
     """Logs where a fault arose but not its message, which could quote a prompt."""
-    if isinstance(error, Refusal):
+    if isinstance(error, ApiError):
         return error
     if isinstance(error, UsageError):
-        return Refusal(str(error))
+        return ApiError(str(error))
     frames = "".join(traceback.format_tb(error.__traceback__))
     logging.getLogger(__package__).error("A request failed: %s\n%s", type(error).__name__, frames)
-    return Refusal("the server failed on this request: see its log", status=500)
+    return ApiError("the server failed on this request: see its log", status=500)
