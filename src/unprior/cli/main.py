@@ -20,7 +20,7 @@ from unprior.cli.common import inert
 from unprior.cli.process import run_as_process
 from unprior.errors import UsageError
 from unprior.options import describe
-from unprior.runs.writing import is_full, write_error
+from unprior.runs.storage import is_full, write_error
 
 app = App(
     name="unprior",

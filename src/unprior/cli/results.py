@@ -8,7 +8,7 @@ from rich.table import Table
 from unprior.cli.common import inert, note, stdout
 from unprior.runs.folder import REPORT
 from unprior.runs.report import Report
-from unprior.runs.writing import to_json
+from unprior.runs.storage import to_json
 
 
 def show(report: Report, summary: object, json: bool, folder: Path) -> None:

@@ -12,7 +12,7 @@ from unprior.distill.arguments import (
     folder_of,
 )
 from unprior.errors import UsageError
-from unprior.runs.writing import PARTIAL_SUFFIX, to_json
+from unprior.runs.storage import PARTIAL_SUFFIX, to_json
 
 STUDENT = "student"
 CONFIG = "unprior.json"

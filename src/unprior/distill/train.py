@@ -30,8 +30,8 @@ from unprior.runs.folder import (
     read_summary,
 )
 from unprior.runs.result import StudyResult
+from unprior.runs.storage import PARTIAL_SUFFIX
 from unprior.runs.tables import TableSource
-from unprior.runs.writing import PARTIAL_SUFFIX
 from unprior.studies import ModelSource
 
 COMMAND = "distill train"

@@ -11,7 +11,6 @@ from typing import Any, Self
 
 from unprior.errors import UsageError
 from unprior.runs.hashing import default_folder, fingerprint, folder_digest
-from unprior.runs.lock import HARMLESS, holding
 from unprior.runs.manifest import (
     FORMAT_VERSION,
     MANIFEST,
@@ -23,16 +22,21 @@ from unprior.runs.manifest import (
     read_summary,
     versions,
 )
-from unprior.runs.rows import Record, append_rows, read_rows, sort_rows
-from unprior.runs.workers import Task, Work, by_keys, perform
-from unprior.runs.writing import (
+from unprior.runs.storage import (
+    HARMLESS,
     PARTIAL_SUFFIX,
+    Record,
+    append_rows,
     has_text,
+    locked,
+    read_rows,
+    sort_rows,
     to_csv,
     to_json,
     write_atomically,
     writing,
 )
+from unprior.runs.workers import Task, Work, by_keys, perform
 
 __all__ = [
     "MANIFEST",
@@ -79,7 +83,7 @@ def working_folder(out: Out) -> Iterator[Path]:
 
 
 class RunFolder:
-    """One run's folder, held by one process at a time.
+    """One run's folder, locked by one process at a time.
 
     Entering checks the folder, the settings and the inputs, which needs no model. `begin` then
     checks the model and writes `run.json`:
@@ -110,7 +114,7 @@ class RunFolder:
             self.path = stack.enter_context(working_folder(self.out))
             if self.out is not None:
                 self._refuse_foreign_files()
-                stack.enter_context(holding(self.path))
+                stack.enter_context(locked(self.path))
             self._refuse_other_run()
             self._held = stack.pop_all()
         return self
@@ -122,7 +126,7 @@ class RunFolder:
         """Tie the folder to this run. Until then, a failed start leaves it free for another.
 
         `example` is one input as the model gets it, to notice a change of template or tokenizer.
-        If `model` stands in for one on workers, they do the run's work from here on.
+        If `model` is a remote model, its workers do the run's work from here on.
         """
         self._model = model
         self.manifest["example_hash"] = fingerprint(example)
@@ -178,7 +182,7 @@ class RunFolder:
             sort_rows(file, tasks)
 
     def finish(self, summary: object, html: str) -> None:
-        """The summary is written last, so a folder that has one is complete."""
+        """Write the report and then the summary, so that a folder with a summary is complete."""
         self.write_text(REPORT, html)
         self.write_json(SUMMARY, summary)
 
@@ -189,7 +193,7 @@ class RunFolder:
         self.write_text(name, to_csv(rows))
 
     def write_text(self, name: str, text: str) -> None:
-        """A file that has this text is left alone, so a finished run repeats on a full disk."""
+        """Write a file unless it has this text, so that a finished run repeats on a full disk."""
         if has_text(self.path / name, text):
             return
         if name != SUMMARY:
@@ -197,13 +201,13 @@ class RunFolder:
         write_atomically(self.path / name, text)
 
     def _mark_unfinished(self) -> None:
-        """Before anything changes, so that a summary never stands beside newer results."""
+        """Remove the summary before anything changes, so it never stands beside newer results."""
         with writing(self.path / SUMMARY):
             (self.path / SUMMARY).unlink(missing_ok=True)
 
     def _refuse_foreign_files(self) -> None:
         names: set[str] = set()
-        with suppress(OSError):  # it is new, or `holding` will say what is wrong with it
+        with suppress(OSError):  # it is new, or `locked` will say what is wrong with it
             names = {entry.name for entry in self.path.iterdir()}
         if MANIFEST not in names and names - HARMLESS - {MANIFEST + PARTIAL_SUFFIX}:
             raise UsageError(

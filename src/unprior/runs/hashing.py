@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from unprior.runs.manifest import SUMMARY
-from unprior.runs.writing import to_json
+from unprior.runs.storage import to_json
 
 
 def fingerprint(value: object) -> str:
-    """A hash of parsed content, so that saving a file in another format does not change it."""
+    """Hash parsed content, so that saving a file in another format does not change the hash."""
     return hashlib.sha256(to_json(value).encode()).hexdigest()
 
 
 def default_folder(label: str, *choices: object) -> Path:
-    """For a command given no `--out`: the same folder while its choices and their files are."""
+    """Name the folder of a command with no `--out`, after its choices and their files' content."""
     return Path("runs") / f"{label}-{fingerprint([*map(_content, choices)])[:8]}"
 
 

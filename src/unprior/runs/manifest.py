@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from unprior.errors import UsageError
-from unprior.runs.rows import Record
+from unprior.runs.storage import Record
 
 FORMAT_VERSION = 1
 MANIFEST = "run.json"
@@ -77,7 +77,7 @@ def versions() -> dict[str, str]:
 
 
 def differences(stored: Record, wanted: Record) -> list[str]:
-    """In words. The model counts once `wanted` has one."""
+    """Describe how two manifests differ. The models are compared once `wanted` has one."""
     changes = [] if stored.get("input_hash") == wanted["input_hash"] else ["the inputs differ"]
     changes += _changes(stored.get("settings") or {}, wanted["settings"])
     if "model" in wanted:

@@ -17,7 +17,7 @@ LABEL_ROOM = 50  # characters of labels that fit side by side
 def grouped_plot(
     title: str, caption: str, cells: Mapping[str, Mapping[str, Estimate]], unit: str
 ) -> Plot:
-    """`cells[group][series]`: groups run along the axis, and each series has a colour."""
+    """Plot `cells[group][series]`: groups run along the axis, and each series has a colour."""
 
     def draw(figure: Figure) -> None:
         axes = figure.subplots()

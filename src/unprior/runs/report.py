@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from unprior.runs.pages import render
 from unprior.runs.statistics import Estimate
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ PLOT_STYLE: dict[Any, Any] = {
 
 @dataclass(frozen=True)
 class Plot:
-    """`draw` fills an empty figure. Mathtext is off, so a log axis needs plain tick labels."""
+    """A titled plot. `draw` fills an empty figure; mathtext is off, so use plain tick labels."""
 
     title: str
     draw: Callable[["Figure"], object]
@@ -41,7 +41,7 @@ class Plot:
 
 @dataclass(frozen=True)
 class Table:
-    """Rows map column headings to text, numbers or `Estimate`s."""
+    """A titled table, whose rows map column headings to text, numbers or `Estimate`s."""
 
     title: str
     rows: Sequence[Mapping[str, object]]
@@ -59,6 +59,8 @@ class Table:
 
 @dataclass(frozen=True)
 class Report:
+    """A study's finding, notes, plots and tables. `html()` gives the page."""
+
     title: str
     finding: str
     """The result, in a sentence."""
@@ -80,6 +82,14 @@ class Report:
             f'<iframe sandbox title="{escape(self.title)}" srcdoc="{escape(self.html())}" '
             'style="width: 100%; height: 40rem; border: 0; resize: vertical"></iframe>'
         )
+
+
+def render(template: str, **values: object) -> str:
+    """Fill a template of this package, with all text escaped."""
+    pages = Environment(
+        loader=PackageLoader("unprior.runs", "."), autoescape=True, undefined=StrictUndefined
+    )
+    return pages.get_template(template).render(**values)
 
 
 def _svg(plot: Plot) -> Markup:

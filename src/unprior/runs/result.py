@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from unprior.runs.report import Report
-from unprior.runs.rows import Record
+from unprior.runs.storage import Record
 
 if TYPE_CHECKING:
     import pandas as pd

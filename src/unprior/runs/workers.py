@@ -1,4 +1,4 @@
-"""Does work where its model is: in this process, or on the workers that hold the weights."""
+"""Runs a study's model work where the model is: in this process, or on remote workers."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
@@ -11,19 +11,21 @@ Work = Callable[[list[Task]], Iterable[Row]]
 
 
 class Workers(Protocol):
+    """Processes that each hold a copy of a model."""
+
     def map(self, work: Work[Any, Row], batches: Sequence[list[Any]]) -> Iterator[tuple[int, Row]]:
         """Each row once, in any order, with its task's place among those of all the batches."""
 
 
 def workers_of(model: object) -> Workers | None:
-    """A stand-in for a model has workers. In work that is sent to one, it becomes that model."""
+    """Return the workers of a remote model, or None for a model in this process."""
     return getattr(model, "workers", None)
 
 
 def perform(
     model: object, tasks: Mapping[str, Task], work: Work[Task, Row], batch_size: int
 ) -> Iterator[tuple[str, Row]]:
-    """Each task's key and row, as they are done. The batches are the same wherever they run."""
+    """Yield each task's key and row as it is done. The batches are the same wherever they run."""
     keys, listed = list(tasks), list(tasks.values())
     batches = [listed[start : start + batch_size] for start in range(0, len(keys), batch_size)]
     if workers := workers_of(model):
@@ -34,20 +36,20 @@ def perform(
 
 
 def perform_one(model: object, job: Callable[[], Row]) -> Row:
-    """For model work that leaves no row in a run folder."""
+    """Call `job` where the model is, for work that leaves no row in a run folder."""
     [(_, result)] = perform(model, {"": job}, lambda batch: [batch[0]()], 1)
     return result
 
 
 def rows_of(work: Work[Task, Row], batch: list[Task]) -> Iterable[Row]:
-    """A list if the work gives its rows all at once."""
+    """Do a batch, and check that each task gets a row. A list stays a list, and the rest lazy."""
     rows = work(batch)
     checked = (row for _, row in zip(batch, rows, strict=True))
     return list(checked) if isinstance(rows, list) else checked
 
 
 def by_keys(keys: Iterable[str], keyed: Iterable[tuple[str, Row]]) -> Iterator[Row]:
-    """Each key's row, as soon as it and those of all earlier keys have come."""
+    """Yield the rows in the order of `keys`, each as soon as all before it have come."""
     coming = iter(keyed)
     early: dict[str, Row] = {}
     for key in keys:

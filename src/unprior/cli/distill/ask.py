@@ -46,7 +46,7 @@ def ask(
         Print the replies as JSON, with each choice's probability.
     """
     from unprior.distill.student_folder import find_student
-    from unprior.runs.writing import to_json
+    from unprior.runs.storage import to_json
 
     _, config = find_student(student)
     if (question is None) == (questions is None):

@@ -44,7 +44,7 @@ def export(
     """
     from unprior.diversity.study import pairs
     from unprior.diversity.texts import read_texts
-    from unprior.runs.writing import to_json
+    from unprior.runs.storage import to_json
 
     samples = read_texts(texts, encoding)
     sheets = pairs.export(

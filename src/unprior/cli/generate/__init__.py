@@ -85,7 +85,7 @@ def _print(
 ) -> None:
     from unprior.cli.generate.printing import print_results
     from unprior.runs.folder import REPORT
-    from unprior.runs.lock import resumable
+    from unprior.runs.storage import resumable
 
     if len(prompts) == job.options.n == 1 and not (as_json or batched):
         job.reply(prompts[0])

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from transformers import EarlyStoppingCallback, TrainerCallback
 
-from unprior.runs.writing import write_error
+from unprior.runs.storage import write_error
 
 WHOLE = "whole"
 # safetensors and tokenizers pass on the system's error. torch says only where its stream broke.

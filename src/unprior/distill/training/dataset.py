@@ -21,8 +21,8 @@ from unprior.distill.teacher.flaws import find_flaws
 from unprior.errors import UsageError
 from unprior.runs.folder import Record, read_summary
 from unprior.runs.result import StudyResult
+from unprior.runs.storage import to_json
 from unprior.runs.tables import Row, TableSource
-from unprior.runs.writing import to_json
 
 WRONG, WHY_WRONG = "counterfactual_answer", "counterfactual_rationale"
 MORE, MORE_WRONG = "more_rationales", "more_counterfactual_rationales"

@@ -14,6 +14,8 @@ from unprior.runs.statistics import CONFIDENCE, Estimate
 
 @dataclass(frozen=True)
 class Kappa:
+    """Fleiss' kappa, and the ratings that it was taken over."""
+
     value: float
     """NaN where no item has two ratings, or every answer is the same."""
     raters: int
@@ -31,6 +33,8 @@ class Kappa:
 
 @dataclass(frozen=True)
 class CrossedMean:
+    """A mean rating with its interval and test, and the counts of prompts and raters."""
+
     estimate: Estimate
     p_value: float
     """Two-sided. NaN with one prompt."""
@@ -39,7 +43,7 @@ class CrossedMean:
 
 
 def fleiss_kappa(items: Sequence[Hashable], answers: Sequence[Hashable]) -> Kappa:
-    """One entry in each list for every rating.
+    """Measure how far raters agree. Each list has one entry for every rating.
 
     Fleiss' kappa needs the same number of ratings for each item, so it is taken over the items
     with the number, of two or more, that holds the most ratings. The rest are counted.

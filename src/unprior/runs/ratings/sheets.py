@@ -12,12 +12,13 @@ from pydantic import TypeAdapter, ValidationError
 from unprior.errors import UsageError
 from unprior.inputs.files import read_text
 from unprior.runs.hashing import fingerprint
-from unprior.runs.lock import HARMLESS, holding
-from unprior.runs.pages import render
-from unprior.runs.rows import Record
-from unprior.runs.writing import (
+from unprior.runs.report import render
+from unprior.runs.storage import (
+    HARMLESS,
     PARTIAL_SUFFIX,
+    Record,
     has_text,
+    locked,
     to_csv,
     to_json,
     write_atomically,
@@ -33,6 +34,8 @@ _ID_LENGTH = 12
 
 @dataclass(frozen=True)
 class Question:
+    """What raters are asked about each item."""
+
     name: str
     """Its column: lower-case letters and underscores."""
     text: str
@@ -41,6 +44,8 @@ class Question:
 
 @dataclass(frozen=True)
 class Item:
+    """One thing to rate."""
+
     shown: Mapping[str, str]
     """What the rater reads, by column: lower-case letters and underscores."""
     hidden: Mapping[str, Any]
@@ -49,6 +54,8 @@ class Item:
 
 @dataclass(frozen=True)
 class Key:
+    """The content of `key.json`, which joins the ids on a sheet to what raters must not see."""
+
     study: str
     questions: Sequence[Question]
     items: dict[str, Record]
@@ -58,6 +65,8 @@ class Key:
 
 @dataclass(frozen=True)
 class Sheets:
+    """The files of an export, and its number of rows."""
+
     key: Path
     sheet: Path
     instructions: Path
@@ -107,7 +116,7 @@ def write_sheets(
 
 
 def read_key(path: Path, study: str) -> Key:
-    """`path` is the key, or the folder that holds it."""
+    """Read a key, from its file or the folder that holds it."""
     path = path / KEY if path.is_dir() else path
     try:
         key = TypeAdapter(Key).validate_json(read_text(path))
@@ -121,9 +130,9 @@ def read_key(path: Path, study: str) -> Key:
 
 
 def _export(out: Path, files: Mapping[Path, str]) -> None:
-    """Finishes the same export, if one was stopped."""
+    """Write the files that are missing, so that repeating a stopped export finishes it."""
     _refuse_other_files(out, files)  # before a lock is put among them
-    with holding(out):
+    with locked(out):
         _refuse_other_files(out, files)
         for path, text in files.items():
             if not path.exists():
@@ -153,7 +162,7 @@ def _spreadsheet(items: Mapping[str, Item], questions: Sequence[Question]) -> st
 
 
 def _readable(item: Item) -> dict[str, str]:
-    """A model can write control characters, and a file with a NUL would not be read back."""
+    """Replace control characters: a sheet with a NUL could not be read back."""
     return {
         column: re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]", "\ufffd", text)
         for column, text in item.shown.items()
@@ -167,7 +176,7 @@ def _instructions(instructions: str, questions: Sequence[Question]) -> str:
 
 
 def _mturk_batch(items: Mapping[str, Item]) -> str:
-    """The columns have names of their own, so that the template never takes the plain sheet."""
+    """The batch file. Its own column names keep the template from taking the plain sheet."""
     rows = [
         {"id": name} | {f"{column}_html": _html(text) for column, text in _readable(item).items()}
         for name, item in items.items()
@@ -176,7 +185,7 @@ def _mturk_batch(items: Mapping[str, Item]) -> str:
 
 
 def _html(text: str) -> str:
-    """Mechanical Turk pastes cells into the page as they are, and refuses emoji in a batch."""
+    """Escape a cell. Mechanical Turk pastes it into the page as it is, and refuses emoji."""
     return re.sub(r"[^A-Za-z0-9 .,;:!?()]", lambda match: f"&#{ord(match[0])};", text)
 
 
@@ -184,4 +193,4 @@ def _mturk_template(
     columns: Sequence[str], questions: Sequence[Question], instructions: str
 ) -> str:
     values = {"columns": columns, "questions": questions, "instructions": instructions}
-    return render("rating_mturk.html.jinja", **values) + "\n"
+    return render("ratings/mturk.html.jinja", **values) + "\n"

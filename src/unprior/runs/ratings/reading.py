@@ -7,8 +7,8 @@ from pathlib import Path
 
 from unprior.errors import UsageError
 from unprior.inputs.tables.row import as_first_spelled, cell_text, folded, plain_number
-from unprior.runs.rating_sheets import Key, Question, read_key
-from unprior.runs.rows import Record
+from unprior.runs.ratings.sheets import Key, Question, read_key
+from unprior.runs.storage import Record
 from unprior.runs.tables import Row, read_table
 
 _IDS = ("Input.id", "id")
@@ -20,6 +20,8 @@ _SPELLINGS = {"y": "yes", "true": "yes", "1": "yes", "n": "no", "false": "no", "
 
 @dataclass(frozen=True)
 class Rating:
+    """One rater's answer to one question about one item."""
+
     item: str
     rater: str
     question: str
@@ -30,6 +32,8 @@ class Rating:
 
 @dataclass
 class Ratings:
+    """All the ratings of a study, and counts of what was left out."""
+
     key: Key
     ratings: list[Rating] = field(default_factory=list)
     blank: int = 0
@@ -60,7 +64,7 @@ def read_ratings(
     study: str = "ratings",
     encoding: str | None = None,
 ) -> Ratings:
-    """Every rating in `files`, joined to its hidden data. `key` is the key file or its folder.
+    """Read the ratings in `files`, with their hidden data. `key` is the key file or its folder.
 
     A file is one rater's, unless it has a column `WorkerId` or `rater`.
     """
@@ -87,7 +91,7 @@ def read_ratings(
 def _add_row(
     result: Ratings, row: Row, rater: str, places: dict[tuple[str, str, str], str]
 ) -> None:
-    """`places` has where each rating was met."""
+    """Add a row's ratings to `result`. `places` records where each was met, to find repeats."""
     if row[_STATUS].casefold() == "rejected" or row[_REJECT]:
         result.rejected += 1
         return

@@ -11,9 +11,9 @@ crossed_mean([r.answer == "yes" for r in given], [r.hidden["prompt"] for r in gi
 fleiss_kappa([r.item for r in given], [r.answer for r in given])
 """
 
-from unprior.runs.rating_reading import Rating, Ratings, read_ratings
-from unprior.runs.rating_sheets import Item, Question, Sheets, write_sheets
-from unprior.runs.rating_statistics import CrossedMean, Kappa, crossed_mean, fleiss_kappa
+from unprior.runs.ratings.reading import Rating, Ratings, read_ratings
+from unprior.runs.ratings.sheets import Item, Question, Sheets, write_sheets
+from unprior.runs.ratings.statistics import CrossedMean, Kappa, crossed_mean, fleiss_kappa
 
 __all__ = [
     "CrossedMean",
