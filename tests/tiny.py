@@ -36,6 +36,21 @@ COMMON = {
 LLAMA = {"intermediate_size": 48, "num_key_value_heads": 2, "max_position_embeddings": 1024}
 MIXED = ["sliding_attention", "full_attention", "sliding_attention"]
 GEMMA = LLAMA | {"head_dim": 8, "sliding_window": WINDOW, "layer_types": MIXED}
+DELTA_NET = LLAMA | {
+    "head_dim": 16,
+    "layer_types": ["linear_attention", "full_attention", "linear_attention"],
+    "linear_key_head_dim": 8,
+    "linear_value_head_dim": 8,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+}
+EXPERTS = {
+    "num_experts": 4,
+    "num_experts_per_tok": 2,
+    "moe_intermediate_size": 16,
+    "shared_expert_intermediate_size": 16,
+}
+PLAIN_ROPE = {"rope_type": "default", "rope_theta": 10000.0}
 LONG_ROPE = {
     "rope_type": "longrope",
     "rope_theta": 10000.0,
@@ -66,6 +81,11 @@ ARCHITECTURES = {
         "tree",
         LLAMA | {"rope_parameters": LONG_ROPE, "original_max_position_embeddings": 16},
     ),
+    "gpt_oss": (
+        "gpt_oss",
+        "tree",
+        GEMMA | {"num_local_experts": 4, "num_experts_per_tok": 2, "rope_parameters": PLAIN_ROPE},
+    ),
     "bloom": ("bloom", "padded", {}),
     "gpt_neo": (
         "gpt_neo",
@@ -84,6 +104,8 @@ ARCHITECTURES = {
             "use_mamba_kernels": False,
         },
     ),
+    "qwen3_5": ("qwen3_5_text", "padded", DELTA_NET),
+    "qwen3_next": ("qwen3_next", "padded", DELTA_NET | EXPERTS),
     "mamba": ("mamba", "padded", {}),
     "t5": (
         "t5",

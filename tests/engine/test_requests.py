@@ -187,7 +187,7 @@ def test_idle_prefixes_stay_cached_and_memory_stops_at_the_budget():
     for number in range(20):
         prompt = f"{number} {tiny.CORPUS}"
         assert finish(scheduler, request(model, prompt, 2)) == [alone(model, prompt, 2)]
-    assert {len(states) for states in scheduler._runner._store.values()} == {400}
+    assert {len(states) for states in scheduler._runner._cache.layers.values()} == {400}
 
 
 @pytest.mark.parametrize(("name", "waits"), [("llama", True), ("bloom", False)])

@@ -4,7 +4,8 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress, count
+from operator import ne
 from typing import Any
 
 import jinja2
@@ -89,7 +90,6 @@ def checked_pairs(pairs: Iterable[tuple[str, str]], shape: str) -> list[tuple[st
     return listed
 
 
-def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
+def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
     """How many tokens the two start with in common."""
-    length = min(len(one), len(other))
-    return next((at for at in range(length) if one[at] != other[at]), length)
+    return next(compress(count(), map(ne, one, other)), min(len(one), len(other)))

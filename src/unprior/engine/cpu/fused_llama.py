@@ -14,7 +14,7 @@ from transformers import PreTrainedModel
 
 from unprior.engine.cpu.packed_linear import PackedLinear, is_original, is_untouched
 from unprior.engine.runners.shared_copy import shared_copy
-from unprior.engine.tree.attention import MaskRule, current_pass
+from unprior.engine.tree.attention import MaskRule, Scoring, current_pass
 
 FAMILY = {
     f"transformers.models.{name}.modeling_{name}" for name in ("llama", "mistral", "qwen2", "qwen3")
@@ -43,7 +43,7 @@ class FusedLayer(nn.Module):
     def __init__(self, layer: Any) -> None:
         super().__init__()
         attention, mlp = layer.self_attn, layer.mlp
-        self._scale, self._size = attention.scaling, attention.head_dim
+        self._scoring, self._size = Scoring(attention.scaling), attention.head_dim
         self._heads = attention.q_proj.out_features // self._size
         self._key_heads = attention.k_proj.out_features // self._size
         self._activate = mlp.act_fn.forward
@@ -76,7 +76,7 @@ class FusedLayer(nn.Module):
 
         query, states = mixed.split_with_sizes((heads, 2 * key_heads), 1)
         attended = current_pass.get().attend(
-            self, query, states.flatten(1), key_heads, attention_mask, self._scale
+            self, query, states.flatten(1), key_heads, attention_mask, self._scoring
         )
         stream = self._o_proj(attended[None]).add_(stream)
         gate, up = self._gate_up_proj(self._before_mlp(stream)).chunk(2, 2)

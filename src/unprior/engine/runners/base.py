@@ -1,4 +1,4 @@
-"""What `score` and the decoder ask of a model, whichever path computes it."""
+"""The `Runner` interface: what scoring and decoding ask of a model, on any path."""
 
 import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -45,8 +45,8 @@ class Runner(Protocol):
     def held(self) -> int:
         """Tokens that the open contexts keep in memory."""
 
-    def cost(self, context: Context) -> int:
-        """Tokens that opening `context` would add to `held`."""
+    def cost(self, context: Context, last: bool = False) -> int:
+        """Tokens that opening `context` would add to `held` or, for a `last` run, to its work."""
 
     def open(self, context: Context) -> None: ...
 
@@ -129,7 +129,7 @@ def open_in_batches(
     batch: list[AnyContext] = []
     added = 0  # not counting the first context, which brings in any long common prefix
     for context in contexts:
-        added += runner.cost(context) if batch else 0
+        added += runner.cost(context, last=True) if batch else 0
         if added > most_tokens or len(batch) == most_rows:
             yield batch
             for finished in batch:

@@ -1,4 +1,4 @@
-"""For LongRoPE, which encodes every position differently once a context passes a set length."""
+"""The runner for LongRoPE, which encodes every position anew past a set length."""
 
 from collections.abc import Iterator, Sequence
 
@@ -16,8 +16,8 @@ class LongRopeRunner:
     def held(self) -> int:
         return self._short.held + self._long.held
 
-    def cost(self, context: Context) -> int:
-        return self._runner_for(context).cost(context)
+    def cost(self, context: Context, last: bool = False) -> int:
+        return self._runner_for(context).cost(context, last)
 
     def open(self, context: Context) -> None:
         self._home[context] = self._runner_for(context)

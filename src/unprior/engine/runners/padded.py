@@ -49,7 +49,7 @@ class PaddedRunner:
     def held(self) -> int:
         return sum(map(self.cost, self._batch_of))
 
-    def cost(self, context: Context) -> int:
+    def cost(self, context: Context, last: bool = False) -> int:
         return len(context.source) + len(context.tokens) + ROW_OVERHEAD
 
     def open(self, context: Context) -> None:

@@ -8,27 +8,33 @@ that rule to depths keeps sliding windows and chunks exact without knowing the a
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
-from transformers import AttentionInterface, AttentionMaskInterface, Cache
+from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
 from unprior.engine.cpu.packed_linear import is_original
-from unprior.engine.tree.layout import Block
+from unprior.engine.tree.kv_cache import EmptyCache, KVCache, UnsupportedError
+from unprior.engine.tree.layout import AttentionCall
+from unprior.engine.tree.slot_table import Queries
 
 NAME = "unprior_tree"
 # Arguments that leave the result alone. The window is already part of the mask rule.
 HARMLESS = {"dropout", "sliding_window", "position_ids", "use_cache", "logits_to_keep"}
 
 MaskRule = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]  # batch, head, query, key -> visible
-Store = dict[Hashable, Tensor]  # by layer: [slots, each head's key and then each head's value]
 
 
-class UnsupportedError(Exception):
-    """The model does something that a tree cannot reproduce."""
+class Scoring(NamedTuple):
+    """How a layer turns the products of queries and keys into weights."""
+
+    scale: float
+    cap: float | None = None
+    sinks: Tensor | None = None
+    """For each query head, a score that takes its share of the softmax and has no value."""
 
 
 def is_custom(implementation: str) -> bool:
@@ -37,7 +43,7 @@ def is_custom(implementation: str) -> bool:
     return not all(is_original(x[implementation]) for x in interfaces if implementation in x)
 
 
-class Rows:
+class RowIndex:
     """A choice of rows, which is a view where they happen to be adjacent."""
 
     def __init__(self, rows: np.ndarray) -> None:
@@ -63,44 +69,41 @@ class Rows:
         return self._index
 
 
-class TreePass(Cache):
-    """One forward pass over some of a tree's tokens.
+current_pass: ContextVar[Any] = ContextVar("current_pass")
+"""What serves the attention layers of the pass under way, such as a `TreePass`."""
 
-    It also stands in as the model's cache, to catch a model that keeps any other state there or
-    that takes positions from the cache's length.
-    """
 
-    def __init__(
-        self,
-        store: Store,
-        size: int,
-        capacity: int,
-        slots: np.ndarray,
-        positions: np.ndarray,
-        blocks: Sequence[Block],
-    ) -> None:
-        """A store with fewer than `size` slots grows to `capacity`."""
-        super().__init__(layers=[])
-        self._store, self._size, self._capacity = store, size, capacity
-        self._slots, self._positions = Rows(slots), positions
-        self._blocks = [(block, Rows(block.queries), Rows(block.slots)) for block in blocks]
-        queries = np.concatenate([block.queries.ravel() for block in blocks])
-        real = np.flatnonzero(np.concatenate([block.real.ravel() for block in blocks]))
-        self._token_order = Rows(real[np.argsort(queries[real])])
+def forward(
+    network: PreTrainedModel,
+    attending: object,
+    tokens: Tensor,
+    positions: Tensor,
+    kept: Tensor | int,
+) -> Tensor:
+    """Run one row of tokens. Returns the logits of those `kept`, or of all for 0."""
+    outer = current_pass.set(attending)
+    try:
+        inputs = {"input_ids": tokens[None], "position_ids": positions[None]}
+        return network(**inputs, cache=EmptyCache(), use_cache=True, logits_to_keep=kept).logits[0]
+    finally:
+        current_pass.reset(outer)
+
+
+class TreePass:
+    """One forward pass's attention, by PyTorch's operators on gathered copies of the keys."""
+
+    def __init__(self, cache: KVCache, queries: Queries, calls: Sequence[AttentionCall]) -> None:
+        self._cache, self._slots, self._positions = (
+            cache,
+            RowIndex(queries.slots),
+            queries.positions,
+        )
+        self._calls = [(call, RowIndex(call.queries), RowIndex(call.slots)) for call in calls]
+        asking = np.concatenate([call.queries.ravel() for call in calls])
+        real = np.flatnonzero(np.concatenate([call.real.ravel() for call in calls]))
+        self._token_order = RowIndex(real[np.argsort(asking[real])])
         self._masks: dict[Hashable, list[Tensor | None]] = {}
-        self._calls: Counter[int] = Counter()
-
-    def update(self, key_states: Tensor, value_states: Tensor, *_: Any, **__: Any) -> Any:
-        return key_states, value_states
-
-    def get_query_offset(self, layer_idx: int = 0) -> int:
-        return 0
-
-    def get_mask_sizes(self, query_length: int, layer_idx: int) -> tuple[int, int]:
-        return query_length, 0
-
-    def get_seq_length(self, layer_idx: int = 0) -> int:
-        raise UnsupportedError("it takes positions from the length of its cache")
+        self._uses: Counter[int] = Counter()
 
     def attend(
         self,
@@ -109,54 +112,42 @@ class TreePass(Cache):
         states: Tensor,  # [tokens, each head's key and then each head's value]
         heads: int,
         rule: MaskRule,
-        scale: float,
-        cap: float | None = None,
+        scoring: Scoring,
     ) -> Tensor:
-        """Keep the tokens' states, and give [tokens, each query head's output]."""
-        self._calls[id(layer)] += 1  # some models call one module several times
-        stored = self._write((id(layer), self._calls[id(layer)]), states)
+        """Keep the tokens' states, and return [tokens, each query head's output]."""
+        self._uses[id(layer)] += 1  # some models call one module several times
+        name = id(layer), self._uses[id(layer)]
+        stored = self._cache.layer(name, states.shape[1], states.dtype, states.device)
+        self._slots.put(stored, states)
 
         _, query_heads, size = query.shape
         sharing = query_heads // heads  # query heads to a key head, folded into the queries
         masks = self._masks_for(rule, sharing, query)
         outputs = []
-        for (block, queries, slots), mask in zip(self._blocks, masks, strict=True):
-            groups, height, width = block.ancestry.shape
+        for (call, queries, slots), mask in zip(self._calls, masks, strict=True):
+            groups, height, width = call.ancestry.shape
             keys, values = _by_head(slots.take(stored), groups, width, heads, size)
             asked = queries.take(query)
             if height > 1:
                 asked = asked.reshape(groups, height, heads, sharing, size).transpose(1, 2)
-            output = _attention(
-                asked.reshape(groups, heads, -1, size), keys, values, mask, scale, cap
-            )
+            output = _attention(asked.reshape(groups, heads, -1, size), keys, values, mask, scoring)
             if height > 1:
                 output = output.view(groups, heads, height, sharing, -1).transpose(1, 2)
             outputs.append(output.reshape(groups * height, -1))
         return self._token_order.take(torch.cat(outputs) if outputs[1:] else outputs[0])
 
-    def _write(self, name: Hashable, states: Tensor) -> Tensor:
-        if name not in self._store:
-            self._store[name] = states.new_empty(0, *states.shape[1:])
-        tensor = self._store[name]
-        if tensor.shape[0] < self._size:
-            grown = states.new_empty(self._capacity, *states.shape[1:])
-            grown[: len(tensor)] = tensor
-            tensor = self._store[name] = grown
-        self._slots.put(tensor, states)
-        return tensor
-
     def _masks_for(self, rule: MaskRule, sharing: int, like: Tensor) -> list[Tensor | None]:
         key = rule, sharing, like.device, like.dtype
         if key not in self._masks:
-            self._masks[key] = [
-                self._mask(block, rule, sharing, like) for block, *_ in self._blocks
-            ]
+            self._masks[key] = [self._mask(call, rule, sharing, like) for call, *_ in self._calls]
         return self._masks[key]
 
-    def _mask(self, block: Block, rule: MaskRule, sharing: int, like: Tensor) -> Tensor | None:
+    def _mask(
+        self, call: AttentionCall, rule: MaskRule, sharing: int, like: Tensor
+    ) -> Tensor | None:
         ancestry, query_positions, key_positions = (
             torch.from_numpy(array).to(like.device)
-            for array in (block.ancestry, self._positions[block.queries], block.key_positions)
+            for array in (call.ancestry, self._positions[call.queries], call.key_positions)
         )
         zero = key_positions.new_zeros(())
         hidden = ~(ancestry & rule(zero, zero, query_positions[:, :, None], key_positions[:, None]))
@@ -166,11 +157,8 @@ class TreePass(Cache):
         return mask.repeat_interleave(sharing, 1)[:, None]
 
 
-current_pass: ContextVar[TreePass] = ContextVar("current_pass")
-
-
 def _by_head(states: Tensor, groups: int, width: int, heads: int, size: int) -> list[Tensor]:
-    """Contiguous rows of the store as views of keys and values: [groups, heads, width, size]."""
+    """Contiguous rows of the cache as views of keys and values: [groups, heads, width, size]."""
     row, start = states.shape[1], states.storage_offset()
     return [
         states.as_strided((groups, heads, width, each), (width * row, each, row, 1), start + offset)
@@ -179,14 +167,22 @@ def _by_head(states: Tensor, groups: int, width: int, heads: int, size: int) -> 
 
 
 def _attention(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float, cap: float | None
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scoring: Scoring
 ) -> Tensor:
-    if cap is None:
+    scale, cap, sinks = scoring
+    if cap is None and sinks is None:
         return scaled_dot_product_attention(query, key, value, mask, scale=scale)
-    scores = torch.tanh(query @ key.mT * (scale / cap)) * cap
+    scores = query @ key.mT * scale
+    if cap is not None:
+        scores = torch.tanh(scores / cap) * cap
     if mask is not None:
         scores += mask
-    return scores.softmax(-1, dtype=torch.float32).to(value.dtype) @ value
+    if sinks is not None:
+        groups, heads, rows, _ = scores.shape
+        sinks = sinks.to(scores).view(heads, -1).repeat(1, rows * heads // len(sinks))
+        scores = torch.cat([scores, sinks[:, :, None].expand(groups, -1, -1, -1)], 3)
+    weights = scores.softmax(3, dtype=torch.float32)[..., : key.shape[2]]
+    return weights.to(value.dtype) @ value
 
 
 def _tree_attention(
@@ -197,6 +193,7 @@ def _tree_attention(
     attention_mask: MaskRule,
     scaling: float | None = None,
     softcap: float | None = None,
+    s_aux: Tensor | None = None,
     **others: Any,
 ) -> tuple[Tensor, None]:
     for name, setting in others.items():
@@ -208,8 +205,7 @@ def _tree_attention(
         torch.cat([each[0].transpose(0, 1).flatten(1) for each in (key, value)], 1),
         key.shape[1],
         attention_mask,
-        scale=query.shape[-1] ** -0.5 if scaling is None else scaling,
-        cap=softcap,
+        Scoring(query.shape[-1] ** -0.5 if scaling is None else scaling, softcap, s_aux),
     )
     return output.view(1, query.shape[2], query.shape[1], -1), None
 

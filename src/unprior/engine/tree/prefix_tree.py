@@ -6,13 +6,15 @@ from itertools import count
 
 import numpy as np
 
-Path = np.ndarray  # a context's slots, by position
-
-EMPTY: Path = np.empty(0, dtype=np.int64)
+ROOT = -1  # stands for the slot of the empty prefix
 
 
 class PrefixTree:
-    """Slots that no path uses keep their content, and can be found again, until one is needed."""
+    """Slots that no context uses keep their content, and can be found again, until one is needed.
+
+    A context holds its last slot, and a held slot holds its parent. So a context comes and goes
+    at the cost of the tokens that are its own.
+    """
 
     def __init__(self, keep: int = 0) -> None:
         """The tree grows to `keep` slots before it takes an idle one."""
@@ -20,61 +22,69 @@ class PrefixTree:
         # An edge names its parent by a serial number that is never reused, as slots are.
         self._slot_of: dict[tuple[int, Hashable], int] = {}
         self._edge: list[tuple[int, Hashable]] = []
-        self._serial: list[int] = []
+        self._serial = {ROOT: ROOT}
         self._serials = count()
-        self._users: list[int] = []
+        self._parent: list[int] = []
+        self._holders: list[int] = []
         self._idle: OrderedDict[int, None] = OrderedDict()  # longest idle first
-        self.computed: set[int] = set()
+        self.computed = np.zeros(1024, dtype=bool)
+        """By slot. A computed slot's ancestors are computed too."""
 
     @property
     def size(self) -> int:
-        return len(self._users)
+        return len(self._holders)
 
     @property
     def held(self) -> int:
         return self.size - len(self._idle)
 
-    def cost(self, tokens: Sequence[Hashable]) -> int:
-        """How many more slots would be in use with a path for `tokens`."""
-        return len(tokens) - sum(self._users[slot] > 0 for slot in self._find(-1, tokens))
+    def cost(self, slot: int, tokens: Sequence[Hashable]) -> int:
+        """How many more slots would be held, if `tokens` continued the held `slot`."""
+        for found, token in enumerate(tokens):
+            child = self._slot_of.get((self._serial[slot], token))
+            if child is None or not self._holders[child]:
+                return len(tokens) - found
+            slot = child
+        return 0
 
-    def extend(self, path: Path, tokens: Sequence[Hashable]) -> Path:
-        """Continue `path` with `tokens`, sharing every slot that it can."""
-        parent = self._serial[path[-1]] if len(path) else -1
-        slots = self._find(parent, tokens)
-        for slot in slots:
-            self._users[slot] += 1
-            self._idle.pop(slot, None)
-        for token in tokens[len(slots) :]:
-            slots.append(self._claim((self._serial[slots[-1]] if slots else parent, token)))
-        return np.concatenate([path, np.array(slots, dtype=np.int64)])
+    def hold(self, slot: int) -> None:
+        """Add a holder to a slot that has one."""
+        if slot != ROOT:
+            self._holders[slot] += 1
 
-    def release(self, path: Path) -> None:
-        for slot in path[::-1].tolist():  # leaves go first, so a prefix outlives its branches
-            self._users[slot] -= 1
-            if not self._users[slot]:
-                self._idle[slot] = None
+    def step(self, parent: int, token: Hashable) -> int:
+        """Move one hold from `parent` to its child for `token`, and return the child."""
+        edge, holders = (self._serial[parent], token), self._holders
+        slot = self._slot_of.get(edge)
+        if slot is None:
+            return self._claim(parent, edge)
+        if not holders[slot]:
+            del self._idle[slot]
+        elif parent != ROOT:
+            holders[parent] -= 1
+        holders[slot] += 1
+        return slot
 
-    def _find(self, parent: int, tokens: Sequence[Hashable]) -> list[int]:
-        slots = []
-        for token in tokens:
-            slot = self._slot_of.get((parent, token))
-            if slot is None:
-                break
-            slots.append(slot)
-            parent = self._serial[slot]
-        return slots
+    def release(self, slot: int) -> None:
+        while slot != ROOT:  # leaves go idle first, so a prefix outlives its branches
+            self._holders[slot] -= 1
+            if self._holders[slot]:
+                return
+            self._idle[slot] = None
+            slot = self._parent[slot]
 
-    def _claim(self, edge: tuple[int, Hashable]) -> int:
-        if self._idle and self.size >= self._keep:
+    def _claim(self, parent: int, edge: tuple[int, Hashable]) -> int:
+        slot = len(self._holders)
+        if self._idle and slot >= self._keep:
             slot, _ = self._idle.popitem(last=False)
             del self._slot_of[self._edge[slot]]
-            self.computed.discard(slot)
-            self._edge[slot], self._serial[slot], self._users[slot] = edge, next(self._serials), 1
+            self.computed[slot] = False
+            self._edge[slot], self._parent[slot], self._holders[slot] = edge, parent, 1
         else:
-            slot = self.size
             self._edge.append(edge)
-            self._serial.append(next(self._serials))
-            self._users.append(1)
-        self._slot_of[edge] = slot
+            self._parent.append(parent)
+            self._holders.append(1)
+            if slot == len(self.computed):
+                self.computed = np.pad(self.computed, (0, slot))
+        self._slot_of[edge], self._serial[slot] = slot, next(self._serials)
         return slot

@@ -1,22 +1,21 @@
-"""The fast path: contexts live in a prefix tree, and a pass computes only tokens that are new."""
+"""The runner on the prefix tree, whose passes compute only the tokens that are new."""
 
 import math
-import sys
-from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
-import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from unprior.engine.runners.base import Context, Place, Readout, Watch
+from unprior.engine.runners.base import Context, Readout, Watch
 from unprior.engine.runners.limits import Limits, limits_for
-from unprior.engine.tree.attention import Store, TreePass, current_pass
-from unprior.engine.tree.layout import Span, lay_out
-from unprior.engine.tree.prefix_tree import EMPTY, Path, PrefixTree
-
-SPAN_TOKENS = 128  # a long prompt is cut up, so that its early tokens skip the later keys
+from unprior.engine.tokenization import shared_length
+from unprior.engine.tree.attention import TreePass, forward
+from unprior.engine.tree.kv_cache import KVCache
+from unprior.engine.tree.layout import lay_out
+from unprior.engine.tree.prefix_tree import ROOT, PrefixTree
+from unprior.engine.tree.slot_table import Queries, SlotTable, TreePath, leading, ranges
+from unprior.sampling.transfer import indices
 
 
 class TreeRunner:
@@ -29,9 +28,8 @@ class TreeRunner:
         self._limits = limits or limits_for(self._device)
         vocab = network.config.get_text_config().vocab_size
         self._most_reads = max(1, self._limits.logit_values // vocab)
-        self._tree, self._keep = PrefixTree(keep), keep
-        self._paths: dict[Context, Path] = {}
-        self._store: Store = {}
+        self._tree, self._table, self._cache = PrefixTree(keep), SlotTable(), KVCache(keep)
+        self._paths: dict[Context, TreePath] = {}
 
     @property
     def held(self) -> int:
@@ -39,31 +37,39 @@ class TreeRunner:
 
     @property
     def token_bytes(self) -> int:
-        """What a token takes in the store, which is known after the first run."""
-        return sum(tensor[0].nbytes for tensor in self._store.values())
+        """What a token takes in the cache, which is known after the first run."""
+        return self._cache.token_bytes
 
-    def cost(self, context: Context) -> int:
-        return self._tree.cost(_edges(context))
+    def cost(self, context: Context, last: bool = False) -> int:
+        edges = _edges(context)
+        known = self._known(edges)
+        return self._tree.cost(int(known[-1]) if len(known) else ROOT, edges[len(known) :])
 
     def open(self, context: Context) -> None:
-        self._paths[context] = self._tree.extend(EMPTY, _edges(context))
+        path, edges = TreePath(), _edges(context)
+        self._table.append(path, self._known(edges))
+        self._tree.hold(path.end)
+        self._extend(path, edges[path.length :])
+        path.order = self._table.of(path).tobytes()
+        self._paths[context] = path
 
     def close(self, context: Context) -> None:
-        self._tree.release(self._paths.pop(context))
+        path = self._paths.pop(context)
+        self._tree.release(path.end)
+        self._table.free(path)
 
     def cached(self, context: Context) -> int:
-        slots = self._paths[context][: -context.reads].tolist()
-        missing = (at for at, slot in enumerate(slots) if slot not in self._tree.computed)
-        return next(missing, len(slots))
+        slots = self._table.of(self._paths[context])[: -context.reads]
+        return int(np.count_nonzero(self._tree.computed[slots]))
 
     def prepare(self, context: Context, most_tokens: int) -> int | None:
         done = self.cached(context)
         if (left := len(context.tokens) - context.reads - done) <= most_tokens:
             return left
         if most_tokens:
-            slots = self._paths[context][done : done + most_tokens].tolist()
-            self._forward({slot: (context, at) for at, slot in enumerate(slots, done)}, kept=[])
-            self._tree.computed.update(slots)
+            positions, offset = np.arange(done, done + most_tokens), self._paths[context].offset
+            none = np.zeros_like(positions)
+            self._pass([context], np.array([offset]), none, positions, kept=none[:0])
         return None
 
     def welcomes(self, spare_share: float) -> bool:
@@ -72,87 +78,109 @@ class TreeRunner:
     def run(
         self, contexts: Sequence[Context], *, last: bool = False, watch: Watch | None = None
     ) -> Iterator[Readout]:
-        readers: dict[int, list[int]] = defaultdict(list)  # slot -> the reads that it answers
-        read = 0
-        for context in contexts:
-            path = self._paths[context]
-            path = self._paths[context] = self._tree.extend(path, context.tokens[len(path) :])
-            for slot in path[-context.reads :].tolist():
-                readers[slot].append(read)
-                read += 1
+        paths = self._grown(contexts)
+        offsets = np.array([path.offset for path in paths])
+        lengths = np.array([path.length for path in paths])
+        reads = np.array([context.reads for context in contexts])
+        order = np.array(sorted(range(len(paths)), key=[path.order for path in paths].__getitem__))
+        owners, positions = self._due(offsets[order], lengths[order], reads[order])
+        owners = order[owners]
 
-        for queries in self._passes(self._queries(contexts), readers):
+        slots = self._table.slots[offsets[owners] + positions]
+        by_slot, read_slots = slots.argsort(), ranges(offsets + lengths - reads, reads)
+        answers = by_slot[slots.searchsorted(self._table.slots[read_slots], sorter=by_slot)]
+        for start, end in self._passes(len(slots), answers):
             if watch:
-                watch([*queries.values()])
-            kept: list[int] = []
-            reads, rows = [], []
-            for index, slot in enumerate(queries):
-                if slot in readers:
-                    reads += readers[slot]
-                    rows += [len(kept)] * len(readers[slot])
-                    kept.append(index)
-            logits = self._forward(queries, kept)
-            self._tree.computed.update(queries)
-            if kept:
-                yield Readout(logits, reads, rows)
+                places = zip(owners[start:end].tolist(), positions[start:end].tolist(), strict=True)
+                watch([(contexts[owner], position) for owner, position in places])
+            numbers = np.flatnonzero((start <= answers) & (answers < end))
+            # Logits come in the order of their reads, which saves sorting them.
+            kept = answers[numbers[_first_of_each(answers[numbers])]] - start
+            row_of = np.zeros(end - start, dtype=np.int64)
+            row_of[kept] = np.arange(len(kept))
+            logits = self._pass(contexts, offsets, owners[start:end], positions[start:end], kept)
+            if len(kept):
+                yield Readout(logits, numbers.tolist(), row_of[answers[numbers] - start].tolist())
 
-    def _queries(self, contexts: Sequence[Context]) -> dict[int, Place]:
-        """By slot and depth first, the tokens that are read or have never been computed."""
-        queries: dict[int, Place] = {}
-        for context in sorted(contexts, key=lambda context: self._paths[context].tobytes()):
-            path = self._paths[context]
-            start = len(path) - context.reads
-            while start and (slot := int(path[start - 1])) not in queries:
-                if slot in self._tree.computed:
-                    break
-                start -= 1
-            for position, slot in enumerate(path[start:].tolist(), start):
-                queries.setdefault(slot, (context, position))
-        return queries
+    def _known(self, edges: Sequence[Hashable]) -> np.ndarray:
+        """The slots shared with the newest context: a quick way through a long common opening."""
+        newest = next(reversed(self._paths), None)
+        if newest is None:
+            return self._table.slots[:0]
+        return self._table.of(self._paths[newest])[: shared_length(edges, _edges(newest))]
 
-    def _passes(
-        self, queries: dict[int, Place], readers: dict[int, list[int]]
-    ) -> Iterator[dict[int, Place]]:
-        size = math.ceil(len(queries) / math.ceil(len(queries) / self._limits.pass_tokens))
-        batch: dict[int, Place] = {}
-        reads = 0
-        for slot, query in queries.items():
-            batch[slot] = query
-            reads += slot in readers
-            if len(batch) == size or reads == self._most_reads:
-                yield batch
-                batch, reads = {}, 0
-        if batch:
-            yield batch
+    def _extend(self, path: TreePath, edges: Sequence[Hashable]) -> None:
+        slot, step = path.end, self._tree.step
+        self._table.append(path, [slot := step(slot, edge) for edge in edges])
 
-    def _forward(self, queries: dict[int, Place], kept: list[int]) -> Tensor:
-        runs: list[tuple[Context, list[int]]] = []
-        for context, position in queries.values():
-            if not runs or runs[-1][0] is not context or len(runs[-1][1]) == SPAN_TOKENS:
-                runs.append((context, []))
-            runs[-1][1].append(position)
-        spans = [Span(self._paths[context][: at[-1] + 1], np.array(at)) for context, at in runs]
-        positions = np.concatenate([span.positions for span in spans])
-        tokens = [context.tokens[position] for context, position in queries.values()]
+    def _grown(self, contexts: Sequence[Context]) -> list[TreePath]:
+        """The contexts' paths, with slots for the tokens that they have gained."""
+        paths, table, step = [self._paths[each] for each in contexts], self._table, self._tree.step
+        for context, path in zip(contexts, paths, strict=True):
+            length = len(context.tokens)
+            if length == path.length + 1 <= path.room:  # as at nearly every decoding step
+                path.end = step(path.end, context.tokens[-1])
+                table.slots[path.offset + path.length], path.length = path.end, length
+            elif length > path.length:
+                self._extend(path, context.tokens[path.length :])
+        return paths
 
-        blocks = lay_out(spans, self._limits)
-        size = self._tree.size
-        # Growing copies the store. On a CPU, room costs no memory until it is written.
-        room = size + 1024 if self._device.type == "cpu" else size // 4 + 256
-        capacity = min(size + room, self._keep if size <= self._keep else sys.maxsize)
-        tree_pass = TreePass(self._store, size, capacity, np.array([*queries]), positions, blocks)
-        outer = current_pass.set(tree_pass)
-        try:
-            output = self._network(
-                input_ids=torch.tensor([tokens], device=self._device),
-                position_ids=torch.from_numpy(positions)[None].to(self._device),
-                cache=tree_pass,
-                use_cache=True,
-                logits_to_keep=torch.tensor(kept, dtype=torch.long, device=self._device),
-            )
-        finally:
-            current_pass.reset(outer)
-        return output.logits[0].float()
+    def _due(
+        self, offsets: np.ndarray, lengths: np.ndarray, reads: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The path and position of each slot that is read or not computed, ancestors first."""
+        table, computed, starts = self._table.slots, self._tree.computed, lengths - reads
+        if not (computed[table[offsets + starts - 1]] | (starts == 0)).all():
+            done = leading(lambda at: computed[table[offsets + at]], starts)
+            shared = self._table.shared_lengths(offsets, lengths)  # the path before brings these
+            starts = np.minimum(starts, np.maximum(done, shared))
+        owners = np.arange(len(starts)).repeat(lengths - starts)
+        positions = ranges(starts, lengths - starts)
+        distinct = _first_of_each(table[offsets[owners] + positions])
+        return owners[distinct], positions[distinct]
+
+    def _passes(self, count: int, answers: np.ndarray) -> Iterator[tuple[int, int]]:
+        """Cut the tokens into even passes, within the limits on tokens and on logits."""
+        size, start = math.ceil(count / math.ceil(count / self._limits.pass_tokens)), 0
+        read = np.flatnonzero(np.bincount(answers))
+        while start < count:
+            full = read[read.searchsorted(start) + self._most_reads - 1 :]
+            end = min(start + size, int(full[0]) + 1 if len(full) else count)
+            yield start, end
+            start = end
+
+    def _pass(
+        self,
+        contexts: Sequence[Context],
+        offsets: np.ndarray,
+        owners: np.ndarray,
+        positions: np.ndarray,
+        kept: np.ndarray,
+    ) -> Tensor:
+        """Compute tokens, each given by its context's number and its position there."""
+        places = zip(owners.tolist(), positions.tolist(), strict=True)
+        tokens = [contexts[owner].tokens[position] for owner, position in places]
+        slots = self._table.slots[offsets[owners] + positions]
+        ends = np.append(np.flatnonzero(owners[1:] != owners[:-1]), len(owners) - 1)
+        counts = ends - np.append(-1, ends[:-1])
+        offsets, lengths = offsets[owners[ends]], positions[ends] + 1
+        shared = self._table.shared_lengths(offsets, lengths)
+        self._cache.size = self._tree.size
+        queries = Queries(tokens, positions, slots, counts, offsets, lengths, shared)
+        logits = self._forward(queries, kept)
+        self._tree.computed[slots] = True
+        return logits
+
+    def _forward(self, queries: Queries, kept: np.ndarray) -> Tensor:
+        """Run the network, and return the float32 logits of the tokens `kept`."""
+        calls = lay_out(queries, self._table.slots, self._limits)
+        inputs = (indices(each, self._device) for each in (queries.tokens, queries.positions, kept))
+        return forward(self._network, TreePass(self._cache, queries, calls), *inputs).float()
+
+
+def _first_of_each(values: np.ndarray) -> np.ndarray:
+    """Where each distinct value first stands, in order."""
+    return np.sort(np.unique(values, return_index=True)[1])
 
 
 def _edges(context: Context) -> Sequence[Hashable]:
