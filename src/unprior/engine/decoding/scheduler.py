@@ -2,16 +2,18 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
 import torch
 from torch import Tensor
 
+from unprior.engine.decoding.fairness import GroupLoads
 from unprior.engine.decoding.logprobs import Logprobs
 from unprior.engine.decoding.mixing import any_keeps_state, first_rows, mixed
-from unprior.engine.decoding.request import Completion, Request
+from unprior.engine.decoding.prompt_logprobs import PromptScorer, token_logprobs
+from unprior.engine.decoding.request import Completion, Request, TokenLogprob
 from unprior.engine.model import Model, checked_model
 from unprior.engine.runners.base import Runner, inference, read_all
 from unprior.engine.runners.limits import limits_for, too_large
@@ -46,23 +48,45 @@ class Scheduler:
         self._waiting: deque[Request] = deque()
         self._running: list[Request] = []
         self._rows = 0  # the running requests' contexts
+        self._groups: dict[Request, Hashable] = {}
+        self._changed = False  # whether a request has come or gone since shares were last settled
+        self._scorer = PromptScorer(self._backend, model.batch_tokens())
+        self._scored_last = False
 
     def _restore_limits(self) -> None:
         self._limits = limits_for(self.model.device)
         self._most_rows = self._limits.rows
         self._keep = self._usual_budget if self._keep_prefixes else 0
 
-    def add(self, request: Request) -> None:
+    def add(
+        self,
+        request: Request,
+        group: Hashable = None,
+        prompt_logprobs: list[TokenLogprob] | None = None,
+    ) -> None:
+        """Queue a request.
+
+        Requests join in order, except that a small `group`, such as one caller's requests, does
+        not wait for much larger ones. Before the request's first token, `prompt_logprobs` is
+        filled with an entry for each token of its first prompt but the first. If the very next
+        token stops the request, its entry follows, since `Request.logprobs` leaves that out.
+        """
         if not (self._running or self._waiting) and self._limits != limits_for(self.model.device):
             self._restore_limits()  # what ran out of memory is over
             self._start_afresh()
         self._waiting.append(request)
+        self._changed = True
+        if group is not None:
+            self._groups[request] = group
+        if prompt_logprobs is not None and not request.started:
+            self._scorer.wanted[request] = prompt_logprobs
 
     def cancel(self, request: Request) -> None:
         if request in self._running:
             self._remove(request)
         elif request in self._waiting:
             self._waiting.remove(request)
+            self._forget(request)
 
     def run(self, requests: Iterable[Request]) -> Iterator[tuple[int, str, Completion | None]]:
         """Step until all are done, taking requests no sooner than they can be used.
@@ -107,7 +131,18 @@ class Scheduler:
     def _step(self) -> list[tuple[Request, str]]:
         self._make_room()
         self._admit()
-        ready = self._ready()
+        if self._changed and self._groups and self._waiting:
+            self._admit_small_groups()
+        scored = self._running
+        if self._scorer.wanted:
+            scored = [request for request in scored if request not in self._scorer.wanted]
+            # Scoring takes every other step, or all of them if there is nothing to decode.
+            self._scored_last = len(scored) < len(self._running) and not (
+                scored and self._scored_last
+            )
+            if self._scored_last:
+                return self._score_prompts()
+        ready = self._ready(scored)
         if not ready:
             return []
         self._pack_for(ready)
@@ -122,6 +157,26 @@ class Scheduler:
             self._remove(request)
         return news
 
+    def _score_prompts(self) -> list[tuple[Request, str]]:
+        """Run one pass over prompts to be scored. Those that it ends get their first token."""
+        if not (following := self._scorer.step(self._runner, self._running)):
+            return []
+        requests, logits = list(following), torch.cat([*following.values()])
+        nans = logits[:, 0].isnan()
+        if (news := self._advance(requests, logits, nans)) is None:
+            if not (failed := self._drop_poisoned(requests, nans)):
+                failed = [request for request in requests if following[request].isnan().any()]
+                self._fail(failed)
+            return [(request, "") for request in failed]
+        for request in requests:
+            entries = self._scorer.wanted.pop(request)
+            if request.completion and not request.completion.token_ids:
+                stop, top = request.sampler.history[-1:], request.options.logprobs or 0
+                entries += token_logprobs(following[request], [0], stop, top)
+            if request.finished:
+                self._remove(request)
+        return news
+
     def _pack_for(self, ready: list[Request]) -> None:
         if (packer := self._backend.packer).done:
             return
@@ -132,21 +187,28 @@ class Scheduler:
             packer.foresee(max(least, min(most, LIKELY_STEPS * len(ready))))
         packer.before_step(most)
 
-    def _ready(self) -> list[Request]:
-        """The running requests, less any whose prompt would hold the others up for over a pass."""
-        if not (self._keep_prefixes and any(request.started for request in self._running)):
-            return list(self._running)
-        allowance = self._limits.pass_tokens
-        ready = []
-        for request in self._running:
-            for context in () if request.started else request.contexts:
-                needed = self._runner.prepare(context, allowance)
-                allowance = 0 if needed is None else allowance - needed
-                if needed is None:
-                    break
+    def _ready(self, requests: list[Request]) -> list[Request]:
+        """The requests, less any whose prompt would hold the others up for over a pass.
+
+        The prompts with the least left to compute go first.
+        """
+        if not self._keep_prefixes or all(request.started for request in requests):
+            return list(requests)
+        runner, allowance = self._runner, self._limits.pass_tokens
+        unread = [(each, one) for each in requests if not each.started for one in each.contexts]
+        unread.sort(key=lambda pair: len(pair[1].tokens) - runner.cached(pair[1]))
+        fitted: set[tuple[int, ...]] = set()  # the samples of one prompt compute it once
+        delayed = set()
+        for request, context in unread:
+            if (prompt := tuple(context.tokens)) in fitted:
+                continue
+            if (needed := runner.prepare(context, allowance)) is None:
+                allowance = 0
+                delayed.add(request)
             else:
-                ready.append(request)
-        return ready
+                allowance -= needed
+                fitted.add(prompt)
+        return [request for request in requests if request not in delayed]
 
     def _advance(
         self, requests: list[Request], logits: Tensor, nans: Tensor
@@ -186,10 +248,13 @@ class Scheduler:
             for request, part in zip(requests, parts, strict=True)
             if part.any() and self._alone(request).isnan().any()
         ]
-        for request in poisoned:
+        self._fail(poisoned)
+        return poisoned
+
+    def _fail(self, requests: list[Request]) -> None:
+        for request in requests:
             request.error = UsageError(UNDRAWABLE)
             self._remove(request)
-        return poisoned
 
     def _alone(self, request: Request) -> Tensor:
         runner = self._backend.new_runner(limits=self._limits)
@@ -200,7 +265,7 @@ class Scheduler:
         self._most_rows = max(1, self._rows // 2)
         self._limits, self._keep = self._limits.halved(), self._keep // 2
         while len(self._running) > 1 and self._rows > self._most_rows:
-            self._defer_newest()
+            self._defer(self._running[-1])
         self._start_afresh()
 
     def _give_up(self) -> Request:
@@ -213,6 +278,7 @@ class Scheduler:
 
     def _start_afresh(self) -> None:
         """Forget all cached states. The running requests' are computed again."""
+        self._scorer.reset()
         self._runner = self._backend.new_runner(self._keep, self._limits)
         for request in self._running:
             _open(self._runner, request)
@@ -220,45 +286,89 @@ class Scheduler:
     def _admit(self) -> None:
         if not self._waiting or self._rows >= self._most_rows:
             return
-        rows, growth = self._rows, sum(map(_growth, self._running))
-        used = max(rows / self._most_rows, (self._runner.held + growth) / max(self._budget, 1))
+        growth = sum(map(_growth, self._running))
+        held = (self._runner.held + growth) / max(self._budget, 1)
+        used = max(self._rows / self._most_rows, held)
         if self._running and not self._runner.welcomes(spare_share=1 - used):
             return
-        while self._waiting:
-            request = self._waiting[0]
-            rows, growth = rows + len(request.contexts), growth + _growth(request)
-            if self._running and (
-                rows > self._most_rows
-                or self._runner.held + growth + sum(map(self._runner.cost, request.contexts))
-                > self._budget
-            ):
-                return
-            self._running.append(self._waiting.popleft())
-            self._rows = rows
-            _open(self._runner, request)
-            if not request.started:
-                request.cached_tokens = self._runner.cached(request.contexts[0])
+        while self._waiting and (not self._running or self._fits(self._waiting[0], growth)):
+            self._start(request := self._waiting.popleft())
+            growth += _growth(request)
+
+    def _admit_small_groups(self) -> None:
+        """Let requests jump the queue, and take rows from groups that hold far more than theirs."""
+        loads, growth = self._loads(), sum(map(_growth, self._running))
+        settled = set()
+        for request in list(self._waiting):
+            if (group := self._groups.get(request)) in settled:
+                continue
+            if entitled := loads.any_above(claim := loads.claim(request)):
+                while not self._fits(request, growth) and (large := loads.pop_above(claim)):
+                    self._defer(large)
+                    growth -= _growth(large)
+            if entitled and self._fits(request, growth):
+                self._waiting.remove(request)
+                self._start(request)
+                loads.add(request)
+                growth += _growth(request)
+            else:
+                settled.add(group)
+        self._changed = False
+
+    def _loads(self) -> GroupLoads:
+        return GroupLoads(self._running, self._groups, self._most_rows, self._budget)
+
+    def _fits(self, request: Request, growth: int) -> bool:
+        """`growth` is the room that the running requests have been promised."""
+        if self._rows + len(request.contexts) > self._most_rows:
+            return False
+        cost = sum(map(self._runner.cost, request.contexts))
+        return self._runner.held + growth + _growth(request) + cost <= self._budget
+
+    def _start(self, request: Request) -> None:
+        self._running.append(request)
+        self._rows += len(request.contexts)
+        _open(self._runner, request)
+        if not request.started:
+            request.cached_tokens = self._runner.cached(request.contexts[0])
 
     def _make_room(self) -> None:
-        """Past the budget, the newest requests go back to wait. They lose only cached states."""
+        """Past the budget, the newest requests of the largest group go back to wait."""
         while len(self._running) > 1 and self._runner.held + self._rows > self._budget:
-            self._defer_newest()
+            self._defer((self._groups and self._loads().pop_above(0)) or self._running[-1])
 
-    def _defer_newest(self) -> None:
-        self._waiting.appendleft(self._running[-1])
-        self._remove(self._running[-1])
+    def _defer(self, request: Request) -> None:
+        """Send a running request back to wait. It loses only its cached states."""
+        self._waiting.appendleft(request)
+        self._close(request)
 
     @property
     def _budget(self) -> int:
-        """A prompt that fills the budget alone still leaves room for the samples that share it."""
-        oldest = self._running[0].prompt_tokens if self._running else 0
-        return max(self._usual_budget, oldest + self._usual_budget // 2)
+        """A prompt that fills the budget alone still leaves room for the samples that share it.
+
+        Among groups, a sample that outgrows the budget still leaves room for a small one.
+        """
+        usual = self._usual_budget
+        if not self._running:
+            return usual
+        oldest = self._running[0]
+        grown = sum(len(each.tokens) for each in oldest.contexts) if self._groups else 0
+        return max(usual, oldest.prompt_tokens + usual // 2, grown + usual // 4)
 
     def _remove(self, request: Request) -> None:
+        self._close(request)
+        self._forget(request)
+
+    def _close(self, request: Request) -> None:
         self._running.remove(request)
         self._rows -= len(request.contexts)
+        self._changed = True
         for context in request.contexts:
             self._runner.close(context)
+
+    def _forget(self, request: Request) -> None:
+        self._groups.pop(request, None)
+        self._scorer.wanted.pop(request, None)
 
 
 def _open(runner: Runner, request: Request) -> None:
