@@ -10,6 +10,7 @@ from transformers import AutoTokenizer
 import unprior
 from unprior import UsageError
 from unprior.engine.decoding.detokenizer import Detokenizer
+from unprior.sampling.vocabulary import Vocabulary
 
 PAIR = ("The cat sat", " on the mat")
 
@@ -102,11 +103,8 @@ def test_text_arrives_in_whole_characters_with_its_spaces(name, prompt, text):
     lead_in, whole = (
         tokenizer.encode(t, add_special_tokens=False) for t in (prompt, prompt + text)
     )
-    detokenizer, pieces = Detokenizer(tokenizer, lead_in, stops=[]), []
-    for token in whole[len(lead_in) :]:
-        detokenizer.add(token)
-        detokenizer.catch_up()
-        pieces.append(detokenizer.unshown(final=False))
+    detokenizer = Detokenizer(Vocabulary(tokenizer), lead_in)
+    pieces = [detokenizer.add(token) for token in whole[len(lead_in) :]]
     assert "".join(pieces) == text
 
 

@@ -46,7 +46,7 @@ def requests_in_batch(n: int) -> int:
 def example_of(source: ChatModel, prompt: str) -> object:
     """The prompt as the model gets it, for `RunFolder.begin`."""
     return (
-        None if isinstance(source, Endpoint) else source.encode_prompts([as_given(source, prompt)])
+        None if isinstance(source, Endpoint) else source.example_tokens([as_given(source, prompt)])
     )
 
 

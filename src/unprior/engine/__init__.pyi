@@ -1,3 +1,5 @@
+from .chat.messages import Conversation as Conversation
+from .chat.tool_calls import ToolCall as ToolCall
 from .contrasting import GREEDY as GREEDY
 from .contrasting import LEAST_LOG_PROBABILITY as LEAST_LOG_PROBABILITY
 from .contrasting import Contrast as Contrast
@@ -13,6 +15,7 @@ from .generation import Guide as Guide
 from .generation import Update as Update
 from .generation import completions as completions
 from .generation import decode as decode
+from .generation import encode_prompt as encode_prompt
 from .generation import first_numbers as first_numbers
 from .generation import generate as generate
 from .generation import generate_each as generate_each
@@ -40,6 +43,5 @@ from .scoring import Scored as Scored
 from .scoring import next_token_logits as next_token_logits
 from .scoring import score as score
 from .scoring import score_tokens as score_tokens
-from .tokenization import Conversation as Conversation
 from .tokenization import PromptTokenizer as PromptTokenizer
 from .tokenization import shared_length as shared_length

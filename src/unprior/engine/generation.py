@@ -2,22 +2,25 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from numbers import Integral
+from typing import Any, Protocol, TypeGuard, cast
 
 import numpy as np
 
+from unprior.engine.chat.messages import Conversation, is_message, messages_of
 from unprior.engine.decoding.request import Completion, EncodedPrompt, Mix, Request
 from unprior.engine.decoding.scheduler import Scheduler
 from unprior.engine.model import Model
 from unprior.engine.settings import Generation
-from unprior.engine.tokenization import Conversation
+from unprior.engine.tokenization import listed
 from unprior.errors import UsageError
 from unprior.sampling.chain import Sampler
 from unprior.sampling.settings import Sampling
 
-Prompts = str | Conversation | Iterable[str | Conversation]
+Prompt = str | Conversation | Sequence[int]
+Prompts = str | Conversation | Iterable[Prompt]
 Samplings = Sampling | Iterable[Sampling] | None
 
 
@@ -28,7 +31,10 @@ class Update:
     prompt: int
     sample: int
     text: str
+    """More of the answer."""
     completion: Completion | None
+    reasoning: str = ""
+    """More of the reasoning, which comes before `text`."""
 
 
 class Guide(Protocol):
@@ -51,11 +57,11 @@ def generate(
     guide: Guide | None = None,
     **options: Any,
 ) -> list[list[Completion]]:
-    """For each prompt, its `n` completions.
+    """Return `n` completions for each prompt.
 
-    A prompt is a string or a list of chat messages. `sampling` is one setting for all prompts, or
-    one for each. The options are the fields of `Generation`: `n`, `max_tokens`, `min_tokens`,
-    `stop`, `seed`, `chat`, `system`, `explain` and `logprobs`.
+    A prompt is a string, a list of chat messages or a list of token ids. `sampling` is one setting
+    for all prompts, or one for each. The options are the fields of `Generation`, such as `n`,
+    `max_tokens`, `stop`, `seed`, `chat`, `system`, `thinking` and `tools`.
     """
     return list(generate_each(model, prompts, sampling, Generation(**options), guide=guide))
 
@@ -100,12 +106,8 @@ def decode(
     For a part of a longer list of prompts, `firsts` is that part of its `first_numbers`. A
     `scheduler` from an earlier call still holds the prefixes that it computed.
     """
-    given: list[Any] = (
-        list(prompts)
-        if isinstance(prompts, Iterable) and not isinstance(prompts, str)
-        else [prompts]
-    )
-    if given and all(map(_is_message, given)):
+    given = [prompts] if isinstance(prompts, str) else listed(prompts, "prompts")
+    if given and all(map(is_message, given)):
         given = [given]  # one conversation
     scheduler, options = scheduler or Scheduler(model), options.seeded()
     encoded = list(_encoded(model, given, options, guide))
@@ -122,12 +124,15 @@ def decode(
 
 
 def _updates(scheduler: Scheduler, requests: Iterable[Request], n: int) -> Iterator[Update]:
-    for number, text, completion in scheduler.run(requests):
-        yield Update(*divmod(number, n), text, completion)
+    unfinished: dict[int, Request] = {}
+    remembered = (unfinished.setdefault(*numbered) for numbered in enumerate(requests))
+    for number, text, completion in scheduler.run(remembered):
+        request = unfinished.pop(number) if completion else unfinished[number]
+        yield Update(*divmod(number, n), text, completion, request.take_reasoning())
 
 
 def first_numbers(
-    model: Model, prompts: Sequence[str | Conversation], options: Generation, guide: Guide | None
+    model: Model, prompts: Sequence[Prompt], options: Generation, guide: Guide | None
 ) -> list[int]:
     """Check every prompt, and number its first sample. Needs no weights."""
     return list(_firsts(_encoded(model, prompts, options, guide), options))
@@ -147,7 +152,7 @@ def in_order(updates: Iterable[Update], n: int) -> Iterator[list[Completion]]:
 
 def requests_for(
     model: Model,
-    prompt: str | Conversation,
+    prompt: Prompt,
     sampling: Sampling,
     options: Generation,
     *,
@@ -155,7 +160,7 @@ def requests_for(
     streamed: bool = False,
     name: str = "the prompt",
 ) -> list[Request]:
-    """One prompt's `n` requests, which give what `generate` gives it."""
+    """Return one prompt's `n` requests, which give what `generate` gives it."""
     contexts = _contexts(model, prompt, name, options, guide)
     return list(_requests(model, contexts, sampling, options.seeded(), guide, streamed))
 
@@ -163,7 +168,7 @@ def requests_for(
 def samplers_for(
     prompt: EncodedPrompt, sampling: Sampling, options: Generation, first: int = 0
 ) -> Iterator[Sampler]:
-    """A sample's draws follow from the seed, its prompt and its number among that prompt's."""
+    """Yield `n` samplers, whose draws follow from the seed, the prompt and the sample's number."""
     identity = int.from_bytes(_identity(prompt, options.seeded()))
     for number in range(first, first + options.n):
         yield Sampler(sampling, np.random.default_rng([number, identity]))
@@ -183,7 +188,7 @@ def _firsts(encoded: Iterable[list[EncodedPrompt]], options: Generation) -> Iter
 
 
 def _encoded(
-    model: Model, prompts: Sequence[str | Conversation], options: Generation, guide: Guide | None
+    model: Model, prompts: Sequence[Prompt], options: Generation, guide: Guide | None
 ) -> Iterator[list[EncodedPrompt]]:
     for number, prompt in enumerate(prompts, 1):
         name = "the prompt" if len(prompts) == 1 else f"prompt {number}"
@@ -191,15 +196,19 @@ def _encoded(
 
 
 def _contexts(
-    model: Model, prompt: str | Conversation, name: str, options: Generation, guide: Guide | None
+    model: Model, prompt: Prompt, name: str, options: Generation, guide: Guide | None
 ) -> list[EncodedPrompt]:
     if guide is None:
         return [encode_prompt(model, prompt, name, options)]
+    if _is_token_ids(prompt):
+        raise UsageError(f"{name} is token ids, and guidance needs text: give the prompt as text")
     if options.system is not None:  # the guide should see all that the model will
         encode_prompt(model, prompt, name, options)
-        prompt = _messages(prompt, options.system, name)
+        prompt = messages_of(prompt, options.system, name)
         options = options.model_copy(update={"system": None})
-    return guide.contexts(prompt, lambda text: encode_prompt(model, text, name, options))
+    return guide.contexts(
+        cast(str | Conversation, prompt), lambda text: encode_prompt(model, text, name, options)
+    )
 
 
 def _requests(
@@ -225,37 +234,46 @@ def _per_prompt(sampling: Samplings, count: int) -> list[Sampling]:
     return samplings
 
 
-def encode_prompt(
-    model: Model, prompt: str | Conversation, name: str, options: Generation
-) -> EncodedPrompt:
-    """Text or messages as `generate` reads them. Errors call the prompt `name`."""
+def encode_prompt(model: Model, prompt: Prompt, name: str, options: Generation) -> EncodedPrompt:
+    """Tokenize a prompt as `generate` does, and check that it fits. Errors call it `name`."""
+    _check_ids(model, options.stop_token_ids, "stop_token_ids")
+    if _is_token_ids(prompt):
+        if options.system is not None or options.tools or options.continue_final_message:
+            raise UsageError(f"{name} is token ids, to which no chat option applies: give messages")
+        _check_ids(model, prompt, name)
+        return EncodedPrompt.checked(model, prompt, options, name)
     chat = options.chat and model.has_chat_template
+    tokenizer = model.prompt_tokenizer
     if isinstance(prompt, str) and not (
         prompt.strip() if chat or model.is_encoder_decoder else prompt
     ):
-        tokens = []
-    elif chat:
-        tokens = model.prompt_tokenizer.conversation(_messages(prompt, options.system, name))
-    elif isinstance(prompt, str) and options.system is None:
-        [tokens] = model.encode_prompts([prompt])
-    else:
+        return EncodedPrompt.checked(model, [], options, name)
+    messages = messages_of(prompt, options.system, name)
+    if chat:
+        tokens = tokenizer.conversation(messages, options)
+        reply_format = tokenizer.template.reply_format(messages, tokens, options)
+        continued = options.continue_final_message
+        return EncodedPrompt.checked(model, tokens, options, name, continued, reply_format)
+    if not isinstance(prompt, str) or options.system is not None or options.continue_final_message:
         raise UsageError(
             "messages and system prompts need a chat template, and "
             + ("this model has none: use an instruct model" if options.chat else "chat is off")
         )
-    return EncodedPrompt.checked(model, tokens, options, name, continued=not chat)
+    as_usual = options.add_bos_token or model.is_encoder_decoder
+    [tokens] = (model.encode_prompts if as_usual else tokenizer.bare)([prompt])
+    return EncodedPrompt.checked(model, tokens, options, name)
 
 
-def _messages(prompt: str | Conversation, system: str | None, name: str) -> Conversation:
-    messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-    if not (isinstance(messages, list | tuple) and messages and all(map(_is_message, messages))):
-        raise UsageError(
-            f"{name} should be a string, or a list of messages that each have a role and a content"
-        )
-    return messages if system is None else [{"role": "system", "content": system}, *messages]
+def _is_token_ids(prompt: object) -> TypeGuard[Sequence[int]]:
+    if not (isinstance(prompt, list | tuple) and prompt):
+        return False
+    return all(issubclass(kind, Integral) and kind is not bool for kind in set(map(type, prompt)))
 
 
-def _is_message(thing: object) -> bool:
-    return isinstance(thing, Mapping) and all(
-        isinstance(thing.get(key), str) for key in ("role", "content")
-    )
+def _check_ids(model: Model, tokens: Sequence[int], name: str) -> None:
+    for token in (min(tokens, default=0), max(tokens, default=0)):
+        if not 0 <= token < model.vocab_size:
+            raise UsageError(
+                f"{name} holds the id {token}, but the model's ids run from 0 to "
+                f"{model.vocab_size - 1:,}"
+            )

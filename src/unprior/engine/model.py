@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
+from unprior.engine.chat.messages import Conversation
 from unprior.engine.cpu.packer import Packer
 from unprior.engine.loading.checkpoint_files import CheckpointFiles
 from unprior.engine.loading.placement import gpus_of
@@ -14,7 +15,7 @@ from unprior.engine.runners.base import Context
 from unprior.engine.runners.limits import limits_for, memory_budget
 from unprior.engine.runners.select import Backend, choose_backend
 from unprior.engine.runners.shared_copy import digest, fingerprint
-from unprior.engine.tokenization import Conversation, PromptTokenizer
+from unprior.engine.tokenization import PromptTokenizer
 from unprior.errors import UsageError
 from unprior.sampling.protection import Protection
 
@@ -93,8 +94,9 @@ class Model:
         return bool(self.tokenizer.chat_template)
 
     def render_chat(self, messages: Conversation, *, date: str | None = None) -> str:
-        """The conversation in the model's chat template, up to the start of its reply.
+        """The conversation in the model's chat template, up to where its answer starts.
 
+        Thinking is turned off, or closed where it cannot be.
         A template that states today's date states `date` instead, if that is given.
         """
         return self.prompt_tokenizer.render(messages, date)
@@ -125,6 +127,13 @@ class Model:
             if self.is_encoder_decoder
             else self.prompt_tokenizer.prompts
         )(texts)
+
+    def example_tokens(self, texts: Sequence[str]) -> list[list[int]]:
+        """Tokens for a run folder to hash. Stored hashes include a BOS even before another."""
+        tokenizer = self.prompt_tokenizer
+        if self.is_encoder_decoder:
+            return tokenizer.sources(texts)
+        return [tokenizer.opening + tokens for tokens in tokenizer.bare(texts)]
 
     def context(self, prompt: Sequence[int]) -> Context:
         """A context whose next token is the first of the prompt's continuation."""

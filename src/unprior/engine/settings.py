@@ -1,17 +1,26 @@
 """The options of `generate` besides sampling. No torch here, so that `--help` is instant."""
 
+import datetime
 import secrets
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from unprior.options import Options, Strings, UseChat
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 Dtype = Literal["float32", "bfloat16", "float16", "int8"]
+FIXED_DATE = datetime.date(2025, 1, 1)
+
+
+def _unstored(default: Any) -> Any:
+    """A field that is dumped only when it is changed, so that run folders without it resume."""
+    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class Generation(Options):
+    """How many samples to make, how their prompt is formatted, and where they end."""
+
     n: int = Field(default=1, ge=1)
     """Samples for each prompt."""
     max_tokens: int = Field(default=256, ge=1)
@@ -19,12 +28,26 @@ class Generation(Options):
     min_tokens: int = Field(default=0, ge=0)
     """Neither the model nor a stop string ends a sample before this many tokens."""
     stop: Strings = ()
-    """Strings that end a sample, and are left out of it."""
+    """Strings that end a sample's answer, and are left out of it."""
+    stop_token_ids: tuple[NonNegativeInt, ...] = _unstored(())
+    """Tokens that end a sample, besides the model's own end tokens."""
     seed: int | None = None
     """Makes the samples repeatable. Without it, a fresh one is drawn and reported."""
     chat: UseChat = True
     system: str | None = None
     """A system prompt."""
+    thinking: bool | None = _unstored(False)
+    """Let a reasoning model think before it answers."""
+    date: datetime.date = _unstored(FIXED_DATE)
+    """The day that a chat template gives as today's. It is fixed, so that a seed repeats."""
+    tools: tuple[dict[str, Any], ...] = _unstored(())
+    """Functions that the model may call, each as a JSON schema in OpenAI's format."""
+    chat_template_kwargs: dict[str, Any] = _unstored({})
+    """More variables for the chat template. They take precedence over `thinking`."""
+    continue_final_message: bool = _unstored(False)
+    """Carry on the assistant's last message, and do not start a new one."""
+    add_bos_token: bool = _unstored(True)
+    """Put the tokenizer's start token before a prompt that goes through no chat template."""
     explain: bool = False
     """Record each token where XTC stepped in, and what it excluded."""
     logprobs: int | None = Field(default=None, ge=0, le=20)
@@ -38,6 +61,9 @@ class Generation(Options):
             )
         if self.system is not None and not self.chat:
             raise ValueError("a system prompt needs the chat template: drop it, or turn chat on")
+        for name in ("thinking", "tools", "chat_template_kwargs", "continue_final_message"):
+            if getattr(self, name) and not self.chat:
+                raise ValueError(f"{name} needs the chat template: drop it, or turn chat on")
         return self
 
     def seeded(self) -> Self:

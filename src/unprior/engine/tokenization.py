@@ -1,5 +1,6 @@
-"""From users' text and conversations to tokens."""
+"""Turns users' text and conversations into tokens."""
 
+import json
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,25 +9,31 @@ from itertools import chain, compress, count
 from operator import ne
 from typing import Any
 
-import jinja2
-
+from unprior.engine.chat.messages import Conversation
+from unprior.engine.chat.template import ChatTemplate
+from unprior.engine.settings import Generation
 from unprior.errors import UsageError
-
-Conversation = Sequence[Mapping[str, str]]  # messages, each with a role and a content
 
 
 class PromptTokenizer:
+    """Tokenizes prompts, and refuses any token that the model has no embedding for."""
+
     def __init__(self, tokenizer: Any, embeddings: Any) -> None:
         self._tokenizer = tokenizer
+        self.template = ChatTemplate(tokenizer)
         self._known_ids: float = getattr(embeddings, "num_embeddings", math.inf)
 
     def bare(self, texts: Sequence[str]) -> list[list[int]]:
         """Tokens with nothing added."""
         return self._tokenize(texts, add_special_tokens=False)
 
-    def prompts(self, texts: Sequence[str]) -> list[list[int]]:
-        """Tokens to be continued: with the tokenizer's BOS, if it adds one, but never its EOS."""
-        return [self.opening + tokens for tokens in self.bare(texts)]
+    def prompts(self, texts: Sequence[str], add_bos: bool = True) -> list[list[int]]:
+        """Tokens to be continued: with one BOS, if the tokenizer adds it, but never its EOS."""
+        opening = self.opening if add_bos else []
+        return [
+            tokens if tokens[: len(opening)] == opening else opening + tokens
+            for tokens in self.bare(texts)
+        ]
 
     def sources(self, texts: Sequence[str]) -> list[list[int]]:
         """An encoder's input, with all that the tokenizer adds."""
@@ -40,24 +47,16 @@ class PromptTokenizer:
         return whole[: next(starts, 0)]
 
     def render(self, messages: Conversation, date: str | None = None) -> str:
-        template = self._tokenizer.get_chat_template()
-        if date is not None:  # shadows the function that templates ask for today's date
-            template = "{% macro strftime_now(_) %}{{ fixed_date }}{% endmacro %}" + template
-        return self._chat(messages, tokenize=False, chat_template=template, fixed_date=date)
+        """A conversation as text, up to where its answer starts."""
+        return self.template.text(messages, date)
 
-    def conversation(self, messages: Conversation) -> list[int]:
-        """The tokens of `render`. A control token's name inside a message stays plain text."""
-        _check_text(message["content"] for message in messages)
-        options = {"sanitize_control_tokens": True, "tokenizer_kwargs": {"verbose": False}}
-        return self._known([self._chat(messages, return_dict=False, **options)])[0]
-
-    def _chat(self, messages: Conversation, **options: Any) -> Any:
-        try:
-            return self._tokenizer.apply_chat_template(
-                list(messages), add_generation_prompt=True, **options
-            )
-        except (jinja2.TemplateError, ValueError) as error:
-            raise UsageError(f"the model's chat template refuses this prompt: {error}") from None
+    def conversation(self, messages: Conversation, options: Generation | None = None) -> list[int]:
+        """A conversation as `generate` gives it to the model."""
+        options = options or Generation()
+        _check_text(message.get("content") or "" for message in messages)
+        others = [[*map(dict, messages)], options.tools, options.chat_template_kwargs]
+        _check_text([json.dumps(others, ensure_ascii=False, skipkeys=True, default=str)])
+        return self._known([self.template.tokens(messages, options)])[0]
 
     def _tokenize(self, texts: Sequence[str], **options: Any) -> list[list[int]]:
         _check_text(texts)
@@ -82,12 +81,25 @@ def _check_text(texts: Iterable[str]) -> None:
             raise UsageError(f"{text[:40]!r} holds bytes that are not text: save it as UTF-8")
 
 
+def listed(things: Any, what: str) -> list[Any]:
+    """Return `things` as a list. Refuses what would give its keys, its column names or no order."""
+    if hasattr(things, "columns") or isinstance(things, Mapping):
+        raise UsageError(
+            f"expected a list of {what}, got a {type(things).__name__}: "
+            "pass the column or the values that hold them"
+        )
+    if isinstance(things, str | bytes | set | frozenset) or not isinstance(things, Iterable):
+        raise UsageError(f"expected a list of {what}, got {type(things).__name__} {things!r:.60}")
+    return list(things)
+
+
 def checked_pairs(pairs: Iterable[tuple[str, str]], shape: str) -> list[tuple[str, str]]:
-    listed = list(pairs)
-    for pair in listed:
+    """Return the pairs as a list, if each is two strings. `shape` names them in an error."""
+    given = listed(pairs, f"{shape} pairs of strings")
+    for pair in given:
         if not isinstance(pair, list | tuple) or [isinstance(x, str) for x in pair] != [True, True]:
             raise UsageError(f"expected a list of {shape} pairs of strings, but found {pair!r:.60}")
-    return listed
+    return given
 
 
 def shared_length(one: Sequence[object], other: Sequence[object]) -> int:

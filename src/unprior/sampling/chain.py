@@ -12,8 +12,9 @@ from torch import Tensor
 from unprior.sampling import filters
 from unprior.sampling.draw import best, draw, noise_width
 from unprior.sampling.dry import Repeats
-from unprior.sampling.fences import Fences
+from unprior.sampling.pause import Pause
 from unprior.sampling.protection import Protection
+from unprior.sampling.reasoning import ReplyFormat
 from unprior.sampling.settings import Sampling
 from unprior.sampling.transfer import indices, to_device, to_host, wait_for
 from unprior.sampling.xtc import TopChoices, xtc_mask
@@ -39,16 +40,18 @@ class Sampler:
     """Whether XTC had something to exclude at the last step, whatever the coin or the pause."""
     excluded: dict[int, float] = field(default_factory=dict)
     """The tokens that XTC removed at the last step, with their probabilities."""
-    fences: Fences = field(default_factory=Fences)
+    pause: Pause = field(default_factory=Pause)
     repeats: Repeats = field(default_factory=Repeats)
     pending: np.ndarray | None = field(default=None, init=False)
     """The random numbers of a step that was not committed, for when it is repeated."""
     _packed: "array[int]" = field(default_factory=lambda: array("q"), init=False)
 
-    def begin(self, prompt: Sequence[int], continued: bool = True) -> None:
+    def begin(
+        self, prompt: Sequence[int], continued: bool = True, reply_format: ReplyFormat | None = None
+    ) -> None:
         """Start a sample. A reply, which is not `continued`, starts outside any code block."""
         self.history, self.prompt_length = list(prompt), len(prompt)
-        self.fences, self.repeats = Fences(start=0 if continued else len(prompt)), Repeats()
+        self.pause, self.repeats = Pause(0 if continued else len(prompt), reply_format), Repeats()
         self._packed = array("q")
 
     def packed_history(self) -> Sequence[int]:
@@ -185,10 +188,11 @@ def _exclude_top_choices(
 ) -> tuple[Tensor, TopChoices | None]:
     settings = samplers[0].settings
     fires = coins < np.float32(settings.xtc_probability)
-    if settings.xtc_pause_in_code:
-        for row in np.flatnonzero(fires).tolist():
-            if samplers[row].fences.open_after(samplers[row].history, protection.vocabulary):
-                fires[row] = False
+    vocabulary, in_code = protection.vocabulary, settings.xtc_pause_in_code
+    for row in np.flatnonzero(fires).tolist():
+        sampler = samplers[row]
+        if sampler.pause.holds(sampler.history, sampler.prompt_length, vocabulary, in_code):
+            fires[row] = False
     if not (fires.any() or (settings.xtc_threshold and any(each.watched for each in samplers))):
         return logits, None
     protected = protection.mask(settings.protected_words, logits.shape[1], logits.device)

@@ -83,8 +83,8 @@ class XTCLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
             sampler = slot.sampler
             if drafted:
                 history = sampler.history + fed[row - drafted + 1 : row + 1]
-                fences, repeats = copy(sampler.fences), copy(sampler.repeats)
-                sampler = replace(sampler, history=history, fences=fences, repeats=repeats)
+                pause, repeats = copy(sampler.pause), copy(sampler.repeats)
+                sampler = replace(sampler, history=history, pause=pause, repeats=repeats)
             elif len(sampler.history) == positions[row]:
                 sampler.history.append(fed[row])
             else:

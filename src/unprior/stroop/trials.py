@@ -115,7 +115,7 @@ def check_fit(model: "Model", chat: Chat | None, trials: Iterable[Trial]) -> Non
 
 def example_tokens(model: "Model", chat: Chat | None, trials: Mapping[str, Trial]) -> object:
     """What a run folder compares, to notice that the model would now be asked differently."""
-    return model.encode_prompts(next(iter(trials.values())).prompts(chat))
+    return model.example_tokens(next(iter(trials.values())).prompts(chat))
 
 
 def read_sentences(path: Path | None, encoding: str | None = None) -> list[str]:

@@ -22,6 +22,12 @@ if TYPE_CHECKING:
     from unprior.cli.generate.job import GenerateJob
     from unprior.stroop.glossary.entries import Glossary
 
+# The options that are left out serve programs, in Python or through the server.
+_FLAGS = r"^(?!tools|chat_template_kwargs|continue_final_message)"
+GenerationFlags = Annotated[
+    Generation, Parameter(name="*", group="Length and format", parse=_FLAGS)
+]
+
 
 def generate(
     prompt: str | None = None,
@@ -35,7 +41,7 @@ def generate(
     json: Annotated[bool, Parameter(negative=())] = False,
     model: ModelOptions = ModelOptions(),
     pack: Annotated[bool, Parameter(negative=(), group="Model")] = False,
-    options: Annotated[Generation, Parameter(name="*", group="Length and format")] = Generation(),
+    options: GenerationFlags = Generation(),
     preset: PresetName = "medium",
     changes: Changes = Sampling(),
     scaling: Ray = Scaling(),

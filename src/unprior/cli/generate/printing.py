@@ -85,7 +85,7 @@ def _print_json(
     results: Iterable[PromptSamples], model: str, sampling: Sampling, options: Generation
 ) -> None:
     """One document, written a prompt at a time, and closed even if the run is interrupted."""
-    head = {"model": model, **options.model_dump(), "sampling": sampling.model_dump()}
+    head = {"model": model, **options.model_dump(mode="json"), "sampling": sampling.model_dump()}
     print(json.dumps(head).removesuffix("}") + ', "results": [')
     line = ""  # held back until it is known whether a comma follows
     try:

@@ -1,91 +1,65 @@
-"""The incremental detokenizer: from a growing list of tokens to text that can be shown."""
+"""The incremental detokenizer: from a growing list of tokens to text in whole characters."""
 
+import codecs
 from collections.abc import Sequence
-from typing import Any
+from itertools import groupby
 
-from unprior.sampling.vocabulary import INCOMPLETE
+from unprior.sampling.vocabulary import INCOMPLETE, Vocabulary
 
 
 class Detokenizer:
-    """Works on the end of the text alone, so that a step costs the same at any length."""
+    """Decodes only the newest tokens, so that a step costs the same at any length."""
 
-    def __init__(self, tokenizer: Any, lead_in: Sequence[int], stops: Sequence[str]) -> None:
+    def __init__(self, vocabulary: Vocabulary, lead_in: Sequence[int] = ()) -> None:
         """`lead_in` is the prompt, whose end decides whether the first token brings a space."""
-        self._tokenizer, self._stops = tokenizer, stops
-        self._stop_starts = frozenset(stop[0] for stop in stops)
+        self._vocabulary, self._bytes = vocabulary, vocabulary.bytes
         tails = (list(lead_in[-length:]) for length in range(4, 8))
-        self._settled_tokens = next((t for t in tails if INCOMPLETE not in self._decode(t)[:1]), [])
-        self._fresh_tokens: list[int] = []
-        self._released: list[str] = []
-        self._released_length = 0
-        self._settled_length = 0  # the characters that come from tokens before the fresh ones
-        self._tail = ""  # all that follows the released text
+        self._before = next((t for t in tails if INCOMPLETE not in self._decode(t)[:1]), [])
+        self.unread: list[int] = []
+        """Append tokens here. The next `read` decodes them."""
+        self._unfinished: list[int] = []  # tokens that were read, and end within a character
+        self._returned = 0  # how many of their characters have been returned
+        self._utf8 = codecs.getincrementaldecoder("utf-8")("replace")
+        self._settled = False  # some text has been returned, and no character is unfinished
 
-    @property
-    def text(self) -> str:
-        return "".join(self._released) + self._tail
+    def add(self, token: int, piece: str | None = None) -> str:
+        """Read one more token. `piece` is its text from `Vocabulary.pieces`, which saves time."""
+        if piece and self._settled and not self.unread:
+            self._before = [token]
+            return piece
+        self.unread.append(token)
+        return self.read()
 
-    @property
-    def certain(self) -> int:
-        """How many characters no later token can change."""
-        return self._released_length + len(self._tail.rstrip(INCOMPLETE))
+    def read(self, final: bool = False) -> str:
+        """Return the text that the unread tokens add. Unless `final`, half a character waits."""
+        tokens, self.unread = self.unread, []
+        text = ""
+        # A tokenizer that spells characters as byte tokens spoils a whole run for one bad byte.
+        for are_bytes, run in groupby(tokens, self._bytes.__contains__):
+            if are_bytes:
+                text += self._read_tokens([], final=True)
+                text += self._utf8.decode(bytes(self._bytes[token] for token in run))
+                self._before = self._vocabulary.anchor
+            else:
+                text += self._utf8.decode(b"", final=True) + self._read_tokens([*run], final=False)
+        if final:
+            text += self._utf8.decode(b"", final=True) + self._read_tokens([], final=True)
+        self._settled = bool(text) and not (self._unfinished or self._utf8.getstate()[0])
+        return text
 
-    def add(self, token: int, piece: str | None = None) -> None:
-        """`piece` is the token's text from `Vocabulary.pieces`, which saves decoding it."""
-        if piece and self._settled_length and not self._fresh_tokens:
-            self._tail += piece
-            self._settled_length += len(piece)
-            self._settled_tokens = [token]
-        else:
-            self._fresh_tokens.append(token)
-
-    def catch_up(self) -> None:
-        """Decode the fresh tokens. A token's text can depend on those before it."""
-        if not self._fresh_tokens:
-            return
-        known = self._decode(self._settled_tokens)
-        fresh = self._decode(self._settled_tokens + self._fresh_tokens)[len(known) :]
-        held = self._settled_length - self._released_length  # below 0 if fresh text was released
-        self._tail = self._tail[:held] + fresh if held >= 0 else fresh[-held:]
-        if fresh and not fresh.endswith(INCOMPLETE):
-            self._settled_length += len(fresh)
-            self._settled_tokens, self._fresh_tokens = self._fresh_tokens, []
-
-    def cut_at_stop(self, searched: int) -> bool:
-        """End the text at the first stop string that reaches past `searched` characters."""
-        if self._stop_starts.isdisjoint(self._tail):
-            return False
-        searched -= self._released_length
-        found = (self._tail.find(stop, max(0, searched - len(stop) + 1)) for stop in self._stops)
-        starts = [start for start in found if start >= 0]
-        if starts:
-            self._tail = self._tail[: min(starts)]
-        return bool(starts)
-
-    def release(self, final: bool) -> str:
-        """Return the new text, without an ending that may turn out to start a stop string."""
-        piece = self._tail
-        if not final:
-            piece = piece.rstrip(INCOMPLETE)
-            if not self._stop_starts.isdisjoint(piece):
-                piece = piece[: len(piece) - max(_overlap(piece, stop) for stop in self._stops)]
-        if piece:
-            self._released.append(piece)
-            self._released_length += len(piece)
-            self._tail = self._tail[len(piece) :]
-        return piece
+    def _read_tokens(self, tokens: list[int], final: bool) -> str:
+        """A token's text can depend on those before it, so they are decoded together."""
+        self._unfinished += tokens
+        if not self._unfinished:
+            return ""
+        known = self._decode(self._before)
+        whole = self._decode(self._before + self._unfinished)[len(known) :]
+        certain = whole if final else whole.rstrip(INCOMPLETE)
+        text, self._returned = certain[self._returned :], len(certain)
+        if final or (whole and certain == whole):
+            self._before = self._unfinished if whole else self._before
+            self._unfinished, self._returned = [], 0
+        return text
 
     def _decode(self, tokens: list[int]) -> str:
-        if not tokens:
-            return ""
-        return self._tokenizer.decode(
-            tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False
-        )
-
-
-def _overlap(text: str, stop: str) -> int:
-    """The length of the longest end of `text` that is an unfinished `stop`."""
-    at = text.find(stop[0], max(0, len(text) - len(stop) + 1))
-    while at >= 0 and not stop.startswith(text[at:]):
-        at = text.find(stop[0], at + 1)
-    return 0 if at < 0 else len(text) - at
+        return self._vocabulary.decode(tokens) if tokens else ""

@@ -3,15 +3,19 @@
 from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal
 
 from torch import Tensor
 
+from unprior.engine.chat.tool_calls import ToolCall
 from unprior.engine.decoding.detokenizer import Detokenizer
 from unprior.engine.model import Model
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError
 from unprior.sampling.chain import Sampler
+from unprior.sampling.reasoning import STOPPED, UNDIVIDED, ReplyFormat, ReplySplitter
+from unprior.sampling.vocabulary import Vocabulary
 
 Mix = Callable[[Tensor], Tensor]  # logits [contexts, vocab] -> logits [vocab]; it may keep state
 
@@ -60,9 +64,12 @@ class TokenLogprob:
 
 @dataclass(frozen=True)
 class Completion:
+    """One finished sample."""
+
     text: str
+    """The answer, without any reasoning or tool calls."""
     token_ids: list[int]
-    """Without the token that stopped the completion."""
+    """All its tokens, those of reasoning too, but not the one that stopped it."""
     finish_reason: Literal["stop", "length"]
     """`stop` at an end token or a stop string; `length` at `max_tokens` or the context's end."""
     seed: int | None = None
@@ -72,6 +79,12 @@ class Completion:
     """Filled in with `explain=True`."""
     logprobs: list[TokenLogprob] = field(default_factory=list)
     """With the option `logprobs`, one for each of `token_ids`."""
+    reasoning: str = ""
+    """What the model thought before it answered."""
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    """With the option `tools`, the functions that the model asks to have called."""
+    unanswered: bool = False
+    """Whether it ended while the model was still thinking, so that `text` is empty."""
 
 
 @dataclass(frozen=True)
@@ -82,10 +95,17 @@ class EncodedPrompt:
     max_tokens: int
     continued: bool = True
     """Whether the sample carries on the prompt's text, or is a reply to it."""
+    reply_format: ReplyFormat | None = None
+    """How a chat reply divides. Any other sample is all answer."""
 
     @staticmethod
     def checked(
-        model: Model, tokens: Sequence[int], options: Generation, name: str, continued: bool = True
+        model: Model,
+        tokens: Sequence[int],
+        options: Generation,
+        name: str,
+        continued: bool = True,
+        reply_format: ReplyFormat | None = None,
     ) -> "EncodedPrompt":
         if not tokens:
             raise UsageError(f"{name} is empty: give some text to continue")
@@ -98,11 +118,14 @@ class EncodedPrompt:
                 f"{model.context_length:,}: shorten it"
             )
         max_tokens = min(options.max_tokens, room or options.max_tokens)
-        return EncodedPrompt(array("i", tokens), max_tokens, continued)
+        return EncodedPrompt(array("i", tokens), max_tokens, continued, reply_format)
 
 
 class Request:
-    """One or more contexts that share each chosen token. With several, `mix` weighs them."""
+    """One sample being decoded.
+
+    It has one or more contexts, which share each chosen token. With several, `mix` weighs them.
+    """
 
     def __init__(
         self,
@@ -136,9 +159,19 @@ class Request:
         """Whether its tokens are decoded at every step, and not only at its end."""
         self._tokens: list[int] = []
         self._interventions: list[Intervention] = []
-        lead_in = prompts[0].tokens if prompts[0].continued else ()
-        self._detokenizer = Detokenizer(model.tokenizer, lead_in, options.stop)
-        sampler.begin(self.contexts[0].tokens, prompts[0].continued)
+        self._end_ids = model.eos_ids
+        self._answer: list[str] = []
+        self._answer_length = 0  # kept only for `explain`
+        self._reasoning_taken = 0
+        first, vocabulary = prompts[0], model.protection.vocabulary
+        reply_format = first.reply_format or UNDIVIDED
+        self._detokenizer = Detokenizer(vocabulary, first.tokens if first.continued else ())
+        self._splitter = ReplySplitter(reply_format, options.stop)
+        closings = (section.closing for section in reply_format.openings.values())
+        marks = (*options.stop, *reply_format.openings, *closings)
+        # Special tokens are left out of the text, unless they matter to how it is read.
+        self._marks = vocabulary.special_names if options.tools else _named_in(vocabulary, marks)
+        sampler.begin(self.contexts[0].tokens, first.continued, first.reply_format)
         sampler.watched = options.explain
 
     @property
@@ -149,23 +182,39 @@ class Request:
     def finished(self) -> bool:
         return self.completion is not None or self.error is not None
 
+    @property
+    def has_new_reasoning(self) -> bool:
+        return self._streamed and len(self._splitter.reasoning) > self._reasoning_taken
+
+    def take_reasoning(self) -> str:
+        """Return the reasoning written since the last call. It comes before `advance`'s text."""
+        pieces, taken = self._splitter.reasoning, self._reasoning_taken
+        self._reasoning_taken = len(pieces)
+        return "".join(pieces[taken:])
+
     def advance(
         self, token: int, logprob: TokenLogprob | None = None, piece: str | None = None
     ) -> str:
-        """Take the chosen token, and return the text that is now safe to show.
+        """Take the chosen token, and return the part of the answer that is now safe to show.
 
         A request that is not streamed returns all of its text at its end. `piece` is the token's
         text, if that is known.
         """
-        detokenizer, self.mixed = self._detokenizer, None
-        start = detokenizer.certain
-        stopped = token in self._model.eos_ids
+        self.mixed, text = None, ""
+        watched, splitter = self.sampler.watched, self._splitter
+        start = self._answer_length + splitter.held if watched else 0
+        stopped = token in self._end_ids or (self.may_stop and token in self.options.stop_token_ids)
         if not stopped:
-            detokenizer.add(token, piece)
-        if stopped or self.needs_text or self.remaining == 1:
-            detokenizer.catch_up()
-            stopped = stopped or (self.may_stop and detokenizer.cut_at_stop(start))
-        if self.sampler.watched:
+            if token in self._marks:
+                text = splitter.add(self._detokenizer.read(final=True), self.may_stop)
+                text += splitter.add(self._marks[token], self.may_stop, special=True)
+            elif self.needs_text:
+                text = splitter.add(self._detokenizer.add(token, piece), self.may_stop)
+            else:
+                self._detokenizer.unread.append(token)
+            stopped = splitter.section is STOPPED
+        if watched:
+            self._answer_length += len(text)
             self._xtc = self._xtc.after(self.sampler)
             if self.sampler.excluded:
                 self._interventions.append(self._intervention(token, start))
@@ -178,22 +227,47 @@ class Request:
                 self.logprobs.append(logprob)
             for context in self.contexts:
                 context.tokens.append(token)
+        if text:
+            self._answer.append(text)
         if not stopped and self.remaining:
-            text = detokenizer.release(final=False)
             return text if self._streamed else ""
+        rest = self._finish(stopped)
+        return text + rest if self._streamed else "".join(self._answer)
+
+    def _finish(self, stopped: bool) -> str:
+        """Make the completion, and return the end of the answer that was held back."""
+        splitter, calls = self._splitter, list[ToolCall]()
+        rest = splitter.add(self._detokenizer.read(final=True), may_stop=False) + splitter.finish()
+        if splitter.calls:
+            written = self._model.prompt_tokenizer.template.call_format(self.options)
+            assert written is not None
+            calls, other_text = written.parse("".join(splitter.calls), self.options.tools)
+            rest += other_text
+        self._answer.append(rest)
+        text = "".join(self._answer)
         self.completion = Completion(
-            detokenizer.text,
+            text,
             self._tokens,
             "stop" if stopped else "length",
             self.options.seed,
             self._interventions,
             self._xtc,
             self.logprobs,
+            "".join(splitter.reasoning),
+            calls,
+            unanswered=splitter.thought and not (text or calls),
         )
-        return detokenizer.release(final=True) if self._streamed else self.completion.text
+        return rest
 
     def _intervention(self, token: int, start: int) -> Intervention:
         decode = self._model.tokenizer.decode
         excluded = [(decode([other]), share) for other, share in self.sampler.excluded.items()]
-        end = max(start, self._detokenizer.certain)
+        end = max(start, self._answer_length + self._splitter.held)
         return Intervention(len(self._tokens), start, end, decode([token]), excluded)
+
+
+@lru_cache(maxsize=16)
+def _named_in(vocabulary: Vocabulary, texts: tuple[str, ...]) -> dict[int, str]:
+    """The special tokens whose names occur in the texts."""
+    joined = "\n".join(texts)
+    return {token: name for token, name in vocabulary.special_names.items() if name in joined}

@@ -57,9 +57,9 @@ def audit(
         chat = chat_of(loaded, options.chat)
         entries = [_without_control_tokens(loaded, entry) for entry in read.entries]
         prompts = [MEASURING[0].prompt(entry, entry.name, chat) for entry in entries]
-        for entry, tokens in zip(entries, encoded := loaded.encode_prompts(prompts), strict=True):
+        for entry, tokens in zip(entries, loaded.encode_prompts(prompts), strict=True):
             loaded.room_after(len(tokens), f"the prompt for {entry.term[:40]!r}")
-        run.begin(loaded, encoded[0])
+        run.begin(loaded, loaded.example_tokens(prompts[:1])[0])
 
         complete = partial(_complete, run, loaded, chat, progress)
         findings = _findings(read.entries, entries, complete)

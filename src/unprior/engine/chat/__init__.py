@@ -1,0 +1,1 @@
+"""Conversations: their messages, their template, and the tool calls in a reply."""
