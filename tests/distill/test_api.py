@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import tiny
 import torch
+import transformers
 from transformers import AutoModelForSeq2SeqLM
 
 import unprior
@@ -48,6 +49,8 @@ def small(models, simulate):
 def test_the_example_script_and_the_manual_run(small, simulate, monkeypatch, capsys):
     """Both keep the default folder, so the manual's `run` resumes the script's."""
     monkeypatch.setattr(distill, "run", partial(distill.run, limit=10, **small))
+    for setting in ("set_verbosity_error", "disable_progress_bar"):  # they would outlast the test
+        monkeypatch.setattr(transformers.logging, setting, lambda: None)
     runpy.run_path(ROOT / "examples" / "distill.py")
     assert "Given rationale: Bats are not birds." in capsys.readouterr().out
     first, second = re.findall(

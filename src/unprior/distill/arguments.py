@@ -1,13 +1,14 @@
-"""Checks and converts the models, folders and earlier results that a caller passes to a stage."""
+"""The arguments that the stages share: models, earlier results or their folders, and progress."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from unprior import engine
 from unprior.engine.settings import Dtype
 from unprior.errors import UsageError
+from unprior.runs.folder import Progress
 from unprior.runs.manifest import describe_model
 from unprior.runs.result import StudyResult
 from unprior.studies import ModelSource, model_loader
@@ -17,6 +18,12 @@ if TYPE_CHECKING:
 
 RunSource = str | os.PathLike[str] | StudyResult
 """An earlier stage's folder, or the result that it returned."""
+Stages = Callable[[str], Progress | None]
+"""Called with each stage's name as it starts. Returns that stage's progress callback, or None."""
+
+
+def silent(_: str) -> None:
+    """The `Stages` that shows nothing."""
 
 
 def folder_of(source: object) -> Path:
@@ -30,6 +37,12 @@ def folder_of(source: object) -> Path:
             f"expected a path or an earlier stage's result, got {type(source).__name__}"
         )
     return Path(source)
+
+
+def stage_folder(source: object, stage: Literal["rationales", "training", "evaluation"]) -> Path:
+    """Return a stage's run folder, given that stage or the whole run."""
+    folder = folder_of(source)
+    return folder / stage if (folder / stage).is_dir() else folder
 
 
 def one_or_more(sources: Any) -> list[Any]:

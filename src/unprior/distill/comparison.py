@@ -11,11 +11,11 @@ from unprior.distill.arguments import (
     RunSource,
     folder_of,
     one_or_more,
+    stage_folder,
 )
 from unprior.distill.evaluation.metrics import counted, differences, measure
 from unprior.distill.evaluation.report import comparison_report
 from unprior.distill.evaluation.student_run import StudentRun, distinct_names
-from unprior.distill.stages import stage_folder
 from unprior.errors import UsageError
 from unprior.runs.folder import Out, Record, RunFolder, read_summary
 from unprior.runs.result import StudyResult
@@ -82,7 +82,7 @@ def _label(evaluation: RunSource) -> str:
 def read_outcomes(evaluation: RunSource) -> Sequence[StudentOutcomes]:
     if isinstance(evaluation, StudentComparison):
         return evaluation.students
-    folder = stage_folder(folder_of(evaluation), "evaluation")
+    folder = stage_folder(evaluation, "evaluation")
     read_summary(folder, COMMAND)
     return [StudentOutcomes(**student) for student in json.loads((folder / OUTCOMES).read_bytes())]
 
@@ -109,7 +109,9 @@ def finish(run: RunFolder, students: Sequence[StudentOutcomes], facts: Record) -
             for first, later in _pairs(named)
         ],
     }
-    report = comparison_report(summary, {each.name: each.outcomes for each in named})
+    report = comparison_report(
+        summary, {each.name: each.outcomes for each in named}, saved=run.out is not None
+    )
     run.write_json(OUTCOMES, students)
     rows = [_flat(each.name, row) for each in named for row in each.outcomes]
     run.write_csv("answers.csv", rows)

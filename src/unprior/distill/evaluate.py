@@ -6,10 +6,12 @@ from typing import Any
 
 from unprior.distill.arguments import (
     RunSource,
+    Stages,
     dtype_name,
     name_of,
     name_or_model,
     one_or_more,
+    silent,
 )
 from unprior.distill.comparison import COMMAND, StudentComparison, StudentOutcomes, finish
 from unprior.distill.evaluation.student_run import StudentRun, read_student_run
@@ -17,7 +19,6 @@ from unprior.distill.questions import Question, at_most
 from unprior.distill.rationalize import checked_tasks
 from unprior.distill.reading import read_questions
 from unprior.distill.settings import Evaluating, Reading, Teaching
-from unprior.distill.stages import Stages, silent
 from unprior.distill.teacher.prompts import shown_gists
 from unprior.errors import UsageError
 from unprior.importing import make_callable

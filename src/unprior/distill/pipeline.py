@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from unprior.distill.arguments import (
+    Stages,
     checkpoint_name,
     dtype_name,
     name_of,
     name_or_model,
+    silent,
 )
 from unprior.distill.comparison import StudentComparison
 from unprior.distill.evaluate import evaluate
@@ -18,7 +20,6 @@ from unprior.distill.questions import Question, at_most, split
 from unprior.distill.rationalize import checked_tasks, rationalize
 from unprior.distill.reading import read_questions
 from unprior.distill.settings import DEFAULT_STUDENT, Evaluating, Reading, Teaching, Training
-from unprior.distill.stages import Stages, silent
 from unprior.distill.student_folder import STUDENT
 from unprior.distill.teacher.prompts import read_demonstrations, shown_gists
 from unprior.distill.train import train

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
+from unprior.distill.arguments import Stages
 from unprior.distill.evaluation.probing import Probe, own_answers, probe
 from unprior.distill.evaluation.simulator import VIEWS, simulate
 from unprior.distill.evaluation.student_run import StudentRun, TeacherConfig
 from unprior.distill.questions import Question, at_most
 from unprior.distill.rationalize import rationalize
 from unprior.distill.settings import Evaluating
-from unprior.distill.stages import Stages
 from unprior.distill.student import Student, load_student
 from unprior.distill.template import PromptTemplate
 from unprior.distill.training.finetuning import TrainableModel

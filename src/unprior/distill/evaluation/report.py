@@ -48,7 +48,9 @@ NOTES = [
 ]
 
 
-def comparison_report(summary: Record, outcomes: Mapping[str, Sequence[Record]]) -> Report:
+def comparison_report(
+    summary: Record, outcomes: Mapping[str, Sequence[Record]], saved: bool
+) -> Report:
     students, pairs = summary["students"], summary["differences"]
     tables = [
         Table("Answers", _rows(students, ANSWERS)),
@@ -70,7 +72,10 @@ def comparison_report(summary: Record, outcomes: Mapping[str, Sequence[Record]])
         notes=[*_cautions(summary), *_habits(outcomes), *NOTES],
         plots=[_plot("Answers", students, ANSWERS), _plot("Rationales", students, GAINS | LAS)],
         tables=tables + paired * few,
-        details=[*paired * (not few), _examples(outcomes)],
+        details=[
+            *paired * (not few),
+            _examples(outcomes, "answers.csv" if saved else "the result's table"),
+        ],
         facts=summary["settings"],
     )
 
@@ -159,14 +164,14 @@ def _plot(title: str, students: Sequence[Record], columns: Mapping[str, str]) ->
     return grouped_plot(title, "", cells, "Per cent, or points")
 
 
-def _examples(outcomes: Mapping[str, Sequence[Record]]) -> Table:
+def _examples(outcomes: Mapping[str, Sequence[Record]], kept_in: str) -> Table:
     rows = [
         {"question": row["question"], "right answer": row["answer"], "student": name}
         | {"its rationale": row["rationale"], "its answer": row["own"]}
         for same_question in zip(*(rows[:EXAMPLES] for rows in outcomes.values()), strict=True)
         for name, row in zip(outcomes, same_question, strict=True)
     ]
-    return Table("The first questions", rows, "All are in the result's table and answers.csv.")
+    return Table("The first questions", rows, f"All are in {kept_in}.")
 
 
 def _points(share: Estimate) -> Estimate:

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from unprior.distill.arguments import (
     RunSource,
+    stage_folder,
 )
 from unprior.distill.questions import Question
 from unprior.distill.settings import Teaching
-from unprior.distill.stages import stage_folder
 from unprior.distill.student_folder import find_student
 from unprior.distill.train import COMMAND, QUESTIONS
 from unprior.errors import UsageError

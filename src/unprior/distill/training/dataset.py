@@ -9,14 +9,13 @@ from pathlib import Path
 
 from unprior.distill.arguments import (
     RunSource,
-    folder_of,
+    stage_folder,
 )
 from unprior.distill.questions import Question, by_letter, one_line
 from unprior.distill.rationalize import COMMAND, FIELDS, RATIONALES, Rationales
 from unprior.distill.reading import read_with_rows, source_name
 from unprior.distill.reading.answers import RawAnswer
 from unprior.distill.settings import Flaw, Reading
-from unprior.distill.stages import stage_folder
 from unprior.distill.teacher.flaws import find_flaws
 from unprior.errors import UsageError
 from unprior.runs.folder import Record, read_summary
@@ -56,7 +55,7 @@ def read_training_set(
     elif isinstance(source, StudyResult) or (
         isinstance(source, str | os.PathLike) and Path(source).is_dir()
     ):
-        folder = stage_folder(folder_of(source), "rationales")
+        folder = stage_folder(source, "rationales")
         origin, source = read_summary(folder, COMMAND), folder / RATIONALES
     pairs = read_with_rows(source, reading or Reading(), [WRONG, WHY_WRONG, MORE, MORE_WRONG])
     if not any(question.rationale for question, _ in pairs):
