@@ -5,12 +5,14 @@ import re
 import sys
 from functools import partial
 
+import pandas as pd
 import pytest
 import tiny
 
 import unprior
 from unprior.cli.common import inert
 from unprior.cli.main import main
+from unprior.diversity.conditions import parse_conditions
 from unprior.diversity.generating import generate_rows
 
 DEFAULT = unprior.Sampling(xtc_probability=0.5, min_p=0.02)
@@ -106,6 +108,7 @@ def test_a_conversation_carries_its_turns_until_it_starts_afresh(run, monkeypatc
         (["hi", "-n", "many"], "n should be a valid integer"),
         (["two", "words"], "quotation marks"),
         (["- a list"], "after --"),
+        (["hi", "--preset", "mild"], "unknown preset 'mild'"),
         (["hi", "--colour"], "--colour"),
         (["--prompts", "absent.txt"], "no such file"),
         (["hi", "--prompts", "absent.txt"], "not both"),
@@ -166,6 +169,32 @@ def test_a_run_with_no_seed_resumes_with_its_own(folder, prompts, tmp_path, caps
     assert main([*command, "--seed", "-1"]) == 2
     output = capsys.readouterr()
     assert (output.out, "holds another run (seed is" in output.err) == ("", True)
+
+
+def test_one_prompts_many_samples_are_saved_and_counted_in_parts(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("unprior.client.sampling.BATCH_SAMPLES", 8)
+    arguments = ["The cat", "-n", 11, "--json", "--out", tmp_path / "run"]
+    assert texts(run(*arguments).out) == library("The cat", n=11)
+    rows = tmp_path / "run/completions.jsonl"
+    lines = rows.read_text().splitlines(keepends=True)
+    assert [len(json.loads(line)["completions"]) for line in lines] == [2, 2, 2, 2, 2, 1]
+    rows.write_text("".join(lines[:3]))
+    assert texts(run(*arguments).out) == library("The cat", n=11)
+    assert pd.read_csv(tmp_path / "run/samples.csv")["sample"].tolist() == [*range(1, 12)]
+
+    seen = []
+    how = {"n": 11, "max_tokens": 2, "progress": lambda *count: seen.append(count)}
+    list(generate_rows(tiny.pair("gpt2")[1], pd.DataFrame({"prompt": ["The cat"]}), **how))
+    assert seen == [(done, 11) for done in (0, 2, 4, 6, 8, 10, 11)]
+
+
+@pytest.mark.parametrize(
+    "label", ["off", "medium", "hot", "strong,no_pause", "temperature=1.1", "ρ=0.25,τ=0.2"]
+)
+def test_a_label_means_one_setting_everywhere(run, label):
+    printed = json.loads(run("The cat", "--json", "--preset", label).out)["sampling"]
+    [swept] = parse_conditions([label]).values()
+    assert unprior.Sampling(**printed) == unprior.Sampling.preset(label) == swept
 
 
 def test_a_long_prompt_is_refused_by_its_number_before_any_batch(folder, prompts, capsys):

@@ -4,8 +4,8 @@ from unprior import Sampling
 from unprior.cli.main import main
 
 
-@pytest.mark.parametrize(("preset", "min_p"), [("off", 0), ("light", 0.02)])
-def test_serve_reads_the_options_as_generate_does(monkeypatch, preset, min_p):
+@pytest.mark.parametrize("preset", ["off", "light", "strong,no_pause,min_p=0.02"])
+def test_serve_reads_the_options_as_generate_does(monkeypatch, preset):
     given = []
 
     def server(model, defaults, *rest):
@@ -16,7 +16,7 @@ def test_serve_reads_the_options_as_generate_does(monkeypatch, preset, min_p):
     monkeypatch.setattr("unprior.server.launcher.Server", server)
     monkeypatch.setattr("unprior.cli.serve.KERNEL_CACHES", ())
     assert main(["serve", "--port=0", "--preset", preset, "--dry-sequence-breakers", r"\n"]) == 130
-    assert given == [Sampling.preset(preset, min_p=min_p, dry_sequence_breakers="\n")]
+    assert given == [Sampling.preset(preset, dry_sequence_breakers="\n")]
 
 
 @pytest.mark.parametrize(("flags", "expected"), [([], False), (["--pack"], True)])

@@ -5,89 +5,27 @@ import os
 import shutil
 import socket
 import subprocess
-import threading
-import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import contextmanager
 
-import numpy as np
 import pytest
+from toy_server import KEY, serving, toy_reply
 
-from unprior import Sampling, UsageError
+from unprior import Sampling
 from unprior.cli.main import main
 from unprior.client.connection import Connection
 from unprior.client.requests import SampleRequest
-from unprior.client.sampling import draw, draw_rows
+from unprior.client.sampling import draw
 from unprior.diversity.conditions import parse_condition, parse_conditions
 from unprior.diversity.endpoint import check_support, connect
 
-KEY = "a-key-for-tests"
-WORDS = np.array(["ash", "birch", "cedar", "dune", "elm", "fern", "gorse", "heath"])
-CHANCES = np.array([0.6, 0.15, 0.11, 0.04, 0.04, 0.03, 0.02, 0.01])
 GGUF = os.environ.get("UNPRIOR_TEST_GGUF")
-
-
-def toy_reply(body):
-    """Each word shifts which is likeliest next. It knows temperature, top-k and XTC."""
-    random, words, logprobs, last = np.random.default_rng(body.get("seed")), [], [], 0
-    for _ in range(body["max_tokens"]):
-        chances = CHANCES ** (1 / (body["temperature"] or 0.01))
-        chances[body.get("top_k") or len(chances) :] = 0
-        eligible = (chances / chances.sum() >= body.get("xtc_threshold", 0.1)).sum()
-        if random.random() < body.get("xtc_probability", 0):
-            chances[: eligible - 1] = 0
-        rank = random.choice(len(chances), p=chances / chances.sum())
-        last = (last + 1 + rank) % len(WORDS)
-        words.append(WORDS[last])
-        logprobs.append({"token": "", "logprob": np.log(CHANCES[rank])})
-    choice = {"message": {"content": " ".join(words)}, "finish_reason": "stop"}
-    return {"choices": [choice | {"logprobs": {"content": logprobs}}]}
-
-
-class Toy(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.headers.append(self.headers)
-        self.answer(200, {"data": [{"id": name} for name in self.server.models]})
-
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.bodies.append(body)
-        self.answer(*self.server.respond(body))
-
-    def answer(self, status, body):
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Retry-After-Ms", "1")
-        self.send_header("Location", "/elsewhere")
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
-
-    def log_message(self, *_):
-        pass
-
-
-class ToyServer(ThreadingHTTPServer):
-    request_queue_size = 64
-
-    def handle_error(self, *_):
-        """A client that timed out has hung up."""
 
 
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.delenv("UNPRIOR_API_KEY", raising=False)
-    with ToyServer(("127.0.0.1", 0), Toy) as server:
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        server.models, server.headers, server.bodies = ["toy"], [], []
-        server.respond = lambda body: (200, toy_reply(body))
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    with serving() as server:
         yield server
-        server.shutdown()
-
-
-def ask(server, n=1, **connection):
-    return draw(
-        connect(Connection(server.url, **connection)), [SampleRequest("Hi", Sampling(), 3, n)]
-    )[0]
 
 
 def sweep_arguments(url, folder, *conditions):
@@ -105,7 +43,7 @@ def sweep_arguments(url, folder, *conditions):
 
 def test_sweep_recommends_and_keeps_the_key_to_itself(server, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("UNPRIOR_API_KEY", KEY)
-    arguments = sweep_arguments(server.url, tmp_path, "medium", "min_p=0.1", "medium,pause")
+    arguments = sweep_arguments(server.url, tmp_path, "medium", "min_p=0.1", "medium,no_pause")
     assert main([*arguments, "--match=none", "--max-perplexity=3"]) == 0
     printed = capsys.readouterr()
     text = " ".join(printed.out.split())
@@ -113,7 +51,7 @@ def test_sweep_recommends_and_keeps_the_key_to_itself(server, tmp_path, monkeypa
     assert 'send {"temperature": 1.0, "xtc_probability": 0.5' in text
     assert "unprior generate" not in text
     summary = json.loads((tmp_path / "out/summary.json").read_text())
-    assert summary["left_out"] == {"min_p=0.1": "min_p", "medium,pause": "xtc_pause_in_code"}
+    assert summary["left_out"] == {"min_p=0.1": "min_p", "medium,no_pause": "xtc_pause_in_code"}
     first, fresh = ((tmp_path / "out" / f"{p}samples.jsonl").read_text() for p in ("", "fresh_"))
     assert not set(first.splitlines()) & set(fresh.splitlines())
     assert server.headers[0]["Authorization"] == f"Bearer {KEY}"
@@ -149,34 +87,6 @@ def test_likelihood_after_sampling_is_not_used(server):
     assert not check_support(connect(server.url), conditions).likelihood
 
 
-def test_credentials_for_openai_stay_at_home(server, monkeypatch):
-    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
-        monkeypatch.setenv(f"OPENAI_{name}", KEY)
-    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"X-Token: {KEY}")
-    connect(server.url)
-    assert KEY not in str(server.headers[0]) and "Authorization" not in server.headers[0]
-    connect(Connection(server.url, key_variable="OPENAI_API_KEY"))
-    assert server.headers[1]["Authorization"] == f"Bearer {KEY}"
-
-
-@pytest.mark.parametrize(
-    ("status", "message", "requests"),
-    [
-        (401, "put a valid key in UNPRIOR_API_KEY", 1),
-        (400, r"answered 400 .*\[key\]", 1),
-        (503, "answered 503", 3),
-        (307, "redirects", 1),
-        (200, "does not answer as the OpenAI API does", 1),
-    ],
-)
-def test_failures(server, monkeypatch, status, message, requests):
-    monkeypatch.setenv("UNPRIOR_API_KEY", KEY)
-    server.respond = lambda _: (status, {"error": f"about {KEY}"})
-    with pytest.raises(UsageError, match=message) as caught:
-        ask(server, retries=2)
-    assert KEY not in str(caught.value) and len(server.bodies) == requests
-
-
 @pytest.mark.parametrize("field", ["reasoning_content", "reasoning"])
 def test_a_model_that_is_still_thinking_shows_that_xtc_is_obeyed(server, field):
     def respond(body):
@@ -189,71 +99,14 @@ def test_a_model_that_is_still_thinking_shows_that_xtc_is_obeyed(server, field):
     assert not check_support(connect(server.url), parse_conditions(["medium"])).left_out
 
 
-def test_retries_until_it_works(server):
-    server.respond = lambda body: (429, {}) if len(server.bodies) < 3 else (200, toy_reply(body))
-    assert len(ask(server)[0].text.split()) == 3
-
-
-def test_rows_before_a_failure_are_kept(server):
-    server.respond = lambda body: (200, toy_reply(body)) if body["max_tokens"] == 1 else (400, {})
-    rows = draw_rows(
-        connect(server.url), [SampleRequest("Hi", Sampling(), tokens) for tokens in (1, 2)]
-    )
-    assert next(rows)["samples"][0]["text"] in WORDS
-    with pytest.raises(UsageError, match="answered 400"):
-        next(rows)
-
-
-def test_times_out(server):
-    server.respond = lambda _: time.sleep(3)
-    with pytest.raises(UsageError, match=r"no answer within 0\.3 s"):
-        ask(server, timeout=0.3, retries=0)
-
-
-def test_requests_overlap_and_keep_their_order(server):
-    alone = ask(server, n=4, concurrency=1)
-    together = threading.Barrier(4, timeout=20)
-    server.respond = lambda body: (together.wait(), (200, toy_reply(body)))[1]
-    assert ask(server, n=4, concurrency=4, retries=0) == alone
-    assert len({body["seed"] for body in server.bodies}) == 4
-
-
-def test_the_servers_own_defaults_are_turned_off(server):
-    draw(
-        connect(server.url),
-        [SampleRequest("Hi", Sampling(), 1), SampleRequest("Hi", Sampling(temperature=0), 1)],
-    )
-    greedy, plain = sorted(server.bodies, key=lambda body: body["temperature"])
-    assert [plain[name] for name in ("top_k", "top_p", "min_p", "repeat_penalty")] == [0, 1, 0, 1]
-    assert plain["samplers"].index("temperature") < plain["samplers"].index("xtc")
-    assert set(greedy) == {"model", "messages", "max_tokens", "temperature", "top_p", "seed"}
-
-
-def test_the_model_must_be_clear(server):
-    server.models = ["one", "two"]
-    assert connect(server.url + "/v1/chat/completions", "two").name == "two"
-    for name in (None, "three"):
-        with pytest.raises(UsageError, match="serves one, two"):
-            connect(server.url, name)
-
-
-@pytest.mark.parametrize(
-    "url", ["127.0.0.1:80", "http://", "http://me:{}@127.0.0.1", "http://127.0.0.1?k={}"]
-)
-def test_bad_urls(url):
-    with pytest.raises(UsageError, match="URL") as caught:
-        Connection(url.format(KEY))
-    assert KEY not in str(caught.value)
-
-
-@pytest.fixture
-def llama_server():
+@contextmanager
+def llama(defaults):
+    if not (GGUF and shutil.which("llama-server")):
+        pytest.skip("needs llama-server on the PATH, and a chat model in UNPRIOR_TEST_GGUF")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     flags = f"--host 127.0.0.1 --port {port} -c 2048 -np 8 -t 1 -fa on -dev none --no-op-offload"
-    # Defaults that would make every sample alike, were they to get through.
-    flags += " --top-k 1 --min-p 1 --temp 0 --samplers top_k;temperature"
-    command = ["llama-server", "-m", GGUF, *flags.split()]
+    command = ["llama-server", "-m", GGUF, *flags.split(), *defaults]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             yield connect(Connection(f"http://127.0.0.1:{port}", key_variable=None, retries=12))
@@ -261,10 +114,28 @@ def llama_server():
             process.terminate()
 
 
-@pytest.mark.skipif(
-    not (GGUF and shutil.which("llama-server")),
-    reason="needs llama-server on the PATH, and a chat model in UNPRIOR_TEST_GGUF",
-)
+@pytest.fixture
+def llama_server():
+    # Defaults that would make every sample alike, were they to get through.
+    with llama(
+        ["--top-k", "1", "--min-p", "1", "--temp", "0", "--samplers", "top_k;temperature"]
+    ) as endpoint:
+        yield endpoint
+
+
+def test_llama_servers_own_xtc_and_drafts_change_no_result(smol):
+    requests = [SampleRequest("Describe the sea.", Sampling(temperature=0), 12)]
+    drafting = ["-md", GGUF, "--spec-type", "draft-simple", "--spec-draft-p-min", "0", "-td", "1"]
+    with llama(["--xtc-probability", "1", "--xtc-threshold", "0.01", *drafting]) as endpoint:
+        [[served]] = draw(endpoint, requests, diagnose=True)
+    [[local]] = draw(smol, requests, diagnose=True)
+    assert not endpoint.refused
+    if endpoint.parameter_count == smol.parameter_count:
+        assert served.text == local.text
+        assert served.logprob in (None, pytest.approx(local.logprob, abs=0.02))
+    print("SAW", served, local)
+
+
 def test_llama_server(llama_server, smol, tmp_path, capsys):
     asks = [SampleRequest("Describe the sea.", parse_condition("strong,temperature=0"), 8)]
     if llama_server.parameter_count == smol.parameter_count:

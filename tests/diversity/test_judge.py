@@ -163,7 +163,9 @@ def test_a_panel_is_blind_keeps_its_keys_apart_and_counts_refusals(
 
     assert [key for key, _ in first.requests] == ["Bearer secret-one"] * 16
     assert [key for key, _ in second.requests] == [None] * 16
-    assert not re.search("baseline|medium|xtc", json.dumps(first.requests))
+    assert not re.search(
+        "baseline|medium|xtc", json.dumps([body["messages"] for _, body in first.requests])
+    )
     files = [file for file in (tmp_path / "out").rglob("*") if file.is_file()]
     assert not any("secret" in file.read_text() for file in files)
     assert "&lt;b&gt;I decline." in (tmp_path / "out/report.html").read_text()
@@ -182,7 +184,7 @@ def test_a_panel_is_blind_keeps_its_keys_apart_and_counts_refusals(
         (["--judge", "a", "--conditions", "strong"], "choose from baseline  medium"),
         (["--judge", "URL,sk-secret"], "URL,model=NAME,key=VARIABLE"),
         (["--judge", "URL,key=sk-secret"], "not the key itself"),
-        (["--judge", "127.0.0.1/v1,key=sk-secret"], "judge 1 has options but no URL"),
+        (["--judge", "127.0.0.1/v1,key=sk-secret"], "judge 1: it has options but no URL"),
         (["--judge", "URL,key=UNPRIOR_API_KEY"], "is not set"),
         (["--judge", "URL?k=sk-secret"], "name it as in URL,key=VARIABLE"),
         (["--judge", "URL,model=other"], "serves first: name one as in URL,model=NAME"),

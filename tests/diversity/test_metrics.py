@@ -96,13 +96,66 @@ def test_brevity_gains_nothing_at_equal_length():
     assert ours == theirs
 
 
-def test_embedding_distance_is_the_mean_over_pairs():
+def test_embedding_distance_is_the_mean_over_pairs(tmp_path):
     texts = ["A cat sleeps.", "The kitten is asleep.", "Interest rates rose."]
     vectors = embedding.load_embedder(EMBEDDER).encode(texts, normalize_embeddings=True)
     expected = fmean(1 - one @ other for one, other in itertools.combinations(vectors, 2))
-    groups = [("", [*texts, " "]), ("", texts[:1]), ("", texts[:1] * 2)]
-    found = [row["embedding_distance"] for row in embedding.embedding_rows(EMBEDDER, groups)]
-    assert found == [pytest.approx(expected, abs=1e-5), None, pytest.approx(0, abs=1e-5)]
+    groups = {"three": [*texts, " "], "one": texts[:1], "alike": texts[:1] * 2}
+    assert distances(groups, tmp_path) == [
+        pytest.approx(expected, abs=1e-5),
+        None,
+        pytest.approx(0, abs=1e-5),
+    ]
+
+
+def distances(groups, out, **options):
+    measure(groups, out, embedding=True, **options)
+    return [row["embedding_distance"] for row in read_rows(out / "embeddings.jsonl")]
+
+
+# Model-written: a sleeping cat, interest rates, rain tomorrow and a football match.
+UNRELATED = {
+    "English": "The cat sleeps on the sofa.|The bank raised interest rates."
+    "|It will rain tomorrow.|Our team won the football match.",
+    "Thai": "แมวนอนหลับบนโซฟา|ธนาคารขึ้นอัตราดอกเบี้ย|พรุ่งนี้ฝนจะตก|ทีมของเราชนะการแข่งขันฟุตบอล",
+    "Japanese": "猫がソファで寝ている。|銀行が金利を引き上げた。"
+    "|明日は雨が降る。|私たちのチームはサッカーの試合に勝った。",
+    "Russian": "Кошка спит на диване.|Банк повысил процентные ставки."
+    "|Завтра будет дождь.|Наша команда выиграла футбольный матч.",
+}
+
+
+def test_embedding_distance_is_the_same_in_translation(tmp_path):
+    english, *others = distances({k: v.split("|") for k, v in UNRELATED.items()}, tmp_path)
+    assert english > 0.9 and others == pytest.approx([english] * 3, abs=0.06)
+
+
+def test_an_embedder_that_lacks_a_script_gives_it_no_distance():
+    english_only = "sentence-transformers/all-MiniLM-L6-v2"
+    result = measure(UNRELATED["Thai"].split("|"), embedding=True, embedder=english_only)
+    assert math.isnan(result.summary["embedding_distance"].mean)
+    assert "lacks their script: 1" in result.report.notes[-1]
+
+
+def test_many_texts_of_one_prompt_are_saved_and_counted_in_parts(tmp_path, monkeypatch):
+    texts = {"the": [f"the cat {'sat ' * n}" for n in range(11)]}
+    how = {"model": tiny.pair()[1], "embedding": True}
+    whole = measure(texts, **how).summary
+    monkeypatch.setattr("unprior.client.sampling.BATCH_SAMPLES", 8)
+    seen = []
+
+    def interrupt(done, total):
+        seen.append((done, total))
+        if done == 26:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        measure(texts, tmp_path, progress=interrupt, **how)
+    assert sorted(set(seen)) == [(n, 33) for n in (0, 11, 13, 15, 17, 19, 21, 22, 24, 26)]
+    assert [row["count"] for row in read_rows(tmp_path / "likelihood.jsonl")] == [2, 2]
+    parts = measure(texts, tmp_path, **how).summary
+    for metric in ("logprob", "embedding_distance"):
+        assert parts[metric].mean == pytest.approx(whole[metric].mean, abs=1e-5)
 
 
 def measured(tmp_path, capsys, table, *flags):

@@ -140,7 +140,7 @@ def test_of_twins_that_gain_alike_the_cheaper_is_the_finalist():
     assert finalists(trades, SweepOptions()) == ["strong,pause"]
 
 
-@pytest.mark.parametrize("name", ["temperature=1.1", "strong", "hot,pause", "min_p=0.1"])
+@pytest.mark.parametrize("name", ["temperature=1.1", "strong", "hot,no_pause", "min_p=0.1"])
 def test_the_advised_command_samples_as_the_sweep_did(name, tmp_path, capsys):
     folder = tmp_path / "my model"
     tiny.network().save_pretrained(folder)

@@ -99,7 +99,10 @@ def test_a_question_that_nobody_answered_has_no_result(study):
         ([], "name what to compare with --conditions, from medium  strong"),
         (["--conditions", "baseline"], "needs two conditions"),
         (["--conditions", "light"], "no condition is called 'light'"),
-        (["--conditions", "medium", "--per-prompt", "0"], "at least 1"),
+        (
+            ["--conditions", "medium", "--per-prompt", "0"],
+            "per_prompt should be greater than or equal to 1",
+        ),
     ],
 )
 def test_mistakes_write_nothing(study, arguments, message):

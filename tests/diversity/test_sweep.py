@@ -28,7 +28,7 @@ def options(tmp_path_factory):
     (folder / "prompts.txt").write_text("\n".join(PROMPTS))
     (folder / "tasks.csv").write_text("prompt,max_words\nthe sea,3\nthe sky,50\na hill,50\n")
     return SweepOptions(
-        conditions=["strong,xtc_threshold=0.02", "strong,xtc_threshold=0.02,pause", "top_k=2"],
+        conditions=["strong,xtc_threshold=0.02", "strong,xtc_threshold=0.02,no_pause", "top_k=2"],
         prompts=folder / "prompts.txt",
         tasks=folder / "tasks.csv",
         n=3,
@@ -46,10 +46,9 @@ def swept(options, tmp_path_factory):
 
 
 def test_conditions():
-    assert parse_condition(" Medium, Min-P = 0.02") == Sampling(
-        xtc_probability=0.5, min_p=0.02, xtc_pause_in_code=False
-    )
+    assert parse_condition(" Medium, Min-P = 0.02") == Sampling(xtc_probability=0.5, min_p=0.02)
     assert parse_condition("strong,pause") == Sampling(xtc_probability=1)
+    assert list(parse_conditions(["presets,no_pause"]))[2] == "strong,no_pause"
     assert list(parse_conditions(["medium", "xtc_probability=0.5", "temperature=1.15"])) == [
         "medium",
         "temperature=1.15",
@@ -59,8 +58,8 @@ def test_conditions():
 def test_the_default_plan_is_the_papers():
     plan = plan_sweep(SweepOptions())
     assert (len(plan.conditions), plan.match, len(plan.prompts)) == (20, "medium", 24)
-    assert [name for name, each in plan.conditions.items() if each.xtc_pause_in_code] == [
-        "strong,pause"
+    assert [name for name, each in plan.conditions.items() if not each.xtc_pause_in_code] == [
+        "strong,no_pause"
     ]
     own = plan_sweep(SweepOptions(conditions="grid", probabilities=[0, 0.3], thresholds=[0.15]))
     assert list(own.conditions) == ["baseline", "xtc_probability=0.3,xtc_threshold=0.15"]
@@ -69,7 +68,7 @@ def test_the_default_plan_is_the_papers():
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--conditions", "medum"], "unknown condition 'medum'"),
+        (["--conditions", "medum"], "unknown preset 'medum'"),
         (["--conditions", "light,medium"], "put spaces between"),
         (["--conditions", "temperature=hot"], "temperature should be a valid number"),
         (["--conditions", "xtc_threshold=0.2"], "leaves XTC off"),

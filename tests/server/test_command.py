@@ -62,7 +62,7 @@ def test_it_serves_logs_no_secret_and_stops_at_ctrl_c(network, model, tmp_path):
                 base_url=url, api_key="sesame", http_client=http
             ).completions.create
             reply = create(model="any", prompt="The cat", seed=0)
-            hot = unprior.Sampling.preset("hot", min_p=0.02)
+            hot = unprior.Sampling.preset("hot")
             [[expected]] = unprior.generate(
                 model, "The cat", hot, seed=0, max_tokens=16, chat=False
             )

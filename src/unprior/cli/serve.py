@@ -10,7 +10,7 @@ from cyclopts import Parameter, validators
 from unprior.cli.common import ModelOptions, note
 from unprior.cli.sampling import Changes, PresetName, sampling_of
 from unprior.extras import require
-from unprior.sampling.settings import MIN_P, Sampling
+from unprior.sampling.settings import Sampling
 from unprior.server.settings import ServerOptions
 
 # oneDNN and torch each keep a kernel for every shape of batch: up to 1,024, and hundreds of MiB.
@@ -29,15 +29,14 @@ def serve(
 ) -> None:
     """Serve an OpenAI-compatible API, with XTC and DRY.
 
-    The sampling options apply to whatever a request leaves out. Every preset but off stands behind
-    min-p 0.02.
+    The sampling options apply to whatever a request leaves out.
 
     Parameters
     ----------
     memory
         MiB for cached keys and values, which hold the batch and earlier turns of chats.
     """
-    defaults = sampling_of(preset, changes, min_p=0 if preset == "off" else MIN_P)
+    defaults = sampling_of(preset, changes)
     for module in ("fastapi", "uvicorn"):
         require(module, "serve")
 

@@ -1,5 +1,6 @@
 """The HTTP connection to a server: its URL, its key, and its failures as one-line errors."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from unprior.extras import require
 # The client would add others from the environment, which were meant for OpenAI.
 HEADERS_SENT = {"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent"}
 QUOTED_CHARACTERS = 200
+_INNER_ERROR = "unprior_error"
 _DEFAULTS = RequestOptions()
 
 
@@ -44,12 +46,12 @@ class Connection:
 
     @contextmanager
     def client(self) -> Iterator[Any]:
-        """Within it, any failure of the server becomes one line that is free of the key."""
+        """Give an `openai` client. In the block, a failure becomes one line without the key."""
         openai = require("openai", "diversity")
         http = openai.DefaultHttpxClient(
             follow_redirects=False,
             trust_env=self.url.startswith("https"),  # a proxy could read plain HTTP
-            event_hooks={"request": [self._set_headers]},
+            event_hooks={"request": [self._set_headers], "response": [_mark_error]},
         )
         options = {"timeout": self.timeout, "max_retries": self.retries, "http_client": http}
         try:
@@ -65,7 +67,7 @@ class Connection:
                 f"cannot reach {self.url}: check the URL and that the server is running"
             ) from None
         except openai.APIStatusError as error:
-            raise UsageError(self._refusal(error.status_code, error.response.text)) from None
+            raise UsageError(self._describe(error.response)) from None
 
     def _key(self) -> str:
         return os.environ.get(self.key_variable or "", "").strip()
@@ -76,30 +78,52 @@ class Connection:
         if key := self._key():
             request.headers["Authorization"] = f"Bearer {key}"
 
-    def _refusal(self, status: int, body: str) -> str:
+    def _describe(self, response: Any) -> str:
+        status, body = response.status_code, response.text
         if status in (401, 403):  # such a body often quotes part of the key
             variable = self.key_variable or self.KEY_ADVICE
             return f"{self.url} refused access ({status}): put a valid key in {variable}"
         if 300 <= status < 400:
             return f"{self.url} redirects ({status}): give the server's final URL"
-        said = " ".join(self.without_key(body).split())[:QUOTED_CHARACTERS]
+        if error := response.extensions.get(_INNER_ERROR):
+            status, body = "200 with an error", json.dumps(error)
+        if key := self._key():
+            body = body.replace(key, "[key]")
+        said = " ".join(body.split())[:QUOTED_CHARACTERS]
         return f"{self.url} answered {status} ({said}): check the URL, the model and the server"
 
-    def without_key(self, text: str) -> str:
-        return text.replace(key, "[key]") if (key := self._key()) else text
-
     def garbled(self) -> UsageError:
+        """Return the error for an answer of the wrong shape."""
         return UsageError(
             f"{self.url} does not answer as the OpenAI API does: check the URL, "
             "which usually ends in /v1"
         )
 
 
+def _mark_error(response: Any) -> None:
+    """Give an error that came with status 200 its own status, so that it is retried as one.
+
+    Gateways such as OpenRouter send the status before the model has answered.
+    """
+    if response.status_code != 200:
+        return
+    try:
+        body = json.loads(response.read())
+        choice = (body.get("choices") or [{}])[0]
+        error = body.get("error") or choice.get("error")
+        if error or choice.get("finish_reason") == "error":
+            code = error.get("code") if isinstance(error, dict) else None
+            response.status_code = code if code in range(400, 600) else 502
+            response.extensions[_INNER_ERROR] = error or choice
+    except (AttributeError, LookupError, ValueError):
+        return  # the reader of the body reports its shape
+
+
 def _base_url(url: str, key_advice: str) -> str:
     try:
         parts = urlsplit(url.strip())
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
+    except (AttributeError, TypeError, ValueError):
         valid = False
     if not valid:
         raise UsageError("the endpoint should be a URL such as http://127.0.0.1:8080/v1")

@@ -27,13 +27,14 @@ EXTREMES: dict[str, tuple[dict[str, float], dict[str, float]]] = {
 
 
 def obeys(endpoint: Endpoint, field: str) -> tuple[bool, list[SampledText]]:
-    """With the field obeyed, samples follow a reference sample further than they do without it.
+    """Return whether the server obeys a field of `EXTREMES`, and the samples that it forced.
 
+    With the field obeyed, samples follow a reference sample further than they do without it.
     If it is ignored the two kinds are alike, whatever the server makes of seeds, and the test
     passes one time in a thousand at most.
     """
     base, extreme = EXTREMES[field]
-    without, forced = (Sampling(xtc_pause_in_code=False, **each) for each in (base, base | extreme))
+    without, forced = (Sampling(**each) for each in (base, base | extreme))
     leads, samples = [], []
     for prompt in PROMPTS:
         requests = [

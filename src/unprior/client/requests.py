@@ -1,4 +1,4 @@
-"""What is asked of a model and what comes back, wherever the model runs."""
+"""A request for samples and the samples that answer it, for local and served models alike."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,11 +15,18 @@ class SampleRequest:
     max_tokens: int
     n: int = 1
     seed: int = 0
+    thinking: bool = False
+    """Let a reasoning model think before it answers."""
+    any_temperature: bool = False
+    """If a server refuses `sampling`'s temperature, accept the server's own."""
 
 
 @dataclass(frozen=True)
 class SampledText:
+    """One sample, as a run folder stores it."""
+
     text: str
+    """The answer, without any thinking. Empty if the sample was cut off while thinking."""
     finish_reason: str
     """`length` if it was cut off at `max_tokens`."""
     tokens: int | None = None
@@ -28,4 +35,9 @@ class SampledText:
     xtc: dict[str, float] | None = None
     """Counts of `steps`, `could_act` and `acted`, and `mass_removed`; from a local model only."""
     reasoning: str = ""
-    """What a server split off as the model's thinking."""
+    """What the model thought before its answer."""
+
+    @property
+    def unanswered(self) -> bool:
+        """Whether the model thought and never reached an answer."""
+        return bool(self.reasoning) and not self.text.strip()

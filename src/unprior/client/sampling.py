@@ -1,15 +1,17 @@
-"""Samples from a local model or from an endpoint, through one function."""
+"""Samples from a local or a served model, through one function."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from itertools import groupby
 from statistics import fmean
 from typing import TYPE_CHECKING, TypeAlias
 
-from unprior.client.endpoint import Endpoint
+from unprior.client.connection import Connection
+from unprior.client.endpoint import Endpoint, find_endpoint
 from unprior.client.requests import SampledText, SampleRequest
 from unprior.engine.settings import Generation
 from unprior.runs.folder import Record
+from unprior.studies import ModelSource, model_loader
 
 if TYPE_CHECKING:
     from unprior.engine import Completion, Model
@@ -18,13 +20,22 @@ if TYPE_CHECKING:
 BATCH_SAMPLES = 256
 
 ChatModel: TypeAlias = "Model | Endpoint"
-"""Either can be given to `RunFolder.begin`."""
+"""A local or a served model. Either can be given to `RunFolder.begin`."""
+ChatModelSource: TypeAlias = "ModelSource | Endpoint | Callable[[], ChatModel]"
+
+
+def chat_model_loader(model: object) -> Callable[[], ChatModel]:
+    """As `model_loader`, but also for an `Endpoint` or the URL of a server with one model."""
+    if isinstance(model, str) and "://" in model:
+        connection = Connection(model)
+        return lambda: find_endpoint(connection)
+    return model_loader(model, also=Endpoint)
 
 
 def draw(
     source: ChatModel, requests: Sequence[SampleRequest], diagnose: bool = False
 ) -> list[list[SampledText]]:
-    """Each request's samples. `diagnose` adds their likelihood, and what XTC did.
+    """Return each request's samples. `diagnose` adds their likelihood, and what XTC did.
 
     The random draws follow from seed, prompt and sample number alone. So, rounding aside, batching
     and resuming change nothing, and two settings give the same text until they first disagree.
@@ -51,6 +62,7 @@ def example_of(source: ChatModel, prompt: str) -> object:
 
 
 def as_given(model: "Model", prompt: str) -> str:
+    """Return the prompt in the model's chat template, if it has one, with a fixed date."""
     if not model.has_chat_template:
         return prompt
     return model.render_chat([{"role": "user", "content": prompt}], date="1 January 2025")

@@ -9,6 +9,8 @@ KEY_VARIABLE = "UNPRIOR_API_KEY"
 
 
 class RequestOptions(Options):
+    """How requests are sent to a server."""
+
     concurrency: int = Field(default=8, ge=1, le=256)
     """Requests at a time."""
     timeout: float = Field(default=600, gt=0)
@@ -18,6 +20,8 @@ class RequestOptions(Options):
 
 
 class EndpointOptions(RequestOptions):
+    """Which server to use in place of a local model."""
+
     endpoint: str | None = None
     """The URL of an OpenAI-compatible server with XTC, to use in place of a local model."""
     key_variable: str = KEY_VARIABLE

@@ -1,7 +1,9 @@
 """Sweeps of several models, sizes or quantisations, in one report."""
 
+import json
 import math
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,33 +11,41 @@ from unprior.diversity.conditions import BASELINE, label
 from unprior.diversity.reporting import (
     GAIN_HEADING,
     INTERVALS,
-    Result,
     condition_rows,
     gain_of,
-    p_text,
     points_of,
     value_text,
+    with_p,
 )
+from unprior.diversity.resuming import pauses_by_default
 from unprior.diversity.sweeping.plots import ACCURACY, comparison_plot
-from unprior.diversity.texts import SWEEP_COMMAND
+from unprior.diversity.texts import SWEEP_COMMAND, SweepResult
 from unprior.errors import UsageError
-from unprior.runs.folder import Record, RunFolder, fingerprint, read_summary
+from unprior.runs.folder import Out, Record, RunFolder, fingerprint, read_summary
 from unprior.runs.report import Report, Table
+from unprior.runs.result import StudyResult
 from unprior.runs.statistics import Estimate, mean_interval, sign_flip_test
+from unprior.runs.storage import to_json
 
 COMMAND = "diversity compare"
-SIZES = {"n": "-n", "max_tokens": "--max-tokens", "task_tokens": "--task-tokens"}
+SIZES = {
+    "n": "-n",
+    "max_tokens": "--max-tokens",
+    "task_tokens": "--task-tokens",
+    "thinking": "--thinking",
+}
 
 Sweeps = Mapping[str, Record]
 
 
-def compare(folders: Sequence[str | Path], out: str | Path) -> Result:
-    """Set finished sweeps side by side. Differences are tested against the first."""
-    paths = list(dict.fromkeys(Path(folder).resolve() for folder in folders))
-    if len(paths) < 2:
-        raise UsageError("a comparison needs two or more sweeps: name their folders")
-    stored = [read_summary(path, SWEEP_COMMAND) for path in paths]
-    sweeps = dict(zip(_names(paths, stored), map(_revive, stored), strict=True))
+def compare(folders: Iterable[str | Path | SweepResult], out: Out = None) -> StudyResult:
+    """Set sweeps side by side, given as results or folders. Each is tested against the first.
+
+    The table has a row for each sweep, condition and metric.
+    """
+    found = _read_sweeps(folders)
+    stored = list(found.values())
+    sweeps = dict(zip(_names(list(found), stored), map(_revive, stored), strict=True))
     results = _aligned(sweeps)
     summary = {
         "sweeps": {
@@ -59,7 +69,24 @@ def compare(folders: Sequence[str | Path], out: str | Path) -> Result:
         ]
         run.write_csv("conditions.csv", rows)
         run.finish(summary, report.html())
-    return Result(summary, report)
+    return StudyResult(summary=summary, report=report, records=rows, out=run.out)
+
+
+def _read_sweeps(sweeps: object) -> dict[Path, Record]:
+    """Each sweep's summary as JSON holds it, by its folder or by a name in place of one."""
+    found = {}
+    given = sweeps if isinstance(sweeps, Iterable) and not isinstance(sweeps, str) else [sweeps]
+    for number, sweep in enumerate(given, start=1):
+        if isinstance(sweep, SweepResult):
+            path = sweep.out.resolve() if sweep.out else Path(f"sweep {number}")
+            found[path] = json.loads(to_json(sweep.summary))
+        elif isinstance(sweep, str | os.PathLike):
+            found[Path(sweep).resolve()] = read_summary(Path(sweep), SWEEP_COMMAND)
+        else:
+            raise UsageError(f"a sweep should be a result or a folder, got {type(sweep).__name__}")
+    if len(found) < 2:
+        raise UsageError("a comparison needs two or more sweeps: name their folders")
+    return found
 
 
 def _revive(value: Any) -> Any:
@@ -107,7 +134,7 @@ def _differences(sweeps: Sweeps) -> list[str]:
     """What besides the model differs between the sweeps, and moves the metrics."""
     found = {"prompts or tasks": {each["input_hash"] for each in sweeps.values()}}
     found |= {
-        flag: {each["settings"][key] for each in sweeps.values()} for key, flag in SIZES.items()
+        flag: {each["settings"].get(key) for each in sweeps.values()} for key, flag in SIZES.items()
     }
     return [what for what, values in found.items() if len(values) > 1]
 
@@ -144,6 +171,13 @@ def _report(sweeps: Sweeps, summary: Record) -> Report:
         differences = ", ".join(summary["differences"])
         notes.insert(
             0, f"The sweeps also differ in {differences}, so not every gap is the model's."
+        )
+    unpaused = [name for name, each in sweeps.items() if not pauses_by_default(each["settings"])]
+    if 0 < len(unpaused) < len(sweeps):
+        notes.insert(
+            0,
+            f"{' and '.join(unpaused)}: made by unprior 0.1.0, where XTC paused in code only if a "
+            "setting said `pause`. The same setting may lose more accuracy on code there.",
         )
     details = [
         table("Distinct-2, %", lambda change: gain_of(change, "distinct_2")),
@@ -188,7 +222,7 @@ def _baselines(sweeps: Sweeps) -> Table:
 def _gap_table(gaps: Mapping[str, Record], first: str) -> Table:
     rows = [
         {"Setting": label(setting)}
-        | {name: f"{gap['difference']:+.3f}, p {p_text(gap['p'])}" for name, gap in row.items()}
+        | {name: with_p(f"{gap['difference']:+.3f}", gap["p"]) for name, gap in row.items()}
         for setting, row in gaps.items()
     ]
     caption = "In Distinct-2 at equal length, paired by prompt; p is not adjusted."

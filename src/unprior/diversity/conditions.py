@@ -1,19 +1,11 @@
-"""The sampler settings that an evaluation compares, by name. Imports nothing heavy."""
+"""The sampler settings that a study compares, by label. Imports nothing heavy."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from unprior.errors import UsageError
-from unprior.sampling.settings import PRESETS, Sampling
+from unprior.sampling.settings import SYMBOLS, Sampling, label_options, label_parts
 
 BASELINE = "baseline"
-PAUSE = "pause"
-SYMBOLS = {"xtc_probability": "ρ", "xtc_threshold": "τ", "temperature": "T"}
-NAMED: dict[str, dict[str, Any]] = {
-    BASELINE: {},
-    **{name: values for name, values in PRESETS.items() if values},
-    PAUSE: {"xtc_pause_in_code": True},
-}
 
 
 def grid(probabilities: Sequence[float], thresholds: Sequence[float]) -> list[str]:
@@ -41,57 +33,43 @@ GROUPS = {
 }
 
 
-def parse_conditions(names: Iterable[str]) -> dict[str, Sampling]:
-    """Name -> setting, in order. Groups are spelled out; equal settings keep the first name."""
+def parse_conditions(names: Iterable[str], pause: bool = True) -> dict[str, Sampling]:
+    """Return each label's setting, in order. Of equal settings, the first label is kept.
+
+    A group stands for its members: `presets,min_p=0.02` is three conditions.
+    """
     found: dict[Sampling, str] = {}
     for given in names:
-        for name in GROUPS.get(given.strip().lower(), [given]):
-            found.setdefault(parse_condition(name), ",".join(_parts(name)))
+        first, *rest = label_parts(given)
+        for member in GROUPS.get(first, [first]):
+            name = ",".join([member, *rest])
+            found.setdefault(parse_condition(name, pause), name)
     return {name: sampling for sampling, name in found.items()}
 
 
-def parse_condition(name: str) -> Sampling:
-    """Such as `medium`, `temperature=1.15` or `medium,min_p=0.02`.
+def parse_condition(name: str, pause: bool = True) -> Sampling:
+    """Return `Sampling.preset(name)`, unless the label sets XTC up and leaves it off.
 
-    XTC is the paper's plain operator, which does not rest in code, unless `pause` is a part.
+    `pause` is whether XTC rests in code where the label does not say: see `pauses_by_default`.
     """
-    values: dict[str, Any] = {"xtc_pause_in_code": False}
-    parts = _parts(name)
-    if sum(part in NAMED and part != PAUSE for part in parts) > 1:
-        raise UsageError(f"condition {name!r} names several presets: put spaces between conditions")
-    changes: dict[str, Any] = {}
-    for part in parts:
-        option, equals, value = part.partition("=")
-        if option in changes:
-            raise UsageError(f"condition {name!r} sets {option} twice: make two conditions of it")
-        if equals:
-            changes[option] = value.split("|") if option == "protected_words" else value
-        elif part in NAMED:
-            values |= NAMED[part]
-        else:
-            raise UsageError(
-                f"unknown condition {part!r}: choose from {', '.join([*NAMED, *GROUPS])}, "
-                "or write options as in xtc_probability=0.5,temperature=1.1"
-            )
     try:
-        sampling = Sampling(**values | changes)
+        options = label_options(name)
+        sampling = Sampling(**{"xtc_pause_in_code": pause} | options)
     except UsageError as error:
-        raise UsageError(f"condition {name!r}: {error}") from None
-    if not sampling.xtc_probability and (PAUSE in parts or "xtc_threshold" in changes):
+        groups = f" (groups: {', '.join(GROUPS)})" if "unknown preset" in str(error) else ""
+        raise UsageError(f"condition {name!r}: {error}{groups}") from None
+    if not sampling.xtc_probability and options.keys() & {"xtc_pause_in_code", "xtc_threshold"}:
         raise UsageError(f"condition {name!r} leaves XTC off: add a preset or an xtc_probability")
     return sampling
 
 
+def preset_for(name: str, sampling: Sampling) -> str:
+    """Return the label that gives a stored condition's setting. Older sweeps did not pause."""
+    return name if Sampling.preset(name) == sampling else f"{name},no_pause"
+
+
 def label(name: str) -> str:
-    """A condition's name, short enough for a table or a plot."""
+    """Return a condition's name, short enough for a table or a plot."""
     for option, symbol in SYMBOLS.items():
         name = name.replace(f"{option}=", f"{symbol}=")
     return name
-
-
-def _parts(name: str) -> list[str]:
-    pieces = (part.partition("=") for part in name.split(","))
-    return [
-        option.strip().lower().replace("-", "_") + equals + value.strip()
-        for option, equals, value in pieces
-    ]

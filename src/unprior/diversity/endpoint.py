@@ -1,45 +1,58 @@
 """Served models in a diversity study: connecting to one, and which conditions it can run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from unprior.client.connection import Connection
-from unprior.client.endpoint import Endpoint, find_endpoint
+from unprior.client.endpoint import OUR_SERVER, Endpoint, find_endpoint
 from unprior.client.probe import EXTREMES, XTC, obeys
 from unprior.client.requests import SampledText
-from unprior.diversity.conditions import parse_condition
+from unprior.client.settings import EndpointOptions
 from unprior.errors import UsageError
 from unprior.sampling.settings import Sampling
 
+PAUSE = "xtc_pause_in_code"
 # No short request shows these, and only `unprior serve` is known to have them.
-UNPROBED = ("eta_cutoff", "xtc_pause_in_code", "protected_words")
+UNPROBED = ("eta_cutoff", PAUSE, "protected_words")
+
+
+def connect(url: str | Connection, model: str | None = None, **options: Any) -> Endpoint:
+    """Return the model of this name on an OpenAI-compatible server, or else its only model.
+
+    The options are `key_variable`, `concurrency`, `timeout` and `retries`.
+    """
+    if not isinstance(model, str | None):
+        raise UsageError(f"model should be a served model's name, got {type(model).__name__}")
+    if not isinstance(url, Connection):
+        url = Connection(url, **EndpointOptions(**options).model_dump(exclude={"endpoint"}))
+    return find_endpoint(url, model)
 
 
 @dataclass(frozen=True)
 class Support:
+    """What a server can be trusted with."""
+
     left_out: dict[str, str]
-    """Each condition that the server cannot be trusted with, and the field at fault."""
+    """Each condition that it cannot run, and the field at fault."""
     likelihood: bool = True
-    """Whether log-probabilities are the unmodified model's."""
+    """Whether its log-probabilities are the unmodified model's."""
 
 
-def connect(url: str | Connection, model: str | None = None) -> Endpoint:
-    """The server's model of this name or, with none given, its only model."""
-    return find_endpoint(Connection(url) if isinstance(url, str) else url, model)
+def check_support(
+    endpoint: Endpoint, conditions: Mapping[str, Sampling], likelihood: bool = True
+) -> Support:
+    """Test the fields that the conditions use and, if asked, the server's `likelihood`.
 
-
-def check_support(endpoint: Endpoint, conditions: dict[str, Sampling]) -> Support:
-    """Raises if the conditions need XTC and the server ignores it."""
-    off = parse_condition("baseline")
+    A server that ignores their XTC is an error.
+    """
     left_out: dict[str, str] = {}
     forced: list[SampledText] = []
     for field in (*EXTREMES, *UNPROBED):
-        users = [
-            name for name, each in conditions.items() if getattr(each, field) != getattr(off, field)
-        ]
-        if not users:
+        if not (users := _users(field, conditions)):
             continue
         if field in UNPROBED:
-            obeyed = endpoint.architecture == "unprior serve"
+            obeyed = endpoint.architecture == OUR_SERVER
         else:
             obeyed, samples = obeys(endpoint, field)
             forced = forced or (samples if obeyed else [])
@@ -50,6 +63,25 @@ def check_support(endpoint: Endpoint, conditions: dict[str, Sampling]) -> Suppor
             )
         if not obeyed:
             left_out |= dict.fromkeys(users, field)
-    forced = forced or obeys(endpoint, "top_k")[1]
-    # A server that reports probabilities after its samplers gives every forced token 1.
-    return Support(left_out, likelihood=any((each.logprob or 0) < -1e-3 for each in forced))
+    return Support(
+        left_out, likelihood and _gives_likelihood(forced or obeys(endpoint, "top_k")[1])
+    )
+
+
+def _users(field: str, conditions: Mapping[str, Sampling]) -> list[str]:
+    """The conditions that depend on a field. For the pause, the later of two that differ by it."""
+    if field != PAUSE:
+        off = getattr(Sampling(), field)
+        return [name for name, each in conditions.items() if getattr(each, field) != off]
+    first: dict[Sampling, str] = {}
+    return [
+        name
+        for name, each in conditions.items()
+        if first.setdefault(each.model_copy(update={PAUSE: True}), name) != name
+    ]
+
+
+def _gives_likelihood(forced: list[SampledText]) -> bool:
+    """A server that reports probabilities after its samplers gives every forced token 1."""
+    logprobs = [each.logprob for each in forced if each.text or each.reasoning]
+    return None not in logprobs and any((each or 0) < -1e-3 for each in logprobs)

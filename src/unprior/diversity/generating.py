@@ -1,17 +1,22 @@
 """Samples for many prompts, in batches: into a run folder, on workers, or both."""
 
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Generator, Iterator, Mapping
+from dataclasses import asdict, dataclass
 from functools import partial
-from pathlib import Path
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from unprior.client.sampling import example_of, requests_in_batch
+from unprior.diversity.batching import by_size, split_samples
+from unprior.diversity.resuming import stored_settings
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError
-from unprior.runs.folder import MANIFEST, Progress, Record, RunFolder, read_manifest
-from unprior.runs.workers import by_keys, perform
+from unprior.options import merge_options
+from unprior.runs.folder import Out, Progress, Record, RunFolder, read_rows
+from unprior.runs.prompts import read_prompts
+from unprior.runs.tables import TableSource
 from unprior.sampling.settings import Sampling
+from unprior.studies import ModelSource, model_loader
 
 if TYPE_CHECKING:
     from unprior.engine import Guide, Model
@@ -20,67 +25,88 @@ COMMAND = "generate"
 COMPLETIONS = "completions.jsonl"
 SHOWN = 50
 
-Part = tuple[str, int]
-"""A prompt, and the number of its first sample."""
+
+@dataclass(frozen=True)
+class Part:
+    """Some or all of one prompt's samples, which a run stores as one row."""
+
+    prompt: str
+    first: int
+    """The number that the first sample's random draws follow from."""
+    count: int
 
 
 def generate_rows(
-    model: "Model | Callable[[], Model]",
-    prompts: Sequence[str],
-    out: str | Path | None = None,
+    model: "ModelSource",
+    prompts: TableSource,
+    out: Out = None,
     sampling: Sampling | None = None,
     options: Generation | None = None,
     *,
     guide: "Callable[[Model], Guide | None] | None" = None,
     guidance: Mapping[str, object] | None = None,
     progress: Progress | None = None,
+    **keywords: Any,
 ) -> Generator[Record]:
-    """Each prompt's `prompt` and `completions`, in order, as `unprior.generate` would make them.
+    """Yield each prompt's `prompt` and `completions`, as `unprior.generate` would make them.
 
-    With `out`, they also go into that run folder, which is finished when the last has been read.
+    `prompts` is a list, a DataFrame or a `Path`, and the keywords are those of `generate`. With
+    `out`, the samples also go into that run folder, which is finished when the last has been read.
     `guide` makes a guide for the model, and `guidance` has its settings, for the folder to record.
+    `progress` counts samples.
     """
-    if isinstance(prompts, str) or not prompts:
-        raise UsageError("give a list of at least one prompt")
+    load = model_loader(model)
+    if isinstance(prompts, str):
+        raise UsageError("prompts should be a list, a DataFrame or a Path, got one string")
+    if not isinstance(sampling, Sampling | None):
+        raise UsageError(f"sampling should be a Sampling, got {type(sampling).__name__}")
     if guide and out is not None and not guidance:
         raise UsageError("a run folder must tell one guide from another: give `guidance` too")
-    sampling, options = sampling or Sampling(), seeded(options or Generation(), out)
-    batch_size = requests_in_batch(options.n)
-
-    def prepare() -> "tuple[Model, dict[str, Part], Callable[[list[Part]], Iterator[Record]]]":
-        from unprior.engine import first_numbers
-
-        loaded = model() if callable(model) else model
+    texts = read_prompts(prompts)
+    sampling = sampling or Sampling()
+    options = seeded(merge_options(Generation, options, keywords), out)
+    settings = options.model_dump() | sampling.model_dump() | dict(guidance or {})
+    with RunFolder(out, COMMAND, settings, inputs=texts) as run:
+        loaded = load()
         guided = guide(loaded) if guide else None
         sampling.check_ids(loaded.vocab_size)
-        numbered = zip(prompts, first_numbers(loaded, prompts, options, guided), strict=True)
-        tasks = {str(number): task for number, task in enumerate(numbered, 1)}
-        return loaded, tasks, partial(_rows, loaded, sampling, options, guided)
-
-    if out is None:
-        loaded, tasks, work = prepare()
-        for done, row in enumerate(by_keys(tasks, perform(loaded, tasks, work, batch_size)), 1):
-            if progress:
-                progress(done, len(tasks))
-            yield row
-        return
-    settings = options.model_dump() | sampling.model_dump() | dict(guidance or {})
-    with RunFolder(out, COMMAND, settings, inputs=list(prompts)) as run:
-        loaded, tasks, work = prepare()
-        run.begin(loaded, _example(loaded, prompts[0], options))
+        stored = {row["id"] for row in read_rows(run.path / COMPLETIONS)}
+        parts = _parts(loaded, texts, options, guided, stored)
+        run.begin(loaded, _example(loaded, texts[0], options))
+        sizes = [part.count for part in parts.values()]
+        work = partial(_rows, loaded, sampling, options, guided)
+        batch_size, report = requests_in_batch(max(sizes)), by_size(progress, sizes)
         samples = []
-        for row in run.stream(COMPLETIONS, tasks, work, batch_size, progress):
-            samples += _samples(row)
-            yield {"prompt": row["prompt"], "completions": row["completions"]}
-        _finish(run, samples, len(tasks))
+        rows = run.stream(COMPLETIONS, parts, work, batch_size, report)
+        for number, prompt in enumerate(texts, 1):
+            completions: list[Record] = []
+            while len(completions) < options.n:
+                completions += next(rows)["completions"]
+            samples += _samples(number, prompt, completions) if run.out else []
+            yield {"prompt": prompt, "completions": completions}
+        next(rows, None)  # lets the stream put its file in order
+        if run.out:
+            _finish(run, samples, len(texts))
 
 
-def seeded(options: Generation, out: str | Path | None) -> Generation:
-    """With a seed: the one given, or that of the run being resumed, or a fresh one."""
-    if options.seed is None and out is not None and (Path(out) / MANIFEST).exists():
-        stored = read_manifest(Path(out), COMMAND).get("settings") or {}
+def seeded(options: Generation, out: Out) -> Generation:
+    """Return the options with a seed: the one given, the resumed run's, or a fresh one."""
+    if options.seed is None and (stored := stored_settings(out, COMMAND)):
         options = options.model_copy(update={"seed": stored.get("seed")})
     return options.seeded()
+
+
+def _parts(
+    model: "Model", prompts: list[str], options: Generation, guide: "Guide | None", stored: set[str]
+) -> dict[str, Part]:
+    from unprior.engine import first_numbers
+
+    firsts = first_numbers(model, prompts, options, guide)
+    return {
+        key: Part(prompt, first + numbers.start, len(numbers))
+        for number, (prompt, first) in enumerate(zip(prompts, firsts, strict=True), 1)
+        for key, numbers in split_samples(str(number), options.n, stored).items()
+    }
 
 
 def _rows(
@@ -92,27 +118,29 @@ def _rows(
 ) -> Iterator[Record]:
     from unprior.engine import generate_each
 
-    prompts, firsts = zip(*batch, strict=True)
-    samples = generate_each(model, prompts, sampling, options, guide=guide, firsts=firsts)
-    for prompt, completions in zip(prompts, samples, strict=True):
-        yield {"prompt": prompt, "completions": [*map(asdict, completions)]}
+    for count, alike in groupby(batch, lambda part: part.count):
+        prompts, firsts = zip(*((part.prompt, part.first) for part in alike), strict=True)
+        sized = options.model_copy(update={"n": count})
+        samples = generate_each(model, prompts, sampling, sized, guide=guide, firsts=firsts)
+        for prompt, completions in zip(prompts, samples, strict=True):
+            yield {"prompt": prompt, "completions": [*map(asdict, completions)]}
 
 
 def _example(model: "Model", prompt: str, options: Generation) -> object:
     return example_of(model, prompt) if options.chat else model.encode_prompts([prompt])
 
 
-def _samples(row: Record) -> list[dict[str, Any]]:
+def _samples(prompt_number: int, prompt: str, completions: list[Record]) -> list[dict[str, Any]]:
     return [
         {
-            "prompt_number": int(row["id"]),
-            "prompt": row["prompt"],
+            "prompt_number": prompt_number,
+            "prompt": prompt,
             "sample": number,
             "text": completion["text"],
             "tokens": len(completion["token_ids"]),
             "finish_reason": completion["finish_reason"],
         }
-        for number, completion in enumerate(row["completions"], 1)
+        for number, completion in enumerate(completions, 1)
     ]
 
 

@@ -1,34 +1,40 @@
-"""The sweep's metrics, for texts from anywhere."""
+"""`measure`: the diversity metrics of texts from anywhere."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import islice
-from pathlib import Path
-from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import Any
 
-from unprior.client.sampling import as_given, example_of
+from unprior.client.sampling import example_of
 from unprior.diversity.conditions import BASELINE, label
-from unprior.diversity.metrics.embedding import add_embedding_distance, load_embedder
-from unprior.diversity.metrics.scores import GAIN, Scores, add_by_prompt, prompt_rows, summarise
+from unprior.diversity.metrics.embedding import embedding_distance, load_embedder, unread_note
+from unprior.diversity.metrics.lexical import text_metrics
+from unprior.diversity.metrics.likelihood import likelihood
+from unprior.diversity.metrics.model_based import ModelMetric, add_metric
+from unprior.diversity.metrics.scores import GAIN, Scores, prompt_rows, summarise
 from unprior.diversity.reporting import (
     INTERVALS,
     METRICS,
-    Result,
     condition_rows,
     heading,
     tests_table,
     value_text,
 )
+from unprior.diversity.resuming import embedder_of, stored_settings
 from unprior.diversity.settings import MAX_SAMPLES, MetricOptions
-from unprior.diversity.texts import UNNAMED, Groups, Text, find_condition, grouped, read_texts
+from unprior.diversity.texts import (
+    Groups,
+    TextSource,
+    find_condition,
+    grouped,
+    read_texts,
+)
 from unprior.errors import UsageError
 from unprior.inputs.tables.row import folded
-from unprior.runs.folder import Progress, Record, RunFolder
+from unprior.options import merge_options
+from unprior.runs.folder import Out, Progress, Record, RunFolder
 from unprior.runs.report import Report, Table
-
-if TYPE_CHECKING:
-    from unprior.engine import Model
+from unprior.runs.result import StudyResult
+from unprior.studies import ModelSource, model_loader
 
 COMMAND = "diversity measure"
 TESTED = [GAIN, "repeat_trigram_rate", "self_bleu_4", "embedding_distance"]
@@ -36,80 +42,81 @@ WIDEST_TABLE = 3  # conditions
 
 
 def measure(
-    texts: str | Path | Iterable[Text] | Mapping[str, Iterable[str]],
-    out: str | Path,
+    texts: TextSource,
+    out: Out = None,
     options: MetricOptions | None = None,
-    model: "Model | Callable[[], Model] | None" = None,
+    model: "ModelSource | None" = None,
     progress: Progress | None = None,
-) -> Result:
-    """Measure a table, a sweep's folder, or `{prompt: texts}`. A `model` adds their likelihood."""
-    options = options or MetricOptions()
-    groups = _checked_groups(
-        read_texts(texts, options.encoding) if isinstance(texts, str | Path) else texts
-    )
+    **keywords: Any,
+) -> StudyResult:
+    """Measure the diversity of texts, and test any conditions among them against a baseline.
+
+    `texts` is a file or DataFrame with `prompt`, `text` and maybe `condition`; `{prompt: texts}`;
+    one prompt's texts; or a sweep. A `model` or its name adds their likelihood. The keywords are
+    the fields of `MetricOptions`. The table has a row for each condition and metric.
+    """
+    load = None if model is None else model_loader(model)
+    options = merge_options(MetricOptions, options, keywords)
+    groups = _checked(grouped(read_texts(texts, options.encoding)))
     baseline = _baseline(groups, options.baseline)
-    settings = {"baseline": baseline, "embedder": options.embedder if options.embedding else None}
+    embedder = embedder_of(options, stored_settings(out, COMMAND))
+    settings = {"baseline": baseline, "embedder": embedder}
     with RunFolder(out, COMMAND, settings, inputs=groups) as run:
-        loaded = model() if callable(model) else model
-        if options.embedding:
-            load_embedder(options.embedder)
+        loaded = load() if load else None
+        metrics = [likelihood(loaded)] if loaded else []
+        if embedder:
+            load_embedder(embedder)
+            metrics.insert(0, embedding_distance(embedder))
         run.begin(loaded, loaded and example_of(loaded, next(iter(groups[baseline]))))
-        scores = {name: Scores.of_texts(each) for name, each in groups.items()}
-        if options.embedding:
-            add_embedding_distance(run, options.embedder, scores, progress)
-        if loaded:
-            work = partial(_likelihood_rows, loaded)
-            add_by_prompt(run, "likelihood.jsonl", scores, work, progress)
+        scores = _score(run, groups, metrics, progress)
         results = summarise(scores, baseline)
         for name, result in results.items():
             result |= _counts(groups[name])
         summary = {"conditions": results, "baseline": baseline, "model": run.manifest["model"]}
         if len(results) == 1:
             summary = {name: each for name, each in results[baseline].items() if name != "change"}
-        report = _report(results, baseline)
-        run.write_csv("conditions.csv", condition_rows(results))
+        report = _report(results, baseline, unread_note(scores))
+        run.write_csv("conditions.csv", rows := condition_rows(results))
         run.write_csv("prompts.csv", prompt_rows(scores))
         run.finish(summary, report.html())
-    return Result(summary, report)
+    return StudyResult(summary=summary, report=report, records=rows, out=run.out)
 
 
-def _checked_groups(texts: Iterable[Text] | Mapping[str, Iterable[str]]) -> Groups:
-    if isinstance(texts, Mapping):
-        if any(isinstance(each, str) for each in texts.values()):
-            raise UsageError("each prompt should have a list of texts, not one string")
-        texts = [Text(prompt, UNNAMED, 0, text) for prompt in texts for text in texts[prompt]]
-    groups = grouped(texts)
+def _checked(groups: Groups) -> Groups:
     for prompt, several in (each for group in groups.values() for each in group.items()):
         if len(several) > MAX_SAMPLES:
             raise UsageError(
                 f"the prompt {prompt[:40]!r} has over {MAX_SAMPLES:,} texts, and Self-BLEU "
                 "compares every pair: measure a random part of them"
             )
-    if not groups:
-        raise UsageError("there are no texts to measure: give at least one")
     return groups
+
+
+def _score(
+    run: RunFolder, groups: Groups, metrics: Sequence[ModelMetric], progress: Progress | None
+) -> dict[str, Scores]:
+    """`progress` counts each text once for the lexical metrics, and once for each of `metrics`."""
+    cells = [(name, prompt) for name, group in groups.items() for prompt in group]
+    count = sum(len(groups[name][prompt]) for name, prompt in cells)
+
+    def report(stage: int, done: int, _: int = 0) -> None:
+        if progress:
+            progress(stage * count + done, (1 + len(metrics)) * count)
+
+    scores, done = {name: Scores(group) for name, group in groups.items()}, 0
+    report(0, done)
+    for name, prompt in cells:
+        scores[name].add(prompt, text_metrics(texts := groups[name][prompt]))
+        report(0, done := done + len(texts))
+    for stage, metric in enumerate(metrics, start=1):
+        add_metric(run, metric, scores, partial(report, stage))
+    return scores
 
 
 def _baseline(groups: Groups, wanted: str | None) -> str:
     if wanted is not None:
         return find_condition(wanted, list(groups), "--baseline")
     return next((name for name in groups if folded(name) == BASELINE), next(iter(groups)))
-
-
-def _likelihood_rows(model: "Model", batch: list[tuple[str, Sequence[str]]]) -> list[Record]:
-    from unprior.engine import score
-
-    chat = model.has_chat_template
-    replies = [[text if chat else " " + text for text in texts if text] for _, texts in batch]
-    contexts = [as_given(model, prompt) for prompt, _ in batch]
-    pairs = [
-        (context, each) for context, own in zip(contexts, replies, strict=True) for each in own
-    ]
-    means = (
-        total / len(model.tokenizer.encode(reply, add_special_tokens=False))
-        for total, (_, reply) in zip(score(model, pairs, chat_formatted=chat), pairs, strict=True)
-    )
-    return [{"logprob": fmean(islice(means, len(own))) if own else None} for own in replies]
 
 
 def _counts(texts: Mapping[str, list[str]]) -> dict[str, int]:
@@ -121,7 +128,7 @@ def _counts(texts: Mapping[str, list[str]]) -> dict[str, int]:
     }
 
 
-def _report(results: dict[str, Record], baseline: str) -> Report:
+def _report(results: dict[str, Record], baseline: str, notes: list[str]) -> Report:
     first, names = results[baseline], list(results)
     finding = (
         f"Distinct-2 is {value_text(first, 'distinct_2')}, at {first['words'].mean:.0f} words a "
@@ -142,7 +149,7 @@ def _report(results: dict[str, Record], baseline: str) -> Report:
     if len(results) > 1:
         finding = f"{label(baseline)}: {finding}"
         tables += [table for table in [tests_table(results, TESTED, baseline)] if table.rows]
-    return Report("Diversity of texts", finding, _notes(results, baseline), tables=tables)
+    return Report("Diversity of texts", finding, _notes(results, baseline) + notes, tables=tables)
 
 
 def _notes(results: dict[str, Record], baseline: str) -> list[str]:

@@ -1,14 +1,14 @@
-"""What the diversity commands return, and the tables that they share."""
+"""The headings, tables and plots that the diversity reports share."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, astuple
 from typing import TYPE_CHECKING
 
 from unprior.diversity.conditions import label
 from unprior.diversity.metrics.scores import GAIN
 from unprior.runs.folder import Record
-from unprior.runs.report import Report, Table
+from unprior.runs.report import Table
 from unprior.runs.statistics import Estimate
 
 if TYPE_CHECKING:
@@ -28,21 +28,17 @@ METRICS = {
     "words": ("Words", ".1f"),
     "tokens": ("Tokens", ".1f"),
     "cut_off": ("Cut off", ".0%"),
+    "unanswered": ("Cut off while thinking", ".0%"),
     "logprob": ("Log-probability a token", ".2f"),
     "xtc_could_act": ("Steps where XTC could act", ".1%"),
     "xtc_acted": ("Steps where it did", ".1%"),
     "xtc_mass_removed": ("Mass removed when it did", ".2f"),
     "accuracy": ("All tasks", ".0%"),
     "replies_cut_off": ("Replies cut off", ".0%"),
+    "replies_unanswered": ("Cut off while thinking", ".0%"),
 }
 GAIN_HEADING = "Distinct-2 at equal length, %"
 INTERVALS = "Brackets hold 95% bootstrap intervals over prompts or tasks."
-
-
-@dataclass(frozen=True)
-class Result:
-    summary: Record
-    report: Report
 
 
 def heading(metric: str) -> str:
@@ -80,7 +76,17 @@ def times(nats: float) -> float:
 
 
 def p_text(p: float) -> str:
-    return "n/a" if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def p_cell(p: float) -> dict[str, str]:
+    """Return a table row's column for a p-value. Where no test was possible, it has none."""
+    return {} if math.isnan(p) else {"p": p_text(p)}
+
+
+def with_p(text: str, p: float, separator: str = ", ") -> str:
+    """Return the text followed by its p-value, if a test was possible."""
+    return text if math.isnan(p) else f"{text}{separator}p {p_text(p)}"
 
 
 def metric_table(
@@ -102,7 +108,9 @@ def tests_table(results: Mapping[str, Record], metrics: Sequence[str], baseline:
     rows = [
         {"Setting": label(name)}
         | {
-            heading(metric): f"{gain_of(change, metric):+.1f}\np {p_text(change[metric]['p_holm'])}"
+            heading(metric): with_p(
+                f"{gain_of(change, metric):+.1f}", change[metric]["p_holm"], "\n"
+            )
             for metric in metrics
             if metric in change
         }
@@ -110,7 +118,9 @@ def tests_table(results: Mapping[str, Record], metrics: Sequence[str], baseline:
         if (change := result["change"])
     ]
     caption = "Sign-flip tests, paired by prompt; p is Holm-adjusted over the settings in a column."
-    return Table(f"Change from {label(baseline)}, in percent", rows, caption)
+    tests = (change["p"] for result in results.values() for change in result["change"].values())
+    untested = all(map(math.isnan, tests))
+    return Table(f"Change from {label(baseline)}, in percent", rows, "" if untested else caption)
 
 
 def condition_rows(results: Mapping[str, Record]) -> list[Record]:

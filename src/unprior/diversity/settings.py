@@ -1,32 +1,46 @@
 """The options of the diversity commands. Imports nothing heavy, so that `--help` is quick."""
 
 from pathlib import Path
+from typing import Annotated
 
 from pydantic import Field
 
 from unprior.options import Encoding, Options, Strings
 
-EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_SAMPLES = 5000  # for one prompt; Self-BLEU compares every pair
 
 
+Thinking = Annotated[
+    bool, Field(description="Let a reasoning model think first. Only its answer is scored.")
+]
+
+
 class TextOptions(Options):
+    """How texts are read, and which metrics they get."""
+
     encoding: Encoding = None
     embedding: bool = False
-    """Measure embedding distance, which loads a small model."""
-    embedder: str = EMBEDDER
-    """The sentence-transformers model for embedding distance."""
+    """Measure how far apart the texts are in meaning, which loads an embedding model."""
+    embedder: str | None = None
+    """The sentence-transformers model for embedding distance. Default: one that reads 50
+    languages, paraphrase-multilingual-MiniLM-L12-v2."""
 
 
 class MetricOptions(TextOptions):
+    """The options of `measure`."""
+
     baseline: str | None = None
     """The condition that others are compared with. Default: `baseline`, or else the first."""
 
 
 class SweepOptions(TextOptions):
+    """The options of `sweep`."""
+
     conditions: Strings = ("all",)
     """Settings to set against the baseline: light, medium, strong, hot; the groups presets, grid,
-    comparators, composed; or your own, such as `medium,min_p=0.02`. `all` adds `strong,pause`."""
+    comparators, composed; or your own, such as `medium,min_p=0.02`. `all` is every group, and
+    `strong,no_pause`."""
     probabilities: tuple[float, ...] = ()
     """The grid's XTC probabilities. Default: 0.25 0.5 1."""
     thresholds: tuple[float, ...] = ()
@@ -52,7 +66,8 @@ class SweepOptions(TextOptions):
     """The most tokens in the reply to a task."""
     confirm_samples: int = Field(default=8, ge=1, le=MAX_SAMPLES)
     """Fresh samples for each task, for the few settings that might be recommended."""
+    thinking: Thinking = False
     seed: int = 0
     """Another seed gives an independent sweep."""
     embedding: bool = True
-    """Measure embedding distance, which loads a small model."""
+    """Measure how far apart the samples are in meaning, which loads an embedding model."""

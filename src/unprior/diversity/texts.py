@@ -1,16 +1,20 @@
-"""Texts to evaluate, from a sweep's folder or from a user's table."""
+"""The texts that a study evaluates: from a sweep, a user's table or Python's own containers."""
 
+import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 from unicodedata import normalize
 
+from unprior.client.responses import split_reasoning
 from unprior.diversity.conditions import BASELINE
 from unprior.errors import UsageError
 from unprior.inputs.tables.row import as_first_spelled, folded
 from unprior.runs.folder import read_rows, read_summary
-from unprior.runs.tables import Row, read_table
+from unprior.runs.result import StudyResult
+from unprior.runs.tables import Row, TableSource, read_table
 
 SWEEP_COMMAND = "diversity sweep"
 SAMPLES = "samples.jsonl"
@@ -22,6 +26,8 @@ Groups = dict[str, dict[str, list[str]]]
 
 @dataclass(frozen=True)
 class Text:
+    """One text, with the prompt and the condition that it was written under."""
+
     prompt: str
     condition: str
     sample: int
@@ -29,10 +35,64 @@ class Text:
     text: str
 
 
-def read_texts(path: str | Path, encoding: str | None = None) -> list[Text]:
-    """A finished sweep's creative samples, or a table of `prompt`, `text` and maybe `condition`."""
-    path = Path(path)
-    return _from_sweep(path) if path.is_dir() else _from_table(path, encoding)
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class SweepResult(StudyResult):
+    """A sweep's result, which other studies take in place of its folder."""
+
+    texts: list[Text]
+    """The creative samples."""
+
+
+TextSource = TableSource | SweepResult
+"""A sweep or its folder, a table, `{prompt: texts}`, one prompt's texts, or `Text`s."""
+
+
+def read_texts(path: TextSource, encoding: str | None = None) -> list[Text]:
+    """Return the texts of a `TextSource`, each without any thinking at its start.
+
+    A table has the columns `prompt`, `text` and maybe `condition`.
+    """
+    texts = _as_given(path, encoding)
+    if not texts:
+        raise UsageError("there are no texts: give at least one")
+    return [replace(each, text=split_reasoning(_checked(each))[1]) for each in texts]
+
+
+def _as_given(source: Any, encoding: str | None) -> list[Text]:
+    if isinstance(source, SweepResult):
+        return source.texts
+    if isinstance(source, str | os.PathLike):
+        return _from_sweep(Path(source)) if Path(source).is_dir() else _from_table(source, encoding)
+    if isinstance(source, Mapping) and not {"prompt", "text"} <= source.keys():
+        return [text for prompt, texts in source.items() for text in _of_prompt(prompt, texts)]
+    if isinstance(source, Iterable) and not isinstance(source, Mapping) and not _is_frame(source):
+        source = list(source)
+        if all(isinstance(each, Text) for each in source):
+            return source
+        if isinstance(source[0], str):
+            return _of_prompt("", source)
+    return _from_table(source, encoding)
+
+
+def _is_frame(source: object) -> bool:
+    return hasattr(source, "columns")
+
+
+def _of_prompt(prompt: str, texts: Any) -> list[Text]:
+    """A `Completion` stands for its text."""
+    if isinstance(texts, str) or not isinstance(texts, Iterable):
+        raise UsageError(f"each prompt should have a list of texts, got {type(texts).__name__}")
+    return [
+        Text(prompt, UNNAMED, number, getattr(each, "text", each))
+        for number, each in enumerate(texts)
+    ]
+
+
+def _checked(text: Text) -> str:
+    for name in ("prompt", "condition", "text"):
+        if not isinstance(value := getattr(text, name), str):
+            raise UsageError(f"each {name} should be a string, got {type(value).__name__}")
+    return text.text
 
 
 def grouped(texts: Iterable[Text]) -> Groups:
@@ -53,8 +113,10 @@ def _from_sweep(folder: Path) -> list[Text]:
     ]
 
 
-def _from_table(path: Path, encoding: str | None) -> list[Text]:
-    rows = read_table(path, ["prompt", "text"], ["condition"], encoding, may_be_empty=["text"])
+def _from_table(path: TableSource, encoding: str | None) -> list[Text]:
+    rows = read_table(
+        path, ["prompt", "text"], ["condition"], encoding, may_be_empty=["text"], name="texts"
+    )
     seen: Counter[tuple[str, str]] = Counter()
     texts = []
     for row, condition in zip(rows, conditions_of(rows, UNNAMED), strict=True):
@@ -79,9 +141,6 @@ def select(
 
     With them comes the baseline's name, as the texts spell it.
     """
-    if not texts:
-        raise UsageError("there are no texts: give at least one")
-    conditions = [conditions] if isinstance(conditions, str) else conditions
     present = list(dict.fromkeys(text.condition for text in texts))
     wanted = {find_condition(name, present, "--conditions") for name in conditions or present}
     baseline = find_baseline(baseline, present)
@@ -95,7 +154,7 @@ def select(
 
 
 def find_baseline(baseline: str, present: Sequence[str]) -> str:
-    """A lone condition needs no baseline, unless one was named."""
+    """Return the baseline's name as `present` spells it. A lone condition needs none."""
     if len(present) == 1 and baseline == BASELINE:
         return baseline
     return find_condition(baseline, present, "--baseline")
@@ -103,6 +162,8 @@ def find_baseline(baseline: str, present: Sequence[str]) -> str:
 
 def find_condition(name: str, present: Sequence[str], option: str) -> str:
     """The condition of this name, in any letter case."""
+    if not isinstance(name, str):
+        raise UsageError(f"{option} should be a condition's name, got {type(name).__name__}")
     if name in present:
         return name
     for each in present:

@@ -19,10 +19,7 @@ from unprior.errors import UsageError
 from unprior.sampling.chain import Sampler, choose
 from unprior.sampling.draw import NO_TOKEN, leave_only
 from unprior.sampling.protection import Protection
-from unprior.sampling.settings import Sampling
-
-# The names in `extra_args` that are ours start like this. Others may be another processor's.
-OURS = ("xtc_", "dry_", "typical_p", "eta_cutoff", "temperature_last", "protected_words")
+from unprior.sampling.settings import PLUGIN_OPTIONS, Sampling
 
 
 @dataclass
@@ -99,7 +96,9 @@ class XTCLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
 def _settings(params: Any) -> Sampling | None:
     """Penalties and logit bias are left out: vLLM has applied them by the time of `apply`."""
     ours = {
-        name: value for name, value in (params.extra_args or {}).items() if name.startswith(OURS)
+        name: value
+        for name, value in (params.extra_args or {}).items()
+        if name.startswith(PLUGIN_OPTIONS)
     }
     if not ours:
         return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import zip_longest
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -10,17 +10,22 @@ from unprior.errors import UsageError
 from unprior.options import Options, Strings
 
 MIN_P = 0.02
-"""The floor that XTC stands behind wherever unprior picks the settings."""
+"""The min-p that is added to a preset wherever unprior picks the settings."""
 
-Preset = Literal["off", "light", "medium", "strong", "hot"]
-
-PRESETS: dict[Preset, dict[str, Any]] = {
+PRESETS: dict[str, dict[str, Any]] = {
     "off": {},
+    "baseline": {},  # as a sweep calls it
     "light": {"xtc_probability": 0.25},
     "medium": {"xtc_probability": 0.5},
     "strong": {"xtc_probability": 1.0},
     "hot": {"xtc_probability": 0.75, "xtc_threshold": 0.05, "temperature": 1.3},
 }
+PAUSES = {"pause": {"xtc_pause_in_code": True}, "no_pause": {"xtc_pause_in_code": False}}
+SYMBOLS = {"xtc_probability": "ρ", "xtc_threshold": "τ", "temperature": "T"}
+"""How reports shorten an option's name in a label."""
+
+# How the options that vLLM lacks begin. They reach our plug-in through its `extra_args`.
+PLUGIN_OPTIONS = ("xtc_", "dry_", "typical_p", "eta_cutoff", "temperature_last", "protected_words")
 
 Bias = tuple[Annotated[int, Field(ge=0)], Annotated[float, Field(ge=-100, le=100)]]
 
@@ -89,11 +94,48 @@ class Sampling(Options):
                 raise UsageError(f"logit_bias ids should be from 0 to {vocab - 1}, got {token}")
 
     @classmethod
-    def preset(cls, name: Preset, **changes: Any) -> Self:
-        """One of the XTC paper's settings, with any option changed or added."""
-        if name not in PRESETS:
-            raise UsageError(f"unknown preset {name!r}: choose from {', '.join(PRESETS)}")
-        return cls(**PRESETS[name] | changes)
+    def preset(cls, name: str, **changes: Any) -> Self:
+        """Return the setting that a label names, with any option changed or added.
+
+        A label is a preset, options, or both: `medium`, `temperature=1.1`, `strong,min_p=0.02`.
+        """
+        return cls(**label_options(name) | changes)
+
+
+def label_options(label: str) -> dict[str, Any]:
+    """Return the options that a label sets. Their values are not checked yet."""
+    if not isinstance(label, str):
+        raise UsageError(f"a preset should be a name such as 'medium', got {type(label).__name__}")
+    parts = label_parts(label)
+    if sum(part in PRESETS for part in parts) > 1:
+        raise UsageError(f"{label!r} names several presets: give one, or put spaces between them")
+    named: dict[str, Any] = {}
+    written: dict[str, Any] = {}
+    for part in parts:
+        option, equals, value = part.partition("=")
+        if option in written:
+            raise UsageError(f"{label!r} sets {option} twice: give it one value")
+        if equals:
+            written[option] = value.split("|") if option == "protected_words" else value
+        elif part in PRESETS | PAUSES:
+            named |= (PRESETS | PAUSES)[part]
+        else:
+            raise UsageError(
+                f"unknown preset {part!r}: choose from {', '.join(PRESETS)}, "
+                "or write options as in xtc_probability=0.5,temperature=1.1"
+            )
+    return named | written
+
+
+def label_parts(label: str) -> list[str]:
+    """Split a label at its commas, and spell each part in the one usual way."""
+    options = {symbol.lower(): option for option, symbol in SYMBOLS.items()}
+    parts = []
+    for part in label.split(","):
+        name, equals, value = part.partition("=")
+        name = name.strip().lower().replace("-", "_")
+        parts.append(options.get(name, name) + equals + value.strip() if equals else name)
+    return parts
 
 
 def check_xtc(threshold: float, probability: float) -> None:

@@ -29,7 +29,7 @@ def ifeval(
     server: Annotated[EndpointOptions, SERVER] = EndpointOptions(),
     scaling: Ray = Scaling(),
 ) -> None:
-    """Score instruction following, on responses that you give or that it generates.
+    """Score instruction following with IFEval, on responses that you give or that it generates.
 
     Parameters
     ----------

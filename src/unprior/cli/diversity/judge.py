@@ -36,7 +36,7 @@ def judge(
     """
     from unprior.cli.results import show
     from unprior.diversity.judge import panel
-    from unprior.diversity.judge.judges import parse_judges
+    from unprior.diversity.judge.judges import panel_of
     from unprior.diversity.texts import read_texts
     from unprior.runs.folder import default_folder
 
@@ -44,7 +44,7 @@ def judge(
         return ModelOptions(model=name, **hardware.model_dump()).load()
 
     samples = read_texts(texts, encoding)
-    judges = parse_judges(judge, load, **requests.model_dump())
+    judges = panel_of(judge, load, **requests.model_dump())
     out = out or default_folder("judge", texts, judge, hardware.dtype, options.model_dump())
     with progress("Judging") as report:
         result = panel.judge(samples, judges, out, options, report)

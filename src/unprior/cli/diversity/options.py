@@ -25,7 +25,7 @@ SERVER = Parameter(name="*", group="Endpoint")
 def source_of(
     model: ModelOptions, server: EndpointOptions, scaling: Scaling
 ) -> Iterator[tuple["ChatModel | Callable[[], ChatModel]", tuple[object, ...]]]:
-    """The model or a way to load it, and what tells its default folder from another's."""
+    """Give the served model or a loader for the local one, and what names its default folder."""
     from unprior.client.connection import Connection
     from unprior.diversity.endpoint import connect
 

@@ -43,12 +43,16 @@ def export(
         Decides the order of the pairs, and their sides.
     """
     from unprior.diversity.study import pairs
-    from unprior.diversity.texts import read_texts
     from unprior.runs.storage import to_json
 
-    samples = read_texts(texts, encoding)
     sheets = pairs.export(
-        samples, out, conditions, baseline=baseline, per_prompt=per_prompt, seed=seed
+        texts,
+        out,
+        conditions,
+        baseline=baseline,
+        per_prompt=per_prompt,
+        seed=seed,
+        encoding=encoding,
     )
     if json:
         print(to_json(sheets))

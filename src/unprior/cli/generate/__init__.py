@@ -15,7 +15,7 @@ from unprior.engine.settings import Generation
 from unprior.errors import UsageError
 from unprior.inputs.files import decode
 from unprior.runs.prompts import read_prompts
-from unprior.sampling.settings import Sampling
+from unprior.sampling.settings import MIN_P, Sampling
 from unprior.stroop.settings import GlossaryOptions
 
 if TYPE_CHECKING:
@@ -42,13 +42,15 @@ def generate(
     model: ModelOptions = ModelOptions(),
     pack: Annotated[bool, Parameter(negative=(), group="Model")] = False,
     options: GenerationFlags = Generation(),
-    preset: PresetName = "medium",
+    preset: PresetName = f"medium,min_p={MIN_P}",
     changes: Changes = Sampling(),
     scaling: Ray = Scaling(),
 ) -> None:
     """Sample varied text with XTC.
 
-    Every preset stands behind min-p 0.02.
+    XTC now and then rules out the likeliest words, where the model has other good ones. The
+    default adds min-p 0.02, which rules out the very unlikely ones. For plain sampling, give
+    `--preset off`.
 
     Parameters
     ----------
@@ -69,11 +71,11 @@ def generate(
     from unprior.diversity.generating import seeded
 
     sampling = sampling_of(preset, changes)
-    if (out or scaling.ray) and prompts is None:
-        raise UsageError("--out and --ray are for a file of prompts: add --prompts FILE")
     texts = _prompts(prompt, prompts, encoding)
-    if texts is None and (json or options.n > 1 or not options.chat):
-        raise UsageError("a conversation takes no --json, -n or --no-chat: give a prompt")
+    if texts is None and (json or options.n > 1 or not options.chat or out or scaling.ray):
+        raise UsageError(
+            "a conversation takes no --json, -n, --no-chat, --out or --ray: give a prompt"
+        )
     if glossary is None and guiding != GlossaryOptions():
         raise UsageError("--glossary-strength needs a glossary: add --glossary FILE")
     terms = _glossary(glossary, encoding) if glossary else None

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class GenerateJob:
+    """The model and settings of one `generate` command."""
+
     load: Callable[[], "Model"]
     """Gives the same model every time."""
     sampling: Sampling
@@ -45,7 +47,7 @@ class GenerateJob:
         print_reply(model, prompt, self.sampling, self.options, self._guide(model))
 
     def all_at_once(self, prompts: list[str], bar: Bar) -> Generator[PromptSamples]:
-        """In one rolling batch, which never waits for a straggler."""
+        """Yield each prompt's samples, from one batch that is refilled as samples end."""
         model, options = self.load(), self.options
 
         from unprior.engine import decode, in_order
@@ -57,7 +59,7 @@ class GenerateJob:
     def in_batches(
         self, prompts: list[str], out: Path | None, bar: Bar
     ) -> Generator[PromptSamples]:
-        """The same samples, for a run folder or for Ray."""
+        """Yield the same samples in fixed batches, which a run folder saves and Ray shares out."""
         rows = generate_rows(
             self.load,
             prompts,

@@ -30,7 +30,7 @@ def print_results(
     options: Generation,
     as_json: bool,
 ) -> None:
-    """Each prompt's samples, as they are made. `options` has a seed."""
+    """Print each prompt's samples as they are made. `options` has a seed."""
 
     def awaited() -> PromptSamples | None:
         with bar.display:  # so it is out of the way while lines are printed
@@ -51,7 +51,7 @@ def print_sample(completion: "Completion", label: str = "") -> None:
 
 
 def write(*parts: Styled) -> None:
-    """A pipe gets the text exactly."""
+    """Print text: styled and made harmless for a terminal, and unchanged for a pipe."""
     if stdout.is_terminal:
         styled = Text.assemble(*((inert(text), style) for text, style in parts))
         stdout.print(styled, end="", soft_wrap=True)

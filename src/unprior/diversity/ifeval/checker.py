@@ -17,6 +17,8 @@ _PACKAGE = "lm_eval.tasks.ifeval"
 
 @dataclass(frozen=True)
 class IfevalPrompt:
+    """A prompt, and the instructions in it that can be checked."""
+
     key: str
     text: str
     instructions: list[str]
@@ -25,7 +27,7 @@ class IfevalPrompt:
 
 
 def load_checker() -> Any:
-    """On import, lm-eval downloads tokenizer data that it lacks, so the data is checked first."""
+    """Import lm-eval's checker. It would download missing NLTK data, so that is checked first."""
     nltk = require("nltk", "diversity")
     try:
         nltk.data.find("tokenizers/punkt_tab")
@@ -44,6 +46,8 @@ def load_checker() -> Any:
 
 
 class Checker:
+    """Checks a response against its prompt's instructions."""
+
     def __init__(self) -> None:
         self._official = load_checker()
 

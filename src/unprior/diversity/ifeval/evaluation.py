@@ -1,14 +1,16 @@
-"""IFEval from prompts to a finished run folder, on responses that are given or generated."""
+"""The IFEval study, on responses that are given or generated."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from pathlib import Path
+from typing import Any
 
 from unprior.client.endpoint import Endpoint
 from unprior.client.requests import SampleRequest
+from unprior.client.responses import split_reasoning
 from unprior.client.sampling import (
-    ChatModel,
+    ChatModelSource,
+    chat_model_loader,
     check_prompts,
     draw_rows,
     example_of,
@@ -21,10 +23,13 @@ from unprior.diversity.ifeval.inputs import read_prompts, read_responses
 from unprior.diversity.ifeval.report import ifeval_report
 from unprior.diversity.ifeval.settings import IfevalOptions
 from unprior.diversity.ifeval.summary import summarise
-from unprior.diversity.reporting import Result
+from unprior.diversity.resuming import pauses_by_default, sampling_settings, stored_settings
 from unprior.diversity.texts import find_baseline
 from unprior.errors import UsageError
-from unprior.runs.folder import Progress, Record, RunFolder
+from unprior.options import merge_options
+from unprior.runs.folder import Out, Progress, Record, RunFolder
+from unprior.runs.result import StudyResult
+from unprior.runs.tables import TableSource
 from unprior.sampling.settings import Sampling
 
 COMMAND = "diversity ifeval"
@@ -32,18 +37,46 @@ SAMPLES = "samples.jsonl"
 RESPONSES = "responses.jsonl"
 
 
+def ifeval(
+    model: "ChatModelSource | None" = None,
+    out: Out = None,
+    *,
+    prompts: TableSource | None = None,
+    responses: TableSource | None = None,
+    baseline: str = BASELINE,
+    encoding: str | None = None,
+    progress: Progress | None = None,
+    **keywords: Any,
+) -> StudyResult:
+    """Score instruction following, on a `model`'s responses or on `responses` from elsewhere.
+
+    `prompts` and `responses` are files, lists or DataFrames. Without `prompts`, IFEval's are
+    fetched from the Hugging Face hub. The keywords are the fields of `IfevalOptions`. The table
+    has a row for each instruction of each response.
+    """
+    if responses is not None:
+        if model is not None or keywords:
+            raise UsageError("--responses are scored as they are: drop the options for generating")
+        return score(responses, out, prompts, baseline=baseline, encoding=encoding)
+    if model is None:
+        raise UsageError("give a model to generate responses, or responses= to score")
+    if baseline != BASELINE:
+        raise UsageError("--baseline names a condition in --responses: give those, or drop it")
+    return evaluate(model, out, prompts, encoding=encoding, progress=progress, **keywords)
+
+
 def score(
-    responses: str | Path,
-    out: str | Path,
-    prompts: str | Path | None = None,
+    responses: TableSource,
+    out: Out = None,
+    prompts: TableSource | None = None,
     *,
     baseline: str = BASELINE,
     encoding: str | None = None,
-) -> Result:
-    """Check a file of responses. Without `prompts`, those on the Hugging Face hub are used."""
+) -> StudyResult:
+    """Check responses that were written elsewhere."""
     checker = Checker()
     asked = read_prompts(prompts, checker, encoding)
-    rows, unmatched = read_responses(Path(responses), asked, encoding)
+    rows, unmatched = read_responses(responses, asked, encoding)
     baseline = find_baseline(baseline, list(dict.fromkeys(row["condition"] for row in rows)))
     with RunFolder(out, COMMAND, {"baseline": baseline}, inputs=[asked, rows]) as run:
         run.begin()
@@ -52,32 +85,34 @@ def score(
 
 
 def evaluate(
-    model: "ChatModel | Callable[[], ChatModel]",
-    out: str | Path,
-    prompts: str | Path | None = None,
+    model: ChatModelSource,
+    out: Out = None,
+    prompts: TableSource | None = None,
     options: IfevalOptions | None = None,
     *,
     encoding: str | None = None,
     progress: Progress | None = None,
-) -> Result:
-    """Generate responses under the baseline and each condition, resuming `out`, and check them.
-
-    `model` may be a function that loads it, to be called once files and folder have been checked.
-    """
-    options = options or IfevalOptions()
-    conditions = parse_conditions([BASELINE, *options.conditions])
+    **keywords: Any,
+) -> StudyResult:
+    """Generate responses under the baseline and each condition, resuming `out`, and check them."""
+    load = chat_model_loader(model)
+    options = merge_options(IfevalOptions, options, keywords)
+    pause = pauses_by_default(stored_settings(out, COMMAND))
+    conditions = parse_conditions([BASELINE, *options.conditions], pause)
     checker = Checker()
     asked = read_prompts(prompts, checker, encoding)[: options.limit]
     plan = [(name, prompt) for name in conditions for prompt in asked]
+    sizes = options.model_dump(include={"max_tokens", "n", "seed", "thinking"})
     tasks = {
-        f"{name} {prompt.key}": SampleRequest(
-            prompt.text, conditions[name], options.max_tokens, options.n, options.seed
-        )
+        f"{name} {prompt.key}": SampleRequest(prompt.text, conditions[name], **sizes)
         for name, prompt in plan
     }
-    settings = options.model_dump(exclude={"limit"}) | {"conditions": list(conditions)}
+    settings = options.model_dump(exclude={"limit", "thinking"}) | {
+        "conditions": list(conditions),
+        **sampling_settings(pause, options.thinking),
+    }
     with RunFolder(out, COMMAND, settings, inputs=asked) as run:
-        source = model() if callable(model) else model
+        source = load()
         if isinstance(source, Endpoint):
             _check_server(source, conditions)
         else:
@@ -96,7 +131,7 @@ def evaluate(
 
 
 def _check_server(endpoint: Endpoint, conditions: dict[str, Sampling]) -> None:
-    for name, field in check_support(endpoint, conditions).left_out.items():
+    for name, field in check_support(endpoint, conditions, likelihood=False).left_out.items():
         raise UsageError(
             f"{endpoint.connection.url} does not show that it obeys {field}: "
             f"drop the condition {name}, or use another server"
@@ -113,9 +148,17 @@ def _responses(plan: Sequence[tuple[str, IfevalPrompt]], drawn: Sequence[Record]
             "response": sample["text"],
             "finish_reason": sample["finish_reason"],
         }
+        | ({"reasoning": sample["reasoning"]} if sample["reasoning"] else {})
         for (name, prompt), row in zip(plan, drawn, strict=True)
         for number, sample in enumerate(row["samples"])
     ]
+
+
+def _answer(row: Record) -> Record:
+    """The row without the thinking at its response's start, and with whether that left nothing."""
+    thought, answer = split_reasoning(row["response"])
+    unanswered = bool(thought or row.get("reasoning")) and not answer.strip()
+    return row | {"response": answer, "unanswered": unanswered}
 
 
 def _finish(
@@ -125,10 +168,10 @@ def _finish(
     responses: Sequence[Record],
     baseline: str,
     facts: Mapping[str, object],
-) -> Result:
+) -> StudyResult:
     by_key = {prompt.key: prompt for prompt in prompts}
     checked: list[Record] = [
-        row | checker.check(by_key[row["key"]], row["response"]) for row in responses
+        row | checker.check(by_key[row["key"]], row["response"]) for row in map(_answer, responses)
     ]
     instructions = [
         {name: row[name] for name in ("condition", "key", "sample")}
@@ -142,4 +185,4 @@ def _finish(
     report = ifeval_report(summary, instructions)
     run.write_csv("instructions.csv", instructions)
     run.finish(summary, report.html())
-    return Result(summary, report)
+    return StudyResult(summary=summary, report=report, records=instructions, out=run.out)

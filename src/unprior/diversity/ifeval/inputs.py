@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from unprior.diversity.ifeval.checker import Checker, IfevalPrompt
@@ -11,7 +10,7 @@ from unprior.errors import UsageError
 from unprior.inputs.hub import hub_rows
 from unprior.inputs.tables.row import plain_number
 from unprior.runs.folder import Record
-from unprior.runs.tables import Row, read_table
+from unprior.runs.tables import Row, TableSource, read_table
 
 DATASET = "google/IFEval"
 UNNAMED = "responses"
@@ -20,11 +19,11 @@ _OFFLINE = "save its ifeval_input_data.jsonl, and name that with --prompts"
 
 
 def read_prompts(
-    path: str | Path | None, checker: Checker, encoding: str | None = None
+    path: TableSource | None, checker: Checker, encoding: str | None = None
 ) -> list[IfevalPrompt]:
-    """From a file or, without one, from the Hugging Face hub."""
-    if path:
-        rows = read_table(Path(path), _REQUIRED, ["key"], encoding)
+    """Return the prompts of a table or, without one, those on the Hugging Face hub."""
+    if path is not None:
+        rows = read_table(path, _REQUIRED, ["key"], encoding, name="prompts")
     else:
         rows = hub_rows(DATASET, [*_REQUIRED, "key"], "diversity", _OFFLINE)
     prompts = []
@@ -41,11 +40,13 @@ def read_prompts(
 
 
 def read_responses(
-    path: Path, prompts: Sequence[IfevalPrompt], encoding: str | None = None
+    path: TableSource, prompts: Sequence[IfevalPrompt], encoding: str | None = None
 ) -> tuple[list[Record], int]:
     """The responses that answer one of `prompts`, and the number that answer none."""
-    optional = ["prompt", "key", "condition", "sample", "finish_reason"]
-    rows = read_table(path, ["response"], optional, encoding, may_be_empty=["response"])
+    optional = ["prompt", "key", "condition", "sample", "finish_reason", "reasoning"]
+    rows = read_table(
+        path, ["response"], optional, encoding, may_be_empty=["response"], name="responses"
+    )
     by_text = {_plain(prompt.text): prompt.key for prompt in prompts}
     by_key = {prompt.key: prompt.key for prompt in prompts}
     responses = []
@@ -69,9 +70,10 @@ def read_responses(
                 "response": row.exact("response"),
                 "finish_reason": row["finish_reason"] or None,
             }
+            | ({"reasoning": row["reasoning"]} if row["reasoning"] else {})
         )
     if not responses:
-        raise UsageError(f"no response in {path} answers one of the prompts; check --prompts")
+        raise UsageError("no response in the table answers one of the prompts; check --prompts")
     return responses, len(rows) - len(responses)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from unprior.diversity.conditions import label
 from unprior.diversity.ifeval.summary import ACCURACIES
 from unprior.diversity.metrics.scores import LEVEL
-from unprior.diversity.reporting import changes_drawing, p_text
+from unprior.diversity.reporting import changes_drawing, p_cell
 from unprior.runs.folder import Record
 from unprior.runs.report import Plot, Report, Table
 from unprior.runs.statistics import Estimate
@@ -28,7 +28,7 @@ def ifeval_report(summary: Record, instructions: Sequence[Record]) -> Report:
             "Condition": "" if number else label(name),
             "Accuracy": _heading(accuracy),
             "Change": _points(result["change"][accuracy], "+"),
-            "p": p_text(result["p_holm"][accuracy]),
+            **p_cell(result["p_holm"][accuracy]),
         }
         for name, result in compared.items()
         for number, accuracy in enumerate(ACCURACIES)
@@ -36,7 +36,9 @@ def ifeval_report(summary: Record, instructions: Sequence[Record]) -> Report:
     tests = "Sign-flip tests, paired by prompt; p is Holm-adjusted over the conditions."
     tables = [
         Table("Accuracy (%)", accuracies, "With 95% intervals over prompts."),
-        Table(f"Change from {baseline} (points)", changes, tests),
+        Table(
+            f"Change from {baseline} (points)", changes, tests * any("p" in row for row in changes)
+        ),
         Table("Responses", [_response_row(*each) for each in conditions.items()]),
     ]
     plot = Plot(
@@ -87,6 +89,11 @@ def _notes(summary: Record) -> list[str]:
         if result["missing_responses"]
     ]:
         notes.append(f"Prompts with no response, which are left out: {'; '.join(missing)}.")
+    if unanswered := sum(result["unanswered"] for result in conditions.values()):
+        notes.append(
+            f"Responses that ended while the model was thinking: {unanswered}. With no answer, "
+            "they fail every instruction."
+        )
     if summary["unmatched_responses"]:
         notes.append(
             f"Responses to none of the prompts, also left out: {summary['unmatched_responses']}."

@@ -44,7 +44,9 @@ def _by_prompt(responses: pd.DataFrame) -> pd.DataFrame:
     table = pd.DataFrame(scores).groupby(responses["key"]).mean()
     texts = responses.groupby("key")["response"]
     metrics = pd.DataFrame({key: text_metrics(list(own)) for key, own in texts}).T
-    return table.join(metrics[["words", "distinct_2"]]).assign(responses=texts.size())
+    return table.join(metrics[["words", "distinct_2"]]).assign(
+        responses=texts.size(), unanswered=responses.groupby("key")["unanswered"].sum()
+    )
 
 
 def _describe(table: pd.DataFrame, prompts: int) -> Record:
@@ -53,6 +55,7 @@ def _describe(table: pd.DataFrame, prompts: int) -> Record:
         "prompts": len(table),
         "instructions": int(table["instructions"].sum()),
         "responses": int(table["responses"].sum()),
+        "unanswered": int(table["unanswered"].sum()),
         "missing_responses": prompts - len(table),
         "cut_off": float(table["cut_off"].mean()) if table["cut_off"].notna().all() else None,
         "words": mean_interval(table["words"]),

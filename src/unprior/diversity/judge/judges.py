@@ -1,19 +1,18 @@
-"""Judges as the command line names them: local models, or models behind endpoints."""
+"""The judges of a panel: local models, or models behind servers."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from unprior.client.connection import Connection
 from unprior.client.endpoint import Endpoint
-from unprior.client.sampling import ChatModel
+from unprior.client.sampling import ChatModel, chat_model_loader
 from unprior.diversity.endpoint import connect
 from unprior.errors import UsageError
 
-Judge: TypeAlias = "ChatModel | Callable[[], ChatModel]"
-"""A model or an endpoint, or a function that loads one when its turn comes."""
+Panel = dict[str, Callable[[], ChatModel]]
 
 _FORM = "URL,model=NAME,key=VARIABLE"
 
@@ -24,30 +23,51 @@ class _JudgeConnection(Connection):
     MODEL_ADVICE = "as in URL,model=NAME"
 
 
-def parse_judges(
-    descriptions: Sequence[str], load: Callable[[str], ChatModel], **connection: Any
-) -> dict[str, Judge]:
-    """By name. Endpoints are reached at once, and `load` gets each other description later."""
-    judges: dict[str, Judge] = {}
-    for number, description in enumerate(descriptions, start=1):
-        judge: Judge
-        if "://" in description:
-            with named_errors(f"judge {number}"):
-                name, judge = _endpoint(description, connection)
-        elif re.search(r",\s*(model|key|name)\s*=", description, re.IGNORECASE):
-            # Taken for a model's name, it would be quoted in messages, with any key that it holds.
-            raise UsageError(f"judge {number} has options but no URL: start it with http://")
-        else:
-            name, judge = description, partial(load, description)
-        if name in judges:
+def panel_of(
+    judges: object, load: Callable[[str], ChatModel] | None = None, **connection: Any
+) -> Panel:
+    """Return a loader for each judge, by name. Servers are reached at once, and models load later.
+
+    `judges` is one judge, a list or a dict by name. Each is a model, or text that describes one.
+    `load` loads a local model from its name, and `connection` has the `RequestOptions`.
+    """
+    named: Iterable[tuple[object, object]]
+    if isinstance(judges, Mapping):
+        named = judges.items()
+    else:
+        named = [
+            (None, each) for each in (judges if isinstance(judges, list | tuple) else [judges])
+        ]
+    panel: Panel = {}
+    for number, (given, judge) in enumerate(named, start=1):
+        with named_errors(f"judge {number}"):
+            usual, loader = _judge(judge, load, connection)
+        name = str(given or usual or f"judge {number}")
+        if name in panel:
             raise UsageError(f"two judges are called {name}: drop one, or add name=OTHER to a URL")
-        judges[name] = judge
-    return judges
+        panel[name] = loader
+    if not panel:
+        raise UsageError("name at least one judge, with --judge")
+    return panel
+
+
+def _judge(
+    judge: object, load: Callable[[str], ChatModel] | None, connection: dict[str, Any]
+) -> tuple[str | None, Callable[[], ChatModel]]:
+    if not isinstance(judge, str):
+        return getattr(judge, "name", None), chat_model_loader(judge)
+    if "://" in judge:
+        name, endpoint = _endpoint(judge, connection)
+        return name, lambda: endpoint
+    if re.search(r",\s*(model|key|name)\s*=", judge, re.IGNORECASE):
+        # Taken for a model's name, it would be quoted in messages, with any key that it holds.
+        raise UsageError("it has options but no URL: start it with http://")
+    return judge, partial(load, judge) if load else chat_model_loader(judge)
 
 
 @contextmanager
 def named_errors(judge: str) -> Iterator[None]:
-    """Says which judge failed."""
+    """Put the judge's name before any error in the block."""
     try:
         yield
     except UsageError as error:

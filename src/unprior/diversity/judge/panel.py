@@ -1,20 +1,24 @@
 """Puts every text before every judge, one at a time and with nothing to show where it came from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+from unprior.client.endpoint import Endpoint
 from unprior.client.requests import SampleRequest
 from unprior.client.sampling import ChatModel, draw, example_of
-from unprior.diversity.judge.judges import Judge, named_errors
+from unprior.client.settings import RequestOptions
+from unprior.diversity.judge.judges import Panel, named_errors, panel_of
 from unprior.diversity.judge.report import judge_report
 from unprior.diversity.judge.rubric import question, verdict
 from unprior.diversity.judge.settings import JudgeOptions
 from unprior.diversity.judge.summary import summarise
-from unprior.diversity.reporting import Result
-from unprior.diversity.texts import Text, select
+from unprior.diversity.texts import Text, TextSource, read_texts, select
 from unprior.errors import UsageError
-from unprior.runs.folder import SUMMARY, Progress, Record, RunFolder, fingerprint, read_summary
+from unprior.options import merge_options, split_keywords
+from unprior.runs.folder import SUMMARY, Out, Progress, Record, RunFolder, fingerprint, read_summary
+from unprior.runs.result import StudyResult
 from unprior.sampling.settings import Sampling
 
 COMMAND = "diversity judge"
@@ -23,53 +27,73 @@ BATCH = 32
 
 
 def judge(
-    texts: Sequence[Text],
-    judges: Mapping[str, Judge],
-    out: str | Path,
+    texts: TextSource,
+    judges: object,
+    out: Out = None,
     options: JudgeOptions | None = None,
     progress: Progress | None = None,
-) -> Result:
-    """Have each of the named `judges` grade the texts, into the run folder `out`.
+    *,
+    encoding: str | None = None,
+    **keywords: Any,
+) -> StudyResult:
+    """Have models grade texts on seven criteria, blind to the condition that each came from.
 
-    Each judge's replies are a run of their own inside it, so a judge can be added later.
+    `texts` is a sweep, or a file or DataFrame with `prompt`, `text` and maybe `condition`. `judges`
+    is a model, its name or a server's URL, or a list or dict of them. The keywords are the fields
+    of `JudgeOptions` and `RequestOptions`. The table has a row for each judge and text.
     """
-    options = options or JudgeOptions()
-    if not judges:
-        raise UsageError("name at least one judge, with --judge")
-    texts, baseline = select(texts, options.conditions, options.baseline, options.per_prompt)
-    asked = [question(text.prompt, text.text.strip()) for text in texts]
+    judging, requests = split_keywords(keywords, JudgeOptions, RequestOptions)
+    options = merge_options(JudgeOptions, options, judging)
+    panel = panel_of(judges, **RequestOptions(**requests).model_dump())
+    given = read_texts(texts, encoding)
+    if not all(text.prompt for text in given):
+        raise UsageError("a judge needs each text's prompt: give {prompt: texts}, or a table")
+    chosen, baseline = select(given, options.conditions, options.baseline, options.per_prompt)
+    asked = [question(text.prompt, text.text.strip()) for text in chosen]
     ids = [fingerprint(each)[:20] for each in asked]
     # In order of hash, which mixes the conditions. Equal texts are judged once.
     tasks = dict(sorted(zip(ids, asked, strict=True)))
 
-    with RunFolder(out, COMMAND, {"baseline": baseline}, inputs=texts) as run:
-        _refuse_smaller_panel(run.path, judges)
+    with RunFolder(out, COMMAND, {"baseline": baseline}, inputs=chosen) as run:
+        _refuse_smaller_panel(run.path, panel)
         run.begin()
-        rows, models = [], {}
-        for number, (name, member) in enumerate(judges.items()):
-            report = progress and partial(_of_panel, progress, number, len(judges))
+        rows, about = [], {}  # each judge's replies are a run of their own, so one can join later
+        for number, (name, load) in enumerate(panel.items()):
+            report = progress and partial(_of_panel, progress, number, len(panel))
             with named_errors(f"judge {name}"):
-                replies, models[name] = _hear(member, name, run.path, tasks, options, report)
-            rows += [_row(name, text, replies[key]) for text, key in zip(texts, ids, strict=True)]
+                replies, model = _ask(load, name, run.path, tasks, options, report)
+            about[name] = {
+                "model": model,
+                "sampled": any("sampled" in each for each in replies.values()),
+            }
+            rows += [_row(name, text, replies[key]) for text, key in zip(chosen, ids, strict=True)]
         summary = summarise(rows, baseline)
-        for name, model in models.items():
-            summary["judges"][name]["model"] = model
-        result = Result(summary, judge_report(summary, rows))
+        for name, facts in about.items():
+            summary["judges"][name] |= facts
+        result = StudyResult(
+            summary=summary, report=judge_report(summary, rows), records=rows, out=run.out
+        )
         run.write_csv("verdicts.csv", rows)
         run.finish(summary, result.report.html())
     return result
 
 
-def reply_rows(source: ChatModel, max_tokens: int, questions: list[str]) -> list[Record]:
-    requests = [SampleRequest(each, Sampling(temperature=0), max_tokens) for each in questions]
+def reply_rows(source: ChatModel, options: JudgeOptions, questions: list[str]) -> list[Record]:
+    """Return the judge's reply to each question: its likeliest, where a server allows that."""
+    how = options.model_dump(include={"max_tokens", "thinking"}) | {"any_temperature": True}
+    drawn = draw(
+        source, [SampleRequest(each, Sampling(temperature=0), **how) for each in questions]
+    )
+    sampled = isinstance(source, Endpoint) and "temperature" in source.refused
     return [
         {"reply": sample.text, "finish_reason": sample.finish_reason}
-        for [sample] in draw(source, requests)
+        | ({"sampled": True} if sampled else {})
+        for [sample] in drawn
     ]
 
 
-def _hear(
-    member: Judge,
+def _ask(
+    load: Callable[[], ChatModel],
     name: str,
     out: Path,
     tasks: dict[str, str],
@@ -78,10 +102,11 @@ def _hear(
 ) -> tuple[dict[str, Record], Record]:
     """One judge's replies by task, and what it is. A local model is freed on return."""
     settings = {"judge": name, "max_tokens": options.max_tokens}
+    settings |= {"thinking": True} if options.thinking else {}
     with RunFolder(out / f"judge-{fingerprint(name)[:8]}", COMMAND, settings, tasks) as run:
-        source = member() if callable(member) else member
+        source = load()
         run.begin(source, example_of(source, next(iter(tasks.values()))))
-        work = partial(reply_rows, source, options.max_tokens)
+        work = partial(reply_rows, source, options)
         replies = run.complete(REPLIES, tasks, work, BATCH, progress)
         return dict(zip(tasks, replies, strict=True)), run.manifest["model"]
 
@@ -100,7 +125,7 @@ def _row(name: str, text: Text, reply: Record) -> Record:
     }
 
 
-def _refuse_smaller_panel(out: Path, judges: Mapping[str, Judge]) -> None:
+def _refuse_smaller_panel(out: Path, judges: Panel) -> None:
     earlier = read_summary(out, COMMAND)["judges"] if (out / SUMMARY).exists() else {}
     if dropped := [name for name in earlier if name not in judges]:
         raise UsageError(

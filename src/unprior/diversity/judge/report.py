@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from unprior.diversity.judge.rubric import CRITERIA
 from unprior.diversity.metrics.scores import LEVEL
-from unprior.diversity.reporting import changes_drawing, p_text
+from unprior.diversity.reporting import changes_drawing, p_cell
 from unprior.runs.folder import Record
 from unprior.runs.report import Plot, Report, Table
 
@@ -83,6 +83,11 @@ def _notes(summary: Record, verdicts: int) -> list[str]:
         "repetition too. Intervals and tests are over prompts, for these judges; p is "
         "Holm-adjusted over all conditions and criteria."
     ]
+    if sampled := [name for name, judge in summary["judges"].items() if judge.get("sampled")]:
+        notes.append(
+            f"The server of {' and '.join(sampled)} refuses temperature 0, so its grades can "
+            "differ from run to run."
+        )
     if summary["unparsable"]:
         notes.append(
             f"{summary['unparsable']} of {verdicts} verdicts could not be parsed and have no "
@@ -105,7 +110,7 @@ def _grade_rows(conditions: Record) -> list[Record]:
             }
             if "change" in result:
                 row["Change"] = f"{result['change'][criterion]:+.2f}"
-                row["p"] = p_text(result["p_holm"][criterion])
+                row |= p_cell(result["p_holm"][criterion])
             rows.append(row)
     return rows
 

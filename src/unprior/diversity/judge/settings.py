@@ -3,10 +3,13 @@
 from pydantic import Field
 
 from unprior.diversity.conditions import BASELINE
+from unprior.diversity.settings import Thinking
 from unprior.options import Options, Strings
 
 
 class JudgeOptions(Options):
+    """Which texts are judged, and how."""
+
     conditions: Strings = ()
     """The conditions to judge, besides the baseline. By default, all."""
     baseline: str = BASELINE
@@ -15,3 +18,4 @@ class JudgeOptions(Options):
     """Judge only this many samples of each prompt and condition."""
     max_tokens: int = Field(default=256, ge=1)
     """The most tokens in a verdict. A judge that thinks first needs thousands."""
+    thinking: Thinking = False

@@ -1,16 +1,17 @@
-"""How far apart a prompt's samples are in meaning."""
+"""Embedding distance: how far apart a prompt's texts are in meaning."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from unprior.diversity.metrics.scores import Scores, add_by_prompt
+from unprior.diversity.metrics.model_based import ModelMetric, PromptTexts
+from unprior.diversity.metrics.scores import Numbers, Scores
 from unprior.errors import UsageError
 from unprior.extras import require
-from unprior.runs.folder import Progress, Record, RunFolder
+
+CHECKED_CHARACTERS = 1000
 
 
 @lru_cache(maxsize=1)
@@ -26,25 +27,51 @@ def load_embedder(name: str) -> Any:
         ) from error
 
 
-def add_embedding_distance(
-    run: RunFolder, name: str, conditions: Mapping[str, Scores], progress: Progress | None = None
-) -> None:
-    add_by_prompt(run, "embeddings.jsonl", conditions, partial(embedding_rows, name), progress)
+def embedding_distance(embedder: str) -> ModelMetric:
+    """Return the metric: the mean cosine distance between two of a prompt's texts."""
+    vectors = partial(_unit_vectors, embedder)
+    return ModelMetric("embedding_distance", "embeddings.jsonl", vectors, _mean_distance)
 
 
-def embedding_rows(name: str, batch: list[tuple[str, Sequence[str]]]) -> list[Record]:
-    """Each group's mean pairwise cosine distance. Empty texts have no meaning to compare."""
-    groups = [[text for text in group if text.strip()] for _, group in batch]
+def unread_note(conditions: Mapping[str, Scores]) -> list[str]:
+    """Return a note for the report, if the embedder could not read some prompts' texts."""
+    unread = {
+        prompt
+        for scores in conditions.values()
+        if (found := scores.values.get("embedding_distance")) is not None
+        for prompt, texts in scores.texts.items()
+        if prompt not in found and sum(bool(text.strip()) for text in texts) > 1
+    }
+    note = (
+        f"Prompts with no embedding distance, since the embedder lacks their script: "
+        f"{len(unread):,}. Name another with --embedder."
+    )
+    return [note] if unread else []
+
+
+def _unit_vectors(name: str, batch: list[PromptTexts]) -> list[Numbers]:
+    """Empty texts have no meaning to compare, and nor have those that the embedder cannot read."""
+    embedder = load_embedder(name)
+    groups = [[text for text in texts if _is_readable(embedder, text)] for _, texts in batch]
     texts = [text for group in groups for text in group]
-    if not texts:
-        return [{"embedding_distance": None} for _ in groups]
-    vectors = load_embedder(name).encode(texts, normalize_embeddings=True, show_progress_bar=False)
-    parts = np.split(np.asarray(vectors, np.float64), np.cumsum([*map(len, groups)])[:-1])
-    return [{"embedding_distance": _mean_distance(part)} for part in parts]
+    vectors = embedder.encode(texts, normalize_embeddings=True, show_progress_bar=False)
+    return np.split(np.asarray(vectors, np.float64), np.cumsum([*map(len, groups)])[:-1])
 
 
-def _mean_distance(vectors: NDArray[np.float64]) -> float | None:
-    if len(vectors) < 2:
+def _is_readable(embedder: Any, text: str) -> bool:
+    """An embedder turns a script that it lacks into its unknown token, so all such texts agree."""
+    tokenizer = embedder.tokenizer
+    if getattr(tokenizer, "unk_token_id", None) is None:
+        return bool(text.strip())
+    start = text[:CHECKED_CHARACTERS]
+    read = tokenizer(start, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+    tokens = zip(read["input_ids"], read["offset_mapping"], strict=True)
+    unknown = sum(end - at for token, (at, end) in tokens if token == tokenizer.unk_token_id)
+    return 2 * unknown < len(start.strip())
+
+
+def _mean_distance(total: Numbers, count: int) -> float | None:
+    """For unit vectors, the squared sum less their number is the sum over ordered pairs."""
+    if count < 2:
         return None
-    similarity = np.square(vectors.sum(0)).sum() - np.square(vectors).sum()
-    return max(0.0, float(1 - similarity / (len(vectors) * (len(vectors) - 1))))
+    return max(0.0, float(1 - (np.square(total).sum() - count) / (count * (count - 1))))

@@ -28,17 +28,20 @@ def text_metrics(texts: Sequence[str]) -> Metrics:
 
 
 def sample_metrics(samples: Sequence[SampledText]) -> Metrics:
-    """What generation adds to the texts' own metrics."""
+    """Return the metrics that only generation can give, such as likelihood and what XTC did."""
     counts = [sample.xtc for sample in samples if sample.xtc]
 
     def per(name: str, unit: str) -> float:
         units = sum(count[unit] for count in counts)
         return sum(count[name] for count in counts) / units if units else math.nan
 
+    # With some likelihoods missing, the rest are no fair part of the whole.
+    complete = all(sample.logprob is not None for sample in samples if sample.text)
     return {
         "tokens": _mean(sample.tokens for sample in samples),
         "cut_off": fmean(sample.finish_reason == "length" for sample in samples),
-        "logprob": _mean(sample.logprob for sample in samples),
+        "unanswered": fmean(sample.unanswered for sample in samples),
+        "logprob": _mean(sample.logprob for sample in samples) if complete else math.nan,
         "xtc_could_act": per("could_act", "steps"),
         "xtc_acted": per("acted", "steps"),
         "xtc_mass_removed": per("mass_removed", "acted"),

@@ -1,7 +1,7 @@
 """A condition's scores on each prompt, and how they differ from another condition's."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unprior.diversity.metrics.lexical import distinct_2_at_equal_length, text_metrics
-from unprior.runs.folder import Progress, Record, RunFolder
+from unprior.runs.folder import Record
 from unprior.runs.statistics import (
     CONFIDENCE,
     Estimate,
@@ -21,8 +21,7 @@ from unprior.runs.statistics import (
 
 GAIN = "distinct_2_equal_length"
 LEVEL = 1 - CONFIDENCE
-SHARES = ("accuracy", "cut_off", "replies_cut_off")  # how the names of shares of samples begin
-BATCH_PROMPTS = 32
+SHARES = ("accuracy", "cut_off", "unanswered", "replies_")  # how the names of shares begin
 Numbers = NDArray[np.float64]
 
 
@@ -93,25 +92,6 @@ class Scores:
             if prompt in other.texts
         }
         return {prompt: pair for prompt, pair in pairs.items() if not math.isnan(pair[0])}
-
-
-def add_by_prompt(
-    run: RunFolder,
-    file: str,
-    conditions: Mapping[str, Scores],
-    work: Callable[[list[tuple[str, Sequence[str]]]], list[Record]],
-    progress: Progress | None = None,
-) -> None:
-    """Add the metrics that a model gives: `work` turns each (prompt, texts) into a row of them."""
-    cells = {
-        f"{name} {number}": (scores, prompt)
-        for name, scores in conditions.items()
-        for number, prompt in enumerate(scores.texts)
-    }
-    tasks = {key: (prompt, scores.texts[prompt]) for key, (scores, prompt) in cells.items()}
-    for row in run.complete(file, tasks, work, BATCH_PROMPTS, progress):
-        scores, prompt = cells[row.pop("id")]
-        scores.add(prompt, row)
 
 
 def summarise(conditions: Mapping[str, Scores], baseline: str) -> dict[str, Record]:

@@ -1,25 +1,45 @@
 """Reads rated pairs back: wins, ties and losses against the baseline."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unprior.diversity.reporting import Result
 from unprior.diversity.study.pairs import QUESTIONS, SIDES, STUDY, TIE
 from unprior.diversity.study.report import study_report
-from unprior.runs.folder import Record, RunFolder
-from unprior.runs.ratings import CrossedMean, Rating, crossed_mean, fleiss_kappa, read_ratings
+from unprior.errors import UsageError
+from unprior.runs.folder import Out, Record, RunFolder
+from unprior.runs.ratings import (
+    CrossedMean,
+    Rating,
+    Sheets,
+    crossed_mean,
+    fleiss_kappa,
+    read_ratings,
+)
+from unprior.runs.result import StudyResult
 
 COMMAND = "diversity study analyze"
 RESULTS = {1: "win", 0: "tie", -1: "loss"}
 
 
 def analyze(
-    key: str | Path, sheets: Sequence[str | Path], out: str | Path, encoding: str | None = None
-) -> Result:
-    """Unblind the filled `sheets` with the export's `key`, into the run folder `out`."""
+    key: str | Path | Sheets,
+    sheets: str | Path | Sequence[str | Path],
+    out: Out = None,
+    encoding: str | None = None,
+) -> StudyResult:
+    """Read raters' filled `sheets` back, and test each condition against the baseline.
+
+    `key` is what `export` returned, or its key file. The table has a row for each rating.
+    """
+    key = key.key if isinstance(key, Sheets) else key
+    sheets = list(sheets) if isinstance(sheets, list | tuple | Iterator) else [sheets]
+    for file in (key, *sheets):
+        if not isinstance(file, str | os.PathLike):
+            raise UsageError(f"the key and the sheets should be files, got {type(file).__name__}")
     filled = read_ratings(key, sheets, study=STUDY, encoding=encoding)
     decided = [rating for rating in filled.ratings if rating.answer != TIE]
     summary = {
@@ -52,7 +72,7 @@ def analyze(
         run.begin()
         run.write_csv("ratings.csv", rows)
         run.finish(summary, report.html())
-    return Result(summary, report)
+    return StudyResult(summary=summary, report=report, records=rows, out=run.out)
 
 
 def _compare(ratings: Sequence[Rating]) -> Record:

@@ -4,9 +4,13 @@ import random
 from collections.abc import Sequence
 from pathlib import Path
 
+from pydantic import Field
+
 from unprior.diversity.conditions import BASELINE
-from unprior.diversity.texts import Text, grouped, select
+from unprior.diversity.texts import TextSource, grouped, read_texts, select
 from unprior.errors import UsageError
+from unprior.options import Options, Strings
+from unprior.runs.folder import checked_out
 from unprior.runs.ratings import Item, Question, Sheets, write_sheets
 
 STUDY = "diversity study"
@@ -23,36 +27,50 @@ INSTRUCTIONS = (
 )
 
 
+class PairOptions(Options):
+    """Which pairs are exported."""
+
+    conditions: Strings
+    baseline: str
+    per_prompt: int | None = Field(ge=1)
+    seed: int
+
+
 def export(
-    texts: Sequence[Text],
+    texts: TextSource,
     out: str | Path,
     conditions: Sequence[str] = (),
     *,
     baseline: str = BASELINE,
     per_prompt: int | None = None,
     seed: int = 0,
+    encoding: str | None = None,
 ) -> Sheets:
-    """Write sheets that set each of `conditions` against `baseline`, and their key.
+    """Write sheets that set each of `conditions` against `baseline`, and their key, into `out`.
 
-    `conditions` may be left out where the texts have only one besides the baseline.
+    `texts` is a sweep, or a file or DataFrame with `prompt`, `text` and `condition`. `conditions`
+    may be left out where the texts have only one besides the baseline.
     """
-    if per_prompt is not None and per_prompt < 1:
-        raise UsageError(f"per_prompt should be at least 1, got {per_prompt}")
+    options = PairOptions(
+        conditions=conditions, baseline=baseline, per_prompt=per_prompt, seed=seed
+    )
+    if checked_out(out) is None:
+        raise UsageError("the sheets are files for raters: give a new or empty folder as out")
     # Pairs are limited, and not texts: even one pair needs the baseline's second sample.
-    texts, baseline = select(texts, conditions, baseline, per_prompt=None)
-    groups = grouped(texts)
+    chosen, baseline = select(read_texts(texts, encoding), options.conditions, baseline, None)
+    groups = grouped(chosen)
     if baseline not in groups or len(groups) < 2:
         raise UsageError(
             "a study needs two conditions: give a sweep, or a table with a condition column, "
             "and name one besides the baseline in --conditions"
         )
     references = groups.pop(baseline)
-    if len(groups) > 1 and not conditions:
+    if len(groups) > 1 and not options.conditions:
         raise UsageError(f"name what to compare with --conditions, from {'  '.join(groups)}")
     rng = random.Random(seed)
     items = []
     for name, by_prompt in groups.items():
-        firsts = {prompt: several[:per_prompt] for prompt, several in by_prompt.items()}
+        firsts = {prompt: several[: options.per_prompt] for prompt, several in by_prompt.items()}
         items += _items(name, firsts, references, rng)
     about = {"baseline": baseline, "conditions": list(groups)}
     return write_sheets(out, items, QUESTIONS, INSTRUCTIONS, study=STUDY, about=about, seed=seed)

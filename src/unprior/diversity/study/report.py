@@ -5,7 +5,7 @@ from functools import partial
 from matplotlib.figure import Figure
 
 from unprior.diversity.metrics.scores import LEVEL
-from unprior.diversity.reporting import p_text
+from unprior.diversity.reporting import p_cell
 from unprior.runs.folder import Record
 from unprior.runs.report import Plot, Report, Table
 
@@ -44,7 +44,7 @@ def study_report(summary: Record) -> Report:
                         "Condition": condition,
                         "Question": question,
                         "Win − loss": f"{result['win_minus_loss']:+.0%}",
-                        "p": p_text(result["p_value"]),
+                        **p_cell(result["p_value"]),
                         "Fleiss' kappa": result["kappa"],
                     }
                     for (condition, question), result in results.items()

@@ -1,25 +1,40 @@
-"""The sweep of one model, from conditions to a finished run folder."""
+"""The sweep: many sampler settings on one model, and a recommendation."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
+from typing import Any
 
 from unprior.client.endpoint import Endpoint
-from unprior.client.sampling import ChatModel, check_prompts, example_of
-from unprior.diversity.conditions import BASELINE, parse_condition
+from unprior.client.sampling import (
+    ChatModel,
+    ChatModelSource,
+    chat_model_loader,
+    check_prompts,
+    example_of,
+)
+from unprior.diversity.conditions import BASELINE
 from unprior.diversity.endpoint import Support, check_support
-from unprior.diversity.metrics.embedding import add_embedding_distance, load_embedder
+from unprior.diversity.metrics.embedding import embedding_distance, load_embedder
+from unprior.diversity.metrics.model_based import add_metric
 from unprior.diversity.metrics.scores import GAIN, Scores, prompt_rows, summarise
-from unprior.diversity.reporting import Result, condition_rows
+from unprior.diversity.reporting import condition_rows
+from unprior.diversity.resuming import (
+    embedder_of,
+    pauses_by_default,
+    sampling_settings,
+    stored_settings,
+)
 from unprior.diversity.settings import SweepOptions
 from unprior.diversity.sweeping.collecting import Collector
 from unprior.diversity.sweeping.matching import gain_per_point, match_temperature
 from unprior.diversity.sweeping.plan import Plan, name_in, plan_sweep
 from unprior.diversity.sweeping.recommendation import pareto_front, recommend
 from unprior.diversity.sweeping.report import sweep_report
-from unprior.diversity.texts import SWEEP_COMMAND
+from unprior.diversity.texts import SWEEP_COMMAND, SweepResult, Text
 from unprior.errors import UsageError
-from unprior.runs.folder import Progress, Record, RunFolder
+from unprior.options import merge_options
+from unprior.runs.folder import Out, Progress, Record, RunFolder
+from unprior.runs.tables import TableSource
 from unprior.runs.workers import perform_one
 from unprior.sampling.settings import Sampling
 
@@ -28,35 +43,46 @@ SETTINGS = {"n", "max_tokens", "task_samples", "task_tokens", "confirm_samples",
 
 
 def sweep(
-    model: "ChatModel | Callable[[], ChatModel]",
-    out: str | Path,
+    model: ChatModelSource,
+    out: Out = None,
     options: SweepOptions | None = None,
     progress: Progress | None = None,
-) -> Result:
-    """Sweep into the run folder `out`, resuming whatever it already holds.
+    *,
+    prompts: TableSource | None = None,
+    tasks: TableSource | None = None,
+    **keywords: Any,
+) -> SweepResult:
+    """Try sampler settings on a model, and recommend the most varied one within a loss budget.
 
-    `model` is a local model, an endpoint from `connect`, or a function that gives either, to be
-    called once files and folder have been checked.
+    `model` is a model, its name, a server's URL or what `connect` returns. `prompts` and `tasks`
+    are files, lists or DataFrames, and the keywords are the fields of `SweepOptions`. The run
+    folder `out` keeps the samples, and resumes. The table has a row for each condition and metric.
     """
-    options = options or SweepOptions()
-    plan = plan_sweep(options)
+    load = chat_model_loader(model)
+    options = merge_options(SweepOptions, options, keywords)
+    prompts = options.prompts if prompts is None else prompts
+    tasks = options.tasks if tasks is None else tasks
+    stored = stored_settings(out, SWEEP_COMMAND)
+    pause, embedder = pauses_by_default(stored), embedder_of(options, stored)
+    plan = plan_sweep(options, prompts, tasks, pause)
     settings = options.model_dump(include=SETTINGS) | {
         "conditions": list(plan.conditions),
         "match": plan.match,
-        "embedder": options.embedder if options.embedding else None,
+        "embedder": embedder,
+        **sampling_settings(pause, options.thinking),
     }
     with RunFolder(out, SWEEP_COMMAND, settings, inputs=[plan.prompts, plan.tasks]) as run:
-        source = model() if callable(model) else model
+        source = load()
         support = _support(source, plan)
-        if options.embedding:
-            perform_one(source, partial(_check_embedder, options.embedder))
+        if embedder:
+            perform_one(source, partial(_check_embedder, embedder))
         run.begin(source, example_of(source, plan.prompts[0]))
 
         conditions = {n: each for n, each in plan.conditions.items() if n not in support.left_out}
         collector = Collector(run, source, plan, options, support.likelihood, progress)
         scores, matched, discarded = _sample(collector, conditions)
-        if options.embedding:
-            add_embedding_distance(run, options.embedder, scores)
+        if embedder:
+            add_metric(run, embedding_distance(embedder), scores)
         verdict = recommend(scores, options, partial(collector.resample, conditions))
         results = _results(conditions, scores)
         summary = {
@@ -65,7 +91,7 @@ def sweep(
             "input_hash": run.manifest["input_hash"],
             "prompts": len(plan.prompts),
             "tasks": len(plan.tasks),
-            "bundled": {"prompts": options.prompts is None, "tasks": options.tasks is None},
+            "bundled": {"prompts": prompts is None, "tasks": tasks is None},
             "generated_tokens": collector.tokens,
             "recommendation": verdict,
             "matched": matched and _matched(scores, conditions, *matched),
@@ -75,15 +101,21 @@ def sweep(
             "left_out": support.left_out,
             "discarded": discarded,
         }
-        report = sweep_report(summary, {name: each.texts for name, each in scores.items()})
-        run.write_csv("conditions.csv", condition_rows(results))
+        report = sweep_report(summary, scores)
+        run.write_csv("conditions.csv", rows := condition_rows(results))
         run.write_csv("prompts.csv", prompt_rows(scores))
         run.finish(summary, report.html())
-    return Result(summary, report)
+    texts = [
+        Text(prompt, name, number, text)
+        for name, each in scores.items()
+        for prompt, several in each.texts.items()
+        for number, text in enumerate(several)
+    ]
+    return SweepResult(summary=summary, report=report, records=rows, out=run.out, texts=texts)
 
 
 def _check_embedder(name: str) -> None:
-    """Fails now, and not after the samples."""
+    """Load the embedder, so that a wrong name fails before any sampling."""
     load_embedder(name)
 
 
@@ -110,14 +142,14 @@ def _sample(
     if not scores[BASELINE].values["distinct_2"]:
         raise UsageError(
             "the model's replies have under two words each: if it thinks first, raise "
-            "--max-tokens and --task-tokens, or turn its thinking off, and choose another --out"
+            "--max-tokens and --task-tokens until it can answer, and choose another --out"
         )
     scores |= collector.creative({n: each for n, each in conditions.items() if n != BASELINE})
     tried: dict[str, Scores] = {}
 
     def at(temperature: float) -> tuple[str, Sampling]:
-        name = f"temperature={temperature:g}"
-        return name_in(conditions, parse_condition(name)) or name, parse_condition(name)
+        sampling = conditions[BASELINE].model_copy(update={"temperature": temperature})
+        return name_in(conditions, sampling) or f"temperature={temperature:g}", sampling
 
     def distinct_at(temperature: float) -> float:
         name, sampling = at(temperature)

@@ -24,6 +24,8 @@ Conditions = Mapping[str, Sampling]
 
 @dataclass
 class Collector:
+    """Samples conditions on the plan's prompts and tasks, and counts the tokens."""
+
     run: RunFolder
     source: ChatModel
     plan: Plan
@@ -40,9 +42,7 @@ class Collector:
 
     def creative(self, conditions: Conditions, fresh: bool = False) -> dict[str, Scores]:
         options, prompts = self.options, self.plan.prompts
-        request = SampleRequest(
-            "", Sampling(), options.max_tokens, options.n, options.seed + fresh * FRESH_SEED
-        )
+        request = self._request(options.max_tokens, options.n, fresh)
         file = "fresh_samples.jsonl" if fresh else SAMPLES
         found = {}
         for name, drawn in self._draw(file, conditions, prompts, request, creative=True).items():
@@ -58,9 +58,7 @@ class Collector:
     ) -> None:
         options, tasks = self.options, self.plan.tasks
         n = options.confirm_samples if fresh else options.task_samples
-        request = SampleRequest(
-            "", Sampling(), options.task_tokens, n, options.seed + fresh * FRESH_SEED
-        )
+        request = self._request(options.task_tokens, n, fresh)
         file = "fresh_replies.jsonl" if fresh else "replies.jsonl"
         prompts = [task.prompt for task in tasks]
         for name, drawn in self._draw(file, conditions, prompts, request, creative=False).items():
@@ -73,6 +71,11 @@ class Collector:
         scores = self.creative(chosen, fresh=True)
         self.add_accuracy(scores, chosen, fresh=True)
         return scores
+
+    def _request(self, max_tokens: int, n: int, fresh: bool) -> SampleRequest:
+        """What the requests of one kind share. `_draw` fills in the prompt and the sampling."""
+        seed = self.options.seed + fresh * FRESH_SEED
+        return SampleRequest("", Sampling(), max_tokens, n, seed, self.options.thinking)
 
     def _draw(
         self,
@@ -117,4 +120,9 @@ def _rows(
 def _task_metrics(task: Task, replies: Sequence[SampledText]) -> dict[str, float]:
     cut = [reply.finish_reason == "length" for reply in replies]
     passed = fmean(map(task.passes, [reply.text for reply in replies], cut))
-    return {"accuracy": passed, f"accuracy_{task.kind}": passed, "replies_cut_off": fmean(cut)}
+    return {
+        "accuracy": passed,
+        f"accuracy_{task.kind}": passed,
+        "replies_cut_off": fmean(cut),
+        "replies_unanswered": fmean(reply.unanswered for reply in replies),
+    }

@@ -3,10 +3,12 @@
 import json
 import shlex
 
-from unprior.diversity.conditions import BASELINE, label
+from unprior.client.endpoint import OUR_SERVER
+from unprior.diversity.conditions import BASELINE, label, preset_for
 from unprior.diversity.metrics.scores import GAIN
 from unprior.diversity.reporting import points_of, times
 from unprior.runs.folder import Record
+from unprior.sampling.settings import Sampling
 
 
 def finding(summary: Record) -> str:
@@ -39,7 +41,7 @@ def advice(summary: Record) -> list[str]:
     verdict = summary["recommendation"]
     notes = []
     if name := verdict["setting"]:
-        notes.append(_how_to_use(summary["conditions"][name]["sampling"], summary["model"]))
+        notes.append(_how_to_use(name, summary["conditions"][name]["sampling"], summary["model"]))
     if verdict["ties"]:
         notes.append(
             "It is not shown to gain more than these, which also seem to be within the budget: "
@@ -54,16 +56,16 @@ def advice(summary: Record) -> list[str]:
     return notes
 
 
-def _how_to_use(sampling: Record, model: Record) -> str:
-    if model["architecture"] in ("endpoint", "unprior serve"):
+def _how_to_use(name: str, sampling: Record, model: Record) -> str:
+    if model["architecture"] in ("endpoint", OUR_SERVER):
         fields = json.dumps({"temperature": 1.0} | sampling, ensure_ascii=False)
         return (
             f"To use it, send {fields}, with temperature before XTC and the server's other "
             "samplers off, as they were here."
         )
-    # Left to itself, `generate` would add a preset and min-p, which were not measured.
-    options = {"model": model["name"], "preset": "off", "min_p": 0.0} | sampling
-    return f"To use it: unprior generate PROMPT {_flags(options)}"
+    preset = preset_for(name, Sampling(**sampling))
+    flags = shlex.join(["--model", model["name"], "--preset", preset])
+    return f"To use it: unprior generate PROMPT {flags}"
 
 
 def shortfalls(verdict: Record, name: str) -> list[str]:
@@ -76,18 +78,6 @@ def shortfalls(verdict: Record, name: str) -> list[str]:
         ),
     }
     return [fault for fault, found in faults.items() if found]
-
-
-def _flags(sampling: Record) -> str:
-    words = []
-    for option, value in sampling.items():
-        name = option.replace("_", "-")
-        if isinstance(value, bool):
-            words.append(f"--{name}" if value else f"--no-{name}")
-        else:
-            for each in value if isinstance(value, tuple) else [value]:
-                words += [f"--{name}", f"{each:g}" if isinstance(each, float) else str(each)]
-    return shlex.join(words)
 
 
 def _evidence(verdict: Record, name: str) -> str:

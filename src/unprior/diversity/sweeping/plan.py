@@ -5,6 +5,7 @@ from pathlib import Path
 
 from unprior.diversity.conditions import (
     BASELINE,
+    GROUPS,
     PROBABILITIES,
     THRESHOLDS,
     grid,
@@ -14,56 +15,69 @@ from unprior.diversity.settings import SweepOptions
 from unprior.diversity.sweeping.tasks import Task, read_tasks
 from unprior.errors import UsageError
 from unprior.runs.prompts import read_prompts
-from unprior.sampling.settings import Sampling
+from unprior.runs.tables import TableSource
+from unprior.sampling.settings import Sampling, label_parts
 
 BUNDLED = Path(__file__).parents[1] / "data"
-EVERYTHING = ("presets", "grid", "comparators", "composed", "strong,pause")
 MAX_CONDITIONS = 200
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A sweep's conditions, the one to match a temperature to, and its inputs."""
+
     conditions: dict[str, Sampling]
     match: str | None
     prompts: list[str]
     tasks: list[Task]
 
 
-def plan_sweep(options: SweepOptions) -> Plan:
-    conditions = parse_conditions([BASELINE, *_names(options)])
-    match = _match(conditions, options.match)
+def plan_sweep(
+    options: SweepOptions,
+    prompts: TableSource | None = None,
+    tasks: TableSource | None = None,
+    pause: bool = True,
+) -> Plan:
+    """Parse the conditions and read the inputs. The bundled ones stand in for None."""
+    conditions = parse_conditions([BASELINE, *_names(options, pause)], pause)
+    match = _match(conditions, options.match, pause)
     if not 1 < len(conditions) <= MAX_CONDITIONS:
         raise UsageError(
             f"a sweep takes 1 to {MAX_CONDITIONS - 1} conditions besides the baseline, "
             f"got {len(conditions) - 1}: change --conditions"
         )
-    encodings = [options.encoding if path else None for path in (options.prompts, options.tasks)]
-    prompts = read_prompts(options.prompts or BUNDLED / "prompts.csv", encodings[0])
-    tasks = read_tasks(options.tasks or BUNDLED / "tasks.jsonl", encodings[1])
-    return Plan(conditions, match, list(dict.fromkeys(prompts)), tasks)
+
+    def given_or(source: TableSource | None, bundled: str) -> tuple[TableSource, str | None]:
+        return (BUNDLED / bundled, None) if source is None else (source, options.encoding)
+
+    distinct = list(dict.fromkeys(read_prompts(*given_or(prompts, "prompts.csv"))))
+    return Plan(conditions, match, distinct, read_tasks(*given_or(tasks, "tasks.jsonl")))
 
 
-def _names(options: SweepOptions) -> list[str]:
+def _names(options: SweepOptions, pause: bool) -> list[str]:
+    everything = [*GROUPS, "strong,no_pause" if pause else "strong,pause"]
     names = [
-        part
+        ",".join(label_parts(part))
         for name in options.conditions
-        for part in (EVERYTHING if name.strip().lower() == "all" else [name.strip()])
+        for part in (everything if label_parts(name) == ["all"] else [name])
     ]
     if not (options.probabilities or options.thresholds):
         return names
     probabilities = [each for each in options.probabilities or PROBABILITIES if each]
     cells = grid(probabilities, options.thresholds or THRESHOLDS)  # at ρ 0 it is the baseline
-    return [name for name in names if name.lower() != "grid"] + cells
+    grids = [name for name in names if label_parts(name)[0] == "grid"]
+    own = [each.replace("grid", cell, 1) for each in grids or ["grid"] for cell in cells]
+    return [name for name in names if name not in grids] + own
 
 
-def _match(conditions: dict[str, Sampling], wanted: str | None) -> str | None:
+def _match(conditions: dict[str, Sampling], wanted: str | None, pause: bool) -> str | None:
     """The condition to match. One that `conditions` lacks is added to it."""
     if wanted is None:
         with_xtc = [name for name, each in conditions.items() if each.xtc_probability]
         return "medium" if "medium" in with_xtc else next(iter(with_xtc), None)
     if wanted.strip().lower() == "none":
         return None
-    (name, sampling), *others = parse_conditions([wanted]).items()
+    (name, sampling), *others = parse_conditions([wanted], pause).items()
     if others or not sampling.xtc_probability:
         raise UsageError(f"--match should be one setting with XTC, such as medium, got {wanted!r}")
     name = name_in(conditions, sampling) or name

@@ -92,15 +92,15 @@ def _colour(sampling: Record) -> str:
 
 
 def _on_grid(sampling: Record) -> bool:
-    return sampling.get("xtc_pause_in_code") is False and set(sampling) <= GRID_OPTIONS
+    return "xtc_probability" in sampling and set(sampling) <= GRID_OPTIONS
 
 
 def heat_map(summary: Record) -> list[Plot]:
-    cells = {}
+    cells: dict[tuple[float, float], Record] = {}  # of two that differ by the pause, the first
     for result in summary["conditions"].values():
         if _on_grid(result["sampling"]):
             setting = Sampling(**result["sampling"])
-            cells[setting.xtc_threshold, setting.xtc_probability] = result["change"]
+            cells.setdefault((setting.xtc_threshold, setting.xtc_probability), result["change"])
     thresholds, probabilities = (sorted({cell[axis] for cell in cells}) for axis in (0, 1))
 
     def draw(figure: Figure) -> None:

@@ -4,17 +4,20 @@ import math
 from collections.abc import Mapping, Sequence
 
 from unprior.diversity.conditions import BASELINE, label
+from unprior.diversity.metrics.embedding import unread_note
+from unprior.diversity.metrics.scores import Scores
 from unprior.diversity.reporting import (
     GAIN_HEADING,
     INTERVALS,
     gain_of,
     heading,
     metric_table,
-    p_text,
+    p_cell,
     perplexity_of,
     points_of,
     tests_table,
     times,
+    with_p,
 )
 from unprior.diversity.sweeping.finding import advice, finding, shortfalls
 from unprior.diversity.sweeping.plots import ACCURACY, heat_map, pareto_plot, repetition_plot
@@ -33,7 +36,8 @@ TESTED = ["distinct_2", "repeat_trigram_rate", "self_bleu_4", "embedding_distanc
 TextsByCondition = Mapping[str, Mapping[str, Sequence[str]]]  # by condition, then prompt
 
 
-def sweep_report(summary: Record, texts: TextsByCondition) -> Report:
+def sweep_report(summary: Record, scores: Mapping[str, Scores]) -> Report:
+    texts = {name: each.texts for name, each in scores.items()}
     results, model = summary["conditions"], summary["model"]
     kinds = [metric for metric in results[BASELINE] if metric.startswith("accuracy")]
     with_xtc = {
@@ -52,7 +56,7 @@ def sweep_report(summary: Record, texts: TextsByCondition) -> Report:
     return Report(
         title=f"Sampler sweep: {model['name']}",
         finding=finding(summary),
-        notes=[*advice(summary), *_cautions(summary), _method(summary)],
+        notes=[*advice(summary), *_cautions(summary), *unread_note(scores), _method(summary)],
         plots=[pareto_plot(summary), *heat_map(summary), repetition_plot(summary)],
         tables=[table for table in tables if table.rows],
         details=[table for table in details if len(table.columns) > 1],
@@ -90,12 +94,22 @@ def _cautions(summary: Record) -> list[str]:
         names = "; ".join(map(label, left_out))
         notes.append(f"Left out, since the server is not known to obey them: {names}.")
     if summary["model"]["architecture"] == "endpoint":
-        notes.append("XTC is the server's own, which may not protect line breaks or the end token.")
+        notes.append(
+            "XTC is the server's own, which may not protect line breaks or the end token, or "
+            "pause in code."
+        )
     if math.isnan(baseline["logprob"].mean):
         notes.append(
             "The server gives no likelihood under the unmodified model, so only the tasks guard "
             "against nonsense: read the samples."
         )
+    limits = {"unanswered": "--max-tokens", "replies_unanswered": "--task-tokens"}
+    for metric, flag in limits.items():
+        if share := max(each[metric].mean for each in summary["conditions"].values()):
+            notes.append(
+                f"Up to {share:.0%} of a setting's replies reached {flag} while the model was "
+                "thinking. They count as empty."
+            )
     if (share := baseline["replies_cut_off"].mean) > 0.5:
         notes.append(f"{share:.0%} of the baseline's task replies were cut off by --task-tokens.")
     return notes
@@ -164,10 +178,11 @@ def _matched(summary: Record) -> Table:
         if (change := summary["conditions"][name]["change"])
     ]
     gap = matched["xtc_minus_temperature"]
+    accuracy = with_p(f"{points_of(gap):+.1f} points of accuracy", gap["accuracy"]["p"])
     caption = (
         f"Against that temperature, XTC differs by {gap['distinct_2']['relative']:+.1%} in "
-        f"Distinct-2, which shows how close the match is, and by {points_of(gap):+.1f} points of "
-        f"accuracy (p {p_text(gap['accuracy']['p'])}). ∞ means that there may be no loss."
+        f"Distinct-2, which shows how close the match is, and by {accuracy}. "
+        f"∞ means that there may be no loss."
     )
     title = f"Temperature {matched['temperature']:g} is nearest to {label(matched['xtc'])}"
     return Table(f"{title} in Distinct-2", rows, caption)
@@ -182,7 +197,7 @@ def _pauses(summary: Record) -> Table:
             "Plain": f"{summary['conditions'][pause['plain']][kind].mean:.0%}",
             "Paused": f"{summary['conditions'][name][kind].mean:.0%}",
             "Paused − plain, points": f"{points_of(pause['change'], kind):+.1f}",
-            "p": p_text(change["p"]),
+            **p_cell(change["p"]),
         }
         for name, pause in summary["pauses"].items()
         for kind, change in pause["change"].items()

@@ -8,15 +8,14 @@ import symtable
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import Any
 
+from unprior.client.responses import split_reasoning
 from unprior.diversity.metrics.words import words_of
 from unprior.errors import UsageError
 from unprior.inputs.tables.row import as_first_spelled, cell_text, plain_number
-from unprior.runs.tables import Row, read_table
+from unprior.runs.tables import Row, TableSource, read_table
 
-_THINKING = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.DOTALL)
 _LIST_ITEM = re.compile(r"^[ \t]*(\d+[.)]|[-*•])[ \t]+\S", re.MULTILINE)
 _FENCED = re.compile(r"```[^\n`]*\n(.*?)(```|\Z)", re.DOTALL)
 _SIGNATURE = re.compile(r"(\w+)\(([\w\s,]*)\)")
@@ -39,7 +38,7 @@ class Task:
     defines: str = ""
 
     def passes(self, reply: str, cut_off: bool = False) -> bool:
-        reply = _THINKING.sub("", reply)
+        _, reply = split_reasoning(reply)
         words = _phrase(reply)
         return bool(
             words.strip()
@@ -57,9 +56,9 @@ class Task:
 CHECKS = [field.name for field in fields(Task)][2:]
 
 
-def read_tasks(path: Path, encoding: str | None = None) -> list[Task]:
+def read_tasks(path: TableSource, encoding: str | None = None) -> list[Task]:
     tasks: dict[str, Task] = {}
-    rows = read_table(path, ["prompt"], ["kind", *CHECKS], encoding)
+    rows = read_table(path, ["prompt"], ["kind", *CHECKS], encoding, name="tasks")
     kinds = as_first_spelled([row["kind"].lower() or Task.kind for row in rows])
     for row, kind in zip(rows, kinds, strict=True):
         task = _task(row, kind)

@@ -1,0 +1,10 @@
+from . import ifeval as ifeval
+from . import judge as judge
+from . import study as study
+from .comparing import compare as compare
+from .endpoint import connect as connect
+from .generating import generate_rows as generate_rows
+from .measuring import measure as measure
+from .sweeping import sweep as sweep
+from .texts import Text as Text
+from .texts import read_texts as read_texts

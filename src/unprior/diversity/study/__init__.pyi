@@ -1,0 +1,2 @@
+from .analysis import analyze as analyze
+from .pairs import export as export
