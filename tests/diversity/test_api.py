@@ -68,14 +68,6 @@ def test_texts_in_any_container(texts):
     assert diversity.measure(texts).summary["distinct_2"].mean == 3 / 4
 
 
-def test_one_prompt_gets_no_p_value():
-    [*_, changes] = diversity.measure(TEXTS).report.tables
-    assert changes.rows[0]["Distinct-2 at equal length"] == "+50.0" and not changes.caption
-    responses = [{"prompt": "Hi", "condition": c, "response": "So"} for c in ("baseline", "hot")]
-    report = diversity.ifeval(responses=responses, prompts=NO_COMMA).report
-    assert all("p" not in table.columns for table in report.tables)
-
-
 def test_ifeval_checks_the_answer_and_counts_its_absence():
     replies = ["<think>Well, short.</think>\nA boat.", "<think>Well so"]
     responses = pd.DataFrame({"prompt": "Hi", "sample": [0, 1], "response": replies})

@@ -40,14 +40,14 @@ class Endpoint:
         pool = ThreadPoolExecutor(self.connection.concurrency)
         with self.connection.client() as client:
             try:
-                samples = pool.map(lambda each: self._sample(client, *each, diagnose), numbered)
+                samples = pool.map(lambda each: self._sample(client, diagnose, *each), numbered)
                 for request in requests:
                     yield list(islice(samples, request.n))
             finally:
                 pool.shutdown(wait=False, cancel_futures=True)
 
     def _sample(
-        self, client: Any, request: SampleRequest, number: int, diagnose: bool
+        self, client: Any, diagnose: bool, request: SampleRequest, number: int
     ) -> SampledText:
         openai = require("openai", "diversity")
         while True:  # each round gives up one more group of fields

@@ -1,6 +1,7 @@
 """Finds out which sampler fields a server obeys, since most ignore unknown ones in silence."""
 
 import os
+from typing import Any
 
 from unprior.client.endpoint import Endpoint
 from unprior.client.requests import SampledText, SampleRequest
@@ -16,7 +17,7 @@ PROMPTS = [
 SAMPLES, TOKENS, LEVEL = 4, 8, 0.002
 XTC = "xtc_probability"
 # For each field: a setting, and a value of the field that leaves only one token at each step.
-EXTREMES: dict[str, tuple[dict[str, float], dict[str, float]]] = {
+EXTREMES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     XTC: ({"top_k": 2}, {XTC: 1, "xtc_threshold": 0.00001}),
     "top_k": ({"temperature": 2}, {"top_k": 1}),
     "top_p": ({"temperature": 2}, {"top_p": 0.00001}),

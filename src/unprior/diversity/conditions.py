@@ -1,6 +1,7 @@
 """The sampler settings that a study compares, by label. Imports nothing heavy."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from unprior.errors import UsageError
 from unprior.sampling.settings import SYMBOLS, Sampling, label_options, label_parts
@@ -54,7 +55,8 @@ def parse_condition(name: str, pause: bool = True) -> Sampling:
     """
     try:
         options = label_options(name)
-        sampling = Sampling(**{"xtc_pause_in_code": pause} | options)
+        unsaid: dict[str, Any] = {"xtc_pause_in_code": pause}
+        sampling = Sampling(**unsaid | options)
     except UsageError as error:
         groups = f" (groups: {', '.join(GROUPS)})" if "unknown preset" in str(error) else ""
         raise UsageError(f"condition {name!r}: {error}{groups}") from None

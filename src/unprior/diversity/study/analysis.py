@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -36,11 +37,11 @@ def analyze(
     `key` is what `export` returned, or its key file. The table has a row for each rating.
     """
     key = key.key if isinstance(key, Sheets) else key
-    sheets = list(sheets) if isinstance(sheets, list | tuple | Iterator) else [sheets]
-    for file in (key, *sheets):
+    files: list[Any] = list(sheets) if isinstance(sheets, list | tuple | Iterator) else [sheets]
+    for file in (key, *files):
         if not isinstance(file, str | os.PathLike):
             raise UsageError(f"the key and the sheets should be files, got {type(file).__name__}")
-    filled = read_ratings(key, sheets, study=STUDY, encoding=encoding)
+    filled = read_ratings(key, files, study=STUDY, encoding=encoding)
     decided = [rating for rating in filled.ratings if rating.answer != TIE]
     summary = {
         "baseline": filled.key.about["baseline"],

@@ -9,7 +9,7 @@ from pydantic import Field
 from unprior.diversity.conditions import BASELINE
 from unprior.diversity.texts import TextSource, grouped, read_texts, select
 from unprior.errors import UsageError
-from unprior.options import Options, Strings
+from unprior.options import Options, Strings, merge_options
 from unprior.runs.folder import checked_out
 from unprior.runs.ratings import Item, Question, Sheets, write_sheets
 
@@ -51,9 +51,8 @@ def export(
     `texts` is a sweep, or a file or DataFrame with `prompt`, `text` and `condition`. `conditions`
     may be left out where the texts have only one besides the baseline.
     """
-    options = PairOptions(
-        conditions=conditions, baseline=baseline, per_prompt=per_prompt, seed=seed
-    )
+    given = {"conditions": conditions, "baseline": baseline, "per_prompt": per_prompt, "seed": seed}
+    options = merge_options(PairOptions, None, given)
     if checked_out(out) is None:
         raise UsageError("the sheets are files for raters: give a new or empty folder as out")
     # Pairs are limited, and not texts: even one pair needs the baseline's second sample.
