@@ -237,7 +237,7 @@ def test_a_worker_refuses_a_missing_folder_and_other_weights(model):
         perform_one(model, partial(_loaded, order))
     order = replace(order, name=str(Path("model").resolve()))
     with pytest.raises(UsageError, match="give every machine the same files"):
-        perform_one(model, partial(_resident, order, "weights-other", "torch.float32"))
+        perform_one(model, partial(_resident, order, "weights-other", "torch.float32", {}))
 
 
 def test_a_batch_whose_worker_dies_halfway_gives_each_row_once(model, tmp_path):

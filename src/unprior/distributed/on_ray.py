@@ -65,8 +65,15 @@ def on_ray(
 
             [(_, facts)] = pool.map(lambda _: [outline(_loaded(replica))], [[None]])
             facts["name"] = facts["name"].removeprefix(base)
-            resident = partial(_resident, replica, facts["_revision"], str(facts["_dtype"]))
+            resident = partial(
+                _resident, replica, facts["_revision"], str(facts["_dtype"]), facts["_identity"]
+            )
             yield RemoteModel(facts, pool, resident)
+
+
+@cache
+def _identity(replica: Replica) -> object:
+    return _loaded(replica).identity
 
 
 @cache
@@ -87,12 +94,17 @@ def _loaded(replica: Replica) -> "Model":
     return load(replica.name, device=replica.device, dtype=replica.dtype, pack=True)
 
 
-def _resident(replica: Replica, revision: str, dtype: str) -> "Model":
+def _resident(replica: Replica, revision: str, dtype: str, identity: object) -> "Model":
     """A worker's own model, if it is the one that the run records."""
     model = _loaded(replica)
     if (model.revision, str(model.dtype)) != (revision, dtype):
         raise UsageError(
             f"{replica.name} is {model.revision} in {model.dtype} on {socket.gethostname()}, and "
             f"{revision} in {dtype} on another worker: give every machine the same files"
+        )
+    if _identity(replica) != identity:
+        raise UsageError(
+            f"{replica.name} has another configuration, tokenizer or chat template on "
+            f"{socket.gethostname()} than on another worker: give every machine the same files"
         )
     return model

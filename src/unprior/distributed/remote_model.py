@@ -24,12 +24,14 @@ FACTS = (
 def outline(model: Model) -> dict[str, Any]:
     """All that a stand-in knows of its model. It can be pickled."""
     facts = {name: getattr(model, name) for name in FACTS}
+    facts["_identity"] = model.identity
     return facts | {"_revision": model.revision, "_dtype": model.dtype, "_device": model.device}
 
 
 class RemoteModel(Model):
     """Encodes and checks text as its model does. Pickled, it becomes what `resident` returns."""
 
+    _identity: dict[str, Any]
     _dtype: torch.dtype
     _device: torch.device
 
@@ -44,6 +46,10 @@ class RemoteModel(Model):
 
     def __repr__(self) -> str:
         return f"RemoteModel({self.name!r}, device={self.device}, dtype={self.dtype})"
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return self._identity
 
     @property
     def dtype(self) -> torch.dtype:

@@ -1,16 +1,21 @@
 """A Hugging Face model and its tokenizer, ready for the engine."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from numbers import Real
+from typing import Any, NoReturn, Self
 
 import torch
 from transformers import PreTrainedModel
 
 from unprior.engine.chat.messages import Conversation
 from unprior.engine.cpu.packer import Packer
+from unprior.engine.identity import identity_of
+from unprior.engine.loading.adapter import check_kind
 from unprior.engine.loading.checkpoint_files import CheckpointFiles
 from unprior.engine.loading.placement import gpus_of
 from unprior.engine.loading.quantised import parameter_count
+from unprior.engine.loading.tokenizer import usable_tokenizer
 from unprior.engine.runners.base import Context
 from unprior.engine.runners.limits import limits_for, memory_budget
 from unprior.engine.runners.select import Backend, choose_backend
@@ -39,15 +44,20 @@ class Model:
         _int8: bool = False,
         _pack_later: bool = False,
     ) -> None:
-        if not hasattr(hf_model, "can_generate") or not hf_model.can_generate():
+        if (
+            not isinstance(hf_model, torch.nn.Module)
+            or not hasattr(hf_model, "can_generate")
+            or not hf_model.can_generate()
+        ):
             raise UsageError(
                 f"{type(hf_model).__name__} does not predict tokens: pass a model from "
                 "AutoModelForCausalLM or AutoModelForSeq2SeqLM, or give a name to unprior.load"
             )
-        if memory is not None and memory <= 0:
-            raise UsageError(f"memory should be a number of bytes above 0, got {memory!r}")
+        check_options(memory, fast=fast)
+        for adapter_config in getattr(hf_model, "peft_config", {}).values():
+            check_kind(adapter_config)
         config = hf_model.config
-        self.tokenizer = hf_tokenizer
+        self.tokenizer = hf_tokenizer = usable_tokenizer(hf_tokenizer, config)
         self.name: str = config.name_or_path or ""
         self._revision = (_commit or digest(hf_model)) if _owned else ""
         self.architecture: str = config.model_type
@@ -61,7 +71,7 @@ class Model:
         self.protection = Protection(hf_tokenizer, self.eos_ids)
 
         self._memory, self._fast, self._int8 = memory, fast, _int8
-        self._files = CheckpointFiles(self.name if _owned else "")
+        self._files = CheckpointFiles(hf_model.name_or_path if _owned else "")
         self._original = None if _owned else hf_model
         self._fingerprint = None if _owned else fingerprint(hf_model)
         self._backend = choose_backend(
@@ -70,6 +80,22 @@ class Model:
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, device={self.device}, dtype={self.dtype}, path={self.path!r})"
+
+    def __reduce__(self) -> NoReturn:
+        raise UsageError(
+            "a Model cannot be pickled or deep-copied: load it in each process with unprior.load, "
+            "or save the transformers model with save_pretrained"
+        )
+
+    def __copy__(self) -> Self:
+        vars(copied := object.__new__(type(self))).update(vars(self))
+        return copied
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What decides its results beside `revision` and `dtype`. A run folder records it."""
+        network = self._backend.network if self._original is None else self._original
+        return identity_of(network, self.tokenizer, self.eos_ids)
 
     @property
     def revision(self) -> str:
@@ -150,7 +176,7 @@ class Model:
         weight_bytes = self.parameter_count * self.dtype.itemsize
         gpus = gpus_of(self._backend.network)
         memory = self._memory or memory_budget(self.device, weight_bytes, gpus)
-        return memory // self._backend.token_bytes
+        return int(memory) // self._backend.token_bytes
 
     def room_after(self, tokens: int, what: str) -> int | None:
         """How many more positions the context has, if it is bounded. Refuses what does not fit."""
@@ -162,6 +188,14 @@ class Model:
                 f"{self.context_length:,}: shorten it, or use a model with a longer context"
             )
         return self.context_length - tokens
+
+
+def check_options(memory: object, **switches: object) -> None:
+    if memory is not None and not (isinstance(memory, Real) and 1 <= float(memory) < math.inf):
+        raise UsageError(f"memory should be a number of bytes above 0, got {memory!r:.60}")
+    for name, value in switches.items():
+        if value not in (True, False):
+            raise UsageError(f"{name} should be True or False, got {value!r:.60}")
 
 
 def checked_model(model: object) -> Model:

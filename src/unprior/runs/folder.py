@@ -131,6 +131,7 @@ class RunFolder:
         self._model = model
         self.manifest["example_hash"] = fingerprint(example)
         self.manifest["model"] = describe_model(model) if model else None
+        self.manifest["model_identity"] = getattr(model, "identity", None)  # an endpoint has none
         self._refuse_other_run()
         for torn in filter(Path.is_file, self.path.glob("*" + PARTIAL_SUFFIX)):
             torn.unlink()

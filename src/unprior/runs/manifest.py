@@ -84,9 +84,23 @@ def differences(stored: Record, wanted: Record) -> list[str]:
         before, now = stored.get("model") or {}, wanted["model"] or {}
         if now.get("revision") and now["revision"] == before.get("revision"):
             now = now | {"name": before["name"]}  # the same weights, by another path
-        changes += _changes(before, now)
+        changes += _changes(before, now) or _identity_changes(
+            stored.get("model_identity") or {}, wanted.get("model_identity") or {}
+        )
         if not changes and stored.get("example_hash") != wanted["example_hash"]:
             changes.append("the model's chat template or tokenizer differs")
+    return changes
+
+
+def _identity_changes(stored: Record, wanted: Record) -> list[str]:
+    """Only facts that both have, since earlier releases recorded fewer or none."""
+    changes = []
+    for fact in stored:
+        before, now = stored[fact], wanted.get(fact, stored[fact])
+        if isinstance(before, dict):
+            changes += [f"the model's {change}" for change in _changes(before, now)]
+        elif before != now:
+            changes.append(f"the model's {fact} changed")
     return changes
 
 

@@ -9,8 +9,9 @@ WEIGHT_SUFFIXES = (".safetensors", ".bin")
 
 
 class CheckpointFiles:
+    """The weight files of a folder, as they were at loading. The hub's files never change."""
+
     def __init__(self, name: str = "") -> None:
-        """The hub's files never change."""
         files = Path(name).iterdir() if name and Path(name).is_dir() else ()
         self._stamps = {
             file.absolute(): _stamp(file) for file in files if file.suffix in WEIGHT_SUFFIXES
@@ -24,7 +25,7 @@ class CheckpointFiles:
 
 
 def _stamp(file: Path) -> tuple[int, int, int] | None:
-    """Which file it is, and then its size and time."""
+    """A file's inode, size and time of change."""
     try:
         status = file.stat()
     except OSError:

@@ -11,14 +11,15 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import jinja2
 import torch
 from huggingface_hub import list_repo_files
 from tokenizers import pre_tokenizers
 from transformers import AutoConfig, PreTrainedModel
-from transformers.integrations.gguf.reader import read_gguf_metadata
+from transformers.integrations.gguf import read_gguf_metadata
 from transformers.utils.hub import cached_file
 
-from unprior.engine.tokenization import PromptTokenizer
+from unprior.engine.loading import gpt_oss
 from unprior.errors import UsageError
 from unprior.extras import require
 
@@ -36,7 +37,7 @@ class GgufFile:
 
     @cached_property
     def path(self) -> Path:
-        """On this machine, once it is downloaded."""
+        """The file on this machine, downloaded if need be."""
         require("gguf", "gguf")
         if re.search(r"-\d{5}-of-\d{5}", self.file):
             raise ValueError("it is one part of several; join them with llama-gguf-split --merge")
@@ -53,12 +54,8 @@ class GgufFile:
         metadata, tensor_names = self._header
         if "rope_factors_long.weight" in tensor_names:
             raise ValueError("transformers drops a GGUF file's LongRoPE; use the safetensors model")
-        try:
-            config = AutoConfig.from_pretrained(
-                self.path.parent, gguf_file=self.path.name, trust_remote_code=False
-            )
-        except ValueError as error:  # numpy's, where a tensor runs past the end of the file
-            raise ValueError(CUT_SHORT) if "reshape" in str(error) else error from None
+        is_gpt_oss = metadata["general.architecture"] == gpt_oss.ARCHITECTURE
+        config = gpt_oss.read_config(metadata) if is_gpt_oss else self._usual_config()
         prefix = f"{metadata['general.architecture']}.rope.scaling."
         if (kind := metadata.get(prefix + "type")) in ("linear", "yarn"):
             rope = config.rope_parameters.get("full_attention", config.rope_parameters)
@@ -68,7 +65,16 @@ class GgufFile:
                 rope["original_max_position_embeddings"] = length
         return config
 
+    def _usual_config(self) -> Any:
+        try:
+            return AutoConfig.from_pretrained(
+                self.path.parent, gguf_file=self.path.name, trust_remote_code=False
+            )
+        except ValueError as error:  # numpy's, where a tensor runs past the end of the file
+            raise ValueError(CUT_SHORT) if "reshape" in str(error) else error from None
+
     def mend(self, network: PreTrainedModel, tokenizer: Any) -> None:
+        """Put back what transformers dropped."""
         metadata, tensor_names = self._header
         if FREQUENCY_DIVISORS in tensor_names:
             self._stretch_positions(network)
@@ -77,10 +83,13 @@ class GgufFile:
             backend.pre_tokenizer = pre_tokenizers.Sequence([digits, backend.pre_tokenizer])
         named = (metadata.get(f"tokenizer.ggml.{end}_token_id") for end in ("eos", "eot", "eom"))
         ends = {*named, _end_of_turn(tokenizer)} - {None}
+        if metadata["general.architecture"] == gpt_oss.ARCHITECTURE:
+            added = tokenizer.get_added_vocab()
+            ends = {added[token] for token in gpt_oss.END_TOKENS if token in added} or ends
         vars(network.generation_config)["eos_token_id"] = sorted(ends)
 
     def _stretch_positions(self, network: Any) -> None:
-        """How Llama 3.1 and later reach their long context."""
+        """Divide the rotary frequencies, as Llama 3.1 and later do to reach their long context."""
         tensors = require("gguf", "gguf").GGUFReader(self.path).tensors
         divisors = next(tensor.data for tensor in tensors if tensor.name == FREQUENCY_DIVISORS)
         for name, frequencies in network.named_buffers():
@@ -89,7 +98,7 @@ class GgufFile:
 
 
 def named_gguf(name: str) -> GgufFile | None:
-    """For a file's path, or owner/repository/file.gguf."""
+    """The GGUF file that a path or owner/repository/file.gguf names, if it names one."""
     path, parts = Path(name), PurePosixPath(name).parts
     if path.suffix.lower() != SUFFIX or path.is_dir():
         return None
@@ -101,7 +110,7 @@ def named_gguf(name: str) -> GgufFile | None:
 
 
 def only_gguf(place: str) -> GgufFile | None:
-    """For a folder or repository that holds no model in transformers' own format."""
+    """The one GGUF model of a folder or repository that has none in transformers' format."""
     files = []
     if Path(place).is_dir():
         files = [file.name for file in Path(place).iterdir()]
@@ -125,16 +134,18 @@ def _is_accessory(file: str) -> bool:
 
 
 def _end_of_turn(tokenizer: Any) -> int | None:
-    """The control token that the chat template puts straight after a reply."""
-    if not tokenizer.chat_template:
-        return None
+    """The control token that the chat template puts straight after a reply.
+
+    The last reply is asked first: a template may close earlier ones with a token that a model also
+    writes in mid-reply, as gpt-oss does after its analysis.
+    """
     turns = [("user", "Hello"), ("assistant", "Goodbye"), ("user", "Hello")]
-    with suppress(UsageError):
-        text = PromptTokenizer(tokenizer, None).render(
-            [{"role": r, "content": c} for r, c in turns]
-        )
-        after = text.partition("Goodbye")[2].lstrip(" ")
-        for token, added in tokenizer.added_tokens_decoder.items():
-            if added.special and after.startswith(added.content):
-                return token
+    messages = [{"role": role, "content": content} for role, content in turns]
+    for conversation in (messages[:2], messages) if tokenizer.chat_template else ():
+        with suppress(jinja2.TemplateError, ValueError):
+            text = tokenizer.apply_chat_template(conversation, tokenize=False)
+            after = text.partition("Goodbye")[2].lstrip(" ")
+            for token, added in tokenizer.added_tokens_decoder.items():
+                if added.special and after.startswith(added.content):
+                    return token
     return None

@@ -1,4 +1,4 @@
-"""From a hub id, a folder or a GGUF file to a `Model`."""
+"""`load`: from a hub id, a folder, an adapter or a GGUF file to a `Model`."""
 
 import copy
 import gc
@@ -15,22 +15,29 @@ import torch
 from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError
 from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
     AutoConfig,
     AutoModelForCausalLM,
+    AutoModelForImageTextToText,
     AutoModelForSeq2SeqLM,
     AutoTokenizer,
     GgufConfig,
     PreTrainedModel,
+    TokenizersBackend,
 )
 from transformers.utils.hub import extract_commit_hash
 from transformers.utils.logging import is_progress_bar_enabled
 
 from unprior.engine.cpu import kernels
 from unprior.engine.cpu.lazy_upcast import read_without_upcast
+from unprior.engine.loading import gpt_oss
+from unprior.engine.loading.adapter import ADAPTER_CONFIG, Adapter, find_adapter
 from unprior.engine.loading.gguf import SUFFIX, GgufFile, named_gguf, only_gguf
 from unprior.engine.loading.placement import choose_device, gather_outputs, is_offloaded, placements
 from unprior.engine.loading.quantised import check_quantiser, quantisation
-from unprior.engine.model import Model
+from unprior.engine.loading.tokenizer import load_tokenizer
+from unprior.engine.model import Model, check_options
 from unprior.engine.settings import DEFAULT_MODEL, Dtype
 from unprior.errors import UsageError
 
@@ -46,7 +53,7 @@ def load(
     fast: bool = True,
     pack: bool = False,
 ) -> Model:
-    """Load a model from the Hugging Face hub, a folder or a GGUF file.
+    """Load a model from the Hugging Face hub, a folder, a PEFT adapter or a GGUF file.
 
     The device is CUDA, MPS or the CPU, whichever comes first. `all` spreads the model over every
     GPU, as does a model that is too large for one. The dtype is float32 on a CPU and the
@@ -54,6 +61,7 @@ def load(
     weights are packed once enough work has asked for it or, with `pack`, now. For `memory` and
     `fast`, see `Model`. A checkpoint's code never runs.
     """
+    check_options(memory, fast=fast, pack=pack)
     place = choose_device(device)
     dtype = _dtype(dtype, place)
     if int8 := dtype == torch.int8:
@@ -82,39 +90,81 @@ def load_network(
     *,
     for_packing: bool = False,
 ) -> tuple[PreTrainedModel, Any, str | None]:
-    """The model as transformers has it, its tokenizer, and its commit on the hub."""
-    name = os.path.expanduser(name)  # noqa: PTH111 (a Path would rewrite a hub id on Windows)
+    """Return transformers' model, its tokenizer, and its commit on the hub if that names it."""
+    name = _checked_name(name)
     precision = _dtype(dtype, choose_device(device))
     if (gguf := _find_gguf(name)) is not None:
         return *_load_gguf(name, gguf, device, precision), None  # a commit has many such files
+    if (adapter := _find_adapter(name)) is not None:
+        return *_load_adapter(adapter, device, precision), None  # its base may change
     config = _own_config(name)
     with _explained(name):
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        read = partial(_read, name, config)
+        tokenizer = load_tokenizer(name, config)
+        read = partial(_read, _auto_class(config), name)
         if for_packing and not quantisation(config):
             read = partial(read_without_upcast, read)
         network = _placed(name, config, device, precision, read)
-    if not tokenizer.encode("a", add_special_tokens=False):
-        raise UsageError(f"{name!r} has no tokenizer files: save the tokenizer beside the model")
     cached = None if Path(name).exists() else try_to_load_from_cache(name, CONFIG)
     return network, tokenizer, extract_commit_hash(str(cached), None)
 
 
 def load_config(name: str) -> Any:
-    """Quick, and so a way to check a name long before its model is needed."""
-    name = os.path.expanduser(name)  # noqa: PTH111
-    if (gguf := _find_gguf(name)) is None:
-        return _own_config(name)
-    with _explained(name):
-        return gguf.config()
+    """Return a model's configuration. It is quick, so it can check a name long before loading."""
+    name = _checked_name(name)
+    if (gguf := _find_gguf(name)) is not None:
+        with _explained(name):
+            return gguf.config()
+    adapter = _find_adapter(name)
+    return _base_config(adapter) if adapter else _own_config(name)
 
 
-def _own_config(name: str) -> Any:
-    """Of a model in transformers' own format."""
+def _checked_name(name: object) -> str:
+    if not isinstance(name, str | os.PathLike):
+        raise UsageError(
+            f"expected a model's hub id or path, got {type(name).__name__}: a model that is "
+            "already in memory goes to unprior.Model(hf_model, hf_tokenizer)"
+        )
+    return os.path.expanduser(name)  # noqa: PTH111 (a Path would rewrite a hub id on Windows)
+
+
+def _own_config(name: str, revision: str | None = None) -> Any:
+    """The configuration of a model in transformers' own format."""
     with _explained(name):
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        config = AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
     check_quantiser(name, config)
     return config
+
+
+def _find_adapter(name: str) -> Adapter | None:
+    with _explained(name):
+        return find_adapter(name)
+
+
+def _base_config(adapter: Adapter) -> Any:
+    base = adapter.base
+    try:
+        return _own_config(base, adapter.base_revision)
+    except UsageError as error:
+        raise UsageError(f"the adapter {adapter.name!r} needs its base model; {error}") from error
+
+
+def _load_adapter(
+    adapter: Adapter, device: str | torch.device | None, dtype: Any
+) -> tuple[PreTrainedModel, Any]:
+    config, revision = _base_config(adapter), adapter.base_revision
+    with _explained(adapter.name):
+        adapter.check()
+        if adapter.has_tokenizer:
+            tokenizer = load_tokenizer(adapter.name, config)
+        else:
+            tokenizer = load_tokenizer(adapter.base, config, revision)
+        auto = AutoModelForImageTextToText if adapter.needs_multimodal_base else _auto_class(config)
+        read = partial(_read, auto, adapter.base, revision=revision)
+        network = _placed(adapter.base, config, device, dtype, read)
+        if adapter.base != adapter.name:  # else transformers has applied it
+            network = adapter.apply(network, tokenizer)
+    network.config.name_or_path = adapter.name
+    return network, tokenizer
 
 
 def _find_gguf(name: str) -> GgufFile | None:
@@ -131,25 +181,35 @@ def _load_gguf(
 ) -> tuple[PreTrainedModel, Any]:
     with _explained(name):
         config = gguf.config()
+        is_gpt_oss = config.model_type == "gpt_oss"  # AutoTokenizer would read its config again
+        tokenizer_class: Any = TokenizersBackend if is_gpt_oss else AutoTokenizer
         folder, file = str(gguf.path.parent), gguf.path.name
-        tokenizer = AutoTokenizer.from_pretrained(folder, gguf_file=file, trust_remote_code=False)
+        tokenizer = tokenizer_class.from_pretrained(folder, gguf_file=file, trust_remote_code=False)
         options = {"gguf_file": file, "quantization_config": GgufConfig(dequantize=True)}
-        read = partial(_read, folder, config, config=config, **options)
+        read = partial(_read, _auto_class(config), folder, config=config, **options)
+        if is_gpt_oss:
+            read = partial(gpt_oss.read_gpt_oss, gguf.path, config)
         # Its bar for unpacking ignores transformers' own switch.
         with redirect_stderr(sys.stderr if is_progress_bar_enabled() else io.StringIO()):
             half = torch.bfloat16  # such a file has no dtype of its own to keep
             network = _placed(name, config, device, half if dtype == "auto" else dtype, read)
-    network.config.name_or_path = name
+    network.name_or_path = network.config.name_or_path = name
     gguf.mend(network, tokenizer)
     return network, tokenizer
 
 
 def _auto_class(config: Any) -> Any:
-    return AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+    """A text-and-image model with no class for its text alone is loaded whole."""
+    if config.is_encoder_decoder:
+        return AutoModelForSeq2SeqLM
+    whole = type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING
+    if whole and type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        return AutoModelForImageTextToText
+    return AutoModelForCausalLM
 
 
-def _read(name: str, like: Any, /, **options: Any) -> Any:
-    return _auto_class(like).from_pretrained(
+def _read(auto_class: Any, name: str, /, **options: Any) -> Any:
+    return auto_class.from_pretrained(
         name, trust_remote_code=False, output_loading_info=True, **options
     )
 
@@ -157,7 +217,7 @@ def _read(name: str, like: Any, /, **options: Any) -> Any:
 def _placed(
     name: str, config: Any, device: str | torch.device | None, dtype: Any, read: Callable[..., Any]
 ) -> PreTrainedModel:
-    """In the first place that holds all of it. accelerate would leave what is over on the disk."""
+    """Load into the first placement that holds the whole model, with nothing left on the disk."""
     for placement in placements(device, partial(_least_bytes, config, dtype)):
         try:
             network, report = read(dtype=dtype, **placement)
@@ -222,7 +282,8 @@ def _dtype(name: str | torch.dtype | None, device: torch.device) -> Any:
 
 def _cause(name: str, error: Exception) -> str:
     path = Path(name)
-    if path.is_dir() and not (path / CONFIG).exists() and not any(path.glob(f"*{SUFFIX}")):
+    marks = CONFIG, ADAPTER_CONFIG, f"*{SUFFIX}"
+    if path.is_dir() and not any(any(path.glob(mark)) for mark in marks):
         return "the folder has no config.json; give one that save_pretrained wrote"
     if path.is_file() and path.suffix.lower() != SUFFIX:
         return "it is a file; give the folder that holds the model"

@@ -15,7 +15,9 @@ WEIGHT_SHARE = 0.9  # of a GPU's free memory; the rest is for keys, values and a
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
-    """For `all`, the first of them."""
+    """Return the device that a name stands for. For `all`, that is the first GPU."""
+    if not isinstance(name, str | int | torch.device | None):
+        raise UsageError(f"device should be a name such as 'cpu' or 'cuda', got {name!r:.60}")
     if name == ALL and not torch.cuda.is_available():
         raise UsageError(
             "the device `all` spreads a model over CUDA GPUs, and none is visible: "
@@ -65,14 +67,14 @@ def is_offloaded(network: PreTrainedModel) -> bool:
 
 
 def gpus_of(network: PreTrainedModel) -> list[torch.device]:
-    """Those that accelerate has put it on, if it has."""
+    """The GPUs that accelerate has spread a network over, if it has."""
     places = set(getattr(network, "hf_device_map", {}).values()) - {"disk"}
     gpus = (torch.device("cuda", x) if isinstance(x, int) else torch.device(x) for x in places)
     return [gpu for gpu in gpus if gpu.type == "cuda"]
 
 
 def gather_outputs(network: PreTrainedModel) -> None:
-    """A stack's states come back to the first device, which holds the indices into them."""
+    """Send a spread model's final states to its first device, which holds the indices to them."""
     if hasattr(network, "_hf_hook") and not hasattr(network, "_gathers_outputs"):
         encoders = [network.get_encoder()] if network.config.is_encoder_decoder else []
         for stack in [*encoders, network.get_decoder()]:

@@ -26,7 +26,7 @@ def quantisation(config: Any) -> Any:
 
 
 def check_quantiser(name: str, config: Any) -> None:
-    """transformers would read the weights of a method that it does not know as plain numbers."""
+    """Refuse a method that cannot be read. transformers would take its weights as plain numbers."""
     if (settings := quantisation(config)) is None:
         return
     method = settings.get("quant_method") or "an unnamed method"
@@ -46,14 +46,14 @@ def is_quantised(network: PreTrainedModel) -> bool:
 
 
 def precision(network: PreTrainedModel, *, int8: bool = False) -> torch.dtype:
-    """Of its arithmetic. Quantised layers may round their inputs, whatever the model's dtype."""
+    """The dtype that a network's results are good to. Quantised layers may round their inputs."""
     if is_quantised(network):
         return torch.bfloat16
     return torch.float16 if int8 else network.dtype
 
 
 def parameter_count(network: PreTrainedModel) -> int:
-    """As before quantisation, which packs several weights into a number, or hides them."""
+    """The count before quantisation, which packs several weights into a number or hides them."""
     if is_quantised(network):
         with torch.device("meta"):
             network = type(network)(copy.deepcopy(network.config))
