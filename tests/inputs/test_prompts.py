@@ -2,10 +2,11 @@ import json
 from pathlib import Path
 
 import openpyxl
+import pandas as pd
 import pytest
 
 from unprior.errors import UsageError
-from unprior.runs.prompts import read_prompts
+from unprior.runs.prompts import is_prompt_table, read_prompts
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
 PROMPTS = ["Write a poem, short; no rhyme", 'Say "café"']
@@ -72,7 +73,11 @@ def test_named_encoding(tmp_path, name):
         ("p.txt", " \n\n", "has no prompts"),
         ("p.csv", "Write a poem\nTell a joke\n", "row 1: no column prompt among 'Write a poem'"),
         ("p.csv", "id,prompt\n1,Write a poem, short\n", "row 2, column 3: 'short'"),
-        ("p.json", '[{"prompt": [{"role": "user"}]}]', "row 1, column prompt holds a list"),
+        (
+            "p.json",
+            '[{"prompt": [{"role": "user"}]}]',
+            "column prompt: the user.s last message is empty",
+        ),
     ],
 )
 def test_mistakes_are_named(tmp_path, name, text, message):
@@ -86,3 +91,101 @@ def test_mistakes_are_named(tmp_path, name, text, message):
 def test_published_prompt_sets(name):
     lines = (DATA / name).read_bytes().splitlines()
     assert read_prompts(DATA / name) == [json.loads(line)["prompt"] for line in lines]
+
+
+STDIN = Path("standard input")
+FRAME = pd.DataFrame({"id": [1, 2], "Prompt": PROMPTS})
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        FRAME.to_json(orient="records", lines=True).encode(),
+        FRAME.to_json(orient="records", indent=2).encode("utf-16"),
+        FRAME.to_csv().encode(),
+        FRAME.to_csv(quoting=1, sep=";").encode("cp1252"),
+        FRAME.assign(picture=b"\xff").to_parquet(),
+    ],
+    ids=["lines", "array", "csv", "quoted", "parquet"],
+)
+def test_a_table_on_standard_input_is_read_as_one(data):
+    assert is_prompt_table(data, STDIN)
+    assert read_prompts(STDIN, data=data) == PROMPTS
+
+
+@pytest.mark.parametrize("text", ['["b", "a"] is unsorted', "Conversation", "PAR1 is a gene"])
+def test_a_line_that_starts_like_a_table_is_a_prompt(text):
+    assert read_prompts(STDIN, data=text.encode()) == [text]
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("stdin", b'{"question": "a"}\n{"question": "b"}', "no column prompt among 'question'"),
+        ("stdin", b'{"prompt": "a"\n{"prompt": "b"}', "not valid JSON"),
+        ("p.parquet", FRAME.to_parquet()[:-9], "not readable Parquet"),
+        ("p.parquet", FRAME[["id"]].to_parquet(), "no column prompt among 'id'"),
+        ("p.parquet", FRAME[:0].to_parquet(), "has no rows"),
+    ],
+    ids=["keys", "torn", "torn parquet", "columns", "empty"],
+)
+def test_a_wrong_table_is_not_taken_for_text(name, data, message):
+    with pytest.raises(UsageError, match=message):
+        read_prompts(Path(name), data=data)
+
+
+def test_parquet_that_repeats_a_text_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr("unprior.inputs.tables.parquet.MAX_UNPACKED", 10**6)
+    data = pd.DataFrame({"prompt": ["a" * 10**4] * 200}).to_parquet()
+    with pytest.raises(UsageError, match="unpacks to over"):
+        read_prompts(Path("p.parquet"), data=data)
+
+
+SYSTEM, USER, REPLY = (
+    {"role": role, "content": text}
+    for role, text in [("system", "Be brief."), ("user", "Name a ship. "), ("assistant", "Argo")]
+)
+ASKED = USER["content"]
+
+
+def sharegpt(*messages):
+    names = {"system": "system", "user": "human", "assistant": "gpt"}
+    return [{"from": names[each["role"]], "value": each["content"]} for each in messages]
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+@pytest.mark.parametrize(
+    ("record", "expected"),
+    [
+        ({"messages": [USER, REPLY]}, ASKED),
+        ({"messages": [{"role": "user", "content": [{"type": "text", "text": ASKED}]}]}, ASKED),
+        ({"prompt": [USER]}, ASKED),
+        ({"turns": [ASKED, "Another."]}, ASKED),
+        ({"prompt": ASKED, "turns": 3}, ASKED),
+        ({"conversations": sharegpt(USER, REPLY)}, ASKED),
+        ({"prompt": ASKED, "messages": [SYSTEM, USER]}, [SYSTEM, USER]),
+        ({"id": 1, "conversations": sharegpt(USER, REPLY, USER, REPLY)}, [USER, REPLY, USER]),
+    ],
+)
+def test_a_conversation_is_read_up_to_the_users_last_message(record, expected, rows):
+    frame = pd.DataFrame([record] * rows)
+    files = {"p.jsonl": frame.to_json(orient="records", lines=True).encode()}
+    files |= {"p.json": frame.to_json().encode(), "p.parquet": frame.to_parquet()}
+    for name, data in files.items():
+        assert read_prompts(Path(name), data=data, conversations=True) == [expected] * rows, name
+    assert read_prompts(frame, conversations=True) == [expected] * rows
+
+
+@pytest.mark.parametrize(
+    ("messages", "message"),
+    [
+        ([SYSTEM, USER], "has a system message or earlier turns"),
+        ([REPLY], "has no message from the user"),
+        ([USER, {"role": "tool", "content": "3"}, USER], "the role 'tool'"),
+        ([{"role": "user", "content": [{"type": "image_url"}]}], "not text"),
+        ("Name a ship.", "not a list of messages"),
+    ],
+)
+def test_no_part_of_a_conversation_is_dropped_in_silence(messages, message):
+    with pytest.raises(UsageError, match=f"row 1, column messages.*{message}"):
+        read_prompts([{"messages": messages}])

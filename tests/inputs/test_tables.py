@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unprior.errors import UsageError
-from unprior.inputs.files import MAX_BYTES, MAX_FIELD, MAX_ROWS, decode, read_text
+from unprior.inputs.files import MAX_BYTES, MAX_FIELD, MAX_ROWS, decode
 from unprior.runs.tables import Row, read_table
 
 STROOP = Path(__file__).parents[3] / "shared" / "data" / "stroop"
@@ -123,10 +123,8 @@ def test_json_forms_read_alike(name, content):
         ("t.csv", CSV + "total,12\n", "t.csv, row 4 looks like a row of totals"),
         ("t.csv", "word,target\na,#NAME?\n", "row 2, column target holds the error #NAME?"),
         ("t.csv", 'word,target\n"a," b,c\n', "t.csv, row 2: a double quote opens a cell"),
-        ("t.csv", "word,target\nщипцы,щи\n".encode("cp1251"), "line 2 would read"),
-        ("t.csv", "word,target\n你好世界,大\n".encode("gbk"), "line 2 would read"),
-        ("t.csv", CSV.encode("mac-roman"), "line 2 would read"),
-        ("t.csv", CSV.encode() + "é,b".encode("cp1252"), "line 2 would read"),
+        ("t.csv", "word,target\nщипцы,щи\n".encode("cp1251"), "name its encoding"),
+        ("t.csv", "word,target\n你好世界,大\n".encode("gbk"), "name its encoding"),
         ("t.csv", "{\\rtf1 word,target}", "is RTF or PDF"),
         ("t.json", '{"a":' * 51 + "1" + "}" * 51, "nested over 50 levels"),
         ("t.csv", "", "t.csv has no rows"),
@@ -201,11 +199,6 @@ def test_a_title_may_be_the_name_of_a_column():
 def test_a_cell_may_start_with_a_quotation():
     path = write("t.tsv", 'word\ttarget\n"Hi," she said\t"a" or "b"\n"c\nd"\te\n')
     assert pairs(path) == [('"Hi," she said', '"a" or "b"'), ("c\nd", "e")]
-
-
-@pytest.mark.parametrize("text", ["«Où? À l’été…»", "AÇÃO, IRMÃ", "hääyö", "þáði ————— ½"])
-def test_western_text_is_not_taken_for_garbled(text):
-    assert read_text(write("t.txt", text.encode("cp1252"))) == text
 
 
 def test_limits_on_rows_and_cells():
@@ -325,12 +318,6 @@ def test_named_encoding():
     assert pairs(path, encoding="cp1251") == [("жди", "щи")]
     assert "is not text in utf-8" in refusal(path, encoding="utf-8")
     assert "unknown encoding 'klingon'" in refusal(path, encoding="klingon")
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
-@pytest.mark.parametrize("text", ["", "é", "word\n½\n", "cat ™\n", "coding: cp1252 é", "\x1b[0m é"])
-def test_short_or_odd_text_is_not_misjudged(text, encoding):
-    assert read_text(write("t.txt", text.encode(encoding))) == text
 
 
 characters = st.characters(codec="utf-8", exclude_characters="\0\r\x1a\xa0\ufeff")

@@ -3,7 +3,14 @@ import math
 import numpy as np
 import pytest
 
-from unprior.runs.statistics import Estimate, bootstrap, mean_interval, ratio_interval, with_width
+from unprior.runs.statistics import (
+    Estimate,
+    bootstrap,
+    mean_interval,
+    ratio_interval,
+    sign_flip_test,
+    with_width,
+)
 
 Z = 1.959964
 
@@ -72,3 +79,8 @@ def test_a_share_of_none_or_all_has_wilson_s_width():
     assert (every.mean, every.low, every.high) == pytest.approx((1, 1 - reach, 1), abs=1e-4)
     some = mean_interval([0, 1] * 10)
     assert with_width(some, 20) == some
+
+
+@pytest.mark.parametrize("differences", [[], [0.5], [0.5, 1, math.nan]])
+def test_there_is_no_p_value_where_no_test_is_possible(differences):
+    assert math.isnan(sign_flip_test(differences))

@@ -2,7 +2,6 @@
 
 import io
 import math
-import re
 import zipfile
 import zlib
 from pathlib import Path
@@ -14,9 +13,11 @@ MAX_ROWS = 5_000_000
 MAX_FIELD = 10_000_000  # characters
 MAX_DEPTH = 50
 DAMAGED_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
-_USUAL_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
-# Other encodings, when taken for Windows-1252: UTF-8 with a stray byte, Mac Roman, other alphabets.
-_GARBLED = re.compile(r"\xe2\u20ac|[a-z]{2}[\xc0-\xd6\u017d]|[\xc0-\xff][^\0-\x7f\xa0]{4}")
+_UNICODE = ["utf_8", "utf_16"]
+_WESTERN = "cp1252"
+# Almost any bytes are valid Windows-1252, so it has to fit better than these do.
+_RIVALS = ["cp1251", "koi8_r", "cp932", "euc_jp"]
+_SAMPLES, _SAMPLE_BYTES = 1000, 512
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
@@ -42,11 +43,11 @@ def read_bytes(path: Path) -> bytes:
 def decode(data: bytes, path: Path, encoding: str | None = None) -> str:
     if data.startswith((b"{\\rtf", b"%PDF-")):
         raise UsageError(f"{path} is RTF or PDF, whatever its name; save it as plain text")
-    text = _decode_as(data, path, encoding) if encoding else _decode_usual(data, path)
+    text = _decode_as(data, path, encoding) if encoding else _decode_usual(data)
     if text is None:
         raise UsageError(
-            f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}; "
-            "save it as UTF-8 text, or name its encoding with --encoding"
+            f"{path} is not text in {encoding or 'UTF-8 or UTF-16, nor plainly in Windows-1252'}; "
+            "save it as UTF-8 text, or name its encoding, as in --encoding cp1251"
         )
     # Joined files keep their byte-order marks, and Windows' `copy` ends them with Ctrl-Z.
     text = unix_newlines(text).removeprefix("\ufeff").replace("\n\ufeff", "\n")
@@ -62,7 +63,7 @@ def decode(data: bytes, path: Path, encoding: str | None = None) -> str:
 
 
 def open_archive(data: bytes, path: Path) -> zipfile.ZipFile:
-    """Raises one of `DAMAGED_ARCHIVE`, as does reading from it."""
+    """Open a ZIP file within the limit on size. Damage raises one of `DAMAGED_ARCHIVE`."""
     archive = zipfile.ZipFile(io.BytesIO(data))
     if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:
         raise UsageError(
@@ -81,25 +82,22 @@ def unix_newlines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _decode_usual(data: bytes, path: Path) -> str | None:
+def _decode_usual(data: bytes) -> str | None:
     from charset_normalizer import from_bytes
 
-    # Code and symbols in prompts score as noise, so the scores neither reject nor rank.
+    steps = min(len(data) // _SAMPLE_BYTES + 1, _SAMPLES)  # they cover a file of up to 500 kB
     matches = from_bytes(
-        data, cp_isolation=_USUAL_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+        data,
+        steps=steps,
+        chunk_size=min(max(len(data) - 1, steps) // steps, _SAMPLE_BYTES),
+        threshold=math.inf,  # code and symbols in prompts score as noise
+        cp_isolation=[*_UNICODE, _WESTERN, *_RIVALS],
+        preemptive_behaviour=False,
     )
-    match = min(matches, key=lambda match: _USUAL_ENCODINGS.index(match.encoding), default=None)
-    if match is None:
-        return None
-    text = str(match)
-    if match.encoding == "cp1252" and (garbled := _GARBLED.search(text)):
-        line = 1 + unix_newlines(text[: garbled.start()]).count("\n")
-        raise UsageError(
-            f"{path} is not all UTF-8, and in Windows-1252 line {line} would read "
-            f"{text[max(0, garbled.start() - 10) : garbled.end() + 10]!r}; save it as UTF-8, "
-            "or name its encoding, as in --encoding cp1251 or --encoding mac-roman"
-        )
-    return text
+    fits = {name: match for match in matches for name in match.could_be_from_charset}
+    preferred = [name for name in (*_UNICODE, _WESTERN, *_RIVALS) if name in fits]
+    best = min(preferred, key=lambda name: name not in _UNICODE and fits[name].chaos, default=None)
+    return None if best is None or best in _RIVALS else str(fits[best])
 
 
 def _decode_as(data: bytes, path: Path, encoding: str) -> str | None:

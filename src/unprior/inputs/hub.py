@@ -10,11 +10,22 @@ from unprior.inputs.tables.columns import Columns, row_of
 from unprior.inputs.tables.row import Row
 
 HUB_ID = re.compile(r"(?P<name>\w[\w.-]*/\w[\w.-]*)(:(?P<config>[\w.-]+))?(@(?P<split>\w+))?")
-FILE_SUFFIXES = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".xlsx", ".xls", ".ods"}
+FILE_SUFFIXES = {
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".json",
+    ".jsonl",
+    ".ndjson",
+    ".xlsx",
+    ".xls",
+    ".ods",
+    ".parquet",
+}
 
 
 def is_hub_id(name: str | Path) -> bool:
-    """`owner/name`, with an optional `:config` and `@split`, that cannot be meant as a path."""
+    """Whether this is `owner/name`, with an optional `:config` and `@split`, and no path."""
     path = Path(name)
     return (
         isinstance(name, str)

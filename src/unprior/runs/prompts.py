@@ -1,39 +1,103 @@
-"""Prompts from a user's file."""
+"""Prompts from a user's file, from standard input or from a table in memory."""
 
+import json
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, Literal, overload
 
 from unprior.errors import UsageError
+from unprior.inputs.conversations import Messages, prompt_messages
 from unprior.inputs.files import decode, read_bytes
 from unprior.inputs.tables.columns import Columns
-from unprior.inputs.tables.json import JSON_SUFFIXES
-from unprior.runs.tables import Row, TableSource, read_table
+from unprior.inputs.tables.json import is_json
+from unprior.inputs.tables.parquet import is_parquet
+from unprior.inputs.tables.row import is_empty
+from unprior.inputs.tables.workbook import is_workbook
+from unprior.runs.tables import Row, TableSource, table_rows, without_fence
 
 _PLAIN_TEXT_SUFFIXES = {".txt", ".text", ""}  # a pipe such as /dev/stdin has no suffix
+_CONVERSATIONS = ["messages", "conversations", "conversation", "turns"]
+_COLUMNS = Columns(["prompt"], alternatives=_CONVERSATIONS)
 
 
-def read_prompts(path: TableSource, encoding: str | None = None) -> list[str]:
-    """Return the prompts of a file, a DataFrame, a Series, or a list of strings or dicts."""
+@overload
+def read_prompts(
+    path: TableSource, encoding: str | None = None, *, data: bytes | None = None
+) -> list[str]: ...
+@overload
+def read_prompts(
+    path: TableSource,
+    encoding: str | None = None,
+    *,
+    data: bytes | None = None,
+    conversations: Literal[True],
+) -> list[str | Messages]: ...
+def read_prompts(
+    path: TableSource,
+    encoding: str | None = None,
+    *,
+    data: bytes | None = None,
+    conversations: bool = False,
+) -> list[Any]:
+    """Return the prompts of a file, a DataFrame, a Series, or a list of strings or dicts.
+
+    `data` is a file's content, if that is already read, as standard input's is. A conversation of
+    one message gives its text. A longer one gives its messages, if `conversations` allows that.
+    """
+    exact = True
     if isinstance(path, str | os.PathLike):
-        return parse_prompts(read_bytes(Path(path)), Path(path), encoding)
-    return [row.exact("prompt") for row in read_table(path, ["prompt"], name="prompts")]
+        path = Path(path)
+        data = read_bytes(path) if data is None else data
+        if not is_prompt_table(data, path, encoding):
+            return _lines(decode(data, path, encoding), path)
+        exact = _keeps_spaces(data, path, encoding)
+    rows = table_rows(path, _COLUMNS, encoding, name="prompts", data=data)
+    return [_prompt(row, exact, conversations) for row in rows]
 
 
-def parse_prompts(data: bytes, path: Path, encoding: str | None = None) -> list[str]:
-    """Return a prompt for each line of plain text, or for each row of a table's `prompt` column."""
-    suffix = path.suffix.lower()
-    if suffix in _PLAIN_TEXT_SUFFIXES and not _has_header(text := decode(data, path, encoding)):
-        return _lines(text, path)
-    rows = read_table(path, ["prompt"], encoding=encoding, data=data)
-    # A space inside a JSON string is meant, and it changes what a base model writes next.
-    return [row.exact("prompt") if suffix in JSON_SUFFIXES else row["prompt"] for row in rows]
+def is_prompt_table(data: bytes, path: Path, encoding: str | None = None) -> bool:
+    """Whether a prompt file is a table. Where its name says plain text, its content decides."""
+    if path.suffix.lower() not in _PLAIN_TEXT_SUFFIXES:
+        return True
+    if is_workbook(data) or is_parquet(data, path):
+        return True
+    text = without_fence(decode(data, path, encoding)).lstrip()
+    first = text.partition("\n")[0].rstrip()
+    if is_json(text, path):
+        with suppress(ValueError, RecursionError):  # a prompt may quote JSON, and then go on
+            return json.JSONDecoder().raw_decode(first)[1] == len(first)
+        return True
+    cells = re.split(r"[\t|]|[,;](?! )", first[:1000])  # in a sentence, a space follows a comma
+    names = [cell.strip(' "') for cell in cells]
+    return (_COLUMNS if len(names) > 1 else Columns(["prompt"])).is_header(names)
 
 
-def _has_header(text: str) -> bool:
-    """As when a spreadsheet saves a table as text. In a sentence, a space follows a comma."""
-    first = text.lstrip()[:1000].partition("\n")[0]
-    return Columns(["prompt"]).is_header(re.split(r"\t|[,;](?! )", first))
+def _keeps_spaces(data: bytes, path: Path, encoding: str | None) -> bool:
+    """In a format that programs write, a space is meant, and changes what a base model says."""
+    if is_parquet(data, path):
+        return True
+    return not is_workbook(data) and is_json(without_fence(decode(data, path, encoding)), path)
+
+
+def _prompt(row: Row, exact: bool, conversations: bool) -> str | Messages:
+    """A conversation comes first: a `prompt` beside it often lacks its system message."""
+    lists = [name for name in _CONVERSATIONS if isinstance(row.nested(name), list)]
+    column = next((name for name in [*lists, *_COLUMNS.names] if not is_empty(row.raw(name))), None)
+    if column is None:
+        raise row.empty_error(next(iter(row.cells), "prompt"))
+    if column == "prompt" and not isinstance(row.raw(column), list):
+        return row.exact(column) if exact else row[column]
+    messages = prompt_messages(row, column)
+    if len(messages) == 1:
+        return messages[0]["content"]
+    if not conversations:
+        raise UsageError(
+            f"{row.where(column)} has a system message or earlier turns, and this command takes "
+            "single prompts; keep only the user's message"
+        )
+    return messages
 
 
 def _lines(text: str, path: Path) -> list[str]:

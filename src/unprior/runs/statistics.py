@@ -107,10 +107,11 @@ def bootstrap(
 def sign_flip_test(differences: ArrayLike) -> float:
     """The two-sided p-value that paired differences, one for each item, centre on zero.
 
-    Exact while the signs have few patterns, and from seeded random flips beyond that.
+    Exact while the signs have few patterns, and from seeded random flips beyond that. NaN where
+    no test is possible: with fewer than two items, or a difference that is unknown.
     """
     values = np.asarray(differences, dtype=np.float64)
-    if values.size == 0:
+    if values.size < 2 or not np.isfinite(values).all():
         return math.nan
     values = values[values != 0]  # flipping a tie changes nothing
     observed = abs(values.sum()) - 1e-9 * np.abs(values).sum()  # equal sums can round apart

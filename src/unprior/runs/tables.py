@@ -1,4 +1,4 @@
-"""The one reader for users' tables: CSV, TSV, workbooks, JSON, and tables in memory."""
+"""The one reader for users' tables: CSV, TSV, workbooks, JSON, Parquet and tables in memory."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -10,10 +10,19 @@ from unprior.inputs.tables.columns import Columns, Records
 from unprior.inputs.tables.csv import csv_rows, headless_records
 from unprior.inputs.tables.json import is_json, json_rows
 from unprior.inputs.tables.memory import memory_rows
+from unprior.inputs.tables.parquet import is_parquet, parquet_rows
 from unprior.inputs.tables.row import Row, is_empty
 from unprior.inputs.tables.workbook import is_workbook, read_sheets, workbook_rows
 
-__all__ = ["Row", "TableSource", "parse_headless", "parse_table", "read_table", "without_fence"]
+__all__ = [
+    "Row",
+    "TableSource",
+    "parse_headless",
+    "parse_table",
+    "read_table",
+    "table_rows",
+    "without_fence",
+]
 
 TableSource = str | os.PathLike[str] | Iterable[Any]
 """A file's path, a DataFrame, a list of dicts or a dict of columns."""
@@ -34,14 +43,7 @@ def read_table(
     A required column must be there and, unless `may_be_empty` names it, filled in every row.
     Messages call a table in memory `name`. `data` is a file's content, if that is already read.
     """
-    columns = Columns(required, optional)
-    if isinstance(path, str | os.PathLike):
-        file, name = Path(path), os.fspath(path)
-        rows = parse_table(read_bytes(file) if data is None else data, file, columns, encoding)
-    else:
-        rows = memory_rows(path, name, columns)
-    if not rows:
-        raise columns.no_rows_error(name)
+    rows = table_rows(path, Columns(required, optional), encoding, name=name, data=data)
     must_be_filled = [column for column in required if column not in may_be_empty]
     for row in rows:
         for column in must_be_filled:
@@ -50,7 +52,23 @@ def read_table(
     return rows
 
 
+def table_rows(
+    source: TableSource, columns: Columns, encoding: str | None, *, name: str, data: bytes | None
+) -> list[Row]:
+    """Return at least one row, from a file or from memory. Cells may be empty."""
+    if isinstance(source, str | os.PathLike):
+        path, name = Path(source), os.fspath(source)
+        rows = parse_table(read_bytes(path) if data is None else data, path, columns, encoding)
+    else:
+        rows = memory_rows(source, name, columns)
+    if not rows:
+        raise columns.no_rows_error(name)
+    return rows
+
+
 def parse_table(data: bytes, path: Path, columns: Columns, encoding: str | None) -> list[Row]:
+    if is_parquet(data, path):
+        return parquet_rows(data, path, columns)
     if is_workbook(data):
         return workbook_rows(data, path, columns)
     text = without_fence(decode(data, path, encoding))
@@ -58,14 +76,14 @@ def parse_table(data: bytes, path: Path, columns: Columns, encoding: str | None)
 
 
 def parse_headless(data: bytes, path: Path, encoding: str | None) -> list[Records]:
-    """The rows of each sheet of a workbook, or of a CSV file."""
+    """Return the rows of a table with no header: of each sheet of a workbook, or of a CSV file."""
     if is_workbook(data):
         return list(read_sheets(data, path).values())
     return [headless_records(without_fence(decode(data, path, encoding)), path)]
 
 
 def without_fence(text: str) -> str:
-    """Drops the Markdown fence around a table copied from a chat, and keeps the line numbers."""
+    """Drop the Markdown fence around a table copied from a chat, and keep the line numbers."""
     if text.startswith("```") and text.rstrip().endswith("\n```"):
         return text[text.index("\n") : text.rindex("```")]
     return text

@@ -25,7 +25,7 @@ Records = Sequence[tuple[str, Cells]]
 
 
 class NoHeaderError(UsageError):
-    pass
+    """No row of the table names the columns."""
 
 
 class FormulaError(str):
@@ -34,12 +34,16 @@ class FormulaError(str):
 
 @dataclass(frozen=True)
 class Columns:
+    """The columns that a caller reads."""
+
     required: Sequence[str]
     optional: Sequence[str] = ()
+    alternatives: Sequence[str] = ()
+    """Columns of which any one makes up for the required ones."""
 
     @property
     def names(self) -> list[str]:
-        return [*self.required, *self.optional]
+        return [*self.required, *self.optional, *self.alternatives]
 
     def found_in(self, header: Iterable[object]) -> list[str]:
         keys = {column_key(cell_text(cell)) for cell in header}
@@ -47,7 +51,8 @@ class Columns:
 
     def is_header(self, cells: Iterable[object]) -> bool:
         found = self.found_in(cells)
-        return bool(found) and all(name in found for name in self.required)
+        has_required = bool(found) and all(name in found for name in self.required)
+        return has_required or any(name in found for name in self.alternatives)
 
     def header_index(self, rows: Sequence[Cells]) -> int | None:
         """The first row that names the columns, unless it is a title over a fuller header."""
@@ -72,7 +77,7 @@ class Columns:
         return indices
 
     def no_header_error(self, path: Path | str, rejected: Records) -> UsageError:
-        """Says what the row nearest to a header lacks."""
+        """Return an error that says what the row nearest to a header lacks."""
         if not rejected:
             return self.no_rows_error(path)
         place, header = max(rejected, key=lambda row: len(self.found_in(row[1])))
@@ -119,12 +124,12 @@ def without_empty(records: Records) -> list[tuple[str, Cells]]:
 
 
 def rows_under_header(records: Records, columns: Columns) -> list[Row]:
-    """The first record is the header."""
+    """Return the rows of a table whose first record is its header."""
     (header_place, header), *body = without_empty(records)
     indices = columns.locate(header, header_place)
     width = 1 + max(index for index, cell in enumerate(header) if not is_empty(cell))
     if width > 1:  # with one column, a header, a rule or a total could as well be a value
-        body = _without_total([each for each in body if not _is_furniture(each[1], header)])
+        body = _without_total([each for each in body if not _is_layout(each[1], header)])
     return rows_within(body, indices, width)
 
 
@@ -148,7 +153,7 @@ def rows_within(records: Records, indices: dict[str, int], width: int) -> list[R
 
 
 def _without_total(records: list[tuple[str, Cells]]) -> list[tuple[str, Cells]]:
-    """Drops a last row that says Total, if it does sum or count the rows above."""
+    """Drop a last row that says Total, if it does sum or count the rows above."""
     if len(records) < 2:
         return records
     *body, (place, last) = records
@@ -167,8 +172,8 @@ def _number(cell: object) -> float:
     return round(float(text.replace(",", ".")), 6) if _NUMBER.fullmatch(text) else 0
 
 
-def _is_furniture(cells: Cells, header: Cells) -> bool:
-    """The header again, as in joined files, or the rule under a Markdown table's header."""
+def _is_layout(cells: Cells, header: Cells) -> bool:
+    """Whether a row is no data: a repeated header, as in joined files, or a Markdown rule."""
     pairs = zip(cells, header, strict=False)
     repeats = all(
         column_key(cell_text(cell)) == column_key(cell_text(name)) for cell, name in pairs

@@ -40,7 +40,7 @@ def csv_rows(text: str, path: Path, columns: Columns) -> list[Row]:
 
 
 def headless_records(text: str, path: Path) -> Records:
-    """Under the separator that parts most lines. Of equals, the least like prose."""
+    """Split a table with no header, on the separator that parts most lines and is least prose."""
     separators, lines = _opening(text)
 
     def fit(separator: str) -> tuple[int, int, int]:

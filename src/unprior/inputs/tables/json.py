@@ -41,7 +41,7 @@ def _as_object(value: object, place: str, columns: Columns) -> dict[str, Any]:
 
 
 def _records(text: str, path: Path, columns: Columns) -> list[tuple[str, Any]]:
-    """JSON Lines are numbered by line, and the items of an array from 1."""
+    """Return each row with its place: its line in JSON Lines, or its position in an array."""
     values = list(json_values(text, path))
     if len(values) == 1 and (array := _row_array(values[0][1], path, columns)) is not None:
         check_rows(len(array), path)
@@ -58,7 +58,8 @@ def _row_array(value: object, path: Path, columns: Columns) -> list[Any] | None:
     if not isinstance(value, dict):
         return None
     if columns.is_header(value):
-        rows = from_columns(value) if all(map(is_nested, value.values())) else None
+        is_table = all(map(is_nested, value.values())) and not _is_conversation(value, columns)
+        rows = from_columns(value) if is_table else None
         return rows if rows is not None and all(len(row) == len(value) for row in rows) else None
     keys = [key for key, inner in value.items() if _holds_rows(key, inner, columns)]
     if len(keys) > 1:
@@ -66,6 +67,17 @@ def _row_array(value: object, path: Path, columns: Columns) -> list[Any] | None:
             f"{path}: both {keys[0]!r} and {keys[1]!r} hold rows; save the one you mean on its own"
         )
     return value[keys[0]] if keys else None
+
+
+def _is_conversation(record: dict[str, Any], columns: Columns) -> bool:
+    """Whether a file's only object is one row with a list of turns, and not a set of columns."""
+    lists = {key: cell for key, cell in record.items() if isinstance(cell, list) and cell}
+    return any(
+        isinstance(cell[0], dict)
+        or (isinstance(cell[0], str) and bool(Columns(columns.alternatives).found_in([key])))
+        for key, cell in lists.items()
+        if columns.alternatives and columns.found_in([key])
+    )
 
 
 def from_columns(table: dict[str, Any]) -> list[dict[str, Any]]:

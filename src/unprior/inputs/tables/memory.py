@@ -50,7 +50,8 @@ def _is_list(value: object) -> bool:
 def _as_dict(record: object, place: str, columns: Columns) -> Mapping[Any, Any]:
     if isinstance(record, Mapping):
         return record
-    if len(columns.required) == 1 and (isinstance(record, str) or is_empty(_plain(record, place))):
+    is_cell = isinstance(record, str | list) or is_empty(_plain(record, place))
+    if len(columns.required) == 1 and is_cell:
         return {columns.required[0]: record}
     example = dict.fromkeys(columns.required or columns.optional[:3], "...")
     raise UsageError(f"{place} should be a dict such as {example}, got {type(record).__name__}")

@@ -23,6 +23,8 @@ _LIST_START = re.compile(r"""\[\s*["'\]]""")
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """One row of a table. Its methods read a cell, and name its place in any error."""
+
     place: str  # "items.csv, row 7"
     cells: dict[str, Any]  # the columns that were asked for, of those that the file has
 
@@ -113,7 +115,7 @@ def too_deep_error(place: str) -> UsageError:
 
 @contextmanager
 def located(place: str) -> Iterator[None]:
-    """Puts the place before the message of a mistake."""
+    """Put the place before the message of a `UsageError`."""
     try:
         yield
     except UsageError as error:
@@ -146,7 +148,7 @@ def plain_number(text: str) -> str:
 
 
 def folded(label: str) -> str:
-    """What all ways to type a label, such as a condition, have in common."""
+    """Normalise a label, such as a condition, so that all ways to type it are equal."""
     return " ".join(normalize("NFKC", label).casefold().split()).removesuffix(".")
 
 
