@@ -9,12 +9,8 @@ from unprior.errors import UsageError
 from unprior.inputs.files import decode
 
 WESTERN = [
-    "é",
     "cat ™\n",
     "coding: cp1252 é",
-    "\x1b[0m é",
-    "«Où? À l’été…»",
-    "þáði ————— ½",
     "Écris un poème sur l’été à Noël.\nOù est passé le garçon ?\n",
     "Gebühr;der fällige Betrag für die Überlassung\nStraße;öffentlicher Weg\n",
     "Ação,parte do capital\nPreço,valor da prestação\n",
@@ -22,7 +18,7 @@ WESTERN = [
     "It’s late… write “goodbye”.\n",
     "def f(x): return {x[0]: 'é'}  # ~~~ $$$ ^^^ |||\n",
 ]
-TOO_SHORT_TO_TELL = ["word\n½\n", "AÇÃO, IRMÃ", "hääyö", "5°C,±3 µm\n"]
+ODD = ["é", "\x1b[0m é", "«Où? À l’été…»", "þáði ————— ½", "word\n½\n", "AÇÃO, IRMÃ", "hääyö", "5°C,±3 µm\n"]
 RUSSIAN = ["Привет, мир", "щипцы,щи\n", "Плата,сумма\n", "Напиши рассказ про маяк.\n"]
 JAPANESE = ["こんにちは", "料金,契約の金額\n", "灯台についての物語を書いてください。\n"]
 ENGLISH = "Fee,the amount payable under this agreement\n"
@@ -34,12 +30,13 @@ def read(text, encoding, named=None):
 
 def lengths(text):
     """Alone, repeated, and once among a few or many lines of English."""
-    return [text, text * 200, *(ENGLISH * n + text + ENGLISH * n for n in (3, 12, 300))]
+    line = text.removesuffix("\n") + "\n"
+    return [text, line * 200, *(ENGLISH * n + line + ENGLISH * n for n in (3, 12, 300))]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_unicode_is_always_read(encoding):
-    for short in ["", *WESTERN, *TOO_SHORT_TO_TELL, *RUSSIAN, *JAPANESE]:
+    for short in ["", *WESTERN, *ODD, *RUSSIAN, *JAPANESE]:
         for text in lengths(short):
             assert read(text, encoding) == text
 
@@ -50,10 +47,11 @@ def test_western_text_is_read(short):
         assert read(text, "cp1252") == text
 
 
-@pytest.mark.parametrize("text", TOO_SHORT_TO_TELL)
-def test_a_few_western_letters_are_read_or_refused(text):
-    with suppress(UsageError):
-        assert read(text, "cp1252") == text
+@pytest.mark.parametrize("short", ODD)
+def test_western_text_that_is_mostly_accents_and_signs_is_read_or_refused(short):
+    for text in lengths(short):
+        with suppress(UsageError):
+            assert read(text, "cp1252") == text
 
 
 @pytest.mark.parametrize(

@@ -152,7 +152,7 @@ def gguf(base):
 
 def ray(base):
     with base.with_extra("ray") as copy:
-        copy.run(copy.python, "-c", "import ray.data")
+        copy.run(copy.python, "-c", "import ray")
 
 
 def serve(base):

@@ -24,7 +24,7 @@ from ray_checks import assert_loopback, wait_for
 import unprior
 from unprior import UsageError
 from unprior.cli.main import main
-from unprior.distributed.cluster import ENVIRONMENT, connected, discreet
+from unprior.distributed.cluster import ENVIRONMENT, connected, patched_ray
 from unprior.distributed.on_ray import Replica, _loaded, _resident
 from unprior.runs.folder import read_rows
 from unprior.runs.workers import perform, perform_one
@@ -72,7 +72,7 @@ def cluster(home):
     with (
         tempfile.TemporaryDirectory(dir="/tmp") as folder,
         patch.dict(os.environ, ENVIRONMENT | private | {"RAY_TMPDIR": folder}),
-        discreet(),
+        patched_ray(),
         pytest.MonkeyPatch.context() as changes,
     ):
         from ray.cluster_utils import Cluster
@@ -94,7 +94,7 @@ def workers_at_work():
     found = []
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
-            if "ray::MapWorker" in " ".join(process.cmdline()[:1]):
+            if "ray::PoolWorker" in " ".join(process.cmdline()[:1]):
                 found.append(process)
     return found
 
@@ -252,6 +252,12 @@ def test_a_batch_whose_worker_dies_halfway_gives_each_row_once(model, tmp_path):
     done = list(perform(model, {str(task): task for task in range(8)}, work, 4))
     assert sorted(done) == [(str(task), task * task) for task in range(8)]
     assert (tmp_path / "died").exists()
+
+
+def test_a_batch_that_kills_every_worker_stops_the_command(model):
+    with pytest.raises(UsageError, match="died 3 times on one batch"):
+        perform_one(model, lambda: os._exit(1))
+    wait_for(lambda: len(where(model)) == 2)
 
 
 def test_the_work_of_a_lost_machine_goes_to_another(model, cluster, tmp_path):

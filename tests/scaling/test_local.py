@@ -15,7 +15,7 @@ from ray_checks import assert_loopback, wait_for
 from unprior import UsageError
 from unprior.cli.main import main
 from unprior.distributed.cluster import ENVIRONMENT
-from unprior.distributed.shares import Share, divide
+from unprior.distributed.resources import WorkerResources, divide
 
 BUSY_DRIVER = """
 import ray  # too early for the environment to reach it
@@ -120,10 +120,10 @@ def test_a_mistake_is_one_line(command, message, tmp_path, capsys):
 
 def test_processors_are_divided():
     cpus, gpus = [{"CPU": 16}, {"CPU": 8}, {}], [{"CPU": 64, "GPU": 3}, {"CPU": 6, "GPU": 3}]
-    assert divide(cpus, None, 0) == (2, Share(8, 0))
-    assert divide(cpus, 1, 0) == (1, Share(16, 0))
-    assert divide(cpus, 4, 0) == (4, Share(5, 0))
-    assert divide(gpus, None, 1) == (6, Share(2, 1))
-    assert divide(gpus, None, 2) == (2, Share(4, 2))
+    assert divide(cpus, None, 0) == (2, WorkerResources(8, 0))
+    assert divide(cpus, 1, 0) == (1, WorkerResources(16, 0))
+    assert divide(cpus, 4, 0) == (4, WorkerResources(5, 0))
+    assert divide(gpus, None, 1) == (6, WorkerResources(2, 1))
+    assert divide(gpus, None, 2) == (2, WorkerResources(4, 2))
     with pytest.raises(UsageError, match="room for 2 of 3"):
         divide(gpus, 3, 2)  # six GPUs, but a worker's are on one machine

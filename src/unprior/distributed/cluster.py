@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import socket
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -32,12 +33,12 @@ CONNECT_SECONDS = 10
 
 @contextmanager
 def connected(address: str) -> Iterator[None]:
-    """A `local` cluster ends with the block, or with this process, however that ends."""
+    """Connect for the block. A `local` cluster ends with it, or with this process if that dies."""
     with ExitStack() as stack:
         stack.enter_context(patch.dict(os.environ, ENVIRONMENT))
         ray = require("ray", "ray")
         if not ray.is_initialized():
-            stack.enter_context(discreet())
+            stack.enter_context(patched_ray())
             if address == "local":
                 _start(ray, stack)
             else:
@@ -49,26 +50,25 @@ def connected(address: str) -> Iterator[None]:
 
 
 @contextmanager
-def discreet() -> Iterator[None]:
-    """What Ray has no setting for. Should Ray rename any of these, this fails before it starts."""
-    require("ray.data", "ray")
-    log = logging.getLogger("ray.data")
+def patched_ray() -> Iterator[None]:
+    """Stop Ray from contacting other hosts and from printing. It has no public setting for these.
+
+    Should Ray rename any of them, this fails before Ray starts.
+    """
     with (
         # With the dashboard and usage statistics off, this process still starts, and asks three
         # clouds' metadata services which of them it is on.
         patch("ray._private.node.Node.start_api_server"),
+        # Ray read this from the environment on import, which may have been before it was set.
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
         # Notices, such as of a worker that died and was replaced, go to standard output.
         patch("ray._private.worker.print_to_stdstream"),
-        patch.object(log, "handlers", [each for each in log.handlers if each.name != "console"]),
-        # Ray read these from the environment on import, which may have been before it was set.
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        patch("ray._private.auto_init_hook.enable_auto_connect", False),
     ):
         yield
 
 
 def _init(ray: Any, address: str, **options: Any) -> None:
-    """Ray's core announces its log level on standard error, past Python's streams."""
+    """Call `ray.init` with standard error muted, where Ray's core announces its log level."""
     kept = os.dup(2)
     try:
         with Path(os.devnull).open("wb") as nowhere:
@@ -80,16 +80,17 @@ def _init(ray: Any, address: str, **options: Any) -> None:
 
 
 def _start(ray: Any, stack: ExitStack) -> None:
-    """Other users of this machine can reach loopback, so it takes a token, and a private folder."""
-    from ray._common.utils import get_default_system_temp_dir
+    """Start a local cluster. Other users can reach loopback, so it has a token and own folder."""
     from ray._private.authentication_test_utils import reset_auth_token_state
 
     stack.callback(reset_auth_token_state)
     os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
     reset_auth_token_state()
+    # The paths of Ray's sockets must be short, and macOS's own temporary folder is not.
+    base = os.environ.get("RAY_TMPDIR", "/tmp" if sys.platform == "darwin" else None)
     try:
         private = tempfile.TemporaryDirectory(
-            prefix="unprior-", dir=get_default_system_temp_dir(), ignore_cleanup_errors=True
+            prefix="unprior-", dir=base, ignore_cleanup_errors=True
         )
         _init(
             ray,

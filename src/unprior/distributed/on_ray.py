@@ -40,9 +40,9 @@ def on_ray(
     device: str | None = None,
     dtype: str | None = None,
 ) -> Iterator["Model"]:
-    """Load a model once on each worker, and give a stand-in for it until the block ends.
+    """Load a model once on each worker, and give a remote model that lasts until the block ends.
 
-    A study that gets the stand-in has its model work done by the workers, and writes its run
+    A study that gets it has its model work done by the workers, and writes its run
     folder here. `address` is `local`, `auto` or HOST:PORT. A folder must be on every machine that
     holds a worker, at the same path.
     """
@@ -78,7 +78,7 @@ def _identity(replica: Replica) -> object:
 
 @cache
 def _loaded(replica: Replica) -> "Model":
-    """Runs on a worker."""
+    """Load the model on a worker, once."""
     from unprior.engine import load
 
     if (release := version("unprior")) != replica.release:
@@ -95,7 +95,7 @@ def _loaded(replica: Replica) -> "Model":
 
 
 def _resident(replica: Replica, revision: str, dtype: str, identity: object) -> "Model":
-    """A worker's own model, if it is the one that the run records."""
+    """Return a worker's own model, after checking that it is the one that the run records."""
     model = _loaded(replica)
     if (model.revision, str(model.dtype)) != (revision, dtype):
         raise UsageError(

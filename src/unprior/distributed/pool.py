@@ -1,128 +1,163 @@
-"""Workers on Ray Data, which places them, gives them batches and replaces those that die.
-
-An actor pool lasts only as long as its dataset, and a command's later stages depend on the results
-of its earlier ones. So that each worker loads its model once, there is one dataset for the whole
-command, with no end: its rows are the jobs that the driver submits.
-"""
+"""A pool of Ray actors, each of which loads the model once and then does batches."""
 
 import pickle
-import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
-from itertools import accumulate, count, islice
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 import ray
-import ray.data
 from ray import cloudpickle
 from ray._private.state import available_resources_per_node
 
-from unprior.distributed.job_queue import Desk, Job, Reply
-from unprior.distributed.pool_worker import Worker, feed
-from unprior.distributed.shares import Share, divide
+from unprior.distributed.resources import WorkerResources, divide
 from unprior.errors import UsageError
-from unprior.runs.workers import Row, Work
+from unprior.runs.workers import Row, Work, rows_of
 
-JOBS_PER_WORKER = 3  # one at work, one waiting beside it and one on the way
+ATTEMPTS = 3  # at one batch, or at loading, by workers that die
 RELEASE_SECONDS = 5  # for the workers of a command that has just ended to go
 WATCH_SECONDS = 2
-CLOSE_SECONDS = 10
 
 
 def has_gpus() -> bool:
     return "GPU" in ray.cluster_resources()
 
 
+class PoolWorker:
+    """The actor. It loads and works on one thread: a second team of OpenMP threads slows torch."""
+
+    def __init__(self) -> None:
+        self._unpack = lru_cache(maxsize=1)(pickle.loads)  # so that work keeps its own caches
+        bytes(31 * 2**20)  # makes glibc keep freed memory, as `cli.process` does and explains
+
+    def run(self, work: bytes, tasks: bytes) -> Iterator[bytes | Exception]:
+        """Yield lists of rows as they are made. An error is yielded too, or Ray would wrap it."""
+        try:
+            rows = rows_of(self._unpack(work), pickle.loads(tasks))
+            for part in [rows] if isinstance(rows, list) else ([row] for row in rows):
+                yield cloudpickle.dumps(part)
+        except UsageError as error:
+            yield UsageError(str(error))
+        except Exception:
+            yield RuntimeError(f"a worker failed:\n{traceback.format_exc()}")
+
+
+@dataclass
+class _Batch:
+    """Tasks for one worker, and how far they have come."""
+
+    work: bytes
+    tasks: list[Any]
+    start: int = 0
+    """The place of its first task among all those of a `map`."""
+    received: int = 0
+    """Rows from the present attempt."""
+    delivered: int = 0
+    """Rows passed on, which a later attempt must not pass on again."""
+    deaths: int = 0
+
+
 class Pool:
-    """Each worker calls `prepare` as it starts. For one thread, and one `map` at a time."""
+    """Workers that each call `prepare` as they start. For one thread, and one `map` at a time."""
 
     def __init__(self, prepare: Callable[[], object], workers: int | None, gpus: int) -> None:
-        self.size, self._share = _divide_free(workers, gpus)
-        self._nodes, self._calls = _living_nodes(), count()
-        self._failure: UsageError | None = None
-        # On the driver's machine, so that the run outlives any other.
-        here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
-        self._desk: Any = ray.remote(Desk).options(num_cpus=0, label_selector=here).remote()
-        jobs = _seed().map_batches(partial(feed, self._desk), num_cpus=0, label_selector=here)
-        dataset = jobs.map_batches(
-            Worker,
-            fn_constructor_args=[self._desk, prepare],
-            batch_size=1,
-            # One call at a time still, but on the thread that loaded the model: with a second team
-            # of OpenMP threads, torch is much slower.
-            compute=ray.data.ActorPoolStrategy(size=self.size, enable_true_multi_threading=True),
-            num_cpus=self._share.cpus,
-            num_gpus=gpus,
-        )
-        self._runner = threading.Thread(target=self._run, args=[dataset], daemon=True)
-        self._runner.start()
+        def load(_: object) -> list[None]:
+            prepare()
+            return [None]
+
+        self.size, self._resources = _divide_free(workers, gpus)
+        self._load = cloudpickle.dumps(load)
+        self._idle: deque[Any] = deque()
+        self._busy: dict[Any, tuple[Any, _Batch]] = {}  # a stream of rows: its worker and batch
+        self._failure: Exception | None = None
+        for _ in range(self.size):
+            self._start_worker(deaths=0)
 
     def close(self) -> None:
-        """Stops the workers, even in mid-batch."""
-        workers = []
-        with suppress(ray.exceptions.RayError):
-            workers = ray.get(self._desk.workers.remote(), timeout=CLOSE_SECONDS)
-        ray.kill(self._desk)  # fails the dataset, which would otherwise replace them
-        self._runner.join(CLOSE_SECONDS)
-        for worker in workers:
-            ray.kill(worker)
+        """Stop the workers, even in mid-batch."""
         self._failure = UsageError("the workers have stopped: use the model inside its `with`")
+        for worker in [*self._idle, *(worker for worker, _ in self._busy.values())]:
+            ray.kill(worker)
+        self._idle.clear()
+        self._busy.clear()
 
     def map(self, work: Work[Any, Row], batches: Sequence[list[Any]]) -> Iterator[tuple[int, Row]]:
-        call, packed = next(self._calls), cloudpickle.dumps(work)
-        unsent = zip(accumulate(map(len, batches), initial=0), batches, strict=False)
-        awaited: dict[int, Job] = {}  # by each task's place, since a job may be done twice
+        """Yield each row once, with its task's place, as it arrives."""
+        packed = cloudpickle.dumps(work)
+        starts = accumulate(map(len, batches), initial=0)
+        waiting = deque(_Batch(packed, *each) for each in zip(batches, starts, strict=False))
+        # Workers may still be busy with the batches of an earlier call that was given up.
         while not self._failure:
-            room = JOBS_PER_WORKER * self.size - len(set(awaited.values()))
-            for start, batch in islice(unsent, room):
-                self._desk.submit.remote(job := Job(call, start, packed, cloudpickle.dumps(batch)))
-                awaited |= dict.fromkeys(range(start, start + len(batch)), job)
-            if not awaited:
+            if not waiting and all(batch.work is not packed for _, batch in self._busy.values()):
                 return
-            for reply in self._replies(awaited.values()):
-                if reply.call != call:  # an earlier call was given up
-                    continue
-                if reply.error:
-                    raise reply.error
-                for place, row in enumerate(pickle.loads(reply.rows), reply.start):
-                    if awaited.pop(place, None):
-                        yield place, row
+            while waiting and self._idle:
+                self._send(self._idle.popleft(), waiting.popleft())
+            if ready := ray.wait(list(self._busy), timeout=WATCH_SECONDS)[0]:
+                yield from self._receive(ready[0], packed, waiting)
+            elif not sum(self._resources.places(_living_nodes())):
+                raise UsageError(
+                    "the cluster has lost every machine that can hold a worker: "
+                    "add one, and repeat the command to resume"
+                )
         raise self._failure
 
-    def _replies(self, awaited: Iterable[Job]) -> list[Reply]:
+    def _start_worker(self, deaths: int) -> None:
+        """Ray holds the worker back until a machine has room, and the others go on meanwhile."""
+        needs = {"num_cpus": self._resources.cpus, "num_gpus": self._resources.gpus}
+        worker = ray.remote(PoolWorker).options(**needs).remote()
+        self._send(worker, _Batch(self._load, [None], deaths=deaths))
+
+    def _send(self, worker: Any, batch: _Batch) -> None:
+        batch.received = 0
+        self._busy[worker.run.remote(batch.work, cloudpickle.dumps(batch.tasks))] = worker, batch
+
+    def _receive(self, stream: Any, work: bytes, waiting: deque[_Batch]) -> list[tuple[int, Any]]:
+        """Take what is next in a stream, and return the rows in it that are new, if of `work`."""
+        worker, batch = self._busy[stream]
         try:
-            replies: list[Reply] = ray.get(self._desk.replies.remote(WATCH_SECONDS))
-        except ray.exceptions.RayActorError as error:
-            raise _stopped(error) from error
-        if not replies and self._lost_machine():  # Ray holds its jobs until another replaces it
-            for job in dict.fromkeys(awaited):
-                self._desk.submit.remote(job)
-        return replies
+            reply = ray.get(next(stream))
+        except StopIteration:
+            self._idle.append(self._busy.pop(stream)[0])
+            return []
+        except ray.exceptions.RayError as error:
+            del self._busy[stream]
+            self._replace(worker, batch, error)
+            if batch.work is work:
+                if batch.deaths == ATTEMPTS:
+                    raise _died("one batch", error) from error
+                waiting.appendleft(batch)
+            return []
+        if isinstance(reply, Exception) and batch.work is self._load:
+            self._failure = reply
+        if batch.work is not work:
+            return []
+        if isinstance(reply, Exception):
+            raise reply
+        rows = list(enumerate(pickle.loads(reply), batch.start + batch.received))
+        new = rows[batch.delivered - batch.received :]
+        batch.received += len(rows)
+        batch.delivered += len(new)
+        return new
 
-    def _lost_machine(self) -> bool:
-        before, self._nodes = self._nodes, _living_nodes()
-        if not sum(self._share.places(list(self._nodes.values()))):
-            raise UsageError(
-                "the cluster has lost every machine that can hold a worker: "
-                "add one, and repeat the command to resume"
-            )
-        if lost := bool(before.keys() - self._nodes.keys()):
-            time.sleep(WATCH_SECONDS)  # for Ray Data to notice too
-        return lost
-
-    def _run(self, dataset: ray.data.Dataset) -> None:
-        try:
-            for _ in dataset.iter_internal_ref_bundles():
-                pass
-        except Exception as error:
-            self._failure = _stopped(error)
+    def _replace(self, worker: Any, batch: _Batch, error: Exception) -> None:
+        ray.kill(worker)  # it may only be out of reach
+        batch.deaths += 1
+        if batch.work is not self._load:
+            self._start_worker(deaths=0)
+        elif batch.deaths < ATTEMPTS:
+            self._start_worker(batch.deaths)
+        else:
+            self._failure = _died("loading the model", error)
 
 
-def _divide_free(workers: int | None, gpus: int) -> tuple[int, Share]:
-    """Refuses at once what can never fit. Waits a little for what is in use, then does without."""
-    whole = divide(list(_living_nodes().values()), workers, gpus)
+def _divide_free(workers: int | None, gpus: int) -> tuple[int, WorkerResources]:
+    """Divide the free resources. What can never fit is refused at once; what is in use may go."""
+    whole = divide(_living_nodes(), workers, gpus)
     deadline = time.monotonic() + RELEASE_SECONDS
     while time.monotonic() < deadline:
         with suppress(UsageError):
@@ -132,26 +167,15 @@ def _divide_free(workers: int | None, gpus: int) -> tuple[int, Share]:
     return divide(list(available_resources_per_node().values()), workers, gpus)
 
 
-def _living_nodes() -> dict[str, dict[str, float]]:
-    return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+def _living_nodes() -> list[dict[str, float]]:
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
-def _seed() -> ray.data.Dataset:
-    dataset = ray.data.from_items([0])
-    context = dataset.context
-    context.target_max_block_size = 1  # each job moves on at once, and by itself
-    # All jobs come from one machine, whose workers would each get two before others got one.
-    context.execution_options._actor_locality_enabled = False
-    context.execution_no_progress_timeout_s = -1  # a large model is slow to load
-    context.memory_usage_poll_interval_s = None  # it walks a worker's pages every second
-    context.issue_detectors_config.detectors = []  # they ask the dashboard about long batches
-    context.enable_progress_bars = context.print_on_execution_start = False
-    return dataset
-
-
-def _stopped(error: Exception) -> UsageError:
-    *_, cause = type(error).__name__, *filter(str.strip, str(error).splitlines())
+def _died(what: str, error: Exception) -> UsageError:
+    if getattr(error, "actor_init_failed", False):
+        cause = str(error).strip().splitlines()[-1].strip()[:200]
+        return UsageError(f"a worker cannot start ({cause}): install unprior on every machine")
     return UsageError(
-        f"the workers stopped ({cause.strip()[:200]}): check that the cluster is up and that each "
-        "machine has unprior, and repeat the command to resume"
+        f"a worker died {ATTEMPTS} times on {what}, as happens when memory runs out: "
+        "use fewer --workers, or a smaller model or dtype"
     )

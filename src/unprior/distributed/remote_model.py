@@ -22,14 +22,17 @@ FACTS = (
 
 
 def outline(model: Model) -> dict[str, Any]:
-    """All that a stand-in knows of its model. It can be pickled."""
+    """Return what a `RemoteModel` knows of its model, in a form that can be pickled."""
     facts = {name: getattr(model, name) for name in FACTS}
     facts["_identity"] = model.identity
     return facts | {"_revision": model.revision, "_dtype": model.dtype, "_device": model.device}
 
 
 class RemoteModel(Model):
-    """Encodes and checks text as its model does. Pickled, it becomes what `resident` returns."""
+    """A model on workers. It encodes and checks text here, and on a worker it is the real one.
+
+    That is, once pickled it becomes what `resident` returns.
+    """
 
     _identity: dict[str, Any]
     _dtype: torch.dtype

@@ -9,7 +9,7 @@ from unprior.options import Options
 
 
 class Scaling(Options):
-    """These change where the work is done and not its results, so no run records them."""
+    """The options for Ray. They do not change results, so no run records them."""
 
     ray: str | None = None
     """Run the model on Ray: `local` starts it on this machine, HOST:PORT or `auto` joins a
@@ -17,7 +17,7 @@ class Scaling(Options):
     workers: PositiveInt | None = None
     """Copies of the model. By default, as many as the GPUs allow, or one on each machine."""
     gpus_per_worker: NonNegativeInt | None = None
-    """With several, the model is spread over them. By default 1, if there are GPUs."""
+    """GPUs that each copy is spread over. By default 1, if there are GPUs."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -28,7 +28,7 @@ class Scaling(Options):
                 )
         elif self.ray.startswith("ray://"):
             raise ValueError(
-                "Ray Data does not run over ray://: run this command on a machine of the cluster, "
+                "unprior does not run over ray://: run this command on a machine of the cluster, "
                 "with --ray auto"
             )
         elif not re.fullmatch(r"local|auto|[^\s/]+:\d{1,5}", self.ray):

@@ -12,7 +12,7 @@ Nodes = Sequence[Mapping[str, float]]
 
 
 @dataclass(frozen=True)
-class Share:
+class WorkerResources:
     """What one worker takes. Ray gives it a thread for each CPU."""
 
     cpus: int
@@ -27,9 +27,9 @@ class Share:
         ]
 
 
-def divide(nodes: Nodes, workers: int | None, gpus: int) -> tuple[int, Share]:
+def divide(nodes: Nodes, workers: int | None, gpus: int) -> tuple[int, WorkerResources]:
     """The number of workers, and the largest share that leaves room for all of them."""
-    places = Share(1, gpus).places(nodes)
+    places = WorkerResources(1, gpus).places(nodes)
     workers = workers or max(1, sum(places) if gpus else sum(map(bool, places)))
     if workers > sum(places):
         free = {name: int(sum(node.get(name, 0) for node in nodes)) for name in ("CPU", "GPU")}
@@ -39,5 +39,5 @@ def divide(nodes: Nodes, workers: int | None, gpus: int) -> tuple[int, Share]:
             "machine's GPUs): lower --workers or --gpus-per-worker, or add machines"
         )
     most = CPUS_BESIDE_GPUS if gpus else int(max(node.get("CPU", 0) for node in nodes))
-    shares = (Share(cpus, gpus) for cpus in range(most, 0, -1))
+    shares = (WorkerResources(cpus, gpus) for cpus in range(most, 0, -1))
     return workers, next(share for share in shares if sum(share.places(nodes)) >= workers)
