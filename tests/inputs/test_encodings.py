@@ -18,7 +18,16 @@ WESTERN = [
     "It’s late… write “goodbye”.\n",
     "def f(x): return {x[0]: 'é'}  # ~~~ $$$ ^^^ |||\n",
 ]
-ODD = ["é", "\x1b[0m é", "«Où? À l’été…»", "þáði ————— ½", "word\n½\n", "AÇÃO, IRMÃ", "hääyö", "5°C,±3 µm\n"]
+ODD = [
+    "é",
+    "\x1b[0m é",
+    "«Où? À l’été…»",
+    "þáði ————— ½",
+    "word\n½\n",
+    "AÇÃO, IRMÃ",
+    "hääyö",
+    "5°C,±3 µm\n",
+]
 RUSSIAN = ["Привет, мир", "щипцы,щи\n", "Плата,сумма\n", "Напиши рассказ про маяк.\n"]
 JAPANESE = ["こんにちは", "料金,契約の金額\n", "灯台についての物語を書いてください。\n"]
 ENGLISH = "Fee,the amount payable under this agreement\n"

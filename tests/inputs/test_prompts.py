@@ -103,17 +103,19 @@ FRAME = pd.DataFrame({"id": [1, 2], "Prompt": PROMPTS})
         FRAME.to_json(orient="records", lines=True).encode(),
         FRAME.to_json(orient="records", indent=2).encode("utf-16"),
         FRAME.to_csv().encode(),
+        b"Our prompts,\n,\n" + FRAME.to_csv().encode(),
+        FRAME.to_csv(index=False).replace("id,", "id, ").encode(),
         FRAME.to_csv(quoting=1, sep=";").encode("cp1252"),
         FRAME.assign(picture=b"\xff").to_parquet(),
     ],
-    ids=["lines", "array", "csv", "quoted", "parquet"],
+    ids=["lines", "array", "csv", "title", "spaced", "quoted", "parquet"],
 )
 def test_a_table_on_standard_input_is_read_as_one(data):
     assert is_prompt_table(data, STDIN)
     assert read_prompts(STDIN, data=data) == PROMPTS
 
 
-@pytest.mark.parametrize("text", ['["b", "a"] is unsorted', "Conversation", "PAR1 is a gene"])
+@pytest.mark.parametrize("text", ['["b", "a"] is unsorted', "Messages, please", "PAR1 is a gene"])
 def test_a_line_that_starts_like_a_table_is_a_prompt(text):
     assert read_prompts(STDIN, data=text.encode()) == [text]
 

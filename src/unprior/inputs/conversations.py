@@ -3,7 +3,7 @@
 from typing import Any
 
 from unprior.errors import UsageError
-from unprior.inputs.tables.row import Row
+from unprior.inputs.tables.row import Row, folded
 
 Messages = list[dict[str, str]]
 
@@ -40,7 +40,7 @@ def _role(turn: object, place: str) -> str:
         raise UsageError(
             f'{place} holds a list, but not of messages such as {{"role": "user", "content": "Hi"}}'
         )
-    return _ROLES.get(role.casefold(), role)
+    return _ROLES.get(folded(role), role)
 
 
 def _message(turn: dict[str, Any], place: str) -> dict[str, str]:

@@ -10,7 +10,7 @@ from typing import Any, Literal, overload
 from unprior.errors import UsageError
 from unprior.inputs.conversations import Messages, prompt_messages
 from unprior.inputs.files import decode, read_bytes
-from unprior.inputs.tables.columns import Columns
+from unprior.inputs.tables.columns import HEADER_SEARCH_ROWS, Columns
 from unprior.inputs.tables.json import is_json
 from unprior.inputs.tables.parquet import is_parquet
 from unprior.inputs.tables.row import is_empty
@@ -19,6 +19,7 @@ from unprior.runs.tables import Row, TableSource, table_rows, without_fence
 
 _PLAIN_TEXT_SUFFIXES = {".txt", ".text", ""}  # a pipe such as /dev/stdin has no suffix
 _CONVERSATIONS = ["messages", "conversations", "conversation", "turns"]
+_SEPARATOR = re.compile(r"[,;\t|]")
 _COLUMNS = Columns(["prompt"], alternatives=_CONVERSATIONS)
 
 
@@ -69,9 +70,20 @@ def is_prompt_table(data: bytes, path: Path, encoding: str | None = None) -> boo
         with suppress(ValueError, RecursionError):  # a prompt may quote JSON, and then go on
             return json.JSONDecoder().raw_decode(first)[1] == len(first)
         return True
-    cells = re.split(r"[\t|]|[,;](?! )", first[:1000])  # in a sentence, a space follows a comma
-    names = [cell.strip(' "') for cell in cells]
-    return (_COLUMNS if len(names) > 1 else Columns(["prompt"])).is_header(names)
+    lines = [line[:1000] for line in text[:100_000].split("\n") if line.strip()]
+    if Columns(["prompt"]).is_header([first[:1000].strip('"')]):
+        return True
+    return any(map(_is_header, lines[:HEADER_SEARCH_ROWS], [*lines[1:], ""]))
+
+
+def _is_header(line: str, below: str) -> bool:
+    """Whether a line names several columns, and is no sentence with `prompt` between commas."""
+    names = [name.strip(' "') for name in _SEPARATOR.split(line)]
+    if len(names) < 2 or not _COLUMNS.is_header(names):
+        return False
+    is_spaced = re.search("[,;] ", line) is not None
+    has_phrases = any(" " in name for name in names)
+    return not is_spaced or (not has_phrases and len(_SEPARATOR.split(below)) >= len(names))
 
 
 def _keeps_spaces(data: bytes, path: Path, encoding: str | None) -> bool:
