@@ -217,8 +217,30 @@ def test_the_last_message_can_be_continued(family):
     assert reply(family, " pear", begun, continue_final_message=True).text == " pear"
 
 
+@pytest.mark.parametrize("family", ["qwen3", "qwen3_5_think", "deepseek_r1_distill"])
+def test_reasoning_can_be_continued(family):
+    model = chat_models.model(family)
+    begun = [*ASK, {"role": "assistant", "content": "<think>\nFirst,"}]
+    tokens = encode_prompt(model, begun, "it", Generation(continue_final_message=True)).tokens
+    assert model.tokenizer.decode(tokens).endswith("<think>\nFirst,")
+    tags = model.tokenizer.convert_tokens_to_ids(["<think>", "</think>"])
+    assert [tokens.count(tag) for tag in tags] == [1, 0]
+    done = reply(family, " hm</think>Pear", begun, continue_final_message=True)
+    assert (done.reasoning, done.text) == ("hm", "Pear")
+
+
+@pytest.mark.parametrize("family", ["qwen3", "qwen3_5_think", "deepseek_r1_distill", "gptoss"])
+def test_reasoning_that_a_client_sends_back_stays_out_of_the_prompt(family):
+    def after(content):
+        return prompt_text(family, [*ASK, {"role": "assistant", "content": content}, *ASK])
+
+    assert after("<think>\nHm\n</think>\n\nPear") == after("Pear")
+
+
 def test_the_date_in_a_template_is_fixed_unless_one_is_given():
     assert "Today Date: 01 Jan 2025\n" in prompt_text("llama3_2")
+    assert chat_models.model("llama3_2").render_chat(ASK) == prompt_text("llama3_2")
+    assert "Today Date: May Day\n" in chat_models.model("llama3_2").render_chat(ASK, date="May Day")
     assert "Current date: 2031-05-06\n" in prompt_text("gptoss", date=datetime.date(2031, 5, 6))
 
 
@@ -226,6 +248,7 @@ def test_new_options_are_stored_only_when_they_are_changed():
     stored = ["n", "max_tokens", "min_tokens", "stop", "seed", "chat", "system", "explain"]
     assert list(Generation().model_dump()) == [*stored, "logprobs"]
     assert Generation(thinking=True).model_dump()["thinking"] is True
+    assert len({Generation(tools=TOOLS), Generation(tools=TOOLS), Generation()}) == 2
 
 
 def test_a_prompt_gets_one_start_token_or_none():

@@ -46,8 +46,9 @@ def contrast(
     max_tokens: int = 128,
     stop: Sequence[str] | None = ("\n",),
 ) -> list[Completion]:
-    """For each (positive, negative) pair, decode greedily on log p+ + weight * (log p+ - log p-).
+    """Return a completion for each pair of a positive and a negative prompt.
 
+    Decoding is greedy on log p+ + weight * (log p+ - log p-).
     Only tokens with p+ of at least `plausibility` times the best p+ can be chosen.
     """
     checked_model(model)

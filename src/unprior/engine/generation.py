@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, Protocol, TypeGuard, cast
+from typing import Any, Protocol, TypeGuard
 
 import numpy as np
 
-from unprior.engine.chat.messages import Conversation, is_message, messages_of
+from unprior.engine.chat.messages import Conversation, for_template, is_message, messages_of
 from unprior.engine.decoding.request import Completion, EncodedPrompt, Mix, Request
 from unprior.engine.decoding.scheduler import Scheduler
 from unprior.engine.model import Model
@@ -43,10 +43,13 @@ class Guide(Protocol):
     def contexts(
         self, prompt: str | Conversation, encode: Callable[[str | Conversation], EncodedPrompt]
     ) -> list[EncodedPrompt]:
-        """The contexts that share each token. Seeds, penalties and logprobs follow the first."""
+        """Return the contexts that share each token.
+
+        Seeds, penalties and logprobs follow the first.
+        """
 
     def mix(self) -> Mix | None:
-        """A fresh mix for one sample. Its logits go through the whole sampler chain."""
+        """Return a fresh mix for one sample. Its logits go through the whole sampler chain."""
 
 
 def generate(
@@ -74,7 +77,7 @@ def stream(
     guide: Guide | None = None,
     **options: Any,
 ) -> Iterator[Update]:
-    """As `generate`, but yields text as it comes."""
+    """Generate as `generate` does, and yield the text as it is made."""
     return decode(model, prompts, sampling, Generation(**options), streamed=True, guide=guide)
 
 
@@ -139,7 +142,7 @@ def first_numbers(
 
 
 def in_order(updates: Iterable[Update], n: int) -> Iterator[list[Completion]]:
-    """Each prompt's completions, as soon as they and those of all earlier prompts are done."""
+    """Yield each prompt's completions, as soon as they and all earlier prompts' are done."""
     done: dict[int, dict[int, Completion]] = {}
     prompt = 0
     for update in updates:
@@ -179,7 +182,7 @@ def _identity(prompt: EncodedPrompt, options: Generation) -> bytes:
 
 
 def _firsts(encoded: Iterable[list[EncodedPrompt]], options: Generation) -> Iterator[int]:
-    """The number of each prompt's first sample: a prompt given twice goes on counting."""
+    """Yield the number of each prompt's first sample. A prompt given twice goes on counting."""
     drawn: Counter[bytes] = Counter()
     for prompt, *_ in encoded:
         identity = _identity(prompt, options)
@@ -202,13 +205,12 @@ def _contexts(
         return [encode_prompt(model, prompt, name, options)]
     if _is_token_ids(prompt):
         raise UsageError(f"{name} is token ids, and guidance needs text: give the prompt as text")
-    if options.system is not None:  # the guide should see all that the model will
+    if options.system is not None or not isinstance(prompt, str):
         encode_prompt(model, prompt, name, options)
-        prompt = messages_of(prompt, options.system, name)
+        # The guide should see all that the model will, and text in every message.
+        prompt = [*map(for_template, messages_of(prompt, options.system, name))]
         options = options.model_copy(update={"system": None})
-    return guide.contexts(
-        cast(str | Conversation, prompt), lambda text: encode_prompt(model, text, name, options)
-    )
+    return guide.contexts(prompt, lambda text: encode_prompt(model, text, name, options))
 
 
 def _requests(
@@ -259,15 +261,18 @@ def encode_prompt(model: Model, prompt: Prompt, name: str, options: Generation) 
             "messages and system prompts need a chat template, and "
             + ("this model has none: use an instruct model" if options.chat else "chat is off")
         )
-    as_usual = options.add_bos_token or model.is_encoder_decoder
-    [tokens] = (model.encode_prompts if as_usual else tokenizer.bare)([prompt])
+    if model.is_encoder_decoder:
+        [tokens] = tokenizer.sources([prompt])
+    else:
+        [tokens] = tokenizer.prompts([prompt], options.add_bos_token)
     return EncodedPrompt.checked(model, tokens, options, name)
 
 
 def _is_token_ids(prompt: object) -> TypeGuard[Sequence[int]]:
     if not (isinstance(prompt, list | tuple) and prompt):
         return False
-    return all(issubclass(kind, Integral) and kind is not bool for kind in set(map(type, prompt)))
+    kinds = set(map(type, prompt))
+    return bool not in kinds and all(issubclass(kind, Integral) for kind in kinds)
 
 
 def _check_ids(model: Model, tokens: Sequence[int], name: str) -> None:

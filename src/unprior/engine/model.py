@@ -123,7 +123,7 @@ class Model:
         """The conversation in the model's chat template, up to where its answer starts.
 
         Thinking is turned off, or closed where it cannot be.
-        A template that states today's date states `date` instead, if that is given.
+        A template that states today's date states `date`, or else a fixed day.
         """
         return self.prompt_tokenizer.render(messages, date)
 

@@ -66,7 +66,10 @@ class Generation(Options):
                 raise ValueError(f"{name} needs the chat template: drop it, or turn chat on")
         return self
 
+    def __hash__(self) -> int:
+        return hash((self.n, self.max_tokens, self.stop, self.seed))  # not the dicts, which cannot
+
     def seeded(self) -> Self:
-        """These options, with a fresh seed if they have none."""
+        """Return these options, with a fresh seed if they have none."""
         fresh = {"seed": secrets.randbits(32)} if self.seed is None else {}
         return self.model_copy(update=fresh)

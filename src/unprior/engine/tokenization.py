@@ -24,11 +24,11 @@ class PromptTokenizer:
         self._known_ids: float = getattr(embeddings, "num_embeddings", math.inf)
 
     def bare(self, texts: Sequence[str]) -> list[list[int]]:
-        """Tokens with nothing added."""
+        """Tokenize texts, and add no special token."""
         return self._tokenize(texts, add_special_tokens=False)
 
     def prompts(self, texts: Sequence[str], add_bos: bool = True) -> list[list[int]]:
-        """Tokens to be continued: with one BOS, if the tokenizer adds it, but never its EOS."""
+        """Tokenize texts to be continued: one BOS if the tokenizer adds it, and never its EOS."""
         opening = self.opening if add_bos else []
         return [
             tokens if tokens[: len(opening)] == opening else opening + tokens
@@ -36,22 +36,22 @@ class PromptTokenizer:
         ]
 
     def sources(self, texts: Sequence[str]) -> list[list[int]]:
-        """An encoder's input, with all that the tokenizer adds."""
+        """Tokenize an encoder's inputs, with every special token that the tokenizer adds."""
         return self._tokenize(texts)
 
     @cached_property
     def opening(self) -> list[int]:
-        """What the tokenizer puts in front of a text."""
+        """The tokens that the tokenizer puts in front of a text: its BOS, or none."""
         [whole], [bare] = self.sources(["a"]), self.bare(["a"])
         starts = (at for at in range(len(whole)) if whole[at : at + len(bare)] == bare)
         return whole[: next(starts, 0)]
 
     def render(self, messages: Conversation, date: str | None = None) -> str:
-        """A conversation as text, up to where its answer starts."""
+        """Return a conversation as text, up to where its answer starts."""
         return self.template.text(messages, date)
 
     def conversation(self, messages: Conversation, options: Generation | None = None) -> list[int]:
-        """A conversation as `generate` gives it to the model."""
+        """Tokenize a conversation as `generate` does."""
         options = options or Generation()
         _check_text(message.get("content") or "" for message in messages)
         others = [[*map(dict, messages)], options.tools, options.chat_template_kwargs]
@@ -103,5 +103,5 @@ def checked_pairs(pairs: Iterable[tuple[str, str]], shape: str) -> list[tuple[st
 
 
 def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
-    """How many tokens the two start with in common."""
+    """Count the tokens that two sequences have in common at their start."""
     return next(compress(count(), map(ne, one, other)), min(len(one), len(other)))

@@ -13,13 +13,18 @@ SLACK = 3  # indented further than this, a line is no fence
 
 
 class Fence(NamedTuple):
+    """The opening line of a code block."""
+
     marks: str
     margin: int
     quoted: bool
 
 
 class Fences:
-    """CommonMark's rules, but for one: code that falls out of its list's indent stays code."""
+    """Tracks whether one row is in a fenced code block.
+
+    The rules are CommonMark's, but for one: code that falls out of its list's indent stays code.
+    """
 
     def __init__(self, start: int = 0) -> None:
         self._read = self._seen = start

@@ -11,7 +11,10 @@ from unprior.sampling.vocabulary import Vocabulary
 
 
 class Protection:
-    """End-of-text tokens, control tokens, line breaks, and the words that a user adds."""
+    """Builds the masks of the tokens that XTC may not remove.
+
+    They are end tokens, control tokens, line breaks, and the words that a user adds.
+    """
 
     def __init__(self, tokenizer: Any, eos_ids: Iterable[int]) -> None:
         self._tokenizer = tokenizer
@@ -34,7 +37,7 @@ class Protection:
         return self._eos_ids | control | set(tokenizer.all_special_ids) | line_breaks
 
     def _word_ids(self, word: str) -> set[int]:
-        """Every piece of the word, as written in the middle and at the start of a sentence."""
+        """Return the word's tokens, as written in the middle and at the start of a sentence."""
         word = word.strip()
         forms = [gap + form for form in (word, word[:1].upper() + word[1:]) for gap in ("", " ")]
         pieces = {
@@ -42,4 +45,4 @@ class Protection:
             for form in forms
             for token in self._tokenizer.encode(form, add_special_tokens=False)
         }
-        return {token for token in pieces if self._tokenizer.decode([token]).strip()}
+        return {token for token in pieces if self.vocabulary.decode([token]).strip()}

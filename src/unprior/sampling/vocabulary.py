@@ -18,7 +18,7 @@ class Vocabulary:
 
     @cached_property
     def texts(self) -> list[str]:
-        """Each token as it reads after another, since some tokenizers drop a leading space."""
+        """Each token's text. It is decoded after another, as some tokenizers drop a first space."""
         tokenizer, anchor = self._tokenizer, self.anchor
         rows = [anchor, *([*anchor, token] for token in range(len(tokenizer)))]
         lead, *texts = tokenizer.batch_decode(rows, clean_up_tokenization_spaces=False)

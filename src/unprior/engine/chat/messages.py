@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from unprior.errors import UsageError
+from unprior.sampling.reasoning import OPENINGS, split_reply
 
 Conversation = Sequence[Mapping[str, Any]]  # messages, each with a role and a content
 
@@ -30,8 +31,15 @@ def messages_of(prompt: object, system: str | None, name: str) -> Conversation:
 
 
 def for_template(message: Mapping[str, Any]) -> dict[str, Any]:
-    """Templates want text for a content and a dict for arguments, unlike OpenAI's format."""
+    """Return a message as templates want it, which is not always as clients send it.
+
+    Its content is text, its reasoning has a field of its own, and a call's arguments are a dict.
+    """
     plain = {**message, "content": message.get("content") or ""}
+    if message.get("role") == "assistant" and str(plain["content"]).startswith(tuple(OPENINGS)):
+        reply = split_reply(plain["content"])
+        if not reply.unanswered:  # which may be there to be continued
+            plain |= {"content": reply.text, "reasoning_content": reply.reasoning}
     if calls := plain.pop("tool_calls", None):
         if not isinstance(calls, list | tuple):
             raise UsageError(f"a message's tool_calls should be a list, got {calls!r:.60}")

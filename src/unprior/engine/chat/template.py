@@ -2,7 +2,8 @@
 
 import inspect
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import jinja2
@@ -16,6 +17,7 @@ from unprior.sampling.reasoning import (
     CALLS,
     ReplyFormat,
     ReplySplitter,
+    Section,
     closed,
     openings_of,
     section_after,
@@ -35,65 +37,82 @@ RESERVED = {
 
 
 class ChatTemplate:
+    """Formats conversations with a tokenizer's chat template."""
+
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
 
     def text(self, messages: Conversation, date: str | None = None) -> str:
-        """The conversation up to where its answer starts, with any reasoning closed and empty."""
+        """Return the conversation up to where its answer starts, past an empty reasoning."""
         options = Generation()
-        template = self._source(options)
-        dated = template if date is None else DATE_MACRO + template
-        text = self._apply(
-            messages, options, dated, tokenize=False, fixed_date=date, fixed_dates={}
-        )
-        return closed(text, openings_of(self._tokenizer), template)
+        text = self._apply(messages, options, date, tokenize=False)
+        return closed(text, openings_of(self._tokenizer), self._source(options))
 
     def tokens(self, messages: Conversation, options: Generation) -> list[int]:
-        """The prompt for a reply. A control token's name inside a message stays plain text."""
-        template, dates = self._source(options), {}
-        if "strftime_now" in template:
-            written = {each: options.date.strftime(each) for each in DATE_FORMAT.findall(template)}
-            dates = {"fixed_date": options.date.isoformat(), "fixed_dates": written}
-            template = DATE_MACRO + template
-        return self._apply(
-            messages,
-            options,
-            template,
-            return_dict=False,
-            sanitize_control_tokens=True,
-            tokenizer_kwargs={"verbose": False},
-            **dates,
-        )
+        """Tokenize a conversation. A control token's name inside a message stays plain text."""
+        if options.continue_final_message and messages[-1]["role"] != "assistant":
+            raise UsageError("continue_final_message needs the assistant's message to come last")
+        if options.continue_final_message and self._reached(messages[-1]).kind == "reasoning":
+            return self._within_reasoning(messages, options)
+        how = {"sanitize_control_tokens": True, "tokenizer_kwargs": {"verbose": False}}
+        return self._apply(messages, options, None, return_dict=False, **how)
 
     def reply_format(
         self, messages: Conversation, tokens: Sequence[int], options: Generation
     ) -> ReplyFormat:
-        """How to read the reply to `tokens`, which are those of `messages`."""
+        """Return how to read the reply to `tokens`, which are those of `messages`."""
         openings = openings_of(self._tokenizer)
-        if options.continue_final_message and (begun := messages[-1].get("content")):
-            splitter = ReplySplitter(ReplyFormat(openings=openings))
-            splitter.add(begun)
-            start = splitter.section
+        if options.continue_final_message and messages[-1].get("content"):
+            start = self._reached(messages[-1])
         else:
-            start = section_after(self._tokenizer.decode(tokens[-ENDING_TOKENS:]), openings)
+            start = self._opened_by(tokens)
         if calls := self.call_format(options):
             openings = {**openings, **dict.fromkeys(calls.marks, CALLS)}
         return ReplyFormat(start, openings, calls.marks if calls and calls.after_text else ())
 
     def call_format(self, options: Generation) -> CallFormat | None:
-        """None without tools, or for a model that has no way to call them."""
+        """Return how the model writes tool calls: None if it has no tools, or no way to."""
         return call_format(self._tokenizer, self._source(options)) if options.tools else None
 
+    def _reached(self, message: Mapping[str, Any]) -> Section:
+        """The section in which an unfinished message ends."""
+        splitter = ReplySplitter(ReplyFormat(openings=openings_of(self._tokenizer)))
+        splitter.add(message.get("content") or "")
+        return splitter.section
+
+    def _opened_by(self, tokens: Sequence[int]) -> Section:
+        ending = self._tokenizer.decode(tokens[-ENDING_TOKENS:], clean_up_tokenization_spaces=False)
+        return section_after(ending, openings_of(self._tokenizer))
+
+    def _within_reasoning(self, messages: Conversation, options: Generation) -> list[int]:
+        """For a last message such as `<think>First,`, which a template would take for an answer."""
+        anew = options.model_copy(update={"continue_final_message": False, "thinking": True})
+        tokens, begun = self.tokens(messages[:-1], anew), messages[-1]["content"].lstrip()
+        mark = next((each for each in openings_of(self._tokenizer) if begun.startswith(each)), "")
+        encode = partial(self._tokenizer.encode, add_special_tokens=False)
+        thought = begun.removeprefix(mark)
+        if self._opened_by(tokens).kind == "reasoning":
+            mark, thought = "", thought.lstrip()
+        return tokens + encode(mark) + encode(thought, split_special_tokens=True)
+
     def _source(self, options: Generation) -> str:
+        if not self._tokenizer.chat_template:
+            raise UsageError("this model has no chat template: use an instruct model")
         return self._tokenizer.get_chat_template(tools=options.tools or None)
 
-    def _apply(self, messages: Conversation, options: Generation, template: str, **how: Any) -> Any:
+    def _apply(
+        self, messages: Conversation, options: Generation, date: str | None, **how: Any
+    ) -> Any:
+        """`date` is shown as it is written, whatever form the template asks for."""
         if taken := sorted(RESERVED.intersection(options.chat_template_kwargs)):
             raise UsageError(f"chat_template_kwargs cannot set {taken[0]!r}: leave it out")
-        if options.continue_final_message and messages[-1]["role"] != "assistant":
-            raise UsageError("continue_final_message needs the assistant's message to come last")
-        plain = [*map(for_template, messages)]
+        plain, template = [*map(for_template, messages)], self._source(options)
         variables = _thinking_switches(template, options.thinking) | options.chat_template_kwargs
+        if "strftime_now" in template:
+            forms = [] if date else DATE_FORMAT.findall(template)
+            variables["fixed_dates"] = {form: options.date.strftime(form) for form in forms}
+            variables["fixed_date"] = date or options.date.isoformat()
+            template = DATE_MACRO + template
         try:
             return self._tokenizer.apply_chat_template(
                 plain,

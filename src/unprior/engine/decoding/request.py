@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Literal
 
 from torch import Tensor
@@ -54,7 +54,7 @@ class XtcCounts:
 
 @dataclass(frozen=True)
 class TokenLogprob:
-    """A chosen token under the unmodified model: before any mix, penalty or filter."""
+    """A chosen token's log-probability, before any mix, penalty or filter."""
 
     token_id: int
     logprob: float
@@ -107,6 +107,7 @@ class EncodedPrompt:
         continued: bool = True,
         reply_format: ReplyFormat | None = None,
     ) -> "EncodedPrompt":
+        """Refuse tokens that are empty or leave no room. Errors call the prompt `name`."""
         if not tokens:
             raise UsageError(f"{name} is empty: give some text to continue")
         room = model.room_after(len(tokens), name)
@@ -184,6 +185,7 @@ class Request:
 
     @property
     def has_new_reasoning(self) -> bool:
+        """Whether a streamed request has something for `take_reasoning`."""
         return self._streamed and len(self._splitter.reasoning) > self._reasoning_taken
 
     def take_reasoning(self) -> str:
@@ -260,7 +262,7 @@ class Request:
         return rest
 
     def _intervention(self, token: int, start: int) -> Intervention:
-        decode = self._model.tokenizer.decode
+        decode = partial(self._model.tokenizer.decode, clean_up_tokenization_spaces=False)
         excluded = [(decode([other]), share) for other, share in self.sampler.excluded.items()]
         end = max(start, self._answer_length + self._splitter.held)
         return Intervention(len(self._tokens), start, end, decode([token]), excluded)
