@@ -1,15 +1,19 @@
-"""`unprior serve`, beside llama-server, `transformers serve` and our own offline rate."""
+"""`unprior serve`, beside llama-server, `transformers serve`, lm-eval's `hf` and our own rate."""
 
+import json
 from itertools import count
 from statistics import median
 
 import unprior
-from benchmarks.case import Contest, Peer, case
-from benchmarks.clients import run_clients
+from benchmarks.case import Contest, Peer, Skip, case, same_numbers
+from benchmarks.clients import HOST, run_clients
 from benchmarks.memory import peak_of
 from benchmarks.servers import SLOTS, llama_server, our_server, transformers_server
 from benchmarks.timing import Lap, clocked
-from benchmarks.workloads import SAMPLING, unrelated
+from benchmarks.workloads import SAMPLING, SHARED_DATA, unrelated
+
+QUESTIONS = SHARED_DATA / "questions" / "commonsenseqa" / "dev_rand_split.jsonl"
+BATCH = 16
 
 
 def bodies(server, prompts, tokens):
@@ -78,3 +82,65 @@ def memory(bench):
         return Lap(seconds, peak=peak_of(server.process.pid), remark=remark)
 
     return Contest(f"{10 * each:,} short requests, with `--memory 64`", ours)
+
+
+@case("lm-eval", 90, questions=80, shots=0)
+@case("lm-eval-5-shot", 90, questions=16, shots=5)
+def harness(bench, questions, shots):
+    """lm-eval scores each choice's text, through our server and with its own `hf` back end.
+
+    Each question has shots of its own, as lm-eval draws them, and no rival sees a question twice.
+    """
+    from lm_eval.api.instance import Instance
+    from lm_eval.models.huggingface import HFLM
+    from lm_eval.models.openai_completions import LocalCompletionsAPI
+
+    if not QUESTIONS.exists():
+        raise Skip("CommonsenseQA is not in ../shared/data")
+    rows = [*map(json.loads, QUESTIONS.read_text("utf-8").splitlines())]
+    rows, questions = bench.size((rows[12:], questions), (rows[:12], 2))
+
+    def requests(lap):
+        for number in range(lap * questions, (lap + 1) * questions):
+            *examples, row = (
+                rows[(number * (shots + 1) + at) % len(rows)] for at in range(shots + 1)
+            )
+            solved = [_asked(each) + _choices(each)[each["answerKey"]] for each in examples]
+            for choice in _choices(row).values():
+                yield Instance(
+                    "loglikelihood", {}, ("\n\n".join([*solved, _asked(row)]), choice), 0
+                )
+
+    def client():
+        url = f"http://{HOST}:{our_server(bench).port}/v1/completions"
+        options = {"tokenizer_backend": "huggingface", "add_bos_token": True}
+        return LocalCompletionsAPI(url, model=bench.path(), batch_size=BATCH, **options)
+
+    def hf():
+        return HFLM(bench.plain(), tokenizer=bench.tokenizer(), batch_size=BATCH)
+
+    def rival(back_end):
+        laps = count()
+
+        def lap():
+            scorer = bench.kept(back_end.__name__, back_end)
+            seconds, answers, *_ = clocked(scorer.loglikelihood, [*requests(next(laps))])()
+            peak = peak_of(our_server(bench).process.pid) if back_end is client else None
+            return Lap(seconds, [score for score, _ in answers], peak)
+
+        return lap
+
+    return Contest(
+        f"{questions} CommonsenseQA questions × 5 choices, {shots}-shot, in batches of {BATCH}",
+        rival(client),
+        [Peer("lm-eval hf", rival(hf), "plain", agreement=same_numbers)],
+        patience=40,
+    )
+
+
+def _asked(row):
+    return f"Question: {row['question']['stem']}\nAnswer:"
+
+
+def _choices(row):
+    return {choice["label"]: " " + choice["text"] for choice in row["question"]["choices"]}

@@ -80,4 +80,4 @@ def served(model):
 @pytest.fixture
 def serve(model):
     with ExitStack() as stack:
-        yield lambda **options: Served(stack, model, **options)
+        yield lambda model=model, **options: Served(stack, model, **options)

@@ -1,36 +1,17 @@
 """What the official client gets, held against `generate` and plain forward passes."""
 
+from functools import partial
+
 import openai
 import pytest
 import tiny
 
 import unprior
 from unprior import Sampling
-from unprior.server.compat import normalize
 from unprior.server.serialize import TokenTexts
 from unprior.stroop.remedy import glossary_guide
 
 XTC = {"xtc_probability": 1, "xtc_threshold": 0.01}
-# The shape of SillyTavern's body for text-generation-webui, with XTC and DRY turned on.
-SILLY_TAVERN = {
-    **dict.fromkeys(["max_new_tokens", "max_tokens", "n_predict", "num_predict"], 20),
-    **dict.fromkeys(["repetition_penalty", "rep_pen", "repeat_penalty"], 1.2),
-    **dict.fromkeys(["stop", "stopping_strings"], ("\nUser:",)),
-    **dict.fromkeys(["typical_p", "typical", "tfs", "num_beams", "length_penalty"], 1),
-    **dict.fromkeys(["smoothing_curve", "guidance_scale", "rep_pen_slope"], 1),
-    **dict.fromkeys(["top_a", "skew", "min_length", "min_tokens", "smoothing_factor"], 0),
-    **dict.fromkeys(["epsilon_cutoff", "mirostat_mode", "mirostat", "nsigma", "top_n_sigma"], 0),
-    **dict.fromkeys(["rep_pen_range", "repeat_last_n", "dry_penalty_last_n", "min_keep"], 0),
-    **dict.fromkeys(["custom_token_bans", "negative_prompt", "grammar_string"], ""),
-    **dict.fromkeys(["ban_eos_token", "ignore_eos", "early_stopping"], False),
-    **dict.fromkeys(["do_sample", "add_bos_token", "skip_special_tokens"], True),
-    **{"temperature": 0.7, "temperature_last": True, "top_k": 40, "min_p": 0.02, "eta_cutoff": 3},
-    **{"dry_multiplier": 0.8, "dry_base": 1.75, "dry_allowed_length": 2},
-    **{"dry_sequence_breakers": '["\\n", "\\""]', "banned_strings": [], "json_schema": None},
-    **{"mirostat_tau": 5, "mirostat_eta": 0.1, "adaptive_target": -0.01, "truncation_length": 8192},
-    **{"api_type": "ooba", "sampler_priority": ["dry", "xtc"], "seed": 3, "sampler_seed": 3},
-    **XTC,
-}
 
 
 def offline(model, sampling=None, prompt="The cat", **options):
@@ -110,26 +91,6 @@ def test_a_stop_string_is_never_streamed(served, model, name):
     assert [(chunk.text, chunk.finish_reason) for chunk in chunks] == [("", "stop")]
 
 
-def test_silly_tavern(served, model):
-    meant = {name: SILLY_TAVERN[name] for name in Sampling.model_fields if name in SILLY_TAVERN}
-    meant |= {"dry_sequence_breakers": ["\n", '"'], "eta_cutoff": 0.0003}
-    [expected] = offline(model, Sampling(**meant), max_tokens=20, seed=3, chat=False)
-    chunks = served.complete(stream=True, **SILLY_TAVERN)
-    assert "".join(chunk.choices[0].text for chunk in chunks) == expected.text
-
-
-def test_aliases(served, model):
-    reply = served.complete(n_predict=30, rep_pen=0.5, sampler_seed=0, top_k=-1, top_p=None)
-    [expected] = offline(model, Sampling(repetition_penalty=0.5), max_tokens=30, chat=False)
-    assert reply.choices[0].text == expected.text
-    assert len({served.complete(seed=-1).choices[0].text for _ in range(3)}) > 1
-
-
-@pytest.mark.parametrize("given", [["\n", ":"], '["\\n", ":"]', '"\\n", ":"', "\n,:"])
-def test_breakers_in_any_form(given):
-    assert normalize({"dry_sequence_breakers": given})["dry_sequence_breakers"] == ["\n", ":"]
-
-
 def test_a_preset_fills_in_what_a_request_leaves_out(serve, model):
     served = serve(sampling=Sampling(**XTC))
     [plain], [varied] = offline(model), offline(model, Sampling(**XTC))
@@ -161,6 +122,8 @@ def test_text_parts_and_the_developer_role(served, model):
         *[("logit_bias", {"a": 1}), ("logit_bias", dict.fromkeys(range(2000), 1))],
         *[("dry_sequence_breakers", '["a'), ("stream_options", 1), ("top_logprobs", 2)],
         *[("glossary", "README.md"), ("glossary", {"a": "b", "c": "?"}), ("glossary_strength", -1)],
+        *[("banned_tokens", [999]), ("banned_tokens", "1,a"), ("stop_token_ids", [999])],
+        *[("chat_template_kwargs", 1), ("guidance_scale", -1), ("truncation_length", "long")],
         *[("tools", [{"type": "function"}]), ("response_format", {"type": "json_object"})],
         *[("grammar", "root ::= x"), ("mirostat_mode", 2), ("echo", True), ("messages", [])],
     ],
@@ -180,7 +143,7 @@ def test_a_bad_or_lacking_field_is_refused_by_name(served, name, value):
         b'{"messages": "SECRET"}',
         b'{"messages": ["SECRET"]}',
         b'{"messages": [{"role": ["SECRET"], "content": "SECRET"}]}',
-        b'{"messages": [{"role": "tool", "content": "SECRET"}]}',
+        b'{"messages": [{"role": "function", "content": "SECRET"}]}',
         b'{"messages": [{"role": "user", "content": {"a": "SECRET"}}]}',
         b'{"messages": [{"role": "user", "content": [{"type": "image_url", "text": "SECRET"}]}]}',
         b'{"messages": [{"role": "user", "content": "SECRET \\ud83d"}]}',
@@ -224,3 +187,64 @@ def test_a_refusal_names_its_field(served, fields):
     with pytest.raises(openai.BadRequestError) as refusal:
         served.chat(**fields)
     assert [refusal.value.param] == list(fields)
+
+
+def test_tokenize_gives_what_the_model_gets(served):
+    def post(route="/tokenize", **body):
+        return served.http.post(route, json=body).json()
+
+    tokenizer, messages = tiny.tokenizer(), [{"role": "user", "content": "The cat"}]
+    bos, *bare = tokenizer.encode("The cat")
+    assert post(prompt="The cat") == {"tokens": [bos, *bare], "count": 3, "max_model_len": 8192}
+    assert post(prompt="The cat", add_special_tokens=False)["tokens"] == bare
+    assert post(content="The cat")["tokens"] == bare
+    assert post(content="The cat", with_pieces=True)["tokens"][1] == {
+        "id": bare[1],
+        "piece": " cat",
+    }
+    assert post(prompt="~" * 9000)["count"] == 9001
+    chat = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
+    assert post(messages=messages)["tokens"] == chat
+    assert post("/detokenize", tokens=bare) == {"prompt": "The cat", "content": "The cat"}
+    assert post("/detokenize", tokens=[-1])["error"]["param"] == "tokens"
+    assert post()["error"]["param"] == "prompt"
+    served.await_load(0, 0)
+
+
+@pytest.mark.parametrize("field", ["add_bos_token", "add_special_tokens"])
+def test_the_bos_can_be_left_out_and_is_never_doubled(served, field):
+    def count(prompt, **fields):
+        return served.complete(prompt, max_tokens=1, **fields).usage.prompt_tokens
+
+    assert (count("A"), count("A", **{field: False})) == (2, 1)
+    assert (count("<s>A"), count("<s>A", **{field: False})) == (2, 2)
+
+
+def test_token_prompts_and_stop_tokens(served, network):
+    head = tiny.tokenizer().encode("The cat")
+    tokens = tiny.plain_greedy(network, head, 6)
+    for prompt in (head, [head]):
+        reply = served.complete(prompt, temperature=0, stop_token_ids=[tokens[3]])
+        assert reply.usage.completion_tokens == tokens.index(tokens[3])
+        assert reply.choices[0].finish_reason == "stop"
+    for bad in ([], [[]], [999], [-1], [1.5], [True], [1, "a"]):
+        with pytest.raises(openai.BadRequestError, match="prompt"):
+            served.complete(bad)
+
+
+@pytest.mark.parametrize("negative", ["A small boat", ""])
+def test_guidance_equals_that_of_transformers(served, network, negative):
+    encode = partial(tiny.tokenizer().encode, return_tensors="pt")
+    head = encode("The cat")
+    expected = network.generate(
+        head,
+        do_sample=False,
+        max_new_tokens=8,
+        guidance_scale=3,
+        negative_prompt_ids=encode(negative) if negative else None,
+    )[0, head.shape[1] :]
+    fields = {"temperature": 0, "max_tokens": 8, "negative_prompt": negative}
+    text = served.complete(guidance_scale=3, **fields).choices[0].text
+    assert text == tiny.tokenizer().decode(expected, skip_special_tokens=True)
+    assert text != served.complete(**fields).choices[0].text
+    assert served.chat(cfg_scale=3, **fields).choices != served.chat(**fields).choices

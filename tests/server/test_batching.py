@@ -3,7 +3,9 @@
 import gc
 import json
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import openai
 import pytest
@@ -75,6 +77,27 @@ def test_a_reader_that_stalls_is_dropped(serve, monkeypatch):
     with post_and_never_read(served, n=3, logprobs=20, stream=True):
         served.await_load(1, 3)
         served.await_load(0, 0, seconds=15)
+
+
+@pytest.mark.parametrize("start", [b"", b"POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nX: "])
+def test_an_idle_connection_is_closed_and_a_busy_one_is_not(serve, monkeypatch, start):
+    monkeypatch.setattr(responses, "TIMEOUT", 0.3)
+    served = serve()
+    with post_and_never_read(served), socket.create_connection(served.address, 10) as idle:
+        idle.sendall(start)
+        assert idle.recv(1) == b""
+        time.sleep(0.1)
+        served.await_load(1, 1)
+
+
+def test_four_large_requests_do_not_starve_a_small_one(served):
+    with ExitStack() as stack:
+        for _ in range(4):
+            stack.enter_context(post_and_never_read(served, n=16))
+        served.await_load(4, 64)
+        assert served.chat(min_tokens=12).usage.completion_tokens == 12
+        served.await_load(4, 64)
+    served.await_load(0, 0)
 
 
 def test_a_full_queue_refuses_and_recovers(serve):

@@ -29,12 +29,12 @@ def serve(
 ) -> None:
     """Serve an OpenAI-compatible API, with XTC and DRY.
 
-    The sampling options apply to whatever a request leaves out.
+    The preset and the sampling options are defaults, for whatever a request leaves out.
 
     Parameters
     ----------
     memory
-        MiB for cached keys and values, which hold the batch and earlier turns of chats.
+        MiB for the KV cache, which holds running requests and the prompts of earlier ones.
     """
     defaults = sampling_of(preset, changes)
     for module in ("fastapi", "uvicorn"):

@@ -1,4 +1,4 @@
-"""The sampler chain inside transformers' `generate` and pipelines."""
+"""A logits processor that runs our sampler chain in transformers' `generate` and pipelines."""
 
 from functools import lru_cache
 from itertools import dropwhile
@@ -50,7 +50,7 @@ def generate_kwargs(tokenizer: Any, sampling: Sampling) -> dict[str, Any]:
 
 
 class XTCLogitsProcessor(LogitsProcessor):
-    """Every step of `sampling` but the draw. `transformers.set_seed` makes it repeatable.
+    """Applies every step of `sampling` but the draw. `transformers.set_seed` repeats its coins.
 
     transformers applies its own samplers around it, top-k 50 by default, unless they are turned
     off, as `generate_kwargs` does. For one `generate` call at a time.
@@ -83,7 +83,10 @@ class XTCLogitsProcessor(LogitsProcessor):
         return logits
 
     def _follow(self, ids: Tensor, random: np.random.Generator) -> None:
-        """Nothing tells a processor that a call has begun, or that rows were swapped or cut."""
+        """Bring the samplers' histories in line with `ids`.
+
+        transformers does not tell a processor that a call has begun, or that rows have moved.
+        """
         seen, width = self._seen, self._prompt_width
         same_call = width < ids.shape[1] <= seen.shape[1] + 1 and ids[:, :width].equal(
             seen[:, :width]
@@ -105,5 +108,5 @@ class XTCLogitsProcessor(LogitsProcessor):
 
 @lru_cache(maxsize=4)
 def _protection(tokenizer: Any, size: int) -> Protection:
-    """Reading a vocabulary is slow. `size` tells a tokenizer that has gained tokens."""
+    """A tokenizer's protected tokens, cached. `size` notices that it has gained tokens."""
     return Protection(tokenizer, eos_ids=())

@@ -1,4 +1,4 @@
-"""The sampler chain inside vLLM.
+"""A logits processor that runs our sampler chain in vLLM.
 
 vLLM applies temperature and truncation after a processor, and they cannot be turned off from here.
 So this one takes them over, makes the draw, and leaves vLLM a single token to choose from.
@@ -24,6 +24,8 @@ from unprior.sampling.settings import PLUGIN_OPTIONS, Sampling
 
 @dataclass
 class Slot:
+    """The sampling state of one vLLM request."""
+
     sampler: Sampler
     seed: int
 
@@ -68,7 +70,7 @@ class XTCLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
         return logits
 
     def _samplers(self, ctx: Any) -> dict[int, Sampler]:
-        """By row. With speculative decoding, a request has a further row for each drafted token."""
+        """Each row's sampler. In speculative decoding, each drafted token has a further row."""
         fed, positions = ctx.input_ids.tolist(), ctx.pos.tolist()
         places = zip(
             ctx.expanded_idx_mapping.tolist(), ctx.expanded_local_pos.tolist(), strict=True
@@ -94,7 +96,7 @@ class XTCLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
 
 
 def _settings(params: Any) -> Sampling | None:
-    """Penalties and logit bias are left out: vLLM has applied them by the time of `apply`."""
+    """A request's settings, if it names any of ours. vLLM applies penalties and bias itself."""
     ours = {
         name: value
         for name, value in (params.extra_args or {}).items()

@@ -1,6 +1,7 @@
-"""The routes, and the queue behind them."""
+"""The FastAPI application and its routes."""
 
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from unprior.sampling.settings import Sampling
 from unprior.server.auth import HEALTH, AuthMiddleware
 from unprior.server.engine_loop import EngineLoop, RequestGroup
 from unprior.server.errors import ApiError, JsonObject, as_api_error
-from unprior.server.preprocess import Preprocessor
+from unprior.server.preprocess import Parsed, Preprocessor
 from unprior.server.responses import GenerationResponse, json_response, read_body
 from unprior.server.serialize import ChatSerializer, TextSerializer, TokenTexts
 from unprior.server.settings import ServerOptions
@@ -23,7 +24,7 @@ STOPPING = "the server is stopping"
 
 
 class Routes:
-    """For the event loop's thread only."""
+    """The route handlers, and the requests that are open. For the event loop's thread only."""
 
     def __init__(
         self, model: Model, engine: EngineLoop, defaults: Sampling, options: ServerOptions
@@ -47,13 +48,15 @@ class Routes:
         app = FastAPI(
             openapi_url=None,
             telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
-            exception_handlers={HTTPException: _no_route},
+            exception_handlers={HTTPException: _no_route, ApiError: _failed},
         )
         app.get(HEALTH)(self._health)
         app.get("/v1/models")(self._models)
         app.get("/v1/models/{name:path}")(self._model)
         app.post("/v1/chat/completions")(self._chat)
         app.post("/v1/completions")(self._complete)
+        app.post("/tokenize")(self._tokenize)
+        app.post("/detokenize")(self._detokenize)
         origins = self._options.allow_origin
         app.add_middleware(AuthMiddleware, origins, key)
         if origins:  # outermost, since a browser's preflight carries no key
@@ -66,10 +69,11 @@ class Routes:
             )
         return app
 
-    def turn_away(self) -> None:
+    def refuse_all(self) -> None:
+        """End the open requests with an error, and take no more."""
         self._stopping = True
         for group in self._groups:
-            group.tell(ApiError(STOPPING, status=503))
+            group.put(ApiError(STOPPING, status=503))
 
     def close(self) -> None:
         self._small.close()
@@ -89,27 +93,45 @@ class Routes:
         return ApiError(message, "model", status=404, code="model_not_found").response()
 
     async def _chat(self, request: Request) -> Response:
-        return await self._answer(request, chat=True)
+        return await self._generate(request, chat=True)
 
     async def _complete(self, request: Request) -> Response:
-        return await self._answer(request, chat=False)
+        return await self._generate(request, chat=False)
 
-    async def _answer(self, request: Request, chat: bool) -> Response:
-        group = RequestGroup()
+    async def _tokenize(self, request: Request) -> Response:
+        return json_response(await self._preprocess(request, Preprocessor.tokenize, RequestGroup()))
+
+    async def _detokenize(self, request: Request) -> Response:
+        found = await self._preprocess(request, Preprocessor.detokenize, RequestGroup())
+        return json_response(found)
+
+    async def _generate(self, request: Request, chat: bool) -> Response:
+        group, method = RequestGroup(), Preprocessor.chat if chat else Preprocessor.completion
+        asked, group.requests, echoes = await self._preprocess(request, method, group)
+        group.streamed = asked.extras.stream
+        if asked.scores_prompts:
+            group.prompt_logprobs = {each: [] for each in group.requests}
+        self._groups.add(group)
+        self._engine.add(group)
+        kind = ChatSerializer if chat else TextSerializer
+        serializer = kind(self._name, self._token_texts, asked, group, echoes)
+        return GenerationResponse(group, serializer, partial(self._release, group))
+
+    async def _preprocess(
+        self,
+        request: Request,
+        method: Callable[[Preprocessor, JsonObject], Parsed],
+        group: RequestGroup,
+    ) -> Parsed:
+        """Read the body and give it to `method`. Meanwhile, `group` holds a place in the queue."""
         try:
             body = await read_body(request, self._options.max_body)
             self._admit(group)
-            preprocessor = self._large if len(body) > LARGE_BODY else self._small
-            asked, group.requests = await preprocessor.read(body, chat)
+            return await (self._large if len(body) > LARGE_BODY else self._small).run(method, body)
         except Exception as error:
+            raise as_api_error(error) from None
+        finally:
             self._groups.discard(group)
-            return as_api_error(error).response()
-        group.streamed = asked.extras.stream
-        self._engine.add(group)
-        serializer = (ChatSerializer if chat else TextSerializer)(
-            self._name, self._token_texts, asked, group.requests
-        )
-        return GenerationResponse(group, serializer, partial(self._release, group))
 
     def _admit(self, group: RequestGroup) -> None:
         if self._stopping:
@@ -128,6 +150,13 @@ class Routes:
         self._engine.cancel(group)
 
 
+async def _failed(request: Request, error: ApiError) -> Response:
+    return error.response()
+
+
 async def _no_route(request: Request, error: HTTPException) -> Response:
-    routes = f"POST /v1/chat/completions, POST /v1/completions, GET /v1/models or GET {HEALTH}"
+    routes = (
+        "POST /v1/chat/completions, /v1/completions, /tokenize or /detokenize, "
+        f"or GET /v1/models or {HEALTH}"
+    )
     return ApiError(f"{error.detail.lower()}: use {routes}", status=error.status_code).response()

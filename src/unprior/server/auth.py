@@ -1,4 +1,4 @@
-"""Turns away callers who are not welcome, before their body is read."""
+"""Access control: where the server listens, its API key, and which callers it answers."""
 
 import hmac
 import os
@@ -19,6 +19,7 @@ HEALTH = "/health"
 
 
 def read_key() -> str | None:
+    """The API key from the environment, if there is one."""
     key = os.environ.get(KEY_VARIABLE, "").strip()
     if not (key.isascii() and key.isprintable()):
         raise UsageError(f"{KEY_VARIABLE} should hold only printable ASCII: set it again")
@@ -33,6 +34,7 @@ def is_loopback(host: str) -> bool:
 
 
 def listen(options: ServerOptions, key: str | None) -> socket.socket:
+    """Open the listening socket. Any address but loopback needs a key."""
     host, port = options.host, options.port
     if key is None and not is_loopback(host):
         raise UsageError(
@@ -58,14 +60,16 @@ def url_of(listener: socket.socket) -> str:
 
 
 class AuthMiddleware:
+    """Checks a request's origin, host and key before its body is read."""
+
     def __init__(self, app: ASGIApp, origins: Collection[str], key: str | None) -> None:
         self._app, self._origins, self._key = app, origins, key
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        error = self._objection(scope["path"], Headers(scope=scope))
+        error = self._check(scope["path"], Headers(scope=scope))
         await (error.response() if error else self._app)(scope, receive, send)
 
-    def _objection(self, path: str, headers: Headers) -> ApiError | None:
+    def _check(self, path: str, headers: Headers) -> ApiError | None:
         # CORS alone only hides the answer: a page's "simple" POST would still be run.
         if "origin" in headers and headers["origin"] not in self._origins:
             return ApiError(
@@ -73,13 +77,17 @@ class AuthMiddleware:
                 status=403,
             )
         # A page can point its own name at loopback (DNS rebinding), but cannot know the key.
-        if self._key is None and not is_loopback(_name_in(headers.get("host", ""))):
+        if self._key is None and not is_loopback(_host_name(headers.get("host", ""))):
             return ApiError(
                 "without an API key this server answers only to localhost or a loopback address: "
                 f"use one, or start it with a key in {KEY_VARIABLE}",
                 status=403,
             )
-        if self._key and path != HEALTH and not _holds(headers.get("authorization", ""), self._key):
+        if (
+            self._key
+            and path != HEALTH
+            and not _has_key(headers.get("authorization", ""), self._key)
+        ):
             return ApiError(
                 "the API key is missing or wrong: send it as Authorization: Bearer KEY",
                 status=401,
@@ -88,10 +96,10 @@ class AuthMiddleware:
         return None
 
 
-def _name_in(host: str) -> str:
+def _host_name(host: str) -> str:
     return re.sub(r":\d+$", "", host).strip("[]").lower()
 
 
-def _holds(authorization: str, key: str) -> bool:
+def _has_key(authorization: str, key: str) -> bool:
     scheme, _, given = authorization.partition(" ")
     return scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(), key.encode())

@@ -1,4 +1,4 @@
-"""The one thread that runs the model."""
+"""The engine loop: the one thread that steps the scheduler and passes its output on."""
 
 import asyncio
 from asyncio import AbstractEventLoop
@@ -8,28 +8,35 @@ from queue import SimpleQueue
 from threading import Event
 from typing import NamedTuple
 
-from unprior.engine import Model, Request, Scheduler
+from unprior.engine import Model, Request, Scheduler, TokenLogprob
 from unprior.server.errors import ApiError, as_api_error
 
 LONGEST_SEND = 0.01  # seconds
 
 
 class Delta(NamedTuple):
-    """A sample as it stood after one step."""
+    """What one step added to a sample."""
 
     choice: int
     text: str
     logprobs: int
     """How many log-probabilities it had by then."""
     finish_reason: str | None
+    reasoning: str = ""
 
 
 class RequestGroup:
-    """News piles up here, so the decoder never waits for a reader. For the event loop only."""
+    """The samples of one HTTP request, and a queue of their output.
+
+    Output waits here, so that the engine never waits for a reader. Call its methods only on the
+    event loop.
+    """
 
     def __init__(self) -> None:
         self.requests: list[Request] = []
         self.streamed = False
+        self.prompt_logprobs: dict[Request, list[TokenLogprob]] = {}
+        """For each request whose prompt is scored, the list that the scheduler fills."""
         self._deltas: list[Delta] = []
         self._finished = 0
         self._error: ApiError | None = None
@@ -39,26 +46,29 @@ class RequestGroup:
     def done(self) -> bool:
         return self._finished == len(self.requests) and not self._deltas
 
-    def tell(self, news: Delta | ApiError) -> None:
-        if isinstance(news, ApiError):
-            self._error = news
+    def put(self, output: Delta | ApiError) -> None:
+        if isinstance(output, ApiError):
+            self._error = output
         else:
-            self._deltas.append(news)
-            self._finished += news.finish_reason is not None
+            self._deltas.append(output)
+            self._finished += output.finish_reason is not None
         self._changed.set()
 
-    async def news(self) -> list[Delta] | ApiError:
+    async def get(self) -> list[Delta] | ApiError:
         await self._changed.wait()
         self._changed.clear()
         deltas, self._deltas = self._deltas, []
         return self._error or deltas
 
 
-News = list[tuple[RequestGroup, Delta | ApiError]]
+Outputs = list[tuple[RequestGroup, Delta | ApiError]]
 
 
 class EngineLoop:
-    """`add`, `cancel` and `stop` may be called from any thread. Jobs are told on `loop`."""
+    """Steps the scheduler while there is work, and puts the output in its group on `loop`.
+
+    `add`, `cancel` and `stop` may be called from any thread.
+    """
 
     def __init__(self, model: Model, loop: AbstractEventLoop) -> None:
         self._model, self._loop = model, loop
@@ -85,36 +95,43 @@ class EngineLoop:
                 if (command := self._inbox.get()) is None:
                     return
                 command()
-            if news := self._news():
-                self._hand_over(news)
+            if outputs := self._outputs():
+                self._hand_over(outputs)
 
-    def _hand_over(self, news: News) -> None:
-        """One wake-up for the whole batch. On a CPU, sending during a step would stall it."""
+    def _hand_over(self, outputs: Outputs) -> None:
+        """Wake the event loop once for the batch. On a CPU, wait: sending would stall a step."""
         sent = Event()
-        self._loop.call_soon_threadsafe(_tell, news, self._loop, sent)
+        self._loop.call_soon_threadsafe(_deliver, outputs, self._loop, sent)
         if self._model.device.type == "cpu":
             sent.wait(LONGEST_SEND)
 
     def _add(self, group: RequestGroup) -> None:
         for choice, request in enumerate(group.requests):
             self._owners[request] = group, choice
-            self._scheduler.add(request)
+            self._schedule(self._scheduler, request)
+
+    def _schedule(self, scheduler: Scheduler, request: Request) -> None:
+        group, _ = self._owners[request]
+        scheduler.add(request, group, group.prompt_logprobs.get(request))
 
     def _cancel(self, group: RequestGroup) -> None:
         for request in group.requests:
             if self._owners.pop(request, None):
                 self._scheduler.cancel(request)
 
-    def _news(self) -> News:
-        news: News = []
+    def _outputs(self) -> Outputs:
+        outputs: Outputs = []
         for request, text in self._step():
             group, choice = self._owners.pop(request) if request.finished else self._owners[request]
             if request.error:
-                news.append((group, as_api_error(request.error)))
-            elif request.completion or (text and group.streamed):
+                outputs.append((group, as_api_error(request.error)))
+                continue
+            if group.streamed and (reasoning := request.take_reasoning()):
+                outputs.append((group, Delta(choice, "", len(request.logprobs), None, reasoning)))
+            if request.completion or (text and group.streamed):
                 reason = request.completion.finish_reason if request.completion else None
-                news.append((group, Delta(choice, text, len(request.logprobs), reason)))
-        return news
+                outputs.append((group, Delta(choice, text, len(request.logprobs), reason)))
+        return outputs
 
     def _step(self) -> list[tuple[Request, str]]:
         try:
@@ -124,21 +141,23 @@ class EngineLoop:
         stepped = [result for request in self._owners for result in self._step_alone(request)]
         for request in self._owners:
             if not request.finished:
-                self._scheduler.add(request)
+                self._schedule(self._scheduler, request)
         return stepped
 
     def _step_alone(self, request: Request) -> list[tuple[Request, str]]:
         try:
             if not request.finished:
                 scheduler = Scheduler(self._model)
-                scheduler.add(request)
-                return scheduler.step()
+                self._schedule(scheduler, request)
+                while not (stepped := scheduler.step()):  # scoring a prompt may take several
+                    pass
+                return stepped
         except Exception as error:
             request.error = error
         return [(request, "")]
 
 
-def _tell(news: News, loop: AbstractEventLoop, sent: Event) -> None:
-    for group, each in news:
-        group.tell(each)
+def _deliver(outputs: Outputs, loop: AbstractEventLoop, sent: Event) -> None:
+    for group, each in outputs:
+        group.put(each)
     loop.call_soon(sent.set)  # after the answers that those calls woke

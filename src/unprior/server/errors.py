@@ -1,4 +1,4 @@
-"""Errors in OpenAI's shape."""
+"""API errors, in OpenAI's format."""
 
 import logging
 import traceback
@@ -16,6 +16,8 @@ KINDS = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_
 
 
 class ApiError(Exception):
+    """Why a request gets no answer. `param` is the field at fault."""
+
     def __init__(
         self, message: str, param: str | None = None, *, status: int = 400, code: str | None = None
     ) -> None:
@@ -33,9 +35,19 @@ class ApiError(Exception):
         return JSONResponse(self.body(), self.status)
 
 
+def unsupported(feature: str, param: str) -> ApiError:
+    """The error for a feature that we lack."""
+    return ApiError(
+        f"this server does not support {feature}, and ignoring that would change the answer: "
+        "leave it out, or turn it off",
+        param,
+        code="unsupported_parameter",
+    )
+
+
 @contextmanager
-def blaming(param: str) -> Iterator[None]:
-    """Names the field at fault in a mistake that the library finds."""
+def as_field_error(param: str) -> Iterator[None]:
+    """Turn a `UsageError` into an `ApiError` that names the field at fault."""
     try:
         yield
     except UsageError as error:
@@ -43,7 +55,7 @@ def blaming(param: str) -> Iterator[None]:
 
 
 def as_api_error(error: Exception) -> ApiError:
-    """Logs where a fault arose but not its message, which could quote a prompt."""
+    """Any error as an `ApiError`. A fault is logged without its message, which may be private."""
     if isinstance(error, ApiError):
         return error
     if isinstance(error, UsageError):

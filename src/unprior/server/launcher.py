@@ -5,9 +5,11 @@ import socket
 from threading import Thread
 
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from unprior.engine import Model
 from unprior.sampling.settings import Sampling
+from unprior.server import responses
 from unprior.server.app import Routes
 from unprior.server.engine_loop import EngineLoop
 from unprior.server.settings import ServerOptions
@@ -15,7 +17,38 @@ from unprior.server.settings import ServerOptions
 GRACE = 2  # seconds for callers to take their last bytes
 
 
+class IdleTimeoutProtocol(H11Protocol):
+    """Drops a connection that sends no whole request head, or does not take its last bytes.
+
+    uvicorn times only the silence after a response, and any byte ends that timer.
+    """
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._idle_timer = self.loop.call_later(responses.TIMEOUT, self._drop_if_idle)
+
+    def on_response_complete(self) -> None:
+        self._restart_timer()
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._idle_timer.cancel()
+        super().connection_lost(exc)
+
+    def _restart_timer(self) -> None:
+        self._idle_timer.cancel()
+        self._idle_timer = self.loop.call_later(responses.TIMEOUT, self._drop_if_idle)
+
+    def _drop_if_idle(self) -> None:
+        if self.cycle and not self.cycle.response_complete and not self.transport.is_closing():
+            self._restart_timer()
+        else:
+            self.transport.abort()
+
+
 class Server:
+    """The engine loop, and an HTTP server on a thread beside it."""
+
     def __init__(
         self, model: Model, defaults: Sampling, options: ServerOptions, key: str | None
     ) -> None:
@@ -26,6 +59,7 @@ class Server:
         self._api = Routes(model, self._engine, defaults, options)
         config = uvicorn.Config(
             self._api.app(key),
+            http=IdleTimeoutProtocol,
             lifespan="off",
             ws="none",
             proxy_headers=False,
@@ -46,7 +80,7 @@ class Server:
         try:
             self._engine.run()
         finally:
-            self._loop.call_soon_threadsafe(self._api.turn_away)
+            self._loop.call_soon_threadsafe(self._api.refuse_all)
             self._http.should_exit = True
             thread.join()
             self._api.close()

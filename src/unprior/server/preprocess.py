@@ -1,53 +1,165 @@
-"""Reads and tokenizes requests, away from the threads that answer and decode."""
+"""Parses and tokenizes requests, away from the threads that answer and decode."""
 
 import asyncio
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy, deepcopy
 from itertools import islice
+from typing import NamedTuple, TypeVar, cast
 
-from unprior.engine import Model, Request, requests_for
+from unprior.engine import Conversation, Guide, Model, Request, encode_prompt, requests_for
 from unprior.sampling.settings import Sampling
-from unprior.server.errors import blaming
-from unprior.server.protocol import ApiRequest, parse_request
+from unprior.server.errors import ApiError, JsonObject, as_field_error, unsupported
+from unprior.server.guidance import NegativePromptGuide
+from unprior.server.messages import ApiPrompt, is_token_ids
+from unprior.server.protocol import ApiRequest, check_logprobs, parse_json, parse_request
 from unprior.server.settings import ServerOptions
 from unprior.stroop.remedy import glossary_guide
 
+Parsed = TypeVar("Parsed")
+
+
+class Prepared(NamedTuple):
+    """A request that is ready for the engine."""
+
+    asked: ApiRequest
+    requests: list[Request]
+    """One for each choice: `n` for the first prompt, then `n` for the next."""
+    echoes: list[str]
+    """With `echo`, each prompt's text."""
+
 
 class Preprocessor:
-    """One thread, which encodes with a tokenizer of its own: encoding changes its settings."""
+    """A thread with its own copy of the tokenizer, since encoding changes a tokenizer's settings.
+
+    Pass one of its other methods to `run`.
+    """
 
     def __init__(self, model: Model, defaults: Sampling, limits: ServerOptions) -> None:
         self._model = copy(model)
         self._model.prompt_tokenizer = deepcopy(model.prompt_tokenizer)
         self._defaults, self._limits = defaults, limits
-        self._thread = ThreadPoolExecutor(1, "preprocessor")
+        self._thread = ThreadPoolExecutor(1, "preprocess")
 
-    async def read(self, body: bytes, chat: bool) -> tuple[ApiRequest, list[Request]]:
-        return await asyncio.wrap_future(self._thread.submit(self._read, body, chat))
+    async def run(
+        self, method: Callable[["Preprocessor", JsonObject], Parsed], body: bytes
+    ) -> Parsed:
+        return await asyncio.wrap_future(
+            self._thread.submit(lambda: method(self, parse_json(body)))
+        )
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
 
-    def _read(self, body: bytes, chat: bool) -> tuple[ApiRequest, list[Request]]:
-        model = self._model
-        asked = parse_request(body, chat, self._defaults, self._limits, model.eos_ids)
-        with blaming("logit_bias"):
-            asked.sampling.check_ids(model.vocab_size)
-        with blaming("messages" if chat else "prompt"):
-            return asked, self._requests(asked)
+    def chat(self, body: JsonObject) -> Prepared:
+        return self._prepare(body, chat=True)
 
-    def _requests(self, asked: ApiRequest) -> list[Request]:
+    def completion(self, body: JsonObject) -> Prepared:
+        return self._prepare(body, chat=False)
+
+    def tokenize(self, body: JsonObject) -> JsonObject:
+        """The tokens that a request with this `prompt` or these `messages` would give the model.
+
+        llama-server's `content` gets a BOS only with `add_special`.
+        """
+        if "content" in body:
+            special = body.get("add_special", False)
+            body = {"prompt": body["content"], "add_bos_token": special} | body
+        chat = "messages" in body
+        if not (chat or isinstance(body.get("prompt"), str)):
+            raise ApiError("prompt should be a string", "prompt")
+        asked = self._parse(body, chat)
+        with as_field_error("messages" if chat else "prompt"):
+            tokens = self._tokens(asked.prompts[0], asked)
+        found = {
+            "tokens": tokens,
+            "count": len(tokens),
+            "max_model_len": self._model.context_length,
+        }
+        if body.get("return_token_strs"):
+            return found | {"token_strs": self._model.tokenizer.convert_ids_to_tokens(tokens)}
+        if body.get("with_pieces"):
+            pairs = zip(tokens, self._model.protection.vocabulary.spell(tokens), strict=True)
+            return found | {"tokens": [{"id": token, "piece": text} for token, text in pairs]}
+        return found
+
+    def detokenize(self, body: JsonObject) -> JsonObject:
+        """The text of `tokens`, under both vLLM's name for it and llama-server's."""
+        tokens, vocab = body.get("tokens"), self._model.vocab_size
+        if not (is_token_ids(tokens) and all(0 <= token < vocab for token in tokens)):
+            raise ApiError(f"tokens should be a list of ids from 0 to {vocab - 1}", "tokens")
+        return dict.fromkeys(["prompt", "content"], self._text(tokens))
+
+    def _parse(self, body: JsonObject, chat: bool) -> ApiRequest:
+        return parse_request(body, chat, self._model, self._defaults, self._limits)
+
+    def _prepare(self, body: JsonObject, chat: bool) -> Prepared:
+        asked = self._parse(body, chat)
+        guide = self._guide(asked)
+        with as_field_error("messages" if chat else "prompt"):
+            prompts = [self._truncated(prompt, asked) for prompt in asked.prompts]
+            requests = self._requests(prompts, asked, guide)
+        lengths = [len(request.contexts[0].tokens) for request in requests]
+        if asked.scores_prompts:
+            check_logprobs(sum(lengths) * (asked.options.logprobs or 1))
+        if (limit := asked.penalty_range) and limit.tokens < max(lengths) + requests[0].remaining:
+            raise unsupported(
+                f"a {limit.field} shorter than the prompt and its sample", limit.field
+            )
+        return Prepared(asked, requests, [*map(self._text, prompts)] if asked.extras.echo else [])
+
+    def _guide(self, asked: ApiRequest) -> Guide | None:
+        extras = asked.extras
+        if asked.glossary:
+            return glossary_guide(self._model, asked.glossary, strength=extras.glossary_strength)
+        if extras.guidance_scale == 1:
+            return None
+        negative, options = None, asked.options.model_copy(update={"chat": False})
+        if extras.negative_prompt:
+            with as_field_error("negative_prompt"):
+                name = "negative_prompt"
+                negative = encode_prompt(self._model, extras.negative_prompt, name, options)
+        return NegativePromptGuide(negative, extras.guidance_scale)
+
+    def _truncated(self, prompt: ApiPrompt, asked: ApiRequest) -> ApiPrompt:
+        """The prompt or, if it is longer than the request allows, its last tokens."""
+        limit = asked.longest_prompt
+        if limit is None or len(tokens := self._tokens(prompt, asked)) <= limit.tokens:
+            return prompt
+        if asked.options.chat or asked.glossary or asked.extras.guidance_scale != 1:
+            raise unsupported(f"cutting a chat or a guided prompt to {limit.field}", limit.field)
+        return tokens[-limit.tokens :]
+
+    def _requests(
+        self, prompts: list[ApiPrompt], asked: ApiRequest, guide: Guide | None
+    ) -> list[Request]:
         """A prompt that is given twice gets further samples, as in `generate`, and no copies."""
-        model, n = self._model, asked.options.n
-        strength, streamed = asked.extras.glossary_strength, asked.extras.stream
-        guide = glossary_guide(model, asked.glossary, strength=strength) if asked.glossary else None
-        keys = [*map(str, asked.prompts)]
-        samples = {}
+        n, keys = asked.options.n, [*map(repr, prompts)]
+        prompt_of, samples = dict(zip(keys, prompts, strict=True)), {}
         for key, count in Counter(keys).items():
-            prompt = asked.prompts[keys.index(key)]
-            options = asked.options.model_copy(update={"n": n * count})
             samples[key] = iter(
-                requests_for(model, prompt, asked.sampling, options, guide=guide, streamed=streamed)
+                requests_for(
+                    self._model,
+                    prompt_of[key],
+                    asked.sampling,
+                    asked.options.model_copy(update={"n": n * count}),
+                    guide=guide,
+                    streamed=asked.extras.stream,
+                )
             )
         return [request for key in keys for request in islice(samples[key], n)]
+
+    def _tokens(self, prompt: ApiPrompt, asked: ApiRequest) -> list[int]:
+        """A prompt's tokens, however many there are."""
+        if is_token_ids(prompt):
+            return prompt
+        tokenizer = self._model.prompt_tokenizer
+        if isinstance(prompt, str):
+            return tokenizer.prompts([prompt], add_bos=asked.options.add_bos_token)[0]
+        return tokenizer.conversation(cast(Conversation, prompt), asked.options)
+
+    def _text(self, prompt: ApiPrompt) -> str:
+        if isinstance(prompt, str):
+            return prompt
+        return self._model.tokenizer.decode(prompt, clean_up_tokenization_spaces=False)

@@ -1,4 +1,4 @@
-"""Bytes in and out of a connection, with limits on their size and on the wait for them."""
+"""Reads bodies and writes responses, with limits on their size and on the wait for them."""
 
 import asyncio
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from unprior.server.engine_loop import RequestGroup
 from unprior.server.errors import ApiError
 from unprior.server.serialize import Serializer, encode, event
 
-TIMEOUT = 60  # seconds for a body to arrive, or for a reader to take more of a stream
+TIMEOUT = 60  # seconds for headers or a body to arrive, or for a reader to take more of a stream
 STREAM_HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache")]
 GONE = "the client has disconnected"
 
@@ -47,7 +47,7 @@ def _check_length(length: int, most: int) -> None:
 
 
 class GenerationResponse(Response):
-    """Follows a group until it ends or its caller leaves, and then calls `release`."""
+    """Sends a group's output until it ends or its caller leaves, and then calls `release`."""
 
     def __init__(
         self, group: RequestGroup, serializer: Serializer, release: Callable[[], None]
@@ -71,21 +71,21 @@ class GenerationResponse(Response):
     async def _watch(self, receive: Receive) -> None:
         while (await receive())["type"] != "http.disconnect":
             pass
-        self._group.tell(ApiError(GONE))
+        self._group.put(ApiError(GONE))
 
     async def _whole(self) -> Response:
         while not self._group.done:
-            if isinstance(news := await self._group.news(), ApiError):
-                return news.response()
+            if isinstance(output := await self._group.get(), ApiError):
+                return output.response()
         return json_response(self._serializer.whole())
 
     async def _stream(self, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": STREAM_HEADERS})
         await _write(send, self._serializer.opening())
         while not self._group.done:
-            if isinstance(news := await self._group.news(), ApiError):
-                return await _write(send, event(news.body()), more=False)
-            await _write(send, self._serializer.events(news))
+            if isinstance(output := await self._group.get(), ApiError):
+                return await _write(send, event(output.body()), more=False)
+            await _write(send, self._serializer.events(output))
         await _write(send, self._serializer.closing(), more=False)
 
 

@@ -1,4 +1,4 @@
-"""The options of the server. Imports nothing heavy, so that `--help` is quick."""
+"""The server's options. This imports nothing heavy, so that `--help` is quick."""
 
 import re
 
@@ -8,10 +8,12 @@ from unprior.options import Options, Strings
 
 
 class ServerOptions(Options):
+    """Where the server listens, and how much a request may ask for."""
+
     host: str = Field(default="127.0.0.1", min_length=1)
-    """The address to listen on. Any but loopback needs a key in UNPRIOR_API_KEY."""
+    """The address to listen on. One that other machines can reach needs UNPRIOR_API_KEY set."""
     port: int = Field(default=8000, ge=0, le=65535)
-    """0 takes any free port."""
+    """The port to listen on; 0 takes any free one."""
     allow_origin: Strings = ()
     """Let web pages from this origin call the server, such as http://localhost:3000."""
     max_body: PositiveInt = 2**20
@@ -19,7 +21,7 @@ class ServerOptions(Options):
     max_tokens: PositiveInt = 4096
     """The most tokens that a request may ask for in one sample."""
     max_n: PositiveInt = 16
-    """The most samples in a request."""
+    """The most samples in a request: n times the number of its prompts."""
     max_queue: PositiveInt = 256
     """The most requests at once, running or waiting."""
 
