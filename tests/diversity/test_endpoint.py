@@ -133,7 +133,6 @@ def test_llama_servers_own_xtc_and_drafts_change_no_result(smol):
     if endpoint.parameter_count == smol.parameter_count:
         assert served.text == local.text
         assert served.logprob in (None, pytest.approx(local.logprob, abs=0.02))
-    print("SAW", served, local)
 
 
 def test_llama_server(llama_server, smol, tmp_path, capsys):
