@@ -5,6 +5,7 @@ import re
 import sys
 from functools import partial
 
+import chat_models
 import pandas as pd
 import pytest
 import tiny
@@ -70,6 +71,42 @@ def test_a_file_of_prompts_as_json(run, tmp_path):
 def test_standard_input_is_one_prompt(run, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("A café\nboat\n".encode())))
     assert texts(run("--json").out) == library("A café\nboat")
+
+
+CHAT = [{"role": "system", "content": "A boat"}, {"role": "user", "content": "The cat"}]
+
+
+@pytest.mark.parametrize(
+    ("piped", "arguments", "prompts"),
+    [
+        ('{"prompt": "The cat"}\n{"prompt": "A boat"}\n', [], ["The cat", "A boat"]),
+        ("id,prompt\n1,The cat\n2,A boat\n", [], ["The cat", "A boat"]),
+        (json.dumps({"messages": CHAT}), [], [CHAT]),
+        ("The cat\nA boat\n", ["--prompts", "-"], ["The cat", "A boat"]),
+        ('{"prompt": "The cat"}\n', ["-"], ['{"prompt": "The cat"}']),
+    ],
+)
+def test_a_table_on_standard_input_is_its_prompts(run, monkeypatch, piped, arguments, prompts):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(piped.encode())))
+    assert texts(run("--json", *arguments).out) == library(prompts)
+
+
+def test_conversations_in_parquet_go_into_a_run_folder(run, tmp_path):
+    pd.DataFrame({"messages": [CHAT, CHAT[1:]]}).to_parquet(file := tmp_path / "chats.parquet")
+    [[first], [second]] = library([CHAT, "The cat"])
+    shown = run("--prompts", file, "--out", tmp_path / "run").out
+    assert shown == f"> system: A boat\nuser: The cat\n\n{first}\n\n> The cat\n\n{second}\n\n"
+
+
+@pytest.mark.parametrize("n", ["1", "2"])
+def test_thinking_stays_off_standard_output(monkeypatch, capsys, n):
+    model = chat_models.model("qwen3_5_think")
+    monkeypatch.setattr("unprior.cli.common.ModelOptions.load", lambda *_, **__: model)
+    assert main(["generate", "Hi", "--thinking", "--max-tokens=4", "--seed=0", "-n", n]) == 0
+    output = capsys.readouterr()
+    [[sample]] = unprior.generate(model, "Hi", DEFAULT, thinking=True, max_tokens=4, seed=0)
+    assert not re.sub(r"\[\d\]", "", output.out).strip()
+    assert inert(sample.reasoning) in output.err and "while thinking, with no answer" in output.err
 
 
 def test_options_override_the_preset(run):

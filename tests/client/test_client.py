@@ -3,13 +3,13 @@
 import threading
 import time
 
+import chat_models
 import pytest
 from toy_server import KEY, WORDS, serving, toy_reply
 
 from unprior import Sampling, UsageError
 from unprior.client.connection import Connection
 from unprior.client.requests import SampleRequest
-from unprior.client.responses import split_reasoning
 from unprior.client.sampling import draw, draw_rows
 from unprior.diversity.endpoint import connect
 
@@ -247,9 +247,13 @@ def test_a_reply_cut_off_while_thinking_has_no_answer(server):
     assert (sample.text, sample.unanswered) == ("", True)
 
 
-@pytest.mark.parametrize("text", ["Write </think> to close it.", "So: <think>\na\n</think>\nb"])
-def test_an_answer_that_mentions_the_marks_is_whole(text):
-    assert split_reasoning(text) == ("", text)
+def test_a_local_model_thinks_only_when_asked():
+    model = chat_models.model("qwen3_5_think")
+    [[off], [on]] = draw(
+        model, [SampleRequest("Hi", Sampling(), 4, thinking=t) for t in (False, True)]
+    )
+    assert off.text and not off.reasoning
+    assert on.reasoning and on.unanswered
 
 
 def test_thinking_is_off_unless_asked_for(server):

@@ -68,6 +68,41 @@ def test_texts_in_any_container(texts):
     assert diversity.measure(texts).summary["distinct_2"].mean == 3 / 4
 
 
+def test_one_prompt_gets_no_p_value():
+    [*_, changes] = diversity.measure(TEXTS).report.tables
+    assert changes.rows[0]["Distinct-2 at equal length"] == "+50.0" and not changes.caption
+    responses = [{"prompt": "Hi", "condition": c, "response": "So"} for c in ("baseline", "hot")]
+    report = diversity.ifeval(responses=responses, prompts=NO_COMMA).report
+    assert all("p" not in table.columns for table in report.tables)
+
+
+def test_a_sweep_takes_conversations():
+    chat = [{"role": "system", "content": "the sea"}, {"role": "user", "content": "a dog"}]
+    model, prompts = tiny.pair()[1], pd.DataFrame({"messages": [chat]})
+    prompts.to_parquet("chats.parquet")
+    result = diversity.sweep(model, conditions="hot", **SMALL | {"prompts": "chats.parquet"})
+    [expected] = unprior.generate(model, [chat], n=2, max_tokens=8, seed=0)
+    assert [text.text for text in result.texts[:2]] == [each.text for each in expected]
+    assert result.texts[0].prompt == "system: the sea\nuser: a dog"
+
+
+def test_a_sweep_counts_replies_that_never_left_their_thinking():
+    with serving() as server:
+
+        def respond(body):
+            reply = toy_reply(body)
+            if "the sky" in str(body["messages"]):
+                reply["choices"][0]["message"] = {"content": "<think>The sky is"}
+            return 200, reply
+
+        server.respond = respond
+        result = diversity.sweep(server.url, conditions="temperature=2", thinking=True, **SMALL)
+    baseline = result.summary["conditions"]["baseline"]
+    assert baseline["replies_unanswered"].mean == baseline["accuracy"].mean == 0.5
+    assert any("Up to 50%" in note for note in result.report.notes)
+    assert server.bodies[-1]["chat_template_kwargs"]["enable_thinking"]
+
+
 def test_ifeval_checks_the_answer_and_counts_its_absence():
     replies = ["<think>Well, short.</think>\nA boat.", "<think>Well so"]
     responses = pd.DataFrame({"prompt": "Hi", "sample": [0, 1], "response": replies})

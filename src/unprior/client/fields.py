@@ -9,7 +9,7 @@ import re
 from collections.abc import Set
 from typing import Any
 
-from unprior.client.requests import SampleRequest
+from unprior.client.requests import SampleRequest, messages_of
 from unprior.runs.folder import fingerprint
 from unprior.sampling.settings import PLUGIN_OPTIONS, Sampling
 
@@ -33,8 +33,7 @@ def request_body(
 
     `refused` names the groups that the server has refused. One that the request needs stays.
     """
-    prompt, sampling = request.prompt, request.sampling
-    messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+    messages, sampling = messages_of(request.prompt), request.sampling
     window = len(json.dumps(messages)) + TEMPLATE_TOKENS + request.max_tokens
     template = {"enable_thinking": request.thinking, "thinking": request.thinking}
     # Each group, with whether the request needs it, in the order in which they are given up.

@@ -5,12 +5,26 @@ from dataclasses import dataclass
 
 from unprior.sampling.settings import Sampling
 
+ChatPrompt = str | Sequence[Mapping[str, str]]
+"""A user's message, or a whole conversation."""
+
+
+def messages_of(prompt: ChatPrompt) -> Sequence[Mapping[str, str]]:
+    return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+
+
+def prompt_text(prompt: ChatPrompt) -> str:
+    """Return a prompt as tables and reports show it. A conversation has `role: content` lines."""
+    if isinstance(prompt, str):
+        return prompt
+    return "\n".join(f"{message['role']}: {message['content']}" for message in prompt)
+
 
 @dataclass(frozen=True)
 class SampleRequest:
-    """`n` samples for one prompt, which is a user's message or a whole conversation."""
+    """`n` samples for one prompt."""
 
-    prompt: str | Sequence[Mapping[str, str]]
+    prompt: ChatPrompt
     sampling: Sampling
     max_tokens: int
     n: int = 1

@@ -1,23 +1,17 @@
 """Reads a server's chat response: the answer, the thinking before it, and its likelihood."""
 
-import re
 from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
 from unprior.client.requests import SampledText
+from unprior.sampling.reasoning import split_reply
 
-_THINKING_MARKS = [
-    ("<think>", "</think>"),
-    ("[THINK]", "[/THINK]"),
-    ("<|channel>thought", "<channel|>"),
-    ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),
-]
 _SURE_TOKENS = 4  # after the first; no real model is exactly sure of more in a whole reply
 
 
 def read_response(response: Any) -> SampledText:
-    """Return the sample in a parsed chat response."""
+    """Return the sample in a chat response, which is parsed JSON."""
     choice = response["choices"][0]
     message = choice["message"]
     content = message.get("content") or ""
@@ -25,29 +19,15 @@ def read_response(response: Any) -> SampledText:
     if isinstance(content, list):  # Mistral's API gives thinking and answer as parts
         thought = "".join(_text(part["thinking"]) for part in content if "thinking" in part)
         content = _text(content)
-    inline, answer = split_reasoning(content)
+    if not thought:  # the server may have left it in the text
+        content, thought, _ = split_reply(_whole_characters(content))
     return SampledText(
-        text=_whole_characters(answer),
+        text=_whole_characters(content),
         finish_reason=choice.get("finish_reason") or "stop",
         tokens=(response.get("usage") or {}).get("completion_tokens"),
         logprob=_mean_logprob((choice.get("logprobs") or {}).get("content") or []),
-        reasoning=_whole_characters(thought + inline),
+        reasoning=_whole_characters(thought),
     )
-
-
-def split_reasoning(text: str) -> tuple[str, str]:
-    """Return the thinking at the start of a reply's text, and the answer after it.
-
-    A block that is never closed leaves no answer. One that the chat template opened shows only as
-    a closing mark at the start or end of a line.
-    """
-    for opening, closing in _THINKING_MARKS:
-        opened = text.lstrip().startswith(opening)
-        thought, closed, answer = text.partition(closing)
-        at_line_edge = re.search(r"(\A|\n)\Z", thought) or answer[:1] in ("\n", "")
-        if opened or (closed and at_line_edge and opening not in thought):
-            return thought.lstrip().removeprefix(opening).strip(), answer.lstrip()
-    return "", text
 
 
 def _text(parts: Sequence[Any]) -> str:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from unprior.client.connection import Connection
 from unprior.client.endpoint import Endpoint, find_endpoint
-from unprior.client.requests import SampledText, SampleRequest
+from unprior.client.requests import ChatPrompt, SampledText, SampleRequest, messages_of, prompt_text
 from unprior.engine.settings import Generation
+from unprior.errors import UsageError
 from unprior.runs.folder import Record
 from unprior.studies import ModelSource, model_loader
 
@@ -54,25 +55,29 @@ def requests_in_batch(n: int) -> int:
     return max(1, BATCH_SAMPLES // n)
 
 
-def example_of(source: ChatModel, prompt: str) -> object:
+def example_of(source: ChatModel, prompt: ChatPrompt) -> object:
     """The prompt as the model gets it, for `RunFolder.begin`."""
     return (
         None if isinstance(source, Endpoint) else source.example_tokens([as_given(source, prompt)])
     )
 
 
-def as_given(model: "Model", prompt: str) -> str:
+def as_given(model: "Model", prompt: ChatPrompt) -> str:
     """Return the prompt in the model's chat template, if it has one, with a fixed date."""
     if not model.has_chat_template:
+        if not isinstance(prompt, str):
+            raise UsageError(
+                f"{model.name} has no chat template for a conversation: give it single prompts"
+            )
         return prompt
-    return model.render_chat([{"role": "user", "content": prompt}], date="1 January 2025")
+    return model.render_chat(messages_of(prompt), date="1 January 2025")
 
 
-def check_prompts(model: "Model", prompts: Sequence[str]) -> None:
+def check_prompts(model: "Model", prompts: Sequence[ChatPrompt]) -> None:
     """Refuse at once a prompt that does not fit, rather than when its turn comes."""
     encoded = model.encode_prompts([as_given(model, prompt) for prompt in prompts])
     for prompt, tokens in zip(prompts, encoded, strict=True):
-        model.room_after(len(tokens), f"the prompt {prompt[:40]!r}")
+        model.room_after(len(tokens), f"the prompt {prompt_text(prompt)[:40]!r}")
 
 
 def _stream(
@@ -83,26 +88,26 @@ def _stream(
         return
     from unprior.engine import generate_each
 
-    for (n, max_tokens, seed), alike in groupby(
-        requests, lambda request: (request.n, request.max_tokens, request.seed)
-    ):
-        prompts, samplings = zip(
-            *((request.prompt, request.sampling) for request in alike), strict=True
-        )
-        options = Generation(
-            n=n,
-            max_tokens=max_tokens,
-            seed=seed,
+    def options_of(request: SampleRequest) -> Generation:
+        return Generation(
+            n=request.n,
+            max_tokens=request.max_tokens,
+            seed=request.seed,
+            thinking=request.thinking,
             explain=diagnose,
             logprobs=0 if diagnose else None,
         )
+
+    for options, alike in groupby(requests, options_of):
+        prompts, samplings = zip(*((each.prompt, each.sampling) for each in alike), strict=True)
         firsts = [0] * len(prompts)  # or a prompt's draws would differ from setting to setting
         for completions in generate_each(source, prompts, samplings, options, firsts=firsts):
             yield [_sample(each, diagnose) for each in completions]
 
 
 def _sample(completion: "Completion", diagnose: bool) -> SampledText:
-    sample = SampledText(completion.text, completion.finish_reason, len(completion.token_ids))
+    tokens, reasoning = len(completion.token_ids), completion.reasoning
+    sample = SampledText(completion.text, completion.finish_reason, tokens, reasoning=reasoning)
     if not diagnose:
         return sample
     logprobs = [token.logprob for token in completion.logprobs]

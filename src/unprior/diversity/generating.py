@@ -1,11 +1,12 @@
 """Samples for many prompts, in batches: into a run folder, on workers, or both."""
 
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
+from unprior.client.requests import ChatPrompt, prompt_text
 from unprior.client.sampling import example_of, requests_in_batch
 from unprior.diversity.batching import by_size, split_samples
 from unprior.diversity.resuming import stored_settings
@@ -30,7 +31,7 @@ SHOWN = 50
 class Part:
     """Some or all of one prompt's samples, which a run stores as one row."""
 
-    prompt: str
+    prompt: ChatPrompt
     first: int
     """The number that the first sample's random draws follow from."""
     count: int
@@ -62,7 +63,7 @@ def generate_rows(
         raise UsageError(f"sampling should be a Sampling, got {type(sampling).__name__}")
     if guide and out is not None and not guidance:
         raise UsageError("a run folder must tell one guide from another: give `guidance` too")
-    texts = read_prompts(prompts)
+    texts = _checked(prompts)
     sampling = sampling or Sampling()
     options = seeded(merge_options(Generation, options, keywords), out)
     settings = options.model_dump() | sampling.model_dump() | dict(guidance or {})
@@ -96,8 +97,19 @@ def seeded(options: Generation, out: Out) -> Generation:
     return options.seeded()
 
 
+def _checked(prompts: TableSource) -> Sequence[ChatPrompt]:
+    """A list of texts and conversations is taken as it is, and the engine checks each."""
+    if isinstance(prompts, list) and prompts and all(isinstance(p, str | list) for p in prompts):
+        return prompts
+    return read_prompts(prompts, conversations=True)
+
+
 def _parts(
-    model: "Model", prompts: list[str], options: Generation, guide: "Guide | None", stored: set[str]
+    model: "Model",
+    prompts: Sequence[ChatPrompt],
+    options: Generation,
+    guide: "Guide | None",
+    stored: set[str],
 ) -> dict[str, Part]:
     from unprior.engine import first_numbers
 
@@ -126,19 +138,24 @@ def _rows(
             yield {"prompt": prompt, "completions": [*map(asdict, completions)]}
 
 
-def _example(model: "Model", prompt: str, options: Generation) -> object:
-    return example_of(model, prompt) if options.chat else model.encode_prompts([prompt])
+def _example(model: "Model", prompt: ChatPrompt, options: Generation) -> object:
+    return (
+        example_of(model, prompt) if options.chat else model.encode_prompts([prompt_text(prompt)])
+    )
 
 
-def _samples(prompt_number: int, prompt: str, completions: list[Record]) -> list[dict[str, Any]]:
+def _samples(
+    prompt_number: int, prompt: ChatPrompt, completions: list[Record]
+) -> list[dict[str, Any]]:
     return [
         {
             "prompt_number": prompt_number,
-            "prompt": prompt,
+            "prompt": prompt_text(prompt),
             "sample": number,
             "text": completion["text"],
             "tokens": len(completion["token_ids"]),
             "finish_reason": completion["finish_reason"],
+            **({"reasoning": completion["reasoning"]} if completion.get("reasoning") else {}),
         }
         for number, completion in enumerate(completions, 1)
     ]
@@ -154,6 +171,7 @@ def _finish(run: RunFolder, samples: list[Record], prompts: int) -> None:
         "prompts": prompts,
         "samples": len(samples),
         "generated_tokens": sum(sample["tokens"] for sample in samples),
+        "unanswered": sum("reasoning" in each and not each["text"] for each in samples),
         "cut_off": sum(sample["finish_reason"] == "length" for sample in samples),
     }
     shown = [

@@ -53,7 +53,7 @@ class SweepOptions(TextOptions):
     max_perplexity: float = Field(default=2, ge=1)
     """How many times the baseline's perplexity its creative text may have."""
     prompts: Path | None = None
-    """Creative prompts, one a line or in a column `prompt`. Default: the bundled 24."""
+    """Creative prompts, one a line or in a table. Default: the bundled 24."""
     tasks: Path | None = None
     """Table of checkable tasks. Default: the bundled 48."""
     n: int = Field(default=4, ge=2, le=MAX_SAMPLES)

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-from unprior.client.responses import split_reasoning
 from unprior.diversity.conditions import BASELINE
 from unprior.errors import UsageError
 from unprior.inputs.tables.row import as_first_spelled, folded
 from unprior.runs.folder import read_rows, read_summary
 from unprior.runs.result import StudyResult
 from unprior.runs.tables import Row, TableSource, read_table
+from unprior.sampling.reasoning import split_reply
 
 SWEEP_COMMAND = "diversity sweep"
 SAMPLES = "samples.jsonl"
@@ -55,7 +55,7 @@ def read_texts(path: TextSource, encoding: str | None = None) -> list[Text]:
     texts = _as_given(path, encoding)
     if not texts:
         raise UsageError("there are no texts: give at least one")
-    return [replace(each, text=split_reasoning(_checked(each))[1]) for each in texts]
+    return [replace(each, text=split_reply(_checked(each)).text) for each in texts]
 
 
 def _as_given(source: Any, encoding: str | None) -> list[Text]:

@@ -1,4 +1,4 @@
-"""The arguments that several diversity commands share."""
+"""The arguments that several diversity commands share, and the model that they describe."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

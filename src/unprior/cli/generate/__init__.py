@@ -1,6 +1,7 @@
 """`unprior generate`: varied samples for a prompt, a file of prompts or a conversation."""
 
 import sys
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import cache, partial
 from pathlib import Path
@@ -10,11 +11,12 @@ from cyclopts import Parameter
 
 from unprior.cli.common import Encoding, ModelOptions, Ray, note
 from unprior.cli.sampling import Changes, PresetName, sampling_of, unescaped
+from unprior.client.requests import ChatPrompt
 from unprior.distributed.settings import Scaling
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError
 from unprior.inputs.files import decode
-from unprior.runs.prompts import read_prompts
+from unprior.runs.prompts import is_prompt_table, read_prompts
 from unprior.sampling.settings import MIN_P, Sampling
 from unprior.stroop.settings import GlossaryOptions
 
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from unprior.cli.generate.job import GenerateJob
     from unprior.stroop.glossary.entries import Glossary
 
+STDIN = Path("standard input")
 # The options that are left out serve programs, in Python or through the server.
 _FLAGS = r"^(?!tools|chat_template_kwargs|continue_final_message)"
 GenerationFlags = Annotated[
@@ -33,7 +36,7 @@ def generate(
     prompt: str | None = None,
     /,
     *,
-    prompts: Path | None = None,
+    prompts: Annotated[Path | None, Parameter(allow_leading_hyphen=True)] = None,
     out: Path | None = None,
     encoding: Encoding = None,
     glossary: Annotated[Path | None, Parameter(group="Glossary")] = None,
@@ -55,9 +58,11 @@ def generate(
     Parameters
     ----------
     prompt
-        Without one, reads standard input, or holds a conversation at a terminal.
+        Without one, reads standard input (a table of prompts, or else one prompt), or holds a
+        conversation at a terminal.
     prompts
-        A text file with one prompt a line, or a table with a `prompt` column.
+        A text file with one prompt a line, or a table of prompts or conversations. `-` is
+        standard input.
     out
         A run folder that keeps the samples too; repeat the command to resume.
     glossary
@@ -89,7 +94,11 @@ def generate(
 
 
 def _print(
-    job: "GenerateJob", prompts: list[str], out: Path | None, batched: bool, as_json: bool
+    job: "GenerateJob",
+    prompts: Sequence[ChatPrompt],
+    out: Path | None,
+    batched: bool,
+    as_json: bool,
 ) -> None:
     from unprior.cli.generate.printing import print_results
     from unprior.runs.folder import REPORT
@@ -120,18 +129,23 @@ def _glossary(path: Path, encoding: str | None) -> "Glossary":
     return glossary
 
 
-def _prompts(prompt: str | None, file: Path | None, encoding: str | None) -> list[str] | None:
-    """None stands for a conversation."""
+def _prompts(
+    prompt: str | None, file: Path | None, encoding: str | None
+) -> Sequence[ChatPrompt] | None:
+    """Return the prompts that the command was given, or None for a conversation at the terminal."""
     if file is not None:
         if prompt is not None:
             raise UsageError("give either a prompt or --prompts FILE, not both")
-        return read_prompts(file, encoding)
-    if prompt is None and sys.stdin.isatty():
+        if file != Path("-"):
+            return read_prompts(file, encoding, conversations=True)
+    elif prompt is None and sys.stdin.isatty():
         return None
     if prompt in (None, "-"):
+        data = sys.stdin.buffer.read()
+        if file or (prompt is None and is_prompt_table(data, STDIN, encoding)):
+            return read_prompts(STDIN, encoding, data=data, conversations=True)
         # The final line break is the shell's, and would make a base model start a new line.
-        piped = decode(sys.stdin.buffer.read(), Path("standard input"), encoding)
-        prompt = piped.removesuffix("\n")
+        prompt = decode(data, STDIN, encoding).removesuffix("\n")
     if not prompt or prompt.isspace():
         raise UsageError("the prompt is empty: give text, pipe it in, or use --prompts FILE")
     return [prompt]

@@ -1,6 +1,6 @@
 """What `generate` was asked for, and the ways in which it gets done."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from unprior.cli.common import Bar
 from unprior.cli.generate.printing import PromptSamples
+from unprior.client.requests import ChatPrompt
 from unprior.diversity.generating import generate_rows
 from unprior.engine.settings import Generation
 from unprior.runs.folder import fingerprint
@@ -39,14 +40,14 @@ class GenerateJob:
 
         converse(model, self.sampling, self.options, self._guide(model))
 
-    def reply(self, prompt: str) -> None:
+    def reply(self, prompt: ChatPrompt) -> None:
         model = self.load()
 
         from unprior.cli.generate.streaming import print_reply
 
         print_reply(model, prompt, self.sampling, self.options, self._guide(model))
 
-    def all_at_once(self, prompts: list[str], bar: Bar) -> Generator[PromptSamples]:
+    def all_at_once(self, prompts: Sequence[ChatPrompt], bar: Bar) -> Generator[PromptSamples]:
         """Yield each prompt's samples, from one batch that is refilled as samples end."""
         model, options = self.load(), self.options
 
@@ -57,7 +58,7 @@ class GenerateJob:
         yield from zip(prompts, in_order(counted, options.n), strict=True)
 
     def in_batches(
-        self, prompts: list[str], out: Path | None, bar: Bar
+        self, prompts: Sequence[ChatPrompt], out: Path | None, bar: Bar
     ) -> Generator[PromptSamples]:
         """Yield the same samples in fixed batches, which a run folder saves and Ray shares out."""
         rows = generate_rows(

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 from rich.table import Table
 from rich.text import Text
 
-from unprior.cli.common import Bar, inert, note, progress, stdout
+from unprior.cli.common import Bar, inert, note, progress, stderr, stdout
+from unprior.client.requests import ChatPrompt, prompt_text
 from unprior.engine.settings import Generation
 from unprior.sampling.settings import Sampling
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from unprior.engine import Completion
 
 Styled = tuple[str, str]  # text, and a rich style
-PromptSamples = tuple[str, list["Completion"]]
+PromptSamples = tuple[ChatPrompt, list["Completion"]]
 
 
 def print_results(
@@ -46,6 +47,8 @@ def print_results(
 
 
 def print_sample(completion: "Completion", label: str = "") -> None:
+    if completion.reasoning:
+        write_reasoning(completion.reasoning + "\n")
     write((label, "cyan"), *_body(completion))
     _explain(completion)
 
@@ -59,19 +62,25 @@ def write(*parts: Styled) -> None:
         print("".join(text for text, _ in parts), end="", flush=True)
 
 
+def write_reasoning(text: str) -> None:
+    """Show thinking on standard error, so that standard output holds only answers."""
+    stderr.print(inert(text), style="dim italic", end="", soft_wrap=True)
+
+
 def limit_met(completion: "Completion", options: Generation) -> str:
+    """Return the length limit that ended a sample, in words, or "" if none did."""
     if completion.finish_reason != "length":
         return ""
-    if len(completion.token_ids) < options.max_tokens:
-        return "the end of the model's context"
-    return f"--max-tokens {options.max_tokens}"
+    early = len(completion.token_ids) < options.max_tokens
+    limit = "the end of the model's context" if early else f"--max-tokens {options.max_tokens}"
+    return limit + " while thinking, with no answer" * completion.unanswered
 
 
 def _print_text(results: Iterable[PromptSamples], prompts: int, options: Generation) -> None:
     cuts: Counter[str] = Counter()
     for prompt, completions in results:
         if prompts > 1:
-            write((f"> {prompt}\n\n", "bold"))
+            write((f"> {prompt_text(prompt)}\n\n", "bold"))
         for number, completion in enumerate(completions, 1):
             print_sample(completion, f"[{number}] " if options.n > 1 else "")
             write(("\n" if prompts * options.n > 1 else "", ""))

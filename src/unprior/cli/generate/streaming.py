@@ -3,7 +3,7 @@
 import contextlib
 
 from unprior.cli.common import note
-from unprior.cli.generate.printing import limit_met, print_sample, write
+from unprior.cli.generate.printing import limit_met, print_sample, write, write_reasoning
 from unprior.engine import Completion, Conversation, Guide, Model, Scheduler, decode
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError
@@ -22,7 +22,14 @@ def print_reply(
     updates = decode(
         model, [prompt], sampling, options, streamed=live, guide=guide, scheduler=scheduler
     )
+    thinking = False
     for update in updates:
+        if live and update.reasoning:
+            write_reasoning(update.reasoning)
+            thinking = True
+        if thinking and (update.text or update.completion):
+            write_reasoning("\n\n")
+            thinking = False
         if live:
             write((update.text, ""))
     completion = update.completion

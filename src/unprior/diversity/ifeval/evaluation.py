@@ -7,7 +7,6 @@ from typing import Any
 
 from unprior.client.endpoint import Endpoint
 from unprior.client.requests import SampleRequest
-from unprior.client.responses import split_reasoning
 from unprior.client.sampling import (
     ChatModelSource,
     chat_model_loader,
@@ -30,6 +29,7 @@ from unprior.options import merge_options
 from unprior.runs.folder import Out, Progress, Record, RunFolder
 from unprior.runs.result import StudyResult
 from unprior.runs.tables import TableSource
+from unprior.sampling.reasoning import split_reply
 from unprior.sampling.settings import Sampling
 
 COMMAND = "diversity ifeval"
@@ -156,8 +156,8 @@ def _responses(plan: Sequence[tuple[str, IfevalPrompt]], drawn: Sequence[Record]
 
 def _answer(row: Record) -> Record:
     """The row without the thinking at its response's start, and with whether that left nothing."""
-    thought, answer = split_reasoning(row["response"])
-    unanswered = bool(thought or row.get("reasoning")) and not answer.strip()
+    answer, _, unanswered = split_reply(row["response"])
+    unanswered |= "reasoning" in row and not answer.strip()
     return row | {"response": answer, "unanswered": unanswered}
 
 

@@ -3,6 +3,8 @@
 import hashlib
 import re
 
+from unprior.sampling.reasoning import split_reply
+
 CRITERIA = {
     "repetition": "5 if it never repeats itself, 1 if it loops",
     "creativity": "5 if it is original and surprising, 1 if it is all stock phrases",
@@ -62,7 +64,7 @@ def verdict(reply: str, text: str = "") -> dict[str, int] | None:
 
     Grades that the judged `text` itself holds may be only an echo of it, and are not taken.
     """
-    grades = _grades(reply.rpartition("</think>")[2].partition("<think>")[0])
+    grades = _grades(split_reply(reply).text)
     return None if grades == _grades(text) else grades
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import product
 from statistics import fmean
 
-from unprior.client.requests import SampledText, SampleRequest
+from unprior.client.requests import ChatPrompt, SampledText, SampleRequest, prompt_text
 from unprior.client.sampling import ChatModel, draw_rows, requests_in_batch
 from unprior.diversity.metrics.lexical import sample_metrics
 from unprior.diversity.metrics.scores import Scores
@@ -46,7 +46,7 @@ class Collector:
         file = "fresh_samples.jsonl" if fresh else SAMPLES
         found = {}
         for name, drawn in self._draw(file, conditions, prompts, request, creative=True).items():
-            texts = {prompt: [each.text for each in drawn[prompt]] for prompt in prompts}
+            texts = {prompt: [each.text for each in samples] for prompt, samples in drawn.items()}
             found[name] = Scores.of_texts(texts)
             for prompt, samples in drawn.items():
                 unknown = {} if self.likelihood else {"logprob": None}
@@ -81,7 +81,7 @@ class Collector:
         self,
         file: str,
         conditions: Conditions,
-        prompts: list[str],
+        prompts: Sequence[ChatPrompt],
         request: SampleRequest,
         creative: bool,
     ) -> dict[str, dict[str, list[SampledText]]]:
@@ -114,7 +114,7 @@ def _rows(
 ) -> Iterator[Record]:
     drawn = draw_rows(source, [request for _, request in batch], diagnose)
     for (name, request), row in zip(batch, drawn, strict=True):
-        yield {"condition": name, "prompt": request.prompt, **row}
+        yield {"condition": name, "prompt": prompt_text(request.prompt), **row}
 
 
 def _task_metrics(task: Task, replies: Sequence[SampledText]) -> dict[str, float]:

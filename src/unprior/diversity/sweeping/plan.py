@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from unprior.client.requests import ChatPrompt, prompt_text
 from unprior.diversity.conditions import (
     BASELINE,
     GROUPS,
@@ -28,7 +29,7 @@ class Plan:
 
     conditions: dict[str, Sampling]
     match: str | None
-    prompts: list[str]
+    prompts: list[ChatPrompt]
     tasks: list[Task]
 
 
@@ -50,7 +51,8 @@ def plan_sweep(
     def given_or(source: TableSource | None, bundled: str) -> tuple[TableSource, str | None]:
         return (BUNDLED / bundled, None) if source is None else (source, options.encoding)
 
-    distinct = list(dict.fromkeys(read_prompts(*given_or(prompts, "prompts.csv"))))
+    read = read_prompts(*given_or(prompts, "prompts.csv"), conversations=True)
+    distinct: list[ChatPrompt] = list({prompt_text(prompt): prompt for prompt in read}.values())
     return Plan(conditions, match, distinct, read_tasks(*given_or(tasks, "tasks.jsonl")))
 
 

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from typing import Any
 
-from unprior.client.responses import split_reasoning
 from unprior.diversity.metrics.words import words_of
 from unprior.errors import UsageError
 from unprior.inputs.tables.row import as_first_spelled, cell_text, plain_number
 from unprior.runs.tables import Row, TableSource, read_table
+from unprior.sampling.reasoning import split_reply
 
 _LIST_ITEM = re.compile(r"^[ \t]*(\d+[.)]|[-*•])[ \t]+\S", re.MULTILINE)
 _FENCED = re.compile(r"```[^\n`]*\n(.*?)(```|\Z)", re.DOTALL)
@@ -38,7 +38,7 @@ class Task:
     defines: str = ""
 
     def passes(self, reply: str, cut_off: bool = False) -> bool:
-        _, reply = split_reasoning(reply)
+        reply = split_reply(reply).text
         words = _phrase(reply)
         return bool(
             words.strip()
