@@ -2,9 +2,11 @@
 
 import threading
 import time
+from contextlib import ExitStack
 
 import chat_models
 import pytest
+from server.conftest import Served
 from toy_server import KEY, WORDS, serving, toy_reply
 
 from unprior import Sampling, UsageError
@@ -260,3 +262,17 @@ def test_thinking_is_off_unless_asked_for(server):
     off, on = sent(server, Sampling()), sent(server, Sampling(), thinking=True)
     assert [each["chat_template_kwargs"]["enable_thinking"] for each in (off, on)] == [False, True]
     assert (off["reasoning_effort"], on.get("reasoning_effort")) == ("none", None)
+
+
+def test_our_own_server_takes_every_field(monkeypatch):
+    monkeypatch.delenv("UNPRIOR_API_KEY", raising=False)
+    model = chat_models.model("qwen3_5_think")
+    greedy = Sampling(temperature=0, repetition_penalty=1.3, dry_multiplier=0.8)
+    requests = [SampleRequest("Hi", greedy, 6, thinking=each) for each in (False, True)]
+    with ExitStack() as stack:
+        endpoint = connect(Served(stack, model, Sampling.preset("strong,τ=0.001")).url)
+        served = draw(endpoint, requests, diagnose=True)
+    assert not endpoint.refused
+    for [ours], [theirs] in zip(draw(model, requests, diagnose=True), served, strict=True):
+        assert (theirs.text, theirs.reasoning) == (ours.text, ours.reasoning)
+        assert theirs.logprob == pytest.approx(ours.logprob, abs=1e-4)
