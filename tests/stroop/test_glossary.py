@@ -1,16 +1,21 @@
 """Glossaries as people keep them give the same entries, or a message that names the cause."""
 
 import json
+import re
 import zipfile
 from pathlib import Path
 
 import docx
+import matplotlib
 import openpyxl
 import pandas as pd
 import pytest
 import yaml
+from docx.enum.style import WD_STYLE_TYPE
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
+from matplotlib.backends.backend_pdf import PdfPages
+from matplotlib.figure import Figure
 
 from unprior.errors import UsageError
 from unprior.stroop.glossary.formats.markup import plain_text
@@ -63,7 +68,7 @@ SAME = {
     "underlined.md": f"Cover\n-----\n{COVER}\n\nPass\n----\n{PASS}\n",
     "headed-list.md": f"## Cover\n: {COVER}\n\n## Pass\n: {PASS}\n",
     "bullets.txt": f"\uf0b7\tCover: {COVER}\n\uf0b7\tPass: {PASS}\n",
-    "titled.md": f"Ours||\n-|-|-\nNo|Term|Meaning\n1|Cover|{COVER}\n2|Pass|{PASS}",
+    "titled.md": f"|Ours|||\n-|-|-\nNo|Term|Meaning\n1|Cover|{COVER}\n2|Pass|{PASS}",
     "two-lines.txt": f"Cover\n{COVER}.\n\nPass\n{PASS}.\n",
     "dl.md": f"Text\n<dl>\n<dt>Cover</dt>\n\n<dd><p>{COVER}</dd>\n<dt>Pass<dd>{PASS}\n</dl>\nEnd.",
     "dl.html": f"<h1>Terms</h1><DL><dt><b>Cover</b><dd>{COVER}<dt>Pass:<dd>{PASS}</DL>",
@@ -156,6 +161,7 @@ def test_a_contract_with_pointers_lists_and_things_that_are_not_definitions(read
 
 
 SIZES = "<table><tr><td>S<td>small<tr><td>L<td>large</table>"
+SYMBOLS = "a<b and c>d, *net* of `tax` &amp; __x__ [y](z) <i>w</i>"
 NESTED_LIST = (
     "<dl>\n<dt>Cover</dt><dd>one guest\n<dl><dt>Seat</dt><dd>a chair</dd>\n</dl>\nat a meal</dd>\n"
     f"<dt>Pass</dt><dd>{PASS}</dd>\n</dl>"
@@ -206,7 +212,7 @@ WHOLE = {
     ),
     "button.txt": (
         'Use the green button ("OK") to get a licence key ("Key").',
-        {"Key": "to get a licence key"},
+        {"Key": "a licence key"},
     ),
     "stop.txt": (
         '"Loss" means any of the following.\n\n(a) Damage.\n\n(b) Theft.\n\n'
@@ -254,6 +260,35 @@ WHOLE = {
         f"<table><tr><td>Menu<td><dl><dt>Cover<dd>{COVER}</dl><p>Pass means {PASS}.</table>",
         CLEAN,
     ),
+    "attribute.html": ("<dl><dt title='a > b'>Fee<dd>a price</dl>", {"Fee": "a price"}),
+    "late.html": ('<p>Hello</p></body></html><p>"Fee" means a price.', {"Fee": "a price"}),
+    "unclosed.html": ("<font>" * 300 + '"Fee" means a price.', {"Fee": "a price"}),
+    "spaced.md": ("<dl><dt>Fee<dd>\n\na **net** price\n\n</dl>", {"Fee": "a net price"}),
+    "symbols.txt": (f'"Rule" means {SYMBOLS}.', {"Rule": SYMBOLS}),
+    "symbols.md": ('"Rule" means a<b and c>d.', {"Rule": "a<b and c>d"}),
+    "symbols.csv": ("term,definition\nRule,a<b and c>d", {"Rule": "a<b and c>d"}),
+    "markdown.txt": ("# Terms\n\n**Fee**: a *net* price\n", {"Fee": "a net price"}),
+    "filing.txt": (
+        "".join(
+            f'"Fee {n}" means the sum that the\n---\n\n{n}\n\nAcme Deed\n<PAGE>\n\nBuyer pays.\n\n'
+            for n in (1, 2, 3)
+        ),
+        {f"Fee {n}": "the sum that the Buyer pays" for n in (1, 2, 3)},
+    ),
+    "proviso.txt": (
+        '"Fee" means a price; provided that, if it rains, "Fee" means nothing.',
+        {"Fee": 'a price; provided that, if it rains, "Fee" means nothing'},
+    ),
+    "apostrophe.txt": ("'Lenders' Agent' means the bank.", {"Lenders' Agent": "the bank"}),
+    "statute.txt": ('(2) The term "berth" includes a slip.', {"berth": "includes a slip"}),
+    "sentence.txt": (
+        'The Buyer shall pay all stamp taxes on the sale (the "Other Taxes"). '
+        'This deed is made by Acme Inc., a Delaware corporation (the "Seller").',
+        {
+            "Other Taxes": "all stamp taxes on the sale",
+            "Seller": "Acme Inc., a Delaware corporation",
+        },
+    ),
     "acronym.csv": (f"PO,purchase order\nCover,{COVER}", {"PO": "purchase order", "Cover": COVER}),
     "one.yml": ("Term: Cover\nDescription: one guest", {"Cover": "one guest"}),
     "stacked.md": ("Cover\nSeat\n: one guest\n", {"Cover": "one guest", "Seat": "one guest"}),
@@ -295,6 +330,84 @@ def test_a_glossary_within_a_page_s_layout_is_read(read, rows, framed, glossary)
 def test_what_may_be_a_definition_is_listed_if_it_is_not_read(read):
     text = '"Fee" means a price.\n\n"The "Big" Deal" means a sale.\n\nKit: the tables.\n\nWe sign.'
     assert [each.place[-6:] for each in read("c.txt", text).skipped] == ["line 3", "line 5"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "term"),
+    [
+        ("c.txt", 'We agree that "berth" includes a slip.', "berth"),
+        ("c.txt", "(3) The term Quay means the landing place.", "Quay"),
+        ("c.md", "We sail in May. In this Act the word *berth* means a slip.", "berth"),
+        ("c.txt", 'If a bank objects, the Host may replace it (the "Outgoing Party").', "Outgoing"),
+        ("c.txt", 'We signed a lease between Al and Bo (the "Agreement").', "Agreement"),
+    ],
+)
+def test_a_definition_in_another_form_is_listed(read, name, text, term):
+    glossary = read(name, f'"Fee" means a price.\n\n{text}')
+    assert pairs(glossary) == {"Fee": "a price"}
+    assert [(each.place[-6:], term in each.term) for each in glossary.skipped] == [("line 3", True)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "dropped"),
+    [
+        ("g.csv", "term,definition\nFee,a price\nfee,a fine\n", "row 3"),
+        ("c.txt", '"Fee" means a price.\n\n"Fee" means a fine.', "line 3"),
+        ("c.txt", 'In this Section, "Fee" means a fine.\n\n"Fee" means a price.', "line 1"),
+        ("c.txt", 'Parties: a price (the "Fee").\n\nAnnex: a fine (the "Fee").', "line 3"),
+    ],
+)
+def test_the_governing_definition_is_kept_and_the_other_listed(read, name, text, dropped):
+    glossary = read(name, text)
+    [other] = glossary.skipped
+    assert pairs(glossary) == {"Fee": "a price"}
+    assert other.place.endswith(dropped) and "a fine" in other.reason
+
+
+def write_pdf(path, pages):
+    """Each page is a list of lines; an empty one leaves a gap."""
+    with matplotlib.rc_context({"pdf.fonttype": 42}), PdfPages(path) as pdf:
+        for lines in pages:
+            figure = Figure((8.5, 11))
+            for number, line in enumerate(lines):
+                figure.text(0.1, 0.9 - 0.018 * number, line)
+            pdf.savefig(figure)
+    return path
+
+
+def test_pdf_with_wrapped_lines_page_breaks_and_running_heads(tmp_path):
+    cover = "\u201cCover\u201d means one guest for whom a meal is served by the staff of Acme Ltd."
+    pages = [
+        [cover, "Children count as guests.", "", "The Host pays.", "", '"Pass" means the'],
+        ["Kitchen counter, where plates", "are checked.", "", "We sign."],
+        ['"Kit" means pots.'],
+    ]
+    pages = [["Acme Catering", "", *page, "", f"{n}"] for n, page in enumerate(pages, 1)]
+    assert pairs(read_glossary(write_pdf(tmp_path / "c.pdf", pages))) == {
+        "Cover": f"{cover[14:]} Children count as guests",
+        "Pass": "the Kitchen counter, where plates are checked",
+        "Kit": "pots",
+    }
+    with pytest.raises(UsageError, match="run OCR"):
+        read_glossary(write_pdf(tmp_path / "scan.pdf", [[]]))
+
+
+def test_word_s_hidden_text_is_left_out_and_its_equations_are_read(tmp_path):
+    document = docx.Document()
+    document.styles.add_style("Note", WD_STYLE_TYPE.PARAGRAPH).font.hidden = True
+    document.styles.add_style("Aside", WD_STYLE_TYPE.PARAGRAPH).base_style = document.styles["Note"]
+    document.add_paragraph('"Strike" means a walkout.', style="Aside")
+    paragraph = document.add_paragraph('"Margin" means ')
+    paragraph.add_run("(ask about tax) ").font.hidden = True
+    price, cost = (f"<m:r><m:t>{text}</m:t></m:r>" for text in ("P-C", "C"))
+    fraction = f"<m:f><m:num>{price}</m:num><m:den>{cost}</m:den></m:f>"
+    paragraph._p.append(parse_xml(f"<m:oMath {nsdecls('m')}>{fraction}</m:oMath>"))
+    paragraph.add_run(" a meal.").font.hidden = False
+    row = document.add_table(1, 2).rows[0]
+    row.cells[0].text, row.cells[1].text = '"Pass"', "means a counter"
+    row._tr.get_or_add_trPr().append(parse_xml(f"<w:del {nsdecls('w')}/>"))
+    document.save(tmp_path / "c.docx")
+    assert pairs(read_glossary(tmp_path / "c.docx")) == {"Margin": "(P-C)/(C) a meal"}
 
 
 def test_word_lists_deleted_paragraph_marks_and_labels_under_a_heading(tmp_path):
@@ -366,8 +479,6 @@ REFUSED = {
     "wide.csv": ("a,b,c\n1,2,3\n", "no column term, definition"),
     "prose.txt": ("Note: we met.\nIt rained.\nWe left.\n", "no definitions"),
     "words.json": ('["a", "b"]', "no definitions"),
-    "twice.csv": ("term,definition\nfee,a price\nFee,a fine\n", "twice.*row 2.*row 3"),
-    "twice.txt": ('"Fee" means a price.\n\n"Fee" means a fine.', "twice.*line 1.*line 3"),
     "twice.yml": ("fee: a price\nfee: a fine\n", "line 2: 'fee' is defined twice"),
     "twice.json": ('{"fee": "a price", "fee": "a fine"}', "'fee' appears twice"),
     "same.csv": ("term,definition,target,distractor\na,b,c,C\n", "both target and distractor"),
@@ -384,7 +495,14 @@ REFUSED = {
     "deep.yml": ("[" * 60 + "]" * 60, "nested over 50"),
     "deep.json": ('{"a":' * 200 + "1" + "}" * 200, "nested over 50"),
     "text.docx": ("hello", "not a readable Word document"),
-    "scan.pdf": ("%PDF", "save it as DOCX"),
+    "scan.pdf": ("%PDF", "not a readable PDF"),
+    "old.doc": ("text", "convert it to DOCX"),
+    "terms.rst": ("Cover\n    one guest", ".rst files are not read"),
+    "terms.adoc": ("Cover:: one guest", ".adoc files are not read"),
+    "sphinx.txt": (".. glossary::\n\n    Cover\n        one guest", "reStructuredText"),
+    "deep.html": ("<div>" * 3000 + '"Fee" means a price.', "nested too deeply"),
+    "tables.html": ("<table><tr><td>" * 60, "nested too deeply"),
+    "deep.md": (">" * 60 + ' "Fee" means a price.', "nested over 50"),
 }
 
 
@@ -462,6 +580,19 @@ def test_published_glossaries_load_whole(name, count):
 def test_fields_with_unknown_names_are_not_taken_for_terms(read, text):
     with pytest.raises(UsageError, match="rename the key that holds it to definition"):
         read("g.yaml", text)
+
+
+@pytest.mark.skipif(not SHARED.exists(), reason="no ../shared/data/contracts")
+def test_filed_contracts_load_with_their_quoted_terms():
+    def keys(terms):
+        return {" ".join(term.split()).strip(",.").casefold() for term in terms}
+
+    contracts = sorted(SHARED.with_name("contracts").glob("*.txt"))
+    quoted = r'["\u201c](\w[^"\u201c\u201d]{0,100})["\u201d],?\s+(?:shall\s+)?means?\b'
+    assert len(contracts) == 30
+    for path in contracts:
+        stated = keys(re.findall(quoted, path.read_text("utf-8")))
+        assert len(stated - keys(pairs(read_glossary(path)))) <= 0.02 * len(stated), path.name
 
 
 def test_struck_text_is_no_part_of_a_meaning():

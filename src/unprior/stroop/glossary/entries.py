@@ -111,17 +111,12 @@ def _checked(found: Found) -> Found | Skipped:
 
 
 def _choose(first: Found, second: Found) -> tuple[Found, Skipped]:
+    """Return the definition that governs, and the other. Of equals the first governs."""
     if _wording(first.entry) == _wording(second.entry):
         winner, loser, reason = first, second, "it repeats the entry at"
-    elif _authority(first) != _authority(second) or _authority(first) <= Standing.ASIDE:
-        winner, loser = sorted([first, second], key=_authority, reverse=True)
-        reason = "the term is defined more fully at"
     else:
-        raise UsageError(
-            f"{second.entry.term!r} is defined twice, in different ways: at {first.place} as "
-            f"{first.entry.definition[:60]!r}, and at {second.place} as "
-            f"{second.entry.definition[:60]!r}; keep one, or rename one"
-        )
+        winner, loser = sorted([first, second], key=_authority, reverse=True)
+        reason = f"it reads {loser.entry.definition[:60]!r}, but the definition that governs is at"
     return winner, Skipped(loser.place, loser.entry.term, f"{reason} {winner.place}")
 
 

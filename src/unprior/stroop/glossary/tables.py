@@ -1,7 +1,7 @@
 """Entries from tables: those that name their columns, and any other with just two."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby, takewhile
 from pathlib import Path
@@ -79,14 +79,15 @@ def _usual_names(present: list[str]) -> dict[str, str]:
     }
 
 
-def entry_in(row: Row) -> Found:
+def entry_in(row: Row, clean: Callable[[str], str] = plain_text) -> Found:
+    """`clean` takes the markup off a cell."""
     term, definition = row["term"], row["definition"]
     targets, distractors = (_listed_words(row, column) for column in OVERRIDES)
     if same := {*map(str.casefold, targets)}.intersection(map(str.casefold, distractors)):
         raise UsageError(f"{row.place}: {same.pop()!r} is both target and distractor; change one")
     # Underscores round a single word are more likely its own, as in __init__.
-    term = term if re.fullmatch(r"\w+", term) else plain_text(term)
-    return Found(row.place, Entry(term, plain_text(definition), targets, distractors))
+    term = term if re.fullmatch(r"\w+", term) else clean(term)
+    return Found(row.place, Entry(term, clean(definition), targets, distractors))
 
 
 def _listed_words(row: Row, column: str) -> tuple[str, ...]:
@@ -98,7 +99,7 @@ def _listed_words(row: Row, column: str) -> tuple[str, ...]:
 
 def table_entries(data: bytes, path: Path, encoding: str | None) -> Iterable[Found | Skipped]:
     try:
-        return map(_entry, parse_table(data, path, NAMED, encoding))
+        return [without_verb(entry_in(row)) for row in parse_table(data, path, NAMED, encoding)]
     except NoHeaderError as error:
         tables = [rows for each in parse_headless(data, path, encoding) if (rows := _pairs(each))]
         if len(tables) != 1:
@@ -116,7 +117,9 @@ def table_entries(data: bytes, path: Path, encoding: str | None) -> Iterable[Fou
     return unnamed_entries(rows, titles)
 
 
-def unnamed_entries(rows: Sequence[Row], titles: int = 0) -> Iterator[Found | Skipped]:
+def unnamed_entries(
+    rows: Sequence[Row], titles: int = 0, clean: Callable[[str], str] = plain_text
+) -> Iterator[Found | Skipped]:
     """The first row is a heading if it has a usual name, or is far shorter than the others."""
     titles = titles or len([*takewhile(_is_about_the_file, rows[:-1][:TITLE_ROWS])])
     first, *others = rows[titles:]
@@ -125,7 +128,7 @@ def unnamed_entries(rows: Sequence[Row], titles: int = 0) -> Iterator[Found | Sk
     is_heading = bool(NAMED.found_in(first.cells.values())) or (is_short and not is_acronym)
     reason = "it was read as the heading; if it is an entry, add a row term, definition above"
     yield from (Skipped(row.place, row["term"], reason) for row in rows[: titles + is_heading])
-    yield from map(_entry, rows[titles + is_heading :])
+    yield from (without_verb(entry_in(row, clean)) for row in rows[titles + is_heading :])
 
 
 def _pairs(records: Records) -> list[Row]:
@@ -149,10 +152,6 @@ def _is_about_the_file(row: Row) -> bool:
 
 def _words(row: Row, column: str = "definition") -> int:
     return len(row[column].split())
-
-
-def _entry(row: Row) -> Found:
-    return without_verb(entry_in(row))
 
 
 def is_tabbed(text: str) -> bool:

@@ -1,175 +1,116 @@
-"""Cuts Markdown or plain text into paragraphs, tables and the items of definition lists."""
+"""Cuts Markdown into paragraphs and tables, from markdown-it's tokens."""
 
 import re
 from collections.abc import Iterator
+from html import escape
+from itertools import pairwise
 
-from unprior.stroop.glossary.entries import Entry, Found
-from unprior.stroop.glossary.formats.blocks import (
-    MARKER,
-    MOST_SYNONYMS,
-    DocumentPart,
-    Grid,
-    Paragraph,
+from markdown_it import MarkdownIt
+
+from unprior.errors import UsageError
+from unprior.inputs.files import MAX_DEPTH
+from unprior.stroop.glossary.formats.blocks import DocumentPart, Grid, Paragraph, styled_paragraph
+from unprior.stroop.glossary.formats.html import html_parts
+from unprior.stroop.glossary.formats.markup import StyledText, plain_text, styled_runs, visible
+from unprior.stroop.glossary.formats.text import PAGE_LABEL, with_definition_lists
+
+# Indented text is prose in a glossary, not code. `styled_runs` parses what is inline.
+_PARSER = MarkdownIt("commonmark", {"maxNesting": MAX_DEPTH + 2}).enable("table")
+_PARSER.disable(["code", "inline"])
+_NOT_TEXT = re.compile(rf"\A---\n(?s:.*?)\n---\n|^{PAGE_LABEL}$", re.MULTILINE)
+_FRAME = re.compile(r"\s*<(dl|table)[\s>]", re.IGNORECASE)
+_NOT_SHOWN = re.compile(r"\s*<(?:script|style)", re.IGNORECASE)
+_CODE_SPAN = re.compile(r"`[^`\s]*`")
+_HIDDEN_PIPE = "\ufdd1"  # not a character: it keeps `a|b` in one cell
+_MARKED_LINE = re.compile(
+    r"^(?:#{1,6} \S|(?:[-*] |\d+\. )?(\*\*|`)\w[^\n]{0,120}?\1|\|.*\||-+ ?\| ?-|<d[lt]>)", re.M
 )
-from unprior.stroop.glossary.formats.html import html_blocks
-from unprior.stroop.glossary.formats.markup import plain_text, visible
-
-_STARTS_BLOCK = re.compile(rf"\s*(?:{MARKER}|\*\*|__)")
-# A wrapped sentence can put "(12) months" or a bold word at the start of a line.
-_WRAPPED = re.compile(
-    rf"\s*(?:(?![-*+\u2022] ){MARKER}[a-z]"
-    r"|(\*\*|__)[\w ]+\1(?! ?[:\u2013\u2014(]| -| means| shall mean| has the|$))"
-)
-BREAK = re.compile(r"(?:[.;:]|; (?:and|or))$")
-_SYNONYM = re.compile(r"[^\s#]+(?: \S+){0,3}(?<![.;:!?])")
-_HEADING = re.compile(r"^\s{0,3}(#{1,6}) ")
-_UNDERLINE = re.compile(r"={3,}|-{3,}")
-_DEFINES = re.compile(r"\s{0,3}:\s+")
-_TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[\s|:-]+")
-_FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)
-_NOT_TEXT = re.compile(r"<!--.*?(?:-->|\Z)|^[ \t]*(?:```|~~~)[^\n]*|^[ \t]*[-=*]{3,}$", re.S | re.M)
-_PAGE_NUMBER = re.compile(r"^[ \t\f]*(?:- ?\d+ ?-|Page \d+(?: of \d+)?)[ \t]*$", re.MULTILINE)
-_QUOTED_BLOCK = re.compile(r"^[ \t]*>[ >]*", re.MULTILINE)
-_HTML = re.compile(r"\s*<(dl|table)[\s>]", re.IGNORECASE)
-_CODE = re.compile(r"^[ \t>]*+(`{3,6}+|~~~(?!~))[^`\n]*+\n.*?^[ \t>]*+\1", re.S | re.M)
 
 
-def code_places(text: str, source: str) -> set[str]:
-    """Of the lines within fenced code."""
-    places: set[str] = set()
-    number = done = 0
-    for code in _CODE.finditer(text):
-        number, done = number + text.count("\n", done, code.start()), code.start()
-        places.update(_place(source, number + each) for each in range(code[0].count("\n")))
-    return places
+def is_markdown(text: str) -> bool:
+    """Whether a file with another suffix has a fence, or Markdown's marks on one line in ten."""
+    return "\n```" in f"\n{text}" or 10 * len(_MARKED_LINE.findall(text)) > text.count("\n")
 
 
-def text_blocks(text: str, source: str) -> Iterator[DocumentPart]:
-    text = visible(text)
-    underlined = {
-        number: 1 + line.startswith("-")
-        for number, line in enumerate(text.split("\n")[1:])
-        if _UNDERLINE.fullmatch(line)
-    }
-    for hidden in (_FRONT_MATTER, _NOT_TEXT, _PAGE_NUMBER, _QUOTED_BLOCK):
-        text = hidden.sub(lambda match: "\n" * match[0].count("\n"), text)
-    return _Cutter(text, source, underlined).blocks()
+def markdown_parts(text: str, source: str) -> tuple[list[DocumentPart], list[DocumentPart]]:
+    """Return the parts outside fenced code, and those within it."""
+    text = _NOT_TEXT.sub(lambda match: "\n" * match[0].count("\n"), visible(text))
+    fences: list[tuple[int, str]] = []
+    prose = with_definition_lists(_parts(text, source, 1, fences))
+    code = [part for first, content in fences for part in _parts(content, source, first, [])]
+    return prose, with_definition_lists(code)
 
 
-class _Cutter:
-    def __init__(self, text: str, source: str, underlined: dict[int, int]) -> None:
-        self._underlined = underlined  # the level of the heading on each such line
-        self._lines = [line.rstrip() for line in text.split("\n")]
-        self._source = source
-        # Without blank lines, as word processors export text, each paragraph is one line.
-        self._unwrapped = re.search(r"\n[ \t]*\n", text.strip()) is None
-
-    def blocks(self) -> Iterator[DocumentPart]:
-        start = 0
-        while start < len(self._lines):
-            if not self._lines[start]:
-                start += 1
-                continue
-            if opening := _HTML.match(self._lines[start]):
-                end = self._after_element(opening[1].lower(), start)
-                yield from html_blocks("\n".join(self._lines[start:end]), self._source, start + 1)
-                start = end
-                continue
-            if self._is_term(start):
-                block, end = self._item(start, start)
-            else:
-                block, end = (self._grid if self._is_grid(start) else self._paragraph)(start)
-            if isinstance(block, Paragraph) and self._are_synonyms(start, end):
-                yield from (self._item(each, end)[0] for each in range(start, end))
-            else:
-                yield block
-            start = end
-
-    def _after_element(self, tag: str, start: int) -> int:
-        """It may hold others of its kind."""
-        depth = 0
-        for number in range(start, len(self._lines)):
-            line = self._lines[number].lower()
-            depth += line.count(f"<{tag}") - line.count(f"</{tag}")
-            if depth <= 0:
-                return number + 1
-        return len(self._lines)
-
-    def _are_synonyms(self, start: int, end: int) -> bool:
-        """Terms stacked on another one share its definition."""
-        stacked = end - start <= MOST_SYNONYMS and self._line(end) and self._is_term(end)
-        return bool(stacked) and all(map(_SYNONYM.fullmatch, self._lines[start:end]))
-
-    def _grid(self, start: int) -> tuple[DocumentPart, int]:
-        end = start + 2
-        while "|" in self._line(end):
-            end += 1
-        numbers = [start, *range(start + 2, end)]
-        return Grid([(self._place(each), _cells(self._lines[each])) for each in numbers]), end
-
-    def _item(self, start: int, last_term: int) -> tuple[DocumentPart, int]:
-        """A term, then what follows its colon, with any indented paragraphs."""
-        end, parts = self._next_filled(last_term), []
-        while self._line(end):
-            parts.append(
-                _DEFINES.sub("", self._lines[end], 1)
-                if self._defines(end)
-                else self._lines[end].strip()
-            )
-            following = self._next_filled(end)
-            continues = self._defines(following) or self._line(following).startswith(("  ", "\t"))
-            is_lazy = following == end + 1 and not self._ends_paragraph(following)
-            end = following
-            if not (continues or is_lazy):
-                break
-        term = _HEADING.sub("", self._lines[start], 1)
-        entry = Entry(plain_text(term), plain_text("\n".join(parts)))
-        return Found(self._place(start), entry), end
-
-    def _paragraph(self, start: int) -> tuple[DocumentPart, int]:
-        end = start + 1
-        level = len(heading[1]) if (heading := _HEADING.match(self._lines[start])) else 0
-        while not (level or self._ends_paragraph(end) or self._starts_afresh(end)):
-            end += 1
-        level = level or self._underlined.get(start, 0)
-        return Paragraph(self._place(start), self._lines[start:end], "", level, True), end
-
-    def _starts_afresh(self, number: int) -> bool:
-        above, line = self._lines[number - 1 : number + 1]
-        if _STARTS_BLOCK.match(line):
-            return bool(BREAK.search(above[-5:])) or not _WRAPPED.match(line)
-        return self._unwrapped and above.endswith(".") and not line.lstrip()[0].islower()
-
-    def _ends_paragraph(self, number: int) -> bool:
-        line = self._line(number)
-        starts_block = _HEADING.match(line) or _HTML.match(line)
-        return bool(not line or starts_block or self._is_term(number) or self._is_grid(number))
-
-    def _is_term(self, number: int) -> bool:
-        return not self._defines(number) and self._defines(self._next_filled(number))
-
-    def _is_grid(self, number: int) -> bool:
-        return "|" in self._line(number) and bool(_TABLE_RULE.fullmatch(self._line(number + 1)))
-
-    def _defines(self, number: int) -> bool:
-        return _DEFINES.match(self._line(number)) is not None
-
-    def _next_filled(self, number: int) -> int:
-        """The next line, or the one after if that is blank."""
-        return number + 1 if self._line(number + 1) else number + 2
-
-    def _line(self, number: int) -> str:
-        return self._lines[number] if number < len(self._lines) else ""
-
-    def _place(self, number: int) -> str:
-        return _place(self._source, number)
+def _parts(
+    text: str, source: str, first: int, fences: list[tuple[int, str]]
+) -> Iterator[DocumentPart]:
+    """`first` is the number of the text's first line. Fenced code is added to `fences`."""
+    lines = text.split("\n")
+    text = _CODE_SPAN.sub(lambda code: re.sub(r"\\?\|", _HIDDEN_PIPE, code[0]), text)
+    tokens = _PARSER.parse(text)
+    grid, marker, done = Grid([]), "", 0
+    for before, token in pairwise([*tokens[:1], *tokens]):
+        start = token.map[0] if token.map else done
+        content = token.content.replace(_HIDDEN_PIPE, "|")
+        if token.level > MAX_DEPTH:
+            raise UsageError(f"{source} is nested over {MAX_DEPTH} levels deep; flatten it")
+        if start < done:
+            continue
+        if token.type == "html_block" and (frame := _FRAME.match(content)):
+            done = _after_element(frame[1].lower(), lines, start)
+            yield from html_parts(_as_html(lines[start:done]), source, first + start)
+        elif token.type == "fence":
+            fences.append((first + start + 1, content))
+        elif token.type == "list_item_open":
+            marker += f"{token.info}{token.markup} "
+        elif token.type == "table_open":
+            grid = Grid([])
+        elif token.type == "tr_open":
+            grid.rows.append((f"{source}, line {first + start}", []))
+        elif token.type == "table_close" and grid.rows:
+            yield grid
+        elif token.type == "inline" and before.tag in ("th", "td"):
+            grid.rows[-1][1].append(plain_text(content))
+        elif token.type in ("inline", "html_block") and not _NOT_SHOWN.match(content):
+            level = int(before.tag[1]) if before.type == "heading_open" else 0
+            yield from _paragraph(content, marker, level, lines, start, source, first)
+            marker = ""
 
 
-def _place(source: str, number: int) -> str:
-    return f"{source}, line {number + 1}"
+def _paragraph(
+    content: str, marker: str, level: int, lines: list[str], start: int, source: str, first: int
+) -> Iterator[Paragraph]:
+    """Each line keeps its indentation, and a list's item its marker, as in plain text."""
+    rows = [[StyledText(marker)]]
+    for run in styled_runs(content):
+        if run.text == "\n":
+            rows.append([])
+        else:
+            rows[-1].append(run)
+    placed = [
+        (f"{source}, line {first + number}", [StyledText(line[: -len(line.lstrip())]), *runs])
+        for number, runs in enumerate(rows, start)
+        if (line := lines[min(number, len(lines) - 1)]) and any(run.text.strip() for run in runs)
+    ]
+    if placed:
+        yield styled_paragraph(placed, "", level, wrapped=True)
 
 
-def _cells(line: str) -> list[str]:
-    inner = re.sub(r"^\||(?<!\\)\|$", "", line.strip())
-    cells = re.findall(r"((?:`[^`\s]*`|\\\||[^|])*)\|", inner + " |")
-    return [cell.strip().replace("\\|", "|") for cell in cells]
+def _after_element(tag: str, lines: list[str], start: int) -> int:
+    """Where an HTML list or table ends. Markdown's own block ends at the first blank line."""
+    depth = 0
+    for number in range(start, len(lines)):
+        line = lines[number].lower()
+        depth += line.count(f"<{tag}") - line.count(f"</{tag}")
+        if depth <= 0:
+            return number + 1
+    return len(lines)
+
+
+def _as_html(lines: list[str]) -> str:
+    """Take the Markdown off the paragraphs between tags. Line numbers stay as they are."""
+    for token in _PARSER.parse("\n".join(lines)):
+        if token.type == "inline" and token.map and "<" not in token.content:
+            start, end = token.map
+            lines[start:end] = [escape(plain_text(token.content)), *[""] * (end - start - 1)]
+    return "\n".join(lines)

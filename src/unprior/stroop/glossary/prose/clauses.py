@@ -1,15 +1,15 @@
-"""The definitions in a contract's prose: `"Fee" means ...` and `... (the "Buyer")`."""
+"""The definitions in a contract's prose that have a verb: `"Fee" means ...`."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 
 from unprior.stroop.glossary.entries import QUOTES, Entry, Found, Skipped, Standing
 from unprior.stroop.glossary.formats.blocks import MARKER
 
 _DOUBLE = r"[\"\u201c\u201d\u201e\xab]([^\"\u201c\u201d\u201e\xab\xbb]{1,120})[\"\u201c\u201d\xbb]"
-_SINGLE = r"['\u2018]((?:[^'\u2018\u2019]|['\u2019](?=\w)){1,120}?)['\u2019]"
-_QUOTED = rf"(?<!\w)(?=.\S)(?:{_DOUBLE}|{_SINGLE})(?!\w)"
+_APOSTROPHE = r"['\u2019](?=\w)|(?<=s)['\u2019](?= [A-Z])"
+_SINGLE = rf"['\u2018]((?:[^'\u2018\u2019]|{_APOSTROPHE}){{1,120}}+)['\u2019]"
+QUOTED = rf"(?<!\w)(?=.\S)(?:{_DOUBLE}|{_SINGLE})(?!\w)"
 _AUXILIARY = r"(?:(?:shall|will|each|both) )*"
 MEANS = (
     rf"(?:{_AUXILIARY}(?:means?(?: and (?:includes?|refers? to))?|refers? to"
@@ -20,9 +20,9 @@ _ASIDE = (
     r"(?:,? \([^()]{1,80}\)|, [^,.;\"\u201c]{1,80},"
     r"| (?:of|for|as used|when used|with respect to|in relation to) [^,.;\"\u201c]{1,60}?,?)?"
 )
-_CLAUSE = re.compile(
+CLAUSE = re.compile(
     rf"(?:\b[Tt]he (?:terms?|words?|expression) )?"
-    rf"(?P<terms>{_QUOTED}(?:(?:,|,? or|,? and|/) ?{_QUOTED}){{0,5}})"
+    rf"(?P<terms>{QUOTED}(?:(?:,|,? or|,? and|/) ?{QUOTED}){{0,5}})"
     rf"{_ASIDE}(?:[,:]| [-\u2013\u2014])? (?i:{MEANS})[,:]?"
 )
 _NO_TERM = r"(?!(?:This|That|It|Which|What|The|By|Such|All|Any|No)\b)"
@@ -31,7 +31,7 @@ _NAME_WORD = r"[\w/&.'\u2019-]{0,40}"
 _TITLE = r"[\"\u201c](?:[^\s\"\u201d]+ ){4,20}[^\s\"\u201d]+[\"\u201d]"  # or a quotation
 # These forms are definitions only where they open a paragraph.
 _OPENING = re.compile(
-    rf"(?:{MARKER})*(?!{_TITLE} (?:is|are) )(?:(?P<terms>{_QUOTED})(?:"
+    rf"(?:{MARKER})*(?!{_TITLE} (?:is|are) )(?:(?:[Tt]he terms? )?(?P<terms>{QUOTED})(?:"
     rf"(?: ?:| [-\u2013\u2014]|(?= (?:shall )?includes?\b))(?! {MEANS})"
     r"|(?P<doubtful> (?:(?:is|are)(?= (?:an?|any|the|all) )|denotes|stands for)\b"
     r"|,? [a-z][^.;\"\u201c]{0,160}? (?:means|shall mean)\b:?))"
@@ -44,40 +44,33 @@ _LIKE_OPENING = re.compile(
     rf"(?:{MARKER})*(?:(?!{_TITLE})[{QUOTES}]\w"
     rf"|{_NO_TERM}(?:\S+ ){{1,5}}(?<!any )(?:means|shall mean) )"
 )
-_LEAD_WORD = (
-    r"(?:the|this|these|an?|each|and|or|as|to|referred|called|collectively|together|individually"
-    r"|jointly|hereinafter|hereafter|herein|also|being|such|known|defined|named)"
+_LIKE_CLAUSE = re.compile(
+    rf"{QUOTED},? {_AUXILIARY}(?:also )?(?:includes?|denotes|(?:is|be) deemed to)\b"
+    r"|(?<!\b[Tt]his)(?<!\b[Tt]hat)(?<!\bwhich)(?<!\b[Ii]t)(?<!\bany)(?<!\bother)(?<!\bby)"
+    r" (?:means|shall mean)(?= (?:an?|any|the|all|each) |:)"
 )
-_BRACKET = re.compile(r"\(([^()]{3,300})\)")
-_NAMING = re.compile(
-    rf"(?:(?:{_LEAD_WORD},? )*|(?!e\.g\.|for example|such as|see )"
-    rf"[^\"\u201c]*(?:,| as| called)(?: the| an?|(?<!,)) ){_QUOTED}.*",
+# Of a definition that holds in one part of the document only.
+_SCOPE = re.compile(
+    r"\b(?:purposes? of|in|within|under) (?:this|the (?:preceding|foregoing)) (?:sub-?)?"
+    r"(?:section|article|clause|paragraph|definition|sentence|schedule|exhibit|annex|appendix|part)"
+    r"|\bpurposes? of (?:section|article|clause|schedule|exhibit)|\bfor (?:this|such) purpose",
     re.IGNORECASE,
 )
-_PHRASE_START = re.compile(
-    r"(?<!\b[A-Z])(?<!\bInc)(?<!\bLtd)(?<!\bCo)(?<!\bCorp)(?<!\bNo)(?<!\bSt)(?<!\bM[rs])(?<!\bDr)"
-    r"\. (?=[A-Z])|[;:] |\bbetween "
+_SUBORDINATE = re.compile(
+    r"\b(?:where(?:in)?|in which|(?i:purposes?|provided|as used|if)\b[^.;\"\u201c]*?(?:,|that|then)"
+    r"|purposes?\b[\w ]{0,30}),? (?:the |an? )?$"
 )
-# After these, a bare bracket quotes what something reads, as in: press the button ("OK").
-_QUOTES_WORDING = re.compile(
-    r"\b(?:button|link|tab|menu|icon|checkbox|key|label|caption|heading|message|word|phrase"
-    r"|slogan|command|says|reads)s?$|^(?i:click|press|tap|select|choose)\b"
-)
-_JOINTLY = re.compile(
-    r"\b(?:together|collectively),? (with [^\"\u201c]*?),? (?:the |an? )?(?=[\"\u201c])"
-)
-_SUBORDINATE = re.compile(r"\b(?:where(?:in)?|in which|purposes?\b[\w ]{0,30},?) $")
 _LOOK_BACK = 400  # characters
-_LOOSE_START = re.compile(rf"^(?:{MARKER}|[\s,.;]|and\b|or\b)+")
+_CLOSED = re.compile(r"(?:[.;,][\"\u201d]?|\band|\bor|\)) $")
 _VERB = re.compile(rf"{MEANS}:? ?")
 _NEXT_MARKER = re.compile(rf"(?<=[.;]) (?:and |or )?{MARKER}$")
 _MEANING_OF = re.compile(r"^the (?:following )?meaning(?::| of) ")
-_LOOSE_END = re.compile(r"(?:[,;] (?:and|or)|[,;])$")
+_LOOSE_END = re.compile(r"(?:[,;]? (?:and|or)|[,;])$")
 
 
 def clause_entries(text: str, place: str) -> list[Found | Skipped]:
     """`text` is one paragraph, without markup. A definition runs to the next, or to its end."""
-    heads = list(_CLAUSE.finditer(text))
+    heads = list(CLAUSE.finditer(text))
     opening = _OPENING.match(text)
     if opening and not (heads and heads[0].start() < opening.end()):
         heads.insert(0, opening)
@@ -86,18 +79,35 @@ def clause_entries(text: str, place: str) -> list[Found | Skipped]:
     for head in reversed(heads):
         before = text[max(0, head.start() - _LOOK_BACK) : head.start()]
         in_bracket = head is not heads[0] and before.rfind("(") > before.rfind(")")
-        is_inner = in_bracket or (head is not heads[0] and _SUBORDINATE.search(before[-50:]))
+        is_inner = in_bracket or (head is not heads[0] and _SUBORDINATE.search(before[-200:]))
         definition = text[head.end() : next_start if is_inner else end]
+        if not is_inner and end < len(text) and not _CLOSED.search(definition[-8:]):
+            definition = (
+                "".join(definition.rpartition(". ")[:2]) or definition
+            )  # the next's lead-in
         definition = _trimmed(definition.partition(")")[0] if in_bracket else definition)
-        is_aside = is_inner or head.groupdict().get("doubtful")
+        is_scoped = _SCOPE.search(before[-100:].rpartition(". ")[2] + head[0] + definition[:40])
+        is_aside = is_inner or is_scoped or head.groupdict().get("doubtful")
         standing = Standing.ASIDE if is_aside else Standing.PROPER
-        terms = _terms(head["terms"]) if head["terms"] else [head["bare"]]
+        terms = quoted_terms(head["terms"]) if head["terms"] else [head["bare"]]
         found += [Found(place, Entry(term, definition), standing) for term in reversed(terms)]
         end, next_start = end if is_inner else head.start(), head.start()
+    return [*reversed(found), *_unread(text, place, heads)]
+
+
+def _unread(text: str, place: str, heads: list[re.Match[str]]) -> list[Skipped]:
+    """List what looks like a definition and has none of the forms that are read."""
+    reason = 'it may be a definition, but is not of the form "Term" means ...'
     if not heads and _LIKE_OPENING.match(text):
-        reason = 'it may be a definition, but is not of the form "Term" means ...'
-        found.append(Skipped(place, text[:40], reason))
-    return [*reversed(found), *_bracketed(text, place)]
+        return [Skipped(place, text[:40], reason)]
+    read = {end for head in heads for end in range(head.start(), head.end() + 1)}
+    terms = {term.casefold() for head in heads for term in quoted_terms(head["terms"] or "")}
+    return [
+        Skipped(place, text[max(0, like.start() - 40 * (not quoted)) : like.end()].strip(), reason)
+        for like in _LIKE_CLAUSE.finditer(text)
+        for quoted in [quoted_terms(like[0])]
+        if not (read & {like.start(), like.end()} or terms & {*map(str.casefold, quoted)})
+    ]
 
 
 def without_verb(found: Found) -> Found:
@@ -108,12 +118,16 @@ def without_verb(found: Found) -> Found:
 
 
 def has_clause(text: str) -> bool:
-    return bool(_OPENING.match(text) or _CLAUSE.search(text))
+    return bool(_OPENING.match(text) or CLAUSE.search(text))
 
 
 def opens_with_definition(text: str) -> bool:
+    return bool(_OPENING.match(text)) or starts_with_clause(text)
+
+
+def starts_with_clause(text: str) -> bool:
     marker = re.match(f"(?:{MARKER})*", text)
-    return bool(_OPENING.match(text) or _CLAUSE.match(text, marker.end() if marker else 0))
+    return bool(CLAUSE.match(text, marker.end() if marker else 0))
 
 
 def surely_opens(line: str) -> bool:
@@ -122,37 +136,10 @@ def surely_opens(line: str) -> bool:
     return opening is not None and not opening["doubtful"]
 
 
-def _bracketed(text: str, place: str) -> Iterator[Found | Skipped]:
-    """What a bracket names is the phrase before it, back to the last break or such bracket."""
-    previous, definition = 0, ""
-    for bracket in _BRACKET.finditer(text):
-        if not _NAMING.fullmatch(bracket[1]) or _CLAUSE.search(bracket[1]):
-            continue
-        before = text[max(previous, bracket.start() - _LOOK_BACK) : bracket.start()]
-        phrase = _LOOSE_START.sub("", _PHRASE_START.split(before)[-1]).strip(" ,")
-        previous, definition = bracket.end(), phrase or definition
-        if _only_quotes(bracket[1], phrase):
-            reason = 'it seems to quote a wording; if it defines a term, write (the "Term")'
-            yield Skipped(place, bracket[1][:40], reason)
-            continue
-        own, *jointly = _JOINTLY.split(bracket[1], maxsplit=1)
-        for term in _terms(own):
-            yield Found(place, Entry(term, definition), Standing.BRACKET)
-        for term in _terms(jointly[1]) if jointly else ():
-            yield Found(place, Entry(term, f"{definition} together {jointly[0]}"), Standing.ASIDE)
-
-
-def _only_quotes(bracket: str, phrase: str) -> bool:
-    """Unless the term is made of the phrase's words, as in: a licence key ("Key")."""
-    if not (bracket[0] in QUOTES and _QUOTES_WORDING.search(phrase)):
-        return False
-    return _terms(bracket)[0].casefold().rpartition(" ")[2] not in phrase.casefold().split()
-
-
 def _trimmed(definition: str) -> str:
     definition = _NEXT_MARKER.sub("", definition).strip()
     return _LOOSE_END.sub("", _MEANING_OF.sub("", definition))
 
 
-def _terms(text: str) -> list[str]:
-    return [(double or single).strip(" ,.") for double, single in re.findall(_QUOTED, text)]
+def quoted_terms(text: str) -> list[str]:
+    return [(double or single).strip(" ,.") for double, single in re.findall(QUOTED, text)]

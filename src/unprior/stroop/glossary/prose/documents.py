@@ -1,15 +1,14 @@
 """Entries from a document: its definition lists, tables, clauses and labelled lines."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterable
 
-from unprior.inputs.docx import WordParagraph, word_blocks
 from unprior.inputs.tables.columns import row_of
 from unprior.inputs.tables.row import Row
 from unprior.stroop.glossary.entries import QUOTES, Found, Skipped
 from unprior.stroop.glossary.formats.blocks import DocumentPart, Grid, Paragraph
-from unprior.stroop.glossary.formats.markup import plain_text
+from unprior.stroop.glossary.formats.markup import tidy
+from unprior.stroop.glossary.prose.brackets import bracket_entries
 from unprior.stroop.glossary.prose.clauses import (
     clause_entries,
     opens_with_definition,
@@ -21,12 +20,12 @@ from unprior.stroop.glossary.prose.labels import is_emphasised, labelled
 from unprior.stroop.glossary.tables import NAMED, TITLE_ROWS, entry_in, unnamed_entries
 
 _ANNOUNCES = re.compile(
-    r"^[#\d.\s]*(?:definitions|glossary|defined terms)(?: (?:and|of) \w+)?[.:]?$"
+    r"^[\d.\s]*(?:definitions|glossary|defined terms)(?: (?:and|of) \w+)?[.:]?$"
     r"|\bfollowing (?:definitions|meanings)\b[^.]{0,100}[.:]?$",
     re.IGNORECASE,
 )
 _NOUN_PHRASE = re.compile(r"(?:an?|any|the|one|all) ")
-_NUMBERED = re.compile(r"[\s*_]*\d")
+_NUMBERED = re.compile(r"\d")
 _SOMETHING_ELSE = "it looks like a heading or a table of something else, beside the definitions"
 _IN_CODE = "it is in a block of code"
 _HEADING = "if this and like headings are terms, put them under a higher one named Glossary"
@@ -34,13 +33,12 @@ _HEADING = "if this and like headings are terms, put them under a higher one nam
 Findings = list[Found | Skipped]
 
 
-def document_entries(blocks: Iterable[DocumentPart], code: Collection[str] = ()) -> Findings:
-    """What starts at one of the places of `code` is an example, unless nothing else defines."""
-    blocks = joined(blocks)
-    findings = _with_headings([block for block in blocks if block.place not in code])
-    if code and not _found(findings):
-        return _with_headings(blocks)
-    examples = (each for block in blocks if block.place in code for each in _found(_sure(block)))
+def document_entries(parts: Iterable[DocumentPart], code: Iterable[DocumentPart] = ()) -> Findings:
+    """Find the definitions. Those in `code` are examples, unless nothing else defines a term."""
+    findings, fenced = _with_headings(joined(parts)), joined(code)
+    if fenced and not _found(findings):
+        return _with_headings(fenced) or findings
+    examples = (each for block in fenced for each in _found(_sure(block)))
     return findings + [Skipped(each.place, each.entry.term[:40], _IN_CODE) for each in examples]
 
 
@@ -89,21 +87,6 @@ def _entries(blocks: list[DocumentPart]) -> Findings:
     return findings
 
 
-def word_document(data: bytes, path: Path) -> Iterator[DocumentPart]:
-    paragraphs = tables = 0
-    for block in word_blocks(data, path):
-        if isinstance(block, WordParagraph):
-            paragraphs += 1
-            if text := block.text.strip():
-                place = f"{path}, paragraph {paragraphs}"
-                yield Paragraph(place, text.split("\n"), block.list_kind, block.level)
-        elif block:
-            tables += 1
-            yield Grid(
-                [(f"{path}, table {tables}, row {n}", row) for n, row in enumerate(block, 1)]
-            )
-
-
 def _is_plain_glossary(
     blocks: list[DocumentPart], sure: list[Findings], unsure: list[Findings]
 ) -> bool:
@@ -123,36 +106,36 @@ def _sure(block: DocumentPart) -> Findings:
     if isinstance(block, Found):
         return [block]
     if isinstance(block, Paragraph):
-        return clause_entries(_text(block), block.place)
+        return _in_prose(block.text, block.place)
     if (start := _header_index(block)) is not None:
         (place, header), *rows = block.rows[start:]
-        indices = NAMED.locate([*map(plain_text, header)], place)
+        indices = NAMED.locate(header, place)
         return [
-            without_verb(entry_in(row_of(place, cells, indices)))
+            without_verb(entry_in(row_of(place, cells, indices), tidy))
             for place, cells in rows
             if any(cells)
         ]
     if _defines(block):
         return _unnamed(block)
     clauses: Findings = [
-        found
-        for place, cells in block.rows
-        for found in clause_entries(plain_text(" ".join(cells)), place)
+        found for place, cells in block.rows for found in _in_prose(tidy(" ".join(cells)), place)
     ]
     place, header = block.rows[0]
     if clauses or len(header) == len(NAMED.required):
         return clauses
     return [
-        Skipped(
-            place, plain_text(" ".join(header))[:40], "the table has no columns term and definition"
-        )
+        Skipped(place, tidy(" ".join(header))[:40], "the table has no columns term and definition")
     ]
+
+
+def _in_prose(text: str, place: str) -> Findings:
+    return [*clause_entries(text, place), *bracket_entries(text, place)]
 
 
 def _unsure(block: DocumentPart) -> Findings:
     if isinstance(block, Grid):
         return _unnamed(block)
-    if isinstance(block, Paragraph) and not block.lines[0].lstrip().startswith("#"):
+    if isinstance(block, Paragraph) and not block.is_title:
         return labelled(block)
     return []
 
@@ -161,17 +144,17 @@ def _defines(block: DocumentPart) -> bool:
     """Whether its form alone shows that it is a definition, or a table of them."""
     if not isinstance(block, Grid):
         return isinstance(block, Found) or opens_with_definition(_text(block))
-    rows = [plain_text(" ".join(row.cells.values())) for row in _pairs(block)]
+    rows = [tidy(" ".join(row.cells.values())) for row in _pairs(block)]
     like = sum(row.startswith(tuple(QUOTES)) or opens_with_definition(row) for row in rows)
     return _header_index(block) is not None or 2 * like >= len(rows) > 0
 
 
 def _header_index(grid: Grid) -> int | None:
-    return NAMED.header_index([[*map(plain_text, cells)] for _, cells in grid.rows[:TITLE_ROWS]])
+    return NAMED.header_index([cells for _, cells in grid.rows[:TITLE_ROWS]])
 
 
 def _unnamed(grid: Grid) -> Findings:
-    return list(unnamed_entries(rows)) if (rows := _pairs(grid)) else []
+    return list(unnamed_entries(rows, clean=tidy)) if (rows := _pairs(grid)) else []
 
 
 def _pairs(grid: Grid) -> list[Row]:
@@ -199,4 +182,4 @@ def _stands_out(block: DocumentPart) -> bool:
 
 
 def _is_numbered(block: DocumentPart) -> bool:
-    return isinstance(block, Paragraph) and bool(block.list_kind or _NUMBERED.match(block.lines[0]))
+    return isinstance(block, Paragraph) and bool(block.list_kind or _NUMBERED.match(block.text))

@@ -9,14 +9,12 @@ from typing import NamedTuple
 from unprior.inputs.docx import BOLD_LEVEL
 from unprior.stroop.glossary.entries import Entry, Found
 from unprior.stroop.glossary.formats.blocks import MARKER, DocumentPart, Paragraph
-from unprior.stroop.glossary.formats.markup import plain_text
+from unprior.stroop.glossary.formats.markup import tidy
 from unprior.stroop.glossary.prose.clauses import opens_with_definition
 from unprior.stroop.glossary.prose.labels import has_label
 
 _FIRST_LINE_LEVEL = BOLD_LEVEL + 1
 _TERM = re.compile(rf"(?!{MARKER})[^\s:]+(?: [^\s:]+){{0,5}}(?<![.,;!?])")
-_HASHES = re.compile(r"^#+ | #++$")
-_BOLD = re.compile(r"(\*\*|__)[^*_]+\1:?")
 _ANNOUNCES = re.compile(r"\b(?:glossary|definitions|defined terms|terminology)\b", re.IGNORECASE)
 
 
@@ -51,8 +49,8 @@ def _sections(blocks: list[DocumentPart]) -> Iterator[Section]:
             n: b for n, b in enumerate(blocks[start:end], start) if isinstance(b, Paragraph)
         }
         head, *body = paragraphs.values()
-        level, title = levels[start], _HASHES.sub("", plain_text(head.lines[0])).removesuffix(":")
-        body = [Paragraph(head.place, head.lines[1:]), *body] if head.lines[1:] else body
+        level, title = levels[start], tidy(head.lines[0].text).removesuffix(":")
+        body = [Paragraph(head.lines[1:]), *body] if head.lines[1:] else body
         announced_at = announced_at if level > announced_at else 0
         if _ANNOUNCES.search(title) and not announced_at:
             announced_at = level
@@ -65,7 +63,7 @@ def _sections(blocks: list[DocumentPart]) -> Iterator[Section]:
 
 def _level(paragraph: Paragraph) -> int:
     first, *others = paragraph.lines
-    if paragraph.level or (not others and _BOLD.fullmatch(first.strip())):
-        return paragraph.level or BOLD_LEVEL
-    is_term = others and _TERM.fullmatch(first.strip().removesuffix(":"))
+    if paragraph.level:
+        return paragraph.level
+    is_term = others and _TERM.fullmatch(first.text.strip().removesuffix(":"))
     return _FIRST_LINE_LEVEL if is_term and not opens_with_definition(paragraph.text) else 0

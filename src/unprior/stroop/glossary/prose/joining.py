@@ -5,22 +5,28 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, pairwise
 
-from unprior.stroop.glossary.formats.blocks import MARKER, DocumentPart, Paragraph
-from unprior.stroop.glossary.formats.markdown import BREAK
-from unprior.stroop.glossary.formats.markup import plain_text
-from unprior.stroop.glossary.prose.clauses import MEANS, has_clause, surely_opens
+from unprior.stroop.glossary.formats.blocks import MARKER, DocumentPart, Line, Paragraph
+from unprior.stroop.glossary.formats.markup import tidy
+from unprior.stroop.glossary.prose.clauses import (
+    MEANS,
+    has_clause,
+    starts_with_clause,
+    surely_opens,
+)
 from unprior.stroop.glossary.prose.labels import is_emphasised
 
 _LISTED = re.compile(MARKER)
 _OPENS_LIST = re.compile(rf"(?::|\b{MEANS})$")
 _PROMISES_LIST = re.compile(r"\b(?:following|follows|below)\b[^.]*\.$")
+_BREAK = re.compile(r"(?:[.;:]|; (?:and|or))$")
+_AFTER_TERM = re.compile(r" ?[:\u2013\u2014(]| -| means| shall mean| has the|$")
 _FULL_LINE = 55  # characters
-_MID_SENTENCE = re.compile(r"(?:,|(?<!; )\b(?:and|or))$")
+_MID_SENTENCE = re.compile(r"(?:,|(?<!; )\b(?:and|or|the|of|to|by|in|for|with|any|such|Section))$")
 
 
 def joined(blocks: Iterable[DocumentPart]) -> list[DocumentPart]:
     result: list[DocumentPart] = []
-    definition: _Definition | None = None
+    definition: _OpenDefinition | None = None
     for block in chain.from_iterable(map(_parted, blocks)):
         if not isinstance(block, Paragraph):
             result.append(block)
@@ -30,26 +36,41 @@ def joined(blocks: Iterable[DocumentPart]) -> list[DocumentPart]:
         defines = has_clause(text)
         if not (definition and text and not defines and definition.takes(block, text)):
             result.append(paragraph := replace(block, lines=list(block.lines)))
-            definition = _Definition(paragraph, text) if defines or is_emphasised(block) else None
+            definition = (
+                _OpenDefinition(paragraph, text) if defines or is_emphasised(block) else None
+            )
     return result
 
 
 def _parted(block: DocumentPart) -> Iterator[DocumentPart]:
-    """A line such as `Fee means ...` starts a paragraph, though only a line break precedes it."""
+    """Split a paragraph at each line that starts a list's item or a definition."""
     if not isinstance(block, Paragraph):
         yield block
         return
-    starts = [
-        number
-        for number, (above, line) in enumerate(pairwise(block.lines), start=1)
-        if (not block.may_be_wrapped or len(above) < _FULL_LINE or BREAK.search(above[-5:]))
-        and surely_opens(plain_text(line))
-    ]
-    for start, end in pairwise([0, *starts, len(block.lines)]):
-        yield replace(block, lines=block.lines[start:end])
+    pairs = enumerate(pairwise(block.lines), start=1)
+    wrapped = block.may_be_wrapped
+    yield from block.split(n for n, (above, line) in pairs if _starts(line, above.text, wrapped))
 
 
-class _Definition:
+def _starts(line: Line, above: str, may_be_wrapped: bool) -> bool:
+    text, after_break = tidy(line.text), bool(_BREAK.search(above[-5:]))
+    if may_be_wrapped and (marker := _LISTED.match(text)):
+        # A wrapped sentence can put "(12) months" at the start of a line.
+        is_wrapped = text[marker.end()].islower() or _is_cut_off(above)
+        return after_break or marker[0][0] in "-*+\u2022" or not is_wrapped
+    if line.emphasis and (after_break or _AFTER_TERM.match(text.partition(line.emphasis)[2])):
+        return True
+    is_own_line = after_break or (len(above) < _FULL_LINE and above.rpartition(" ")[2].istitle())
+    if line.emphasis.endswith(":") or (is_own_line and starts_with_clause(text)):
+        return True
+    return (not may_be_wrapped or len(above) < _FULL_LINE or after_break) and surely_opens(text)
+
+
+def _is_cut_off(line: str) -> bool:
+    return len(line) >= _FULL_LINE and line[-1].islower()
+
+
+class _OpenDefinition:
     def __init__(self, paragraph: Paragraph, text: str) -> None:
         self._paragraph, self._last = paragraph, text
         self._labelled = not has_clause(text)
@@ -61,7 +82,7 @@ class _Definition:
         marker = _LISTED.match(text)
         kind = _kind(paragraph, text)
         is_lower = text[marker.end() if marker else 0 :][:1].islower()
-        if text.startswith("#") or (self._labelled and (is_emphasised(paragraph) or not kind)):
+        if paragraph.is_title or (self._labelled and (is_emphasised(paragraph) or not kind)):
             return False
         ending = self._last[-40:]
         starts_list = not self._item_kind and kind not in ("", self._own_kind)
@@ -77,7 +98,12 @@ class _Definition:
         else:
             in_list = bool(self._item_kind) and text.startswith("(")
             is_last_item = ending.endswith((" and", " or")) and not marker
-            goes_on = bool(is_lower or in_list or is_last_item or _MID_SENTENCE.search(ending))
+            lines = self._paragraph.lines  # wrapped text may go on after a page's end
+            is_cut = min(len(lines), len(paragraph.lines)) > 1 and _is_cut_off(lines[-1].text)
+            is_cut = is_cut and paragraph.may_be_wrapped and not marker
+            goes_on = bool(
+                is_lower or in_list or is_last_item or is_cut or _MID_SENTENCE.search(ending)
+            )
         if goes_on:
             self._paragraph.lines.extend(paragraph.lines)
             self._last = text

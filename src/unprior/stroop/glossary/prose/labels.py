@@ -3,23 +3,18 @@
 import re
 
 from unprior.stroop.glossary.entries import LONGEST_NAME, Entry, Found, Skipped
-from unprior.stroop.glossary.formats.blocks import MARKER, Paragraph
-from unprior.stroop.glossary.formats.markup import plain_text
+from unprior.stroop.glossary.formats.blocks import MARKER, Line, Paragraph
 
 _SEPARATOR = r"(?: ?:\s| [-\u2013\u2014] |\u2014| = |\t)"
-_EMPHASIS = re.compile(rf"\s*(?:{MARKER})?(\*\*?|__?|`)(?=\S)")
-_EMPHASISED = re.compile(
-    rf"{_EMPHASIS.pattern}(?P<term>[^\n]{{1,120}}?)"
-    rf"(?::\1|\1(?P<qualifier> \([^()]{{1,80}}\))?(?:{_SEPARATOR}|\n))(?P<definition>.+)",
-    re.DOTALL,
-)
+_AFTER_EMPHASIS = re.compile(rf"(?P<qualifier> \([^()]{{1,80}}\))?(?:{_SEPARATOR}|\s*\n)")
 _PLAIN = re.compile(
-    rf"\s*(?:{MARKER})?(?P<term>[^:\t#\n]{{1,60}}?){_SEPARATOR}(?P<definition>.+)", re.DOTALL
+    rf"\s*+(?:{MARKER})*+(?P<term>(?![\d.]+\s)[^:\t#\n]{{1,60}}?){_SEPARATOR}(?P<definition>.+)",
+    re.DOTALL,
 )
 
 
 def is_emphasised(paragraph: Paragraph) -> bool:
-    return _EMPHASIS.match(paragraph.lines[0]) is not None
+    return bool(paragraph.lines[0].emphasis)
 
 
 def has_label(paragraph: Paragraph) -> bool:
@@ -30,33 +25,33 @@ def has_label(paragraph: Paragraph) -> bool:
 
 def labelled(paragraph: Paragraph) -> list[Found | Skipped]:
     """An entry for each label, or the reason why there is none."""
-    if label := _EMPHASISED.match("\n".join(paragraph.lines)):
-        term = label["term"] + (label["qualifier"] or "")
-        return [_entry(paragraph.place, term, label["definition"])]
+    if term := paragraph.lines[0].emphasis:
+        rest = "\n".join(line.text for line in paragraph.lines).partition(term)[2]
+        if term.endswith(":") and rest:
+            return [Found(paragraph.place, Entry(term[:-1], rest))]
+        if label := _AFTER_EMPHASIS.match(rest):
+            term += label["qualifier"] or ""
+            return [Found(paragraph.place, Entry(term, rest[label.end() :]))]
     reason = "the line is not of the form term: definition"
     return [
-        _entry(paragraph.place, label["term"], label["definition"])
+        Found(place, Entry(label["term"], label["definition"]))
         if (label := _PLAIN.match(text))
-        else Skipped(paragraph.place, text.strip()[:40], reason)
-        for text in _unwrapped(paragraph.lines)
+        else Skipped(place, text.strip()[:40], reason)
+        for place, text in _unwrapped(paragraph.lines)
     ]
 
 
-def _unwrapped(lines: list[str]) -> list[str]:
+def _unwrapped(lines: list[Line]) -> list[tuple[str, str]]:
     """A line goes on from the one above, unless it has a label and starts as the first does."""
-    first, groups = lines[0], [lines[:1]]
+    first, groups = lines[0].text, [(lines[0].place, [lines[0].text])]
     has_label = _PLAIN.match(first)
-    for line in lines[1:]:
+    for place, line, _ in lines[1:]:
         wrapped = _indent(line) > _indent(first) or (line[:1].islower() and first[:1].isupper())
         if _PLAIN.match(line) and not (wrapped and has_label):
-            groups.append([])
-        groups[-1].append(line)
-    return ["\n".join(group) for group in groups]
+            groups.append((place, []))
+        groups[-1][1].append(line)
+    return [(place, "\n".join(group)) for place, group in groups]
 
 
 def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
-
-
-def _entry(place: str, term: str, definition: str) -> Found:
-    return Found(place, Entry(plain_text(term), plain_text(definition)))
