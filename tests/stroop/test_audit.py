@@ -153,6 +153,16 @@ def test_the_command_lists_what_it_skipped_and_fails_above_a_limit(
     assert len(list((tmp_path / "runs").iterdir())) == 1
 
 
+def test_list_shows_what_was_read_without_a_model(tmp_path, capsys):
+    (tmp_path / "c.txt").write_text('"Fee" means a price.\n\n"Fee" means a fine.')
+    command = ["audit", str(tmp_path / "c.txt"), "--list", "-m", "no/such-model"]
+    assert main(command) == 0
+    read, skipped = capsys.readouterr().out.split("Skipped: 1")
+    assert "Fee: a price." in read and "line 3" in skipped
+    assert main([*command, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["terms"][0]["definition"] == "a price."
+
+
 @pytest.mark.parametrize("command", [["audit"], ["generate", "hi", "--glossary"]])
 def test_a_bad_glossary_is_refused_before_the_model_loads(command, tmp_path, capsys):
     (tmp_path / "g.md").write_text("Just prose.")

@@ -60,6 +60,18 @@ def test_controls_that_the_models_confound_are_left_out_by_name(effects):
     assert fit.items == 60
 
 
+def test_a_term_that_no_test_can_reach_has_no_p_value(effects):
+    effects.loc[effects["item"] == 0, "family"] = "lone"
+    tuned = effects.assign(instruct=1, interference=effects.interference * 1.1)
+    terms = regress(pd.concat([effects.assign(instruct=0), tuned], ignore_index=True)).terms
+    assert [name for name, term in terms.items() if np.isnan(term.p)] == [
+        "family: lone",
+        "instruct",
+    ]
+    assert np.isnan(terms["family: lone"].coefficient.low)
+    assert np.isnan(regress(effects.assign(interference=2 * effects.prior_strength)).slope.low)
+
+
 def test_too_few_or_identical_items_give_no_fit(effects):
     assert regress(effects[effects["item"] < 10]) is None
     assert regress(effects.assign(prior_strength=1.0)) is None

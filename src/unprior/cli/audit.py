@@ -2,15 +2,18 @@
 
 import math
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from unprior.cli.common import Json, Out, Ray, note, progress
+from unprior.cli.common import Json, Out, Ray, inert, note, progress
 from unprior.cli.stroop import Float32ModelOptions
 from unprior.distributed.settings import Scaling
 from unprior.errors import UsageError
 from unprior.stroop.settings import AuditOptions
+
+if TYPE_CHECKING:
+    from unprior.stroop.glossary.entries import Glossary
 
 
 def audit(
@@ -19,6 +22,7 @@ def audit(
     *,
     out: Out = None,
     json: Json = False,
+    list_terms: Annotated[bool, Parameter(name="--list", negative=())] = False,
     fail_above: float | None = None,
     options: Annotated[AuditOptions, Parameter(name="*")] = AuditOptions(),
     model: Float32ModelOptions = Float32ModelOptions(),
@@ -29,7 +33,9 @@ def audit(
     Parameters
     ----------
     glossary
-        A table, YAML, JSON, Markdown, HTML, or a contract as text or DOCX; or `example`.
+        A table, YAML, JSON, Markdown, HTML, or a contract as text, DOCX or PDF; or `example`.
+    list_terms
+        Show the definitions that were read and those that were skipped. Loads no model.
     fail_above
         Exit with status 1 if a term at risk has a pull above this; 0 fails on any such term.
     """
@@ -39,15 +45,31 @@ def audit(
     from unprior.stroop.glossary.reading import read_glossary
 
     terms = read_glossary(glossary, options.encoding)
+    if list_terms:
+        if fail_above is not None or out is not None:
+            raise UsageError("--list tests nothing and writes nothing: drop --fail-above and --out")
+        return _list(terms, json)
 
     from unprior.cli.results import show
     from unprior.runs.folder import default_folder
-    from unprior.stroop.audit import study
+    from unprior.stroop.audit.study import audit as run_audit
 
     out = out or default_folder("audit", terms.entries, model.model, model.dtype, options.chat)
     with progress("Auditing") as report, model.loader(scaling) as load:
-        result = study.audit(load, terms, out, options, report)
+        result = run_audit(load, terms, out, options, report, dtype=None)
     show(result.report, result.summary, json, out)
     if fail_above is not None and (failed := result.flagged_above(fail_above)):
         note(f"Terms at risk with a pull above {fail_above:g}: {len(failed)}")
         raise SystemExit(1)
+
+
+def _list(glossary: "Glossary", json: bool) -> None:
+    from unprior.runs.storage import to_json
+
+    if json:
+        print(to_json({"terms": glossary.entries, "skipped": glossary.skipped}))
+        return
+    lines = [f"Read: {len(glossary.entries):,}"]
+    lines += [f"  {entry.term}: {entry.definition}" for entry in glossary.entries]
+    lines += ["", f"Skipped: {len(glossary.skipped):,}"]
+    print(inert("\n".join(lines + [f"  {each}" for each in glossary.skipped])))

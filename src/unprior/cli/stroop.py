@@ -18,7 +18,7 @@ STIMULI = Parameter(name="*", group="Stimuli", show_default=False, consume_multi
 
 class Float32ModelOptions(ModelOptions):
     dtype: Dtype = "float32"
-    """Margins are small differences of large numbers, so the default is float32 on every device."""
+    """The precision of the weights. Half precision rounds away the differences measured here."""
 
 
 @app.command
@@ -30,14 +30,14 @@ def measure(
     model: Float32ModelOptions = Float32ModelOptions(),
     scaling: Ray = Scaling(),
 ) -> None:
-    """Measure interference for every item and style."""
+    """Measure how much each word's usual meaning interferes with a new definition."""
     from unprior.cli.results import show
     from unprior.runs.folder import default_folder
     from unprior.stroop import behaviour
 
     out = out or default_folder("stroop", model.model, model.dtype, options.model_dump())
     with progress("Scoring") as report, model.loader(scaling) as load:
-        study = behaviour.measure(load, out, options, progress=report)
+        study = behaviour.measure(load, out, options, progress=report, dtype=None)
     show(study.report, study.summary, json, out)
 
 
@@ -83,5 +83,5 @@ def patch(
     choices = options.model_dump(exclude={"example"})
     out = out or default_folder("stroop-patch", model.model, model.dtype, choices)
     with progress("Patching") as report, model.loader(scaling) as load:
-        study = trace(load, out, options, progress=report)
+        study = trace(load, out, options, progress=report, dtype=None)
     show(study.report, study.summary, json, out)

@@ -1,1 +1,6 @@
 """The Stroop test: how much a word's usual meaning interferes with a local definition."""
+
+import lazy_loader
+
+# The names are in __init__.pyi. Each is imported on first use, since torch takes seconds.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

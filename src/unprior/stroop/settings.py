@@ -1,13 +1,17 @@
 """The options of the Stroop commands. Imports nothing heavy, so that `--help` is quick."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from unprior.options import Encoding, Options, Strings, UseChat
 
 Scoring = Literal["sum", "mean"]
+Distances = Annotated[
+    tuple[NonNegativeInt, ...],
+    BeforeValidator(lambda value: [value] if isinstance(value, int) else value),
+]
 
 # A file counts by its content, through the input hash; `tuning` is only a label.
 NOT_SETTINGS = {"items", "styles", "pool", "filler", "encoding", "tuning"}
@@ -25,18 +29,20 @@ class StimulusOptions(Options):
     """Table with a column `word`: neutral words for the items that list none."""
     encoding: Encoding = None
     neutrals: PositiveInt | None = None
-    """Use at most this many neutral words an item. Default: all it lists, or 6 from the pool."""
+    """The most neutral words to use for an item. Default: all it lists, or 6 from the pool."""
     only_family: Strings = ()
     """Keep only these families of items."""
     only_style: Strings = ()
     """Keep only these styles."""
     per_family: PositiveInt | None = None
-    """Keep this many items of each family, chosen by a hash of their words."""
+    """Keep this many items of each family. Every model gets the same ones."""
     chat: UseChat = True
 
 
 class MeasureOptions(StimulusOptions):
-    distance: tuple[NonNegativeInt, ...] = ()
+    """The options of `stroop measure`."""
+
+    distance: Distances = ()
     """Words of document text between definition and query, such as 25 100; 0 is always run."""
     filler: Path | None = None
     """Text file that --distance takes its document text from."""
@@ -45,6 +51,8 @@ class MeasureOptions(StimulusOptions):
 
 
 class AuditOptions(Options):
+    """The options of `audit`."""
+
     encoding: Encoding = None
     renames: bool = True
     """Propose and measure a new name for each term at risk."""

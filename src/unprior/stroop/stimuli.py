@@ -1,11 +1,13 @@
 """Items and styles: the bundled ones, or a user's own from files."""
 
+import os
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from string import Formatter
-from typing import TypeVar
+from typing import Any, TypeVar
 from unicodedata import normalize
 
 from unprior.errors import UsageError
@@ -15,12 +17,15 @@ from unprior.runs.tables import Row, read_table
 from unprior.stroop.settings import StimulusOptions
 
 BUNDLED = Path(__file__).parent / "data"
+BUNDLED_FILES = {"items": "items.csv", "styles": "styles.csv", "pool": "neutrals.csv"}
 DEFAULT_FAMILY = "other"
 DEFAULT_RELATION = "a word related to"
 NEUTRALS_FROM_POOL = 6
 NEUTRAL_COLUMNS = ("neutrals", "neutral", "neutral words")
 PLACEHOLDERS = ("word", "target", "relation")
 
+Tables = Mapping[str, Any]
+"""Items, styles or a pool in memory, by the name of their option."""
 Stimulus = TypeVar("Stimulus")
 
 
@@ -93,6 +98,9 @@ class Stimuli:
     styles: Sequence[Style]
 
     def __post_init__(self) -> None:
+        for given, wanted in ((self.items, Item), (self.styles, Style)):
+            if not isinstance(given, Sequence) or not all(isinstance(x, wanted) for x in given):
+                raise UsageError(f"Stimuli takes a list of {wanted.__name__} objects")
         for kind, names in (
             ("item", [item.id for item in self.items]),
             ("style", [style.name for style in self.styles]),
@@ -101,34 +109,52 @@ class Stimuli:
                 raise UsageError(f"stimuli need at least one {kind}, and no {kind} twice")
 
 
-def load_stimuli(options: StimulusOptions) -> Stimuli:
+def split_tables(keywords: Mapping[str, Any]) -> tuple[Tables, dict[str, Any]]:
+    """Take the tables in memory out of a study's keywords. The rest, files too, are options."""
+    tables = {
+        name: keywords[name]
+        for name in BUNDLED_FILES
+        if not isinstance(keywords.get(name), str | os.PathLike | None)
+    }
+    return tables, {name: value for name, value in keywords.items() if name not in tables}
+
+
+def load_stimuli(options: StimulusOptions, tables: Tables | None = None) -> Stimuli:
     """Read, check and narrow the stimuli. Needs no model."""
+    rows = partial(_rows, options, tables or {})
     items = _only(
-        _read_items(options),
+        _read_items(options, rows),
         [name.lower() for name in options.only_family],
         lambda item: item.family,
         "family",
     )
-    styles = _only(_read_styles(options), options.only_style, lambda style: style.name, "style")
+    styles = _only(_read_styles(rows), options.only_style, lambda style: style.name, "style")
     return Stimuli(sample_items(items, options.per_family), styles)
 
 
-def origin_of(options: StimulusOptions, given: Stimuli | None) -> str:
-    """Where the stimuli come from, for a report to state."""
-    if given:
+def origin_of(options: StimulusOptions, tables: Tables, given: Stimuli | None) -> str:
+    """Return where the stimuli come from, for a report to state. Refuses a wrong `given`."""
+    if given is not None:
+        if not isinstance(given, Stimuli) or tables:
+            raise UsageError(
+                "stimuli should be a Stimuli object, given alone: pass tables as items= and styles="
+            )
         return "given in Python"
-    items, styles = (
-        path.name if path else "bundled, model-written" for path in (options.items, options.styles)
+    files = {"items": options.items, "styles": options.styles}
+    origins = {
+        name: path.name if path else "bundled, model-written" for name, path in files.items()
+    }
+    return "; ".join(
+        f"{name}: {'given in Python' if name in tables else origins[name]}" for name in files
     )
-    return f"items: {items}; styles: {styles}"
 
 
-def _read_items(options: StimulusOptions) -> list[Item]:
-    pool_rows = _rows(options.pool, "neutrals.csv", options, ["word"])
+def _read_items(options: StimulusOptions, read: Callable[..., list[Row]]) -> list[Item]:
+    pool_rows = read("pool", ["word"])
     pool = list(dict.fromkeys(_words(row["word"]) for row in pool_rows))
     required, optional = ["word", "target", "distractor"], ["family", "relation", *NEUTRAL_COLUMNS]
     items: dict[str, Item] = {}
-    rows = _rows(options.items, "items.csv", options, required, optional)
+    rows = read("items", required, optional)
     families = as_first_spelled([_words(row["family"]).lower() or DEFAULT_FAMILY for row in rows])
     for row, family in zip(rows, families, strict=True):
         word, target, distractor = words = [_words(row[column]) for column in required]
@@ -151,9 +177,9 @@ def _listed_neutrals(row: Row) -> list[str]:
     return list(dict.fromkeys(filter(None, words)))
 
 
-def _read_styles(options: StimulusOptions) -> list[Style]:
+def _read_styles(read: Callable[..., list[Row]]) -> list[Style]:
     styles: dict[str, Style] = {}
-    for row in _rows(options.styles, "styles.csv", options, ["style", "template"]):
+    for row in read("styles", ["style", "template"]):
         name = _words(row["style"])
         if name in styles:
             raise UsageError(f"{row.where('style')}: {name!r} names an earlier style: rename one")
@@ -165,14 +191,25 @@ def _read_styles(options: StimulusOptions) -> list[Style]:
 
 
 def _rows(
-    path: Path | None,
-    bundled: str,
     options: StimulusOptions,
+    tables: Tables,
+    name: str,
     required: Sequence[str],
     optional: Sequence[str] = (),
 ) -> list[Row]:
-    encoding = options.encoding if path else "utf-8"
-    return read_table(path or BUNDLED / bundled, required, optional, encoding)
+    if name in tables:
+        table = tables[name]
+        table = [*map(_as_row, table)] if isinstance(table, list | tuple) else table
+        return read_table(table, required, optional, name=name)
+    if path := getattr(options, name):
+        return read_table(path, required, optional, options.encoding)
+    return read_table(BUNDLED / BUNDLED_FILES[name], required, optional, "utf-8")
+
+
+def _as_row(given: object) -> object:
+    if isinstance(given, Style):
+        return {"style": given.name, "template": given.template}
+    return asdict(given) if isinstance(given, Item) else given
 
 
 def _words(cell: str) -> str:

@@ -1,29 +1,47 @@
-"""The controlled regression over finished runs of `stroop measure`, for one model or several."""
+"""`analyze`: the controlled regression over runs of `measure`, for one model or several."""
 
 import math
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
 import pandas as pd
 
 from unprior.errors import UsageError
-from unprior.runs.folder import RunFolder, read_rows, read_summary
+from unprior.runs.folder import Out, Record, RunFolder, read_rows, read_summary
+from unprior.runs.result import StudyResult
 from unprior.runs.statistics import mean_interval
 from unprior.stroop.analysis.report import analysis_report
-from unprior.stroop.behaviour import COMMAND, SCORES, Study
+from unprior.stroop.behaviour import COMMAND, SCORES, InterferenceResult
 from unprior.stroop.behaviour.effects import effects_of, groups
 from unprior.stroop.behaviour.regression import SPARE_ITEMS, regress, regress_within, with_scoring
 from unprior.stroop.settings import Scoring
 
+MeasuredRun = InterferenceResult | str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class RegressionResult(StudyResult):
+    """What `analyze` returns. Its table has a row for each term of the regression."""
+
+    effects: pd.DataFrame
+    """The rows that were fitted, of all runs."""
+
 
 def analyze(
-    folders: Sequence[str | Path], out: str | Path | None = None, scoring: Scoring = "sum"
-) -> Study:
-    """Regress interference on prior strength. With `out`, also write a run folder there."""
+    folders: MeasuredRun | Sequence[MeasuredRun], out: Out = None, scoring: Scoring = "sum"
+) -> RegressionResult:
+    """Regress interference on prior strength, for one model or pooled over several.
+
+    `folders` holds results of `measure`, or the run folders that it wrote.
+    """
     if scoring not in get_args(Scoring):
         raise UsageError(f"scoring should be 'sum' or 'mean', got {scoring!r}")
-    effects = with_scoring(_pool([Path(folder) for folder in folders]), scoring)
+    effects = with_scoring(
+        _pool(folders if isinstance(folders, list | tuple | Iterator) else [folders]), scoring
+    )
     fit = regress(effects)
     if fit is None:
         raise UsageError(
@@ -45,30 +63,31 @@ def analyze(
         },
     }
     report = analysis_report(effects, summary)
-    if out is not None:
-        inputs = effects.to_dict("list")
-        with RunFolder(out, "stroop analyze", {"scoring": scoring}, inputs) as run:
-            run.begin()
-            coefficients = [
-                {
-                    "term": name,
-                    "coefficient": term.coefficient.mean,
-                    "low": term.coefficient.low,
-                    "high": term.coefficient.high,
-                    "standard_error": term.standard_error,
-                    "p": term.p,
-                }
-                for name, term in fit.terms.items()
-            ]
-            run.write_csv("coefficients.csv", coefficients)
-            run.finish(summary, report.html())
-    return Study(effects, summary, report)
+    coefficients = [
+        {
+            "term": name,
+            "coefficient": term.coefficient.mean,
+            "low": term.coefficient.low,
+            "high": term.coefficient.high,
+            "standard_error": term.standard_error,
+            "p": term.p,
+        }
+        for name, term in fit.terms.items()
+    ]
+    with RunFolder(out, "stroop analyze", {"scoring": scoring}, effects.to_dict("list")) as run:
+        run.begin()
+        run.write_csv("coefficients.csv", coefficients)
+        run.finish(summary, report.html())
+    return RegressionResult(
+        summary=summary, report=report, records=coefficients, effects=effects, out=run.out
+    )
 
 
-def _pool(folders: Sequence[Path]) -> pd.DataFrame:
-    if not folders:
+def _pool(runs: Iterable[object]) -> pd.DataFrame:
+    tables = [_labelled(*_read_run(run, number)) for number, run in enumerate(runs, 1)]
+    if not tables:
         raise UsageError(f"name at least one folder that `unprior {COMMAND}` wrote")
-    pooled = pd.concat(map(_read_run, folders), ignore_index=True)
+    pooled = pd.concat(tables, ignore_index=True)
     trial = ["revision", "chat", "item", "style", "distance"]
     repeated = pooled[pooled.duplicated(trial, keep=False)]
     if len(repeated):
@@ -82,13 +101,25 @@ def _pool(folders: Sequence[Path]) -> pd.DataFrame:
     return pooled.drop(columns=["folder", "revision"])
 
 
-def _read_run(folder: Path) -> pd.DataFrame:
-    summary = read_summary(folder, COMMAND)
-    model, rows = summary["model"], read_rows(folder / SCORES)
+def _read_run(run: object, number: int) -> tuple[str, Record, pd.DataFrame]:
+    """Return what messages call the run, its summary and its effects."""
+    if isinstance(run, InterferenceResult):
+        return str(run.out or f"result {number}"), run.summary, run.effects
+    if not isinstance(run, str | os.PathLike):
+        raise UsageError(
+            f"analyze takes results of measure, or their run folders, got {type(run).__name__}"
+        )
+    folder = Path(run)
+    summary, rows = read_summary(folder, COMMAND), read_rows(folder / SCORES)
     if not rows:
         raise UsageError(f"{folder} has lost its {SCORES}: repeat its command to restore it")
-    return effects_of(rows).assign(
-        folder=str(folder),
+    return str(folder), summary, effects_of(rows)
+
+
+def _labelled(name: str, summary: Record, effects: pd.DataFrame) -> pd.DataFrame:
+    model = summary["model"]
+    return effects.assign(
+        folder=name,
         model=model["name"] + (" (chat)" if summary["chat"] else ""),
         revision=model["revision"],
         instruct=int(summary["tuning"] == "instruct"),

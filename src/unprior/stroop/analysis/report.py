@@ -1,5 +1,6 @@
 """The report of `stroop analyze`."""
 
+import math
 from collections.abc import Mapping
 
 import pandas as pd
@@ -84,8 +85,8 @@ def _coefficients(fit: Fit) -> Table:
         {
             "Term": name,
             "Coefficient": f"{term.coefficient:.3f}",
-            "Standard error": f"{term.standard_error:.3f}",
-            "p": f"{term.p:.2g}",
+            "Standard error": _number(term.standard_error, ".3f"),
+            "p": _number(term.p, ".2g"),
         }
         for name, term in fit.terms.items()
     ]
@@ -93,5 +94,10 @@ def _coefficients(fit: Fit) -> Table:
         "The regression",
         rows,
         "Differences are target minus distractor. Each category is compared with the one that is "
-        "first in the alphabet.",
+        "first in the alphabet. A term has no p-value if it rests on one item, or describes a "
+        "model: errors clustered by item cannot test either.",
     )
+
+
+def _number(value: float, spec: str) -> str:
+    return "" if math.isnan(value) else format(value, spec)

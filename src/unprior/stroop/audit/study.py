@@ -1,13 +1,14 @@
-"""The audit of one glossary on one model, from the file to a finished run folder."""
+"""`audit`: tests each term of one glossary on one model."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from unprior.runs.folder import Progress, Record, RunFolder
-from unprior.runs.report import Report
+from unprior.engine.settings import Dtype
+from unprior.options import merge_options
+from unprior.runs.folder import Out, Progress, Record, RunFolder
+from unprior.runs.result import StudyResult
 from unprior.stroop.audit.findings import Finding, by_risk
 from unprior.stroop.audit.margins import Naming, measure_margins
 from unprior.stroop.audit.prompts import MEASURING, neutrals_for
@@ -15,8 +16,10 @@ from unprior.stroop.audit.renames import with_renames
 from unprior.stroop.audit.report import audit_report
 from unprior.stroop.glossary.entries import Entry
 from unprior.stroop.glossary.reading import GlossarySource, read_glossary
+from unprior.stroop.precision import scoring_model
 from unprior.stroop.prompts import Chat, chat_of
 from unprior.stroop.settings import AuditOptions
+from unprior.studies import ModelSource
 
 if TYPE_CHECKING:
     from unprior.engine import Model
@@ -27,33 +30,37 @@ BATCH_TERMS = 24
 Complete = Callable[..., list[Record]]
 
 
-@dataclass(frozen=True)
-class Audit:
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class AuditResult(StudyResult):
+    """What `audit` returns. Its table has a row for each term, the riskiest first."""
+
     findings: list[Finding]
-    """The riskiest first."""
-    summary: Record
-    report: Report
 
     def flagged_above(self, limit: float) -> list[Finding]:
         return [each for each in self.findings if each.flagged and each.interference.mean > limit]
 
 
 def audit(
-    model: "Model | Callable[[], Model]",
+    model: ModelSource,
     glossary: GlossarySource,
-    out: str | Path,
+    out: Out = None,
     options: AuditOptions | None = None,
     progress: Progress | None = None,
-) -> Audit:
-    """Audit a glossary into the run folder `out`, resuming whatever it already holds.
+    *,
+    dtype: Dtype | None = "float32",
+    device: str | None = None,
+    **keywords: Any,
+) -> AuditResult:
+    """Find the terms of a glossary that a model is likely to misread.
 
-    `glossary` is a file's path or a mapping from terms to definitions. `model` may be a function
-    that loads it, to be called once file and folder have been checked.
+    `glossary` is a file's path, a mapping from terms to definitions, a list or a DataFrame.
+    `keywords` are the fields of `AuditOptions`. The other arguments are those of `measure`.
     """
-    options = options or AuditOptions()
+    load = scoring_model(model, dtype, device)
+    options = merge_options(AuditOptions, options, keywords)
     read = read_glossary(glossary, options.encoding)
     with RunFolder(out, COMMAND, {"chat": options.chat}, inputs=read.entries) as run:
-        loaded = model() if callable(model) else model
+        loaded = load()
         chat = chat_of(loaded, options.chat)
         entries = [_without_control_tokens(loaded, entry) for entry in read.entries]
         prompts = [MEASURING[0].prompt(entry, entry.name, chat) for entry in entries]
@@ -78,7 +85,7 @@ def audit(
         report = audit_report(findings, read.skipped, run.manifest["model"]["name"], prompts[0])
         run.write_csv("terms.csv", rows)
         run.finish(summary, report.html())
-    return Audit(findings, summary, report)
+    return AuditResult(summary=summary, report=report, records=rows, findings=findings, out=run.out)
 
 
 def _complete(

@@ -1,21 +1,24 @@
-"""The behavioural study of one model, from stimuli to a finished run folder."""
+"""`measure`: the behavioural Stroop test of one model."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import pandas as pd
 
-from unprior.runs.folder import Progress, Record, RunFolder
-from unprior.runs.report import Report
+from unprior.engine.settings import Dtype
+from unprior.options import merge_options
+from unprior.runs.folder import Out, Progress, RunFolder
+from unprior.runs.folder import Record as Record
+from unprior.runs.report import Report as Report
+from unprior.runs.result import StudyResult
 from unprior.stroop.behaviour.effects import effects_of, summarise
 from unprior.stroop.behaviour.regression import regress, with_scoring
 from unprior.stroop.behaviour.report import behaviour_report
+from unprior.stroop.precision import scoring_model
 from unprior.stroop.prompts import chat_of
 from unprior.stroop.settings import NOT_SETTINGS, MeasureOptions
-from unprior.stroop.stimuli import Stimuli, load_stimuli, origin_of
+from unprior.stroop.stimuli import Stimuli, load_stimuli, origin_of, split_tables
 from unprior.stroop.trials import (
     check_fit,
     example_tokens,
@@ -23,9 +26,7 @@ from unprior.stroop.trials import (
     read_sentences,
     score_trials,
 )
-
-if TYPE_CHECKING:
-    from unprior.engine import Model
+from unprior.studies import ModelSource
 
 COMMAND = "stroop measure"
 SCORES = "scores.jsonl"
@@ -34,28 +35,38 @@ BATCH_WORDS = 1200
 PROMPT_WORDS = 25
 
 
-@dataclass(frozen=True)
-class Study:
-    effects: pd.DataFrame
-    summary: Record
-    report: Report
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class InterferenceResult(StudyResult):
+    """What `measure` returns. Its table has a row for each item, style and distance."""
+
+    @property
+    def effects(self) -> pd.DataFrame:
+        return self.table
 
 
 def measure(
-    model: "Model | Callable[[], Model]",
-    out: str | Path,
+    model: ModelSource,
+    out: Out = None,
     options: MeasureOptions | None = None,
     stimuli: Stimuli | None = None,
     progress: Progress | None = None,
-) -> Study:
-    """Measure interference into the run folder `out`, resuming whatever it already holds.
+    *,
+    dtype: Dtype | None = "float32",
+    device: str | None = None,
+    **keywords: Any,
+) -> InterferenceResult:
+    """Measure how much each word's usual meaning interferes with its definition.
 
-    `model` may be a function that loads it, to be called once files and folder have been checked.
-    `stimuli` takes the place of the items and styles that `options` would select.
+    `model` is a model or its name, and is scored in `dtype`; None takes it as it is. With `out`,
+    the study writes a run folder there, or resumes it. `keywords` are the fields of
+    `MeasureOptions`, such as `per_family=4`; `items`, `styles` and `pool` may also be lists or
+    DataFrames. `stimuli` takes the place of the items and styles that the options would select.
     """
-    options = options or MeasureOptions()
-    origin = origin_of(options, stimuli)
-    stimuli = stimuli or load_stimuli(options)
+    load = scoring_model(model, dtype, device)
+    tables, keywords = split_tables(keywords)
+    options = merge_options(MeasureOptions, options, keywords)
+    origin = origin_of(options, tables, stimuli)
+    stimuli = stimuli or load_stimuli(options, tables)
     distances = sorted({0, *options.distance}, reverse=True)
     trials = plan_trials(stimuli, distances, read_sentences(options.filler, options.encoding))
     first_item = [trial for trial in trials.values() if trial.item == stimuli.items[0]]
@@ -64,7 +75,7 @@ def measure(
     settings = options.model_dump(exclude=NOT_SETTINGS) | {"distance": distances[::-1]}
 
     with RunFolder(out, COMMAND, settings, inputs=trials) as run:
-        loaded = model() if callable(model) else model
+        loaded = load()
         chat = chat_of(loaded, options.chat)
         check_fit(loaded, chat, trials.values())
         run.begin(loaded, example_tokens(loaded, chat, trials))
@@ -86,4 +97,4 @@ def measure(
         report = behaviour_report(effects, summary, example.prompts(chat))
         run.write_csv("effects.csv", effects.to_dict("records"))
         run.finish(summary, report.html())
-    return Study(effects, summary, report)
+    return InterferenceResult(summary=summary, report=report, records=effects, out=run.out)

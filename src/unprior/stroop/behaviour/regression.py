@@ -1,5 +1,6 @@
 """Does prior strength predict interference? Least squares, with errors clustered by item."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,8 @@ from unprior.stroop.behaviour.effects import groups
 from unprior.stroop.settings import Scoring
 
 PREDICTOR = "prior_strength"
+MODEL_CONTROLS = ("instruct", "log_parameters", "architecture", "chat")
+"""These differ between models, so errors that are clustered by item cannot test them."""
 # Where runs cannot tell two controls apart, the earlier one is kept.
 CONTROLS = (
     "answer_prior",
@@ -18,11 +21,9 @@ CONTROLS = (
     "token_difference",
     "family",
     "style",
-    "instruct",
-    "log_parameters",
-    "architecture",
-    "chat",
+    *MODEL_CONTROLS,
 )
+LEAST_ERROR = 1e-9  # a smaller standard error is rounding: the fit is exact
 SPARE_ITEMS = 9
 """Items needed beyond one a family: four for the other item-level terms, five for the error."""
 
@@ -32,6 +33,7 @@ class Term:
     coefficient: Estimate
     standard_error: float
     p: float
+    """NaN where no test is possible."""
 
 
 @dataclass(frozen=True)
@@ -64,14 +66,14 @@ def regress(effects: pd.DataFrame) -> Fit | None:
         cov_type="cluster", cov_kwds={"groups": pd.factorize(effects["item"])[0]}, use_t=True
     )
     bounds = result.conf_int(1 - CONFIDENCE)
-    terms = {
-        name: Term(
-            Estimate(float(result.params[name]), *map(float, bounds.loc[name])),
-            float(result.bse[name]),
-            float(result.pvalues[name]),
-        )
-        for name in design
-    }
+    terms = {}
+    for name in design:
+        mean, error = float(result.params[name]), float(result.bse[name])
+        if error > LEAST_ERROR and not _rests_on_one_item(effects, design, name):
+            p = math.nan if name.partition(":")[0] in MODEL_CONTROLS else result.pvalues[name]
+            terms[name] = Term(Estimate(mean, *map(float, bounds.loc[name])), error, float(p))
+        else:
+            terms[name] = Term(Estimate(mean, math.nan, math.nan), math.nan, math.nan)
     return Fit(len(effects), items, terms, confounded)
 
 
@@ -86,6 +88,15 @@ def adjusted(effects: pd.DataFrame) -> pd.DataFrame:
     return effects.assign(
         **{name: OLS(effects[name], controls).fit().resid for name in (PREDICTOR, "interference")}
     )
+
+
+def _rests_on_one_item(effects: pd.DataFrame, design: pd.DataFrame, term: str) -> bool:
+    """Whether one item alone sets the term, which leaves nothing to estimate its error from."""
+    if term == "intercept" or term.startswith("family: "):
+        baseline = effects["family"] == effects["family"].min()
+        if effects["item"][baseline].nunique() < 2:
+            return True
+    return effects["item"][design[term] != design[term].mode()[0]].nunique() == 1
 
 
 def _design(effects: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:

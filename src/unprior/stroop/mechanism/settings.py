@@ -10,10 +10,10 @@ DEFAULT_FROM_LAYER = 2  # below it, a patch does little but exchange the words
 
 class PatchOptions(StimulusOptions):
     all: bool = False
-    """Every item and style, less what other options drop. Default: 32 items, the first style."""
+    """Patch every item in every style. Default: 32 items in the first style."""
     example: str | None = None
     """The word whose heat maps to draw. Default: the item with the median interference."""
     from_layer: NonNegativeInt | None = None
-    """Choose the site, where the controls are run, from this layer on. Default: 2."""
+    """The earliest layer at which the controls may be run. Default: 2."""
     seed: NonNegativeInt = 0
-    """Decides the two halves of the items, and the donors of the controls."""
+    """Seed for splitting the items in two, and for drawing the controls' donors."""

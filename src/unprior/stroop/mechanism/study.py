@@ -1,18 +1,20 @@
-"""The mechanism study of one model, from stimuli to a finished run folder."""
+"""`trace`: the activation-patching study of one model."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from unprior.engine import Model, rounding_noise
+from unprior.engine import rounding_noise
+from unprior.engine.settings import Dtype
 from unprior.errors import UsageError
-from unprior.runs.folder import Progress, Record, RunFolder, Task
-from unprior.runs.report import Report
+from unprior.options import merge_options
+from unprior.runs.folder import Out, Progress, Record, RunFolder, Task
+from unprior.runs.result import StudyResult
 from unprior.runs.workers import perform_one
 from unprior.stroop.mechanism.alignment import PromptedModel
 from unprior.stroop.mechanism.controls import Controls
@@ -22,34 +24,49 @@ from unprior.stroop.mechanism.settings import DEFAULT_ITEMS, PatchOptions
 from unprior.stroop.mechanism.sites import stream_points
 from unprior.stroop.mechanism.summary import depth_curves, summarise, trial_table
 from unprior.stroop.mechanism.sweep import heat_maps, obstacle, sweep
+from unprior.stroop.precision import scoring_model
 from unprior.stroop.prompts import chat_of
 from unprior.stroop.settings import NOT_SETTINGS
-from unprior.stroop.stimuli import Stimuli, load_stimuli, origin_of, sample_items
+from unprior.stroop.stimuli import Stimuli, load_stimuli, origin_of, sample_items, split_tables
 from unprior.stroop.trials import Trial, example_tokens, plan_trials
+from unprior.studies import ModelSource
 
 COMMAND = "stroop patch"
 FEWEST_ITEMS = 4  # two in each half, so that a held-out item has a donor
 
 
-@dataclass(frozen=True)
-class Mechanism:
-    trials: pd.DataFrame
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class MechanismResult(StudyResult):
+    """What `trace` returns. Its table has a row for each item and style."""
+
     curves: pd.DataFrame
-    summary: Record
-    report: Report
+    """The recovery of each group of positions, at each depth."""
+
+    @property
+    def trials(self) -> pd.DataFrame:
+        return self.table
 
 
 def trace(
-    model: Model | Callable[[], Model],
-    out: str | Path,
+    model: ModelSource,
+    out: Out = None,
     options: PatchOptions | None = None,
     stimuli: Stimuli | None = None,
     progress: Progress | None = None,
-) -> Mechanism:
-    """Run the study into the run folder `out`. The arguments are those of `behaviour.measure`."""
-    options = options or PatchOptions()
-    origin = origin_of(options, stimuli)
-    offered = stimuli or load_stimuli(options.model_copy(update={"per_family": None}))
+    *,
+    dtype: Dtype | None = "float32",
+    device: str | None = None,
+    **keywords: Any,
+) -> MechanismResult:
+    """Find where the model resolves the conflict, by activation patching: `unprior stroop patch`.
+
+    The arguments are those of `measure`, and `keywords` are the fields of `PatchOptions`.
+    """
+    load = scoring_model(model, dtype, device)
+    tables, keywords = split_tables(keywords)
+    options = merge_options(PatchOptions, options, keywords)
+    origin = origin_of(options, tables, stimuli)
+    offered = stimuli or load_stimuli(options.model_copy(update={"per_family": None}), tables)
     example = named_example(options, offered)
     stimuli = stimuli or select(options, offered)
     require_enough(len(stimuli.items), "add items, or give one pair of prompts to unprior.patch")
@@ -57,7 +74,7 @@ def trace(
     settings = options.model_dump(exclude={*NOT_SETTINGS, "example"})
 
     with RunFolder(out, COMMAND, settings, inputs=trials) as run:
-        loaded = model() if callable(model) else model
+        loaded = load()
         prompted = PromptedModel(loaded, chat_of(loaded, options.chat))
         points = perform_one(loaded, partial(stream_points, loaded))
         chooser = SiteChooser(points, options.from_layer)
@@ -96,7 +113,9 @@ def trace(
         run.write_csv("trials.csv", table.to_dict("records"))
         run.write_csv("recovery.csv", curves.to_dict("records"))
         run.finish(summary, report.html())
-    return Mechanism(table, curves, summary, report)
+    return MechanismResult(
+        summary=summary, report=report, records=table, curves=curves, out=run.out
+    )
 
 
 def _screen(

@@ -1,0 +1,56 @@
+"""Gives a Stroop study its model in float32.
+
+A margin is a small difference of large numbers, which half precision rounds away.
+"""
+
+import copy
+from collections.abc import Callable
+from typing import TYPE_CHECKING, get_args
+
+from unprior import engine
+from unprior.engine.settings import Dtype
+from unprior.errors import UsageError
+from unprior.studies import ModelSource, model_loader
+
+if TYPE_CHECKING:
+    from unprior.engine import Model
+
+HALF_PRECISION = ("bfloat16", "float16")
+
+
+def scoring_model(
+    model: ModelSource, dtype: Dtype | None, device: str | None
+) -> Callable[[], "Model"]:
+    """Return a function that gives the model in `dtype` or, for None, as it is.
+
+    A model in half precision gets a float32 copy, and is itself left unaltered. One in int8 was
+    rounded on purpose, and is used as it is.
+    """
+    if dtype is not None and dtype not in get_args(Dtype):
+        raise UsageError(f"dtype should be {', '.join(get_args(Dtype))} or None, got {dtype!r}")
+    load = model_loader(model, dtype=dtype, device=device)
+
+    def in_dtype() -> "Model":
+        loaded = load()
+        actual = str(loaded.dtype).removeprefix("torch.")
+        if dtype == "float32":
+            return _in_float32(loaded, actual) if actual in HALF_PRECISION else loaded
+        if dtype not in (None, actual):
+            raise UsageError(f"this model is in {actual}, not {dtype}: give its name to load it so")
+        return loaded
+
+    return in_dtype
+
+
+def _in_float32(model: "Model", actual: str) -> "Model":
+    import torch
+
+    advice = f"load it in float32, or pass dtype={actual!r} to accept rounded scores"
+    if hasattr(model, "workers"):
+        raise UsageError(f"the workers hold this model in {actual}: {advice}")
+    try:
+        if model._original is not None:
+            return engine.Model(copy.deepcopy(model._original).float(), model.tokenizer)
+        return engine.load(model.name, device=model.device, dtype="float32", pack=True)
+    except (ValueError, torch.OutOfMemoryError) as error:  # transformers casts no quantised model
+        raise UsageError(f"this {actual} model has no float32 copy ({error}): {advice}") from None
