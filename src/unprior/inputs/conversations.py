@@ -51,7 +51,7 @@ def _message(turn: dict[str, Any], place: str) -> dict[str, str]:
             "keep to text from system, user and assistant"
         )
     parts = content if isinstance(content, list) else [content]
-    texts = [part.get("text") if isinstance(part, dict) else part for part in parts]
+    texts: list[Any] = [part.get("text") if isinstance(part, dict) else part for part in parts]
     if not all(isinstance(text, str) for text in texts):
         raise UsageError(f"{place} holds a message that is not text; remove it or the row")
     return {"role": role, "content": Row(place, {"content": "".join(texts)}).exact("content")}
