@@ -97,7 +97,7 @@ def _identity_changes(stored: Record, wanted: Record) -> list[str]:
     changes = []
     for fact in stored:
         before, now = stored[fact], wanted.get(fact, stored[fact])
-        if isinstance(before, dict):
+        if isinstance(before, dict) and isinstance(now, dict):
             changes += [f"the model's {change}" for change in _changes(before, now)]
         elif before != now:
             changes.append(f"the model's {fact} changed")
