@@ -1,7 +1,13 @@
+import os
+
 import pytest
+import torch
 from hypothesis import settings
 
 import unprior
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # it must be set before Triton is imported
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("quick")

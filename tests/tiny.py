@@ -86,6 +86,25 @@ ARCHITECTURES = {
         "tree",
         GEMMA | {"num_local_experts": 4, "num_experts_per_tok": 2, "rope_parameters": PLAIN_ROPE},
     ),
+    "llama4": (
+        "llama4_text",
+        "tree",
+        LLAMA
+        | {
+            "head_dim": 8,
+            "intermediate_size_mlp": 48,
+            "moe_layers": [],
+            "no_rope_layer_interval": 2,
+        }
+        | {"attention_chunk_size": WINDOW, "attn_temperature_tuning": False},
+    ),
+    "deepseek_v3": (
+        "deepseek_v3",
+        "tree",
+        LLAMA
+        | {"num_key_value_heads": 4, "first_k_dense_replace": 3, "kv_lora_rank": 16}
+        | {"q_lora_rank": 16, "qk_rope_head_dim": 8, "qk_nope_head_dim": 12, "v_head_dim": 6},
+    ),
     "bloom": ("bloom", "padded", {}),
     "gpt_neo": (
         "gpt_neo",

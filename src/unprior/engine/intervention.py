@@ -17,16 +17,14 @@ from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
-from transformers import PreTrainedModel
 
 from unprior.engine.hooks.hook_points import find_hook_points
 from unprior.engine.hooks.hooks import HookPoints, Listener, hooked, listening
+from unprior.engine.hooks.user_hooks import hooks_suspended
 from unprior.engine.model import Model
+from unprior.engine.runners.backend import Backend
 from unprior.engine.runners.base import Context, Place, Runner, inference, open_in_batches, summed
 from unprior.engine.runners.limits import after_overflow, limits_for
-from unprior.engine.runners.padded import PaddedRunner
-from unprior.engine.runners.select import Backend
-from unprior.engine.tree.runner import TreeRunner
 from unprior.errors import UsageError
 
 Site = Literal["resid_pre", "resid_mid", "resid_post", "attn_out", "mlp_out", "head"]
@@ -94,14 +92,12 @@ class Run:
                 f"an answer crosses position {backend.rope_switch}, where this model changes how "
                 "it encodes the whole prompt: make the prompt a few tokens longer or shorter"
             )
-        self._points, network, on_tree = _subject(backend)
+        self._points, backend = _with_hook_points(backend)
         self.layers = len(self._points.extras)
-        self.heads: int = getattr(network.config.get_text_config(), "num_attention_heads", 0)
-        self._new_runner: Callable[..., Runner] = (
-            partial(TreeRunner, network)
-            if on_tree
-            else partial(PaddedRunner, network, padding=False, caching=False)
+        self.heads: int = getattr(
+            backend.network.config.get_text_config(), "num_attention_heads", 0
         )
+        self._new_runner = backend.new_runner
         self._device, self._limits = model.device, limits_for(model.device)
         self._runner: Runner | None = None
         self._most_rows, self._last_rows = sys.maxsize, 1
@@ -281,16 +277,13 @@ def check_indices(name: str, indices: Iterable[int], size: int) -> None:
             raise UsageError(f"there is no {name} {index}: choose from 0 to {size - 1}")
 
 
-_subjects: WeakKeyDictionary[Backend, tuple[HookPoints, PreTrainedModel, bool]] = (
-    WeakKeyDictionary()
-)
+_hooked: WeakKeyDictionary[Backend, tuple[HookPoints, Backend]] = WeakKeyDictionary()
 
 
-def _subject(backend: Backend) -> tuple[HookPoints, PreTrainedModel, bool]:
-    """The model's points, its hooked network, and whether that runs on the tree."""
-    if backend not in _subjects:
-        points = find_hook_points(backend.network)
-        on_tree = backend.path == "tree" and backend.rope_switch is None
-        network = backend.tree_network if on_tree and backend.tree_network else backend.network
-        _subjects[backend] = points, hooked(network, points), on_tree
-    return _subjects[backend]
+def _with_hook_points(backend: Backend) -> tuple[HookPoints, Backend]:
+    """The model's hook points, and a backend whose networks have our hooks at them."""
+    if backend not in _hooked:
+        with hooks_suspended():
+            points = find_hook_points(backend.network)
+        _hooked[backend] = points, backend.rewired(lambda network: hooked(network, points))
+    return _hooked[backend]

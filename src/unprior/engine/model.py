@@ -16,9 +16,10 @@ from unprior.engine.loading.checkpoint_files import CheckpointFiles
 from unprior.engine.loading.placement import gpus_of
 from unprior.engine.loading.quantised import parameter_count
 from unprior.engine.loading.tokenizer import usable_tokenizer
+from unprior.engine.runners.backend import Backend
 from unprior.engine.runners.base import Context
 from unprior.engine.runners.limits import limits_for, memory_budget
-from unprior.engine.runners.select import Backend, choose_backend
+from unprior.engine.runners.select import choose_backend
 from unprior.engine.runners.shared_copy import digest, fingerprint
 from unprior.engine.tokenization import PromptTokenizer
 from unprior.errors import UsageError
@@ -113,7 +114,15 @@ class Model:
     @property
     def path(self) -> str:
         """`tree`, the fast path, or one of the plain ones: `padded`, `unpadded`, `uncached`."""
-        return self._backend.path
+        return "uncached" if self._backend.guard.positional else self._backend.path
+
+    @property
+    def declined(self) -> dict[str, str]:
+        """Why each faster way to run the model is not in use, by its name."""
+        backend = self.backend()
+        if hooked := backend.guard.positional:
+            return {"batching": f"a hook on {hooked} depends on where a token stands"}
+        return dict(backend.declined)
 
     @property
     def has_chat_template(self) -> bool:
@@ -130,6 +139,10 @@ class Model:
     def pack(self) -> None:
         """On a CPU, pack the weights now. Otherwise that happens once enough work has asked."""
         self._backend.packer.finish()
+
+    def compile(self) -> None:
+        """On a GPU, compile the layers now. Otherwise that happens once enough work has asked."""
+        self.backend().compile()
 
     @property
     def packer(self) -> Packer:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from unprior.engine.decoding.request import Request, TokenLogprob
+from unprior.engine.runners.backend import Backend
 from unprior.engine.runners.base import Context, Runner
-from unprior.engine.runners.select import Backend
 from unprior.sampling.transfer import indices
 
 CACHE_SIZE = 2**19  # in top log-probabilities, which take about 130 bytes each

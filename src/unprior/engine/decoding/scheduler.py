@@ -42,6 +42,8 @@ class Scheduler:
         """
         self.model = checked_model(model)
         self._backend = model.backend()
+        if keep_prefixes:
+            self._backend.compile()  # later, it would halt every stream
         self._usual_budget, self._keep_prefixes = model.token_budget(), keep_prefixes
         self._restore_limits()
         self._runner = self._backend.new_runner(self._keep)

@@ -98,9 +98,9 @@ def _without_cudnn_attention() -> Iterator[None]:
             torch.backends.cuda.enable_cudnn_sdp(True)
 
 
-def read_all(runner: Runner, contexts: Sequence[Context]) -> Tensor:
+def read_all(runner: Runner, contexts: Sequence[Context], last: bool = False) -> Tensor:
     """One run's logits as a fresh tensor [reads, vocab]."""
-    readouts = list(runner.run(contexts))
+    readouts = list(runner.run(contexts, last=last))
     rows = [0] * sum(context.reads for context in contexts)
     offset = 0
     for readout in readouts:
@@ -115,9 +115,12 @@ def summed(readouts: Iterable[Readout], continuations: Sequence[Sequence[int]]) 
     """The summed log-probability and logit of the tokens that each context reads: [contexts, 2]."""
     targets = [token for continuation in continuations for token in continuation]
     values = torch.empty(len(targets), 2, dtype=torch.float64)
+    found = []  # read only at the end, so that a GPU need not wait for the host between passes
     for logits, reads, rows in readouts:
-        cells = rows, [targets[read] for read in reads]
-        values[reads] = torch.stack([logits.log_softmax(1)[cells], logits[cells]], 1).cpu().double()
+        cells = tuple(indices([rows, [targets[read] for read in reads]], logits.device))
+        found.append((reads, torch.stack([logits.log_softmax(1)[cells], logits[cells]], 1)))
+    for reads, pairs in found:
+        values[reads] = pairs.cpu().double()
     lengths = torch.tensor([len(continuation) for continuation in continuations])
     return torch.segment_reduce(values, "sum", lengths=lengths)
 

@@ -25,6 +25,10 @@ class Limits:
     """The fixed cost of one attention call, in query-key pairs."""
     gather_keys: int
     """Keys gathered for one attention call, so that on a CPU they stay in its cache."""
+    fork_saving: int
+    """The tokens that a shared opening must save on the padded path, to repay its extra passes."""
+    forked_tokens: int
+    """Tokens in the copies of an opening's cache that one scoring pass reads."""
 
     @property
     def least(self) -> bool:
@@ -34,12 +38,28 @@ class Limits:
         """For passes that take half the memory."""
         if self.least:
             return self
-        sizes = ("pass_tokens", "logit_values", "gather_keys")
+        sizes = ("pass_tokens", "logit_values", "gather_keys", "forked_tokens")
         return replace(self, **{name: getattr(self, name) // 2 for name in sizes})
 
 
-CPU = Limits(rows=64, pass_tokens=512, logit_values=2**24, call_cost=4096, gather_keys=4096)
-GPU = Limits(rows=256, pass_tokens=4096, logit_values=2**27, call_cost=2**20, gather_keys=2**17)
+CPU = Limits(
+    rows=64,
+    pass_tokens=512,
+    logit_values=2**24,
+    call_cost=4096,
+    gather_keys=4096,
+    fork_saving=192,
+    forked_tokens=2**15,
+)
+GPU = Limits(
+    rows=256,
+    pass_tokens=4096,
+    logit_values=2**27,
+    call_cost=2**20,
+    gather_keys=2**17,
+    fork_saving=2048,
+    forked_tokens=2**17,
+)
 
 
 def limits_for(device: torch.device) -> Limits:

@@ -2,69 +2,33 @@
 
 import copy
 import warnings
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import psutil
 import torch
 from transformers import PreTrainedModel
 
-from unprior.engine.cpu.fused_llama import fuse_layers, may_stay_fused
+from unprior.engine.cpu.fused_llama import fuse_layers
 from unprior.engine.cpu.lazy_upcast import awaits_upcast
 from unprior.engine.cpu.packed_linear import packable, swap_layers
 from unprior.engine.cpu.packer import Packer
-from unprior.engine.runners.base import Runner, inference
-from unprior.engine.runners.limits import Limits
-from unprior.engine.runners.longrope import LongRopeRunner
+from unprior.engine.hooks.user_hooks import HookGuard, hooks_suspended
+from unprior.engine.runners.backend import Backend
+from unprior.engine.runners.base import inference
+from unprior.engine.runners.forking import Forking
+from unprior.engine.runners.limits import limits_for
 from unprior.engine.runners.padded import PaddedRunner
-from unprior.engine.runners.self_check import SelfCheck
+from unprior.engine.runners.self_check import SelfCheck, reason
 from unprior.engine.runners.shared_copy import shared_copy
 from unprior.engine.tree import attention
 from unprior.engine.tree.runner import TreeRunner
 
-
-@dataclass(eq=False)
-class Backend:
-    network: PreTrainedModel
-    """With the model's own attention."""
-    packer: Packer
-    tree_network: PreTrainedModel | None = None
-    fused_network: PreTrainedModel | None = None
-    """The same in fewer operators, with no modules inside its layers to tap."""
-    path: Literal["tree", "padded", "unpadded", "uncached"] = "uncached"
-    token_bytes: int = 0
-    """The memory that one cached token takes."""
-    declined: dict[str, str] = field(default_factory=dict)
-    """Why each faster path was not taken."""
-
-    @property
-    def rope_switch(self) -> int | None:
-        """The length past which a LongRoPE model encodes positions differently."""
-        rope = getattr(self.network.config.get_text_config(), "rope_parameters", None) or {}
-        is_long_rope = rope.get("rope_type") == "longrope"
-        return rope["original_max_position_embeddings"] if is_long_rope else None
-
-    def maps_its_file(self) -> bool:
-        """transformers copies only weights that it converts or moves. Others cannot be resized."""
-        storages = (weight.untyped_storage() for weight in self.network.parameters())
-        return not (self.packer.done and all(storage.resizable() for storage in storages))
-
-    def new_runner(self, keep: int = 0, limits: Limits | None = None) -> Runner:
-        """On the tree, closed contexts stay cached while all tokens number at most `keep`."""
-        caching = self.path != "uncached"
-        runner: Runner
-        if self.path == "tree" and self.tree_network is not None:
-            network = self.tree_network
-            if self.fused_network and may_stay_fused(network):
-                network = self.fused_network
-            runner = TreeRunner(network, keep, limits)
-        else:
-            padding = self.path == "padded"
-            runner = PaddedRunner(self.network, limits, padding=padding, caching=caching)
-        if self.rope_switch is None:
-            return runner
-        long = PaddedRunner(self.network, limits, padding=False, caching=caching)
-        return LongRopeRunner(runner, long, self.rope_switch)
+KERNEL_DEVICES = {"cuda"}
+FORKED_OPENING = 16  # tokens: enough that a state which is lost shows in half precision
 
 
 @inference()
@@ -80,6 +44,12 @@ def choose_backend(
     """Try each path on a small branching input. A network that is not `owned` stays as it is."""
     network = (original if owned else shared_copy(original)).eval()
     _rescale_rwkv(network.base_model)
+    guard = HookGuard(network)
+    if guard.positional:
+        with hooks_suspended():
+            SelfCheck(network)  # for the models that it refuses
+        return Backend(network, Packer(), guard, token_bytes=_token_bytes(network))
+
     causal = not network.config.is_encoder_decoder
     packing = packing and fast and (owned or _room_for_packed_copy(network))
     # The check's reference has the model's own layers, unless those cannot run or are rounded.
@@ -90,7 +60,7 @@ def choose_backend(
         packer.finish()
     self_check = own_check or SelfCheck(network, int8=int8)
 
-    backend = Backend(network, packer, token_bytes=_token_bytes(network))
+    backend = Backend(network, packer, guard, token_bytes=_token_bytes(network))
     if not (fast and causal):
         backend.declined["tree"] = "it is for causal models" if fast else "fast is off"
     elif attention.is_custom(network.config.get_text_config()._attn_implementation):
@@ -104,9 +74,9 @@ def choose_backend(
     for backend.path in ("tree", "padded", "unpadded"):
         if backend.path not in backend.declined and _passes(backend, self_check, backend.path):
             if backend.path == "tree" and backend.tree_network:
-                backend.fused_network = fuse_layers(backend.tree_network)
-                if backend.fused_network and not _passes(backend, self_check, "fused"):
-                    backend.fused_network = None
+                _speed_up_tree(backend, backend.tree_network, self_check)
+            elif backend.path == "padded" and fast and causal:
+                _try_forking(backend)
             return backend
     backend.path = "uncached"
     if packing and not owned and not _passes(backend, self_check, "packing"):
@@ -119,6 +89,36 @@ def choose_backend(
     return backend
 
 
+def _speed_up_tree(backend: Backend, network: PreTrainedModel, self_check: SelfCheck) -> None:
+    if network.device.type in KERNEL_DEVICES:
+        try:
+            from unprior.engine.cuda.executors import CudaPath  # it needs Triton
+
+            backend.cuda = CudaPath.checked(network, backend.network, backend.declined)
+        except Exception as error:  # running out of memory too: the plainer way has fitted
+            backend.declined["kernels"] = reason(error)
+    else:
+        backend.fused_network = fuse_layers(network)
+        if backend.fused_network and not _passes(backend, self_check, "fused"):
+            backend.fused_network = None
+
+
+def _try_forking(backend: Backend) -> None:
+    network = backend.network
+    limits = replace(limits_for(network.device), fork_saving=0)
+    self_check = SelfCheck(network, opening=FORKED_OPENING)
+    for forks in Forking(stepwise=False), Forking(stepwise=True):
+        new_runner = partial(PaddedRunner, network, limits, padding=True, caching=True, forks=forks)
+        with _declining(backend, "forking"):
+            self_check.check(new_runner(), last=True)
+            self_check.check(runner := new_runner())
+            token_bytes, state_bytes = runner.cache_bytes()
+            backend.token_bytes = token_bytes or backend.token_bytes
+            backend.forks = forks._replace(state_tokens=state_bytes // backend.token_bytes)
+            backend.declined.pop("forking", None)
+            return
+
+
 def _rescale_rwkv(stack: Any) -> None:
     """Its first pass divides weights in place, which must be neither its owner's nor packed."""
     if not getattr(stack, "layers_are_rescaled", True):
@@ -129,16 +129,21 @@ def _rescale_rwkv(stack: Any) -> None:
 
 
 def _passes(backend: Backend, self_check: SelfCheck, name: str) -> bool:
+    with _declining(backend, name):
+        self_check.check(runner := backend.fastest_runner())
+        if isinstance(runner, TreeRunner):
+            backend.token_bytes = runner.token_bytes
+    return name not in backend.declined
+
+
+@contextmanager
+def _declining(backend: Backend, name: str) -> Iterator[None]:
     try:
-        self_check.check(runner := backend.new_runner())
+        yield
     except torch.OutOfMemoryError:
         raise
     except Exception as error:  # a model that cannot take a path may fail in any way
-        backend.declined[name] = f"{type(error).__name__}: {error}"
-        return False
-    if isinstance(runner, TreeRunner):
-        backend.token_bytes = runner.token_bytes
-    return True
+        backend.declined[name] = reason(error)
 
 
 def _token_bytes(network: PreTrainedModel) -> int:

@@ -1,4 +1,4 @@
-"""A small test of a runner against the model's own forward pass."""
+"""The self-check: a small test of a runner against the model's own forward pass."""
 
 import torch
 from torch import Tensor
@@ -23,7 +23,8 @@ FLOAT32_TOLERANCE = 1e-4
 
 
 class SelfCheck:
-    def __init__(self, network: PreTrainedModel, *, int8: bool = False) -> None:
+    def __init__(self, network: PreTrainedModel, *, int8: bool = False, opening: int = 0) -> None:
+        """The rows start with an `opening` of so many more tokens, which all but the last share."""
         if network.device.type == "meta":
             raise UsageError(
                 "this model's first layer is offloaded or not loaded: "
@@ -33,7 +34,9 @@ class SelfCheck:
         if network.device.type == "cuda" and torch.backends.cuda.matmul.fp32_precision == "tf32":
             self._tolerance = max(self._tolerance, TOLERANCE[torch.float16])
         stride = max(1, min(network.config.get_text_config(decoder=True).vocab_size, 16_000) // 16)
-        self._rows = [[token * stride for token in tokens] for tokens, _ in ROWS]
+        leads = [[3 + (at * at + (row == 3)) % 13 for at in range(opening)] for row in range(4)]
+        rows = (lead + tokens for lead, (tokens, _) in zip(leads, ROWS, strict=True))
+        self._rows, self._opening = [[token * stride for token in row] for row in rows], opening
         tokens = torch.tensor(self._rows, device=network.device)
         if network.config.is_encoder_decoder:
             self._sources = [self._rows[0], self._rows[0], self._rows[0], self._rows[3][:3]]
@@ -48,31 +51,39 @@ class SelfCheck:
             )
         else:
             self._sources = [[] for _ in ROWS]
-            self._starts = [start for _, start in ROWS]
-            self._expected = network(input_ids=tokens, use_cache=False).logits
+            self._starts = [opening + start for _, start in ROWS]
+            self._expected = network(input_ids=tokens, use_cache=False).logits[:, opening:]
         if self._differs(self._expected[0, :SHARED], self._expected[1, :SHARED]):
             raise UsageError(
                 f"{type(network).__name__} lets a token see later ones, so it cannot predict them: "
                 "use a causal or encoder-decoder language model"
             )
 
-    def check(self, runner: Runner) -> None:
-        """Start the rows, drop one and extend the rest. Raises unless all logits agree."""
+    def check(self, runner: Runner, *, last: bool = False, reverse: bool = False) -> None:
+        """Start the rows and, unless that run is the `last`, drop one and extend the rest.
+
+        Raises unless all logits agree.
+        """
+        rows = sorted(range(len(ROWS)), reverse=reverse)
         contexts = {
-            row: Context(self._rows[row][:start], reads=2, source=self._sources[row])
-            for row, start in enumerate(self._starts)
+            row: Context(self._rows[row][: self._starts[row]], reads=2, source=self._sources[row])
+            for row in rows
         }
         for context in contexts.values():
             runner.open(context)
-        self._compare(runner, contexts)
-        runner.close(contexts.pop(1))
-        for row, context in contexts.items():
-            context.tokens, context.reads = self._rows[row][: len(context.tokens) + 1], 1
-        self._compare(runner, contexts)
+        self._compare(runner, contexts, last)
+        if not last:
+            runner.close(contexts.pop(1))
+            for row, context in contexts.items():
+                context.tokens, context.reads = self._rows[row][: len(context.tokens) + 1], 1
+            self._compare(runner, contexts, last)
 
-    def _compare(self, runner: Runner, contexts: dict[int, Context]) -> None:
-        expected = [self._expected[row, : len(c.tokens)][-c.reads :] for row, c in contexts.items()]
-        if self._differs(read_all(runner, [*contexts.values()]), torch.cat(expected)):
+    def _compare(self, runner: Runner, contexts: dict[int, Context], last: bool) -> None:
+        expected = [
+            self._expected[row, : len(context.tokens) - self._opening][-context.reads :]
+            for row, context in contexts.items()
+        ]
+        if self._differs(read_all(runner, [*contexts.values()], last), torch.cat(expected)):
             raise ArithmeticError("its logits differ from the plain forward pass")
 
     def _differs(self, logits: Tensor, expected: Tensor) -> bool:
@@ -81,3 +92,8 @@ class SelfCheck:
         error = (logits - expected).square().mean(1).sqrt()
         broken = (logits.isnan() != expected.isnan()).any()
         return bool(broken or error.mean() > self._tolerance * expected.std(1).mean())
+
+
+def reason(error: Exception) -> str:
+    """Why a path was declined, in one line."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"

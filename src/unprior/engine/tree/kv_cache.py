@@ -60,3 +60,8 @@ class EmptyCache(Cache):
 
     def get_seq_length(self, layer_idx: int = 0) -> int:
         raise UnsupportedError("it takes positions from the length of its cache")
+
+    def get_conv_state(self, *_: Any, **__: Any) -> Any:
+        raise UnsupportedError("it has recurrent or convolutional layers")
+
+    get_recurrent_state = has_previous_state = update_conv_state = get_conv_state

@@ -1,20 +1,21 @@
-"""The runner for LongRoPE, which encodes every position anew past a set length."""
+"""A runner made of a fast one and a plain one, for models that only some contexts suit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
+from unprior.engine.hooks.user_hooks import PositionalHookError
 from unprior.engine.runners.base import Context, Readout, Runner, Watch
 
 
-class LongRopeRunner:
-    """Keeps contexts on either side of that length apart; one that crosses it starts afresh."""
+class SplitRunner:
+    """Each context lives on one of the two. One that has to move is computed afresh."""
 
-    def __init__(self, short: Runner, long: Runner, switch: int) -> None:
-        self._short, self._long, self._switch = short, long, switch
+    def __init__(self, fast: Runner, plain: Runner, needs_plain: Callable[[Context], bool]) -> None:
+        self._fast, self._plain, self._needs_plain = fast, plain, needs_plain
         self._home: dict[Context, Runner] = {}
 
     @property
     def held(self) -> int:
-        return self._short.held + self._long.held
+        return self._fast.held + self._plain.held
 
     def cost(self, context: Context, last: bool = False) -> int:
         return self._runner_for(context).cost(context, last)
@@ -30,20 +31,31 @@ class LongRopeRunner:
         return self._home[context].cached(context)
 
     def prepare(self, context: Context, most_tokens: int) -> int | None:
-        return self._home[context].prepare(context, most_tokens)
+        try:
+            return self._home[context].prepare(context, most_tokens)
+        except PositionalHookError:
+            return 0
 
     def welcomes(self, spare_share: float) -> bool:
-        return self._short.welcomes(spare_share)
+        return self._fast.welcomes(spare_share)
 
     def run(
         self, contexts: Sequence[Context], *, last: bool = False, watch: Watch | None = None
+    ) -> Iterator[Readout]:
+        try:
+            yield from self._run(contexts, last, watch)
+        except PositionalHookError:  # every read is given again, and a later readout counts
+            yield from self._run(contexts, last, watch)
+
+    def _run(
+        self, contexts: Sequence[Context], last: bool, watch: Watch | None
     ) -> Iterator[Readout]:
         for context in contexts:
             if self._home[context] is not self._runner_for(context):
                 self.close(context)
                 self.open(context)
         homes = [self._home[context] for context in contexts for _ in range(context.reads)]
-        for runner in (self._short, self._long):
+        for runner in (self._fast, self._plain):
             numbers = [read for read, home in enumerate(homes) if home is runner]
             if numbers:
                 for readout in runner.run(
@@ -52,4 +64,4 @@ class LongRopeRunner:
                     yield readout._replace(reads=[numbers[read] for read in readout.reads])
 
     def _runner_for(self, context: Context) -> Runner:
-        return self._long if len(context.tokens) > self._switch else self._short
+        return self._plain if self._needs_plain(context) else self._fast
