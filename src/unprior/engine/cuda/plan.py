@@ -89,7 +89,7 @@ def plan_work(queries: Queries, tile: int, heads: int) -> WorkItems:
 
 
 def _stretches(queries: Queries, tile: int) -> list[tuple[np.ndarray, ...]]:
-    """Rounds of (first span, end span, first depth, end depth): shared ones, then each span's own."""
+    """Rounds of (first span, end span, first depth, end depth). The last round is unshared."""
     short = queries.counts < tile  # a span that fills its own tiles gains nothing by sharing
     shared = np.append(queries.shared * (short & np.roll(short, 1)), 0)
     done, rounds = np.zeros_like(queries.lengths), []

@@ -68,7 +68,7 @@ def forked(cache: Any, rows: Tensor) -> Any:
 
 
 def joined(caches: Sequence[Any]) -> Any:
-    """The rows of all, as if padded on the left to the first, which is the longest and is reused."""
+    """The rows of all, padded on the left to the first, which is the longest and is reused."""
     for layers in zip(*(cache.layers for cache in caches), strict=True):
         for (kind, number), first in _states(layers[0]).items():
             parts = [_states(layer)[kind, number] for layer in layers]
