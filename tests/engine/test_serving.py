@@ -81,6 +81,11 @@ def test_decoding_goes_on_while_a_long_prompt_is_scored_or_cancelled():
     assert_plain(built, LONG + "a", request, entries)
     assert (cancelled.finished, scheduler._runner.held) == (False, 0)
 
+    last, _ = add_scored(scheduler, "b" + LONG)
+    assert scheduler.step() == []
+    scheduler.cancel(last)
+    assert scheduler._runner.held == 0
+
 
 def test_nan_in_one_scored_prompt_spares_the_others():
     built = tiny.network()

@@ -1,5 +1,9 @@
 """Other servers' fields: each is honoured, harmless, or refused by name."""
 
+from contextlib import closing, suppress
+from itertools import product
+
+import chat_models
 import openai
 import pytest
 import tiny
@@ -10,7 +14,10 @@ import unprior
 from unprior import Sampling
 from unprior.engine.settings import Generation
 from unprior.server.compat import ALIASES, TEMPLATE_VARIABLES, UNSUPPORTED, normalize
+from unprior.server.errors import ApiError
+from unprior.server.preprocess import Preprocessor
 from unprior.server.protocol import ServerFields
+from unprior.server.settings import ServerOptions
 
 XTC = {"xtc_probability": 1, "xtc_threshold": 0.01}
 ORDER = ["repetition_penalty", "dry", "temperature", "top_k", "top_p", "tfs", "min_p", "xtc"]
@@ -77,6 +84,29 @@ def test_every_field_of_the_openai_client_is_accounted_for():
         assert fields - harmless - read - UNSUPPORTED.keys() == set()
 
 
+def test_no_value_of_any_field_is_a_fault_of_the_server():
+    names = {name for group in (Sampling, Generation, ServerFields) for name in group.model_fields}
+    names |= {*SILLY_TAVERN, *UNSUPPORTED, *TEMPLATE_VARIABLES, "prompt", "messages", "tokens"}
+    names |= {
+        "reasoning",
+        "vllm_xargs",
+        "samplers",
+        "max_temp",
+        "truncate_prompt_tokens",
+        "content",
+    }
+    values = [True, -1, 2.5, 10**30, "a", [None], [[{}, False]], [{"function": 1}], {"a": [{}]}]
+    asked = {"prompt": "a", "messages": [{"role": "user", "content": "a"}]}
+    bodies = [asked | {name: value} for name, value in product(sorted(names), values)]
+    for key, value in product(("role", "content", "name", "tool_calls", "reasoning"), values):
+        bodies.append({"messages": [{"role": "assistant", "content": "a", key: value}]})
+    with closing(Preprocessor(chat_models.model("qwen3"), Sampling(), ServerOptions())) as reader:
+        for body, read in product(bodies, (reader.chat, reader.completion, reader.detokenize)):
+            with suppress(ApiError):
+                read(body)
+        assert reader.chat(asked).requests
+
+
 def test_banned_tokens_are_never_drawn(served, network):
     logits = tiny.plain_logits(network, tiny.tokenizer().encode("The cat"), [])[0]
     best, second, third = logits.topk(3).indices.tolist()
@@ -100,6 +130,10 @@ def test_banned_tokens_are_never_drawn(served, network):
         (
             {"sampler_priority": ["min_p", "temperature"], "min_p": 0.5, "temperature": 9},
             {"temperature_last": True, "min_p": 0.5, "temperature": 9},
+        ),
+        (
+            {"sampler_priority": ["temperature"], "min_p": 0.5, "temperature": 9},
+            {"min_p": 0.5, "temperature": 9},
         ),
         ({"repeat_last_n": 0, "repeat_penalty": 0.1, "top_k": 2}, {"top_k": 2}),
         ({"rep_pen_range": 64, "rep_pen": 0.1}, {"repetition_penalty": 0.1}),

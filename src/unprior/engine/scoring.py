@@ -26,10 +26,12 @@ from unprior.errors import UsageError
 
 TOKENIZED_TOGETHER = 256
 
-Result = TypeVar("Result")
+BatchValue = TypeVar("BatchValue")
 
 
 class Scored(NamedTuple):
+    """A prompt and the continuation to score, as tokens."""
+
     prompt: Sequence[int]
     continuation: Sequence[int]
     given: Sequence[int] = ()
@@ -55,6 +57,7 @@ def score(
 def encode_pairs(
     model: Model, pairs: list[tuple[str, str]], chat_formatted: bool
 ) -> Iterator[Scored]:
+    """Tokenize pairs for `score`, and check that each fits the model."""
     checked_model(model)
     encode = model.prompt_tokenizer.bare if chat_formatted else model.encode_prompts
     for first in range(0, len(pairs), TOKENIZED_TOGETHER):
@@ -93,6 +96,7 @@ def _split(model: Model, text: str, prompt: list[int], whole: list[int], name: s
 def score_tokens(
     model: Model, items: Sequence[Scored], progress: Callable[[int, int], None] | None = None
 ) -> list[float]:
+    """`score` for pairs that are already tokenized."""
     model.packer.before_reading(sum(len(part) for item in items for part in item))
     return _scores(model, items, progress)
 
@@ -100,7 +104,7 @@ def score_tokens(
 def _scores(
     model: Model, items: Sequence[Scored], progress: Callable[[int, int], None] | None = None
 ) -> list[float]:
-    order = sorted(range(len(items)), key=lambda index: _place(model, items[index]))
+    order = sorted(range(len(items)), key=lambda index: _sort_key(model, items[index]))
     scores, done = [0.0] * len(items), 0
 
     def read(runner: Runner, batch: list[Context]) -> list[tuple[int, float]]:
@@ -120,8 +124,10 @@ def _scores(
     return scores
 
 
-def _place(model: Model, item: Scored) -> tuple[int, Sequence[int], Sequence[int], Sequence[int]]:
-    """Brings together common prefixes, and decoder inputs of like length, which share a batch."""
+def _sort_key(
+    model: Model, item: Scored
+) -> tuple[int, Sequence[int], Sequence[int], Sequence[int]]:
+    """A sort key that batches common prefixes together, and decoder inputs of like length."""
     length = len(item.given) + len(item.continuation) if model.is_encoder_decoder else 0
     return length, item.prompt, item.given, item.continuation
 
@@ -139,9 +145,9 @@ def next_token_logits(model: Model, prompts: Iterable[Sequence[int]]) -> Iterato
 
 
 def _read_in_batches(
-    model: Model, contexts: Iterable[Context], read: Callable[[Runner, list[Context]], Result]
-) -> Iterator[Result]:
-    """What `read` makes of each batch of open contexts, in order."""
+    model: Model, contexts: Iterable[Context], read: Callable[[Runner, list[Context]], BatchValue]
+) -> Iterator[BatchValue]:
+    """Yield what `read` makes of each batch of open contexts, in order."""
     backend, limits, most_rows = model.backend(), limits_for(model.device), sys.maxsize
     coming = iter(contexts)
     unread: deque[Context] = deque()

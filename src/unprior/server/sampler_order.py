@@ -42,9 +42,11 @@ def with_sampler_order(sampling: Sampling, fields: JsonObject) -> Sampling:
         if field == "samplers":  # it turns off what it leaves out
             unlisted = (name for name in CHAIN if name not in listed and name != "eta_cutoff")
             sampling = sampling.model_copy(update={name: getattr(OFF, name) for name in unlisted})
-        order = [name for name in listed if getattr(sampling, name) != getattr(OFF, name)]
+        active = [name for name in CHAIN if getattr(sampling, name) != getattr(OFF, name)]
+        order = [name for name in listed if name in active]
+        last = order[-1:] if len(order) == len(active) else []  # unlisted ones would follow it
         if "temperature" in order and (
-            sampling.temperature == 0 or sampling.temperature_last or order[-1] == "temperature"
+            sampling.temperature == 0 or sampling.temperature_last or last == ["temperature"]
         ):
             order.remove("temperature")
             sampling = sampling.model_copy(update={"temperature_last": True})

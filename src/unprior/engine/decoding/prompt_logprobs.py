@@ -1,5 +1,6 @@
 """Log-probabilities of a prompt's own tokens, for requests that ask for them."""
 
+import math
 from collections.abc import Generator, Hashable, Sequence
 from dataclasses import replace
 from itertools import accumulate
@@ -34,9 +35,17 @@ class PromptScorer:
 
     def reset(self) -> None:
         """Abandon the batch under way, and forget all results."""
+        self._abandon_batch()
+        self._cache, self._cache_size = {}, 0
+
+    def forget(self, request: Request) -> None:
+        if self.wanted.pop(request, None) is not None and not self.wanted:
+            self._abandon_batch()
+
+    def _abandon_batch(self) -> None:
         if self._passes:
             self._passes.close()
-        self._passes, self._cache, self._cache_size = None, {}, 0
+        self._passes = None
 
     def step(self, runner: Runner, running: Sequence[Request]) -> dict[Request, Tensor]:
         """Run one pass. After a batch's last, return the logits that follow each of its prompts.
@@ -126,7 +135,7 @@ class PromptScorer:
 
     def _keep(self, request: Request, fresh: list[TokenLogprob]) -> bool:
         """Complete a request's list, and cache it. False if it holds NaN."""
-        if any(entry.logprob != entry.logprob for entry in fresh):
+        if any(math.isnan(entry.logprob) for entry in fresh):
             return False
         entries, top = self.wanted.get(request), _top_count(request)
         if entries is not None:  # otherwise it was cancelled

@@ -370,7 +370,7 @@ class Scheduler:
 
     def _forget(self, request: Request) -> None:
         self._groups.pop(request, None)
-        self._scorer.wanted.pop(request, None)
+        self._scorer.forget(request)
 
 
 def _open(runner: Runner, request: Request) -> None:
