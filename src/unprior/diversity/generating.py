@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from unprior.client.requests import ChatPrompt, prompt_text
 from unprior.client.sampling import example_of, requests_in_batch
 from unprior.diversity.batching import by_size, split_samples
-from unprior.diversity.resuming import stored_settings
+from unprior.diversity.resuming import refuse_old_thinking, stored_settings
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError
 from unprior.options import merge_options
@@ -68,6 +68,8 @@ def generate_rows(
     options = seeded(merge_options(Generation, options, keywords), out)
     settings = options.model_dump() | sampling.model_dump() | dict(guidance or {})
     with RunFolder(out, COMMAND, settings, inputs=texts) as run:
+        if options.chat:
+            refuse_old_thinking(run.path / COMPLETIONS)
         loaded = load()
         guided = guide(loaded) if guide else None
         sampling.check_ids(loaded.vocab_size)
@@ -177,6 +179,7 @@ def _finish(run: RunFolder, samples: list[Record], prompts: int) -> None:
     shown = [
         {name: each[name] for name in ("prompt", "sample", "text")} for each in samples[:SHOWN]
     ]
+    lost = summary["unanswered"]
     usual = Sampling().model_dump(mode="json") | Generation().model_dump(mode="json")
     report = Report(
         "Samples",
@@ -184,6 +187,7 @@ def _finish(run: RunFolder, samples: list[Record], prompts: int) -> None:
         notes=[
             f"They hold {summary['generated_tokens']:,} tokens. "
             f"Samples that ended at a length limit: {summary['cut_off']:,}."
+            + (f" Ended while thinking, with no answer: {lost:,}." if lost else "")
         ],
         details=[Table(f"The first {len(shown)} samples", shown)],
         facts={"model": summary["model"]["name"]}

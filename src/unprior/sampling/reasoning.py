@@ -90,9 +90,13 @@ def closed(prompt: str, openings: Mapping[str, Section], template: str) -> str:
 
 
 def split_reply(text: str) -> Reply:
-    """Divide a whole reply whose prompt is not known, such as one from a file or a server."""
-    before, closing, _ = text.partition("</think>")
-    opened_by_template = closing and "<think>" not in before
+    """Divide a whole reply whose prompt is not known, such as one from a file or a server.
+
+    Reasoning that a template opened shows only as a closing tag, which the text does not quote.
+    """
+    before, closing, after = text.partition("</think>")
+    quoted = before.endswith((" ", "`", '"', "'")) and after[:1] not in ("\n", "")
+    opened_by_template = closing and "<think>" not in before and not quoted
     splitter = ReplySplitter(ReplyFormat(OPENINGS["<think>"] if opened_by_template else START))
     answer = splitter.add(text) + splitter.finish()
     return Reply(answer, "".join(splitter.reasoning), splitter.thought and not answer)

@@ -1,5 +1,6 @@
 """`unprior generate`: varied samples for a prompt, a file of prompts or a conversation."""
 
+import datetime
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -84,6 +85,8 @@ def generate(
     if glossary is None and guiding != GlossaryOptions():
         raise UsageError("--glossary-strength needs a glossary: add --glossary FILE")
     terms = _glossary(glossary, encoding) if glossary else None
+    if texts is None and not {"seed", "date"} & options.model_fields_set:
+        options = options.model_copy(update={"date": datetime.date.today()})
     options = seeded(options.model_copy(update={"stop": unescaped(options.stop)}), out)
     with model.loader(scaling, pack=pack or out is not None or texts is None) as load:
         job = GenerateJob(cache(load), sampling, options, terms, guiding.glossary_strength)

@@ -68,9 +68,9 @@ def write_reasoning(text: str) -> None:
 
 
 def limit_met(completion: "Completion", options: Generation) -> str:
-    """Return the length limit that ended a sample, in words, or "" if none did."""
+    """Return what ended a sample too soon, in words, or "" if nothing did."""
     if completion.finish_reason != "length":
-        return ""
+        return "a stop while thinking, with no answer" * completion.unanswered
     early = len(completion.token_ids) < options.max_tokens
     limit = "the end of the model's context" if early else f"--max-tokens {options.max_tokens}"
     return limit + " while thinking, with no answer" * completion.unanswered

@@ -22,7 +22,12 @@ from unprior.diversity.ifeval.inputs import read_prompts, read_responses
 from unprior.diversity.ifeval.report import ifeval_report
 from unprior.diversity.ifeval.settings import IfevalOptions
 from unprior.diversity.ifeval.summary import summarise
-from unprior.diversity.resuming import pauses_by_default, sampling_settings, stored_settings
+from unprior.diversity.resuming import (
+    pauses_by_default,
+    refuse_old_thinking,
+    sampling_settings,
+    stored_settings,
+)
 from unprior.diversity.texts import find_baseline
 from unprior.errors import UsageError
 from unprior.options import merge_options
@@ -112,6 +117,8 @@ def evaluate(
         **sampling_settings(pause, options.thinking),
     }
     with RunFolder(out, COMMAND, settings, inputs=asked) as run:
+        if not pause:
+            refuse_old_thinking(run.path / SAMPLES)
         source = load()
         if isinstance(source, Endpoint):
             _check_server(source, conditions)

@@ -21,6 +21,7 @@ from unprior.diversity.reporting import condition_rows
 from unprior.diversity.resuming import (
     embedder_of,
     pauses_by_default,
+    refuse_old_thinking,
     sampling_settings,
     stored_settings,
 )
@@ -30,7 +31,7 @@ from unprior.diversity.sweeping.matching import gain_per_point, match_temperatur
 from unprior.diversity.sweeping.plan import Plan, name_in, plan_sweep
 from unprior.diversity.sweeping.recommendation import pareto_front, recommend
 from unprior.diversity.sweeping.report import sweep_report
-from unprior.diversity.texts import SWEEP_COMMAND, SweepResult, Text
+from unprior.diversity.texts import SAMPLES, SWEEP_COMMAND, SweepResult, Text
 from unprior.errors import UsageError
 from unprior.options import merge_options
 from unprior.runs.folder import Out, Progress, Record, RunFolder
@@ -72,6 +73,8 @@ def sweep(
         **sampling_settings(pause, options.thinking),
     }
     with RunFolder(out, SWEEP_COMMAND, settings, inputs=[plan.prompts, plan.tasks]) as run:
+        if not pause:
+            refuse_old_thinking(run.path / SAMPLES)
         source = load()
         support = _support(source, plan)
         if embedder:
