@@ -234,6 +234,15 @@ def test_a_label_means_one_setting_everywhere(run, label):
     assert unprior.Sampling(**printed) == unprior.Sampling.preset(label) == swept
 
 
+def test_a_run_begun_when_presets_had_min_p_resumes_with_it(run, tmp_path):
+    arguments = ["The cat", "--json", "--out", tmp_path, "--preset"]
+    before = run(*arguments, "hot,min_p=0.02").out
+    manifest = json.loads((tmp_path / "run.json").read_text())
+    del manifest["settings"]["presets_version"]  # as 0.1.0 wrote it
+    (tmp_path / "run.json").write_text(json.dumps(manifest))
+    assert run(*arguments, "hot").out == before
+
+
 def test_a_long_prompt_is_refused_by_its_number_before_any_batch(folder, prompts, capsys):
     prompts.write_text("The cat\n" * 9 + "The keeper " * 900)
     out = prompts.parent / "run"

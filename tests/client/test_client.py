@@ -13,7 +13,8 @@ from unprior import Sampling, UsageError
 from unprior.client.connection import Connection
 from unprior.client.requests import SampleRequest
 from unprior.client.sampling import draw, draw_rows
-from unprior.diversity.endpoint import connect
+from unprior.diversity.conditions import parse_conditions
+from unprior.diversity.endpoint import check_support, connect
 
 
 @pytest.fixture
@@ -273,6 +274,7 @@ def test_our_own_server_takes_every_field(monkeypatch):
         endpoint = connect(Served(stack, model, Sampling.preset("strong,τ=0.001")).url)
         served = draw(endpoint, requests, diagnose=True)
     assert not endpoint.refused
+    assert not check_support(endpoint, parse_conditions(["strong", "strong,no_pause"])).left_out
     for [ours], [theirs] in zip(draw(model, requests, diagnose=True), served, strict=True):
         assert (theirs.text, theirs.reasoning) == (ours.text, ours.reasoning)
         assert theirs.logprob == pytest.approx(ours.logprob, abs=1e-4)

@@ -144,7 +144,7 @@ def test_a_sweep_stored_before_presets_paused_keeps_its_meaning(name):
     how = SMALL | {"conditions": "medium", "out": "old"}
     diversity.sweep(name, **how)
     manifest = json.loads(Path("old/run.json").read_text())
-    del manifest["settings"]["pause_in_code"]  # as 0.1.0 wrote it
+    del manifest["settings"]["presets_version"]  # as 0.1.0 wrote it
     Path("old/run.json").write_text(json.dumps(manifest))
     old, new = diversity.sweep(name, **how), diversity.sweep(name, **how | {"out": None})
     meant = [Sampling(**each.summary["conditions"]["medium"]["sampling"]) for each in (old, new)]

@@ -17,7 +17,7 @@ from unprior.diversity.reporting import (
     value_text,
     with_p,
 )
-from unprior.diversity.resuming import pauses_by_default
+from unprior.diversity.resuming import has_old_presets
 from unprior.diversity.sweeping.plots import ACCURACY, comparison_plot
 from unprior.diversity.texts import SWEEP_COMMAND, SweepResult
 from unprior.errors import UsageError
@@ -111,7 +111,7 @@ def _names(paths: Sequence[Path], sweeps: Sequence[Record]) -> list[str]:
 
 
 def _aligned(sweeps: Sweeps) -> dict[str, dict[str, Record]]:
-    """Results by setting, then sweep. Equal settings meet, whatever each sweep called them."""
+    """Results by setting, then sweep. Equal settings share a row, whatever their labels."""
     names: dict[str, str] = {}
     results: dict[str, dict[str, Record]] = {}
     for sweep_name, sweep in sweeps.items():
@@ -172,7 +172,7 @@ def _report(sweeps: Sweeps, summary: Record) -> Report:
         notes.insert(
             0, f"The sweeps also differ in {differences}, so not every gap is the model's."
         )
-    unpaused = [name for name, each in sweeps.items() if not pauses_by_default(each["settings"])]
+    unpaused = [name for name, each in sweeps.items() if has_old_presets(each["settings"])]
     if 0 < len(unpaused) < len(sweeps):
         notes.insert(
             0,

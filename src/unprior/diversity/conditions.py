@@ -51,7 +51,7 @@ def parse_conditions(names: Iterable[str], pause: bool = True) -> dict[str, Samp
 def parse_condition(name: str, pause: bool = True) -> Sampling:
     """Return `Sampling.preset(name)`, unless the label sets XTC up and leaves it off.
 
-    `pause` is whether XTC rests in code where the label does not say: see `pauses_by_default`.
+    `pause` is whether XTC rests in code where the label does not say: see `has_old_presets`.
     """
     try:
         options = label_options(name)

@@ -46,16 +46,15 @@ def check_support(
 
     A server that ignores their XTC is an error.
     """
+    if endpoint.architecture == OUR_SERVER:  # it refuses any field that it would ignore
+        return Support({})
     left_out: dict[str, str] = {}
     forced: list[SampledText] = []
     for field in (*EXTREMES, *UNPROBED):
         if not (users := _users(field, conditions)):
             continue
-        if field in UNPROBED:
-            obeyed = endpoint.architecture == OUR_SERVER
-        else:
-            obeyed, samples = obeys(endpoint, field)
-            forced = forced or (samples if obeyed else [])
+        obeyed, samples = (False, []) if field in UNPROBED else obeys(endpoint, field)
+        forced = forced or (samples if obeyed else [])
         if not obeyed and field == XTC:
             raise UsageError(
                 f"{endpoint.connection.url} ignores xtc_probability and xtc_threshold, so there "

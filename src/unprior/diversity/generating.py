@@ -9,14 +9,19 @@ from typing import TYPE_CHECKING, Any
 from unprior.client.requests import ChatPrompt, prompt_text
 from unprior.client.sampling import example_of, requests_in_batch
 from unprior.diversity.batching import by_size, split_samples
-from unprior.diversity.resuming import refuse_old_thinking, stored_settings
+from unprior.diversity.resuming import (
+    has_old_presets,
+    newer_settings,
+    refuse_old_thinking,
+    stored_settings,
+)
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError
 from unprior.options import merge_options
 from unprior.runs.folder import Out, Progress, Record, RunFolder, read_rows
 from unprior.runs.prompts import read_prompts
 from unprior.runs.tables import TableSource
-from unprior.sampling.settings import Sampling
+from unprior.sampling.settings import MIN_P, PRESETS, Sampling
 from unprior.studies import ModelSource, model_loader
 
 if TYPE_CHECKING:
@@ -67,6 +72,7 @@ def generate_rows(
     sampling = sampling or Sampling()
     options = seeded(merge_options(Generation, options, keywords), out)
     settings = options.model_dump() | sampling.model_dump() | dict(guidance or {})
+    settings |= newer_settings(stored_settings(out, COMMAND))
     with RunFolder(out, COMMAND, settings, inputs=texts) as run:
         if options.chat:
             refuse_old_thinking(run.path / COMPLETIONS)
@@ -97,6 +103,12 @@ def seeded(options: Generation, out: Out) -> Generation:
     if options.seed is None and (stored := stored_settings(out, COMMAND)):
         options = options.model_copy(update={"seed": stored.get("seed")})
     return options.seeded()
+
+
+def resumed_preset(preset: str, out: Out) -> str:
+    """Return the label for what `--preset` meant when the run in `out` began."""
+    with_min_p = preset in PRESETS and has_old_presets(stored_settings(out, COMMAND))
+    return f"{preset},min_p={MIN_P}" if with_min_p else preset
 
 
 def _checked(prompts: TableSource) -> Sequence[ChatPrompt]:
@@ -181,6 +193,7 @@ def _finish(run: RunFolder, samples: list[Record], prompts: int) -> None:
     ]
     lost = summary["unanswered"]
     usual = Sampling().model_dump(mode="json") | Generation().model_dump(mode="json")
+    usual |= newer_settings(None)
     report = Report(
         "Samples",
         f"samples.csv has {_count(len(samples), 'sample')} for {_count(prompts, 'prompt')}.",

@@ -66,7 +66,7 @@ def points_of(change: Record, metric: str = "accuracy") -> Estimate:
 
 
 def perplexity_of(change: Record) -> Estimate:
-    """As a multiple of the baseline's."""
+    """A condition's perplexity, as a multiple of the baseline's."""
     fall = change["logprob"]["difference"] if "logprob" in change else UNKNOWN
     return Estimate(*(times(-number) for number in (fall.mean, fall.high, fall.low)))
 

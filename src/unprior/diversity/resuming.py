@@ -7,8 +7,8 @@ from unprior.errors import UsageError
 from unprior.runs.folder import MANIFEST, Out, Record, checked_out, read_manifest, read_rows
 from unprior.sampling.reasoning import split_reply
 
-PAUSES = "pause_in_code"
-"""The stored setting that marks a folder whose labels mean what presets mean."""
+PRESETS_VERSION = "presets_version"
+"""The stored setting that the folders of 0.1.0 lack, whose presets varied with the command."""
 
 
 def stored_settings(out: Out, command: str) -> Record | None:
@@ -19,9 +19,9 @@ def stored_settings(out: Out, command: str) -> Record | None:
     return read_manifest(folder, command).get("settings") or {}
 
 
-def pauses_by_default(stored: Record | None) -> bool:
-    """Whether a label's XTC rests in code. In the folders of 0.1.0, only `pause` made it."""
-    return stored is None or PAUSES in stored
+def has_old_presets(stored: Record | None) -> bool:
+    """Whether 0.1.0 wrote the folder. Its `generate` added min-p, and its studies never paused."""
+    return stored is not None and PRESETS_VERSION not in stored
 
 
 def refuse_old_thinking(file: Path) -> None:
@@ -46,6 +46,7 @@ def embedder_of(options: TextOptions, stored: Record | None) -> str | None:
     return options.embedder or (stored or {}).get("embedder") or EMBEDDER
 
 
-def sampling_settings(pause: bool, thinking: bool) -> Record:
-    """Return what a folder stores of these two. It leaves out either one that is off."""
-    return {name: True for name, on in ((PAUSES, pause), ("thinking", thinking)) if on}
+def newer_settings(stored: Record | None, thinking: bool = False) -> Record:
+    """Return the settings that 0.1.0 did not store, except where its folders must lack them."""
+    version = {} if has_old_presets(stored) else {PRESETS_VERSION: 2}
+    return version | ({"thinking": True} if thinking else {})

@@ -50,11 +50,8 @@ def ifeval(
         out = out or default_folder("ifeval", prompts, responses, baseline, encoding)
         result = evaluation.score(responses, out, prompts, baseline=baseline, encoding=encoding)
     else:
-        if baseline != BASELINE:
-            raise UsageError("--baseline names a condition in --responses: give those, or drop it")
         with source_of(model, server, scaling) as (source, known), progress("Generating") as report:
             out = out or default_folder("ifeval", prompts, *known, options.model_dump())
-            result = evaluation.evaluate(
-                source, out, prompts, options, encoding=encoding, progress=report
-            )
+            given = {"prompts": prompts, "baseline": baseline, "encoding": encoding}
+            result = evaluation.ifeval(source, out, progress=report, **given | options.model_dump())
     show(result.report, result.summary, json, out)

@@ -74,9 +74,9 @@ def generate(
         On a CPU, pack the weights first: a later start, and a long reply ends sooner.
     """
     from unprior.cli.generate.job import GenerateJob
-    from unprior.diversity.generating import seeded
+    from unprior.diversity.generating import resumed_preset, seeded
 
-    sampling = sampling_of(preset, changes)
+    sampling = sampling_of(resumed_preset(preset, out), changes)
     texts = _prompts(prompt, prompts, encoding)
     if texts is None and (json or options.n > 1 or not options.chat or out or scaling.ray):
         raise UsageError(

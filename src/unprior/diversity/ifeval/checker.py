@@ -95,9 +95,9 @@ def _follows(test: Any, example: Any, response: str) -> bool:
 
 @contextmanager
 def _repeatable(seed: str) -> Iterator[None]:
-    """The checker guesses languages at random, and swaps a letter such as # for a random one.
+    """Seed the checker, and silence its log of responses that have no language.
 
-    It also logs every response that has no language.
+    It guesses languages at random, and swaps a letter such as # for a random one.
     """
     from langdetect import DetectorFactory
 

@@ -23,9 +23,9 @@ from unprior.diversity.ifeval.report import ifeval_report
 from unprior.diversity.ifeval.settings import IfevalOptions
 from unprior.diversity.ifeval.summary import summarise
 from unprior.diversity.resuming import (
-    pauses_by_default,
+    has_old_presets,
+    newer_settings,
     refuse_old_thinking,
-    sampling_settings,
     stored_settings,
 )
 from unprior.diversity.texts import find_baseline
@@ -102,8 +102,8 @@ def evaluate(
     """Generate responses under the baseline and each condition, resuming `out`, and check them."""
     load = chat_model_loader(model)
     options = merge_options(IfevalOptions, options, keywords)
-    pause = pauses_by_default(stored_settings(out, COMMAND))
-    conditions = parse_conditions([BASELINE, *options.conditions], pause)
+    stored = stored_settings(out, COMMAND)
+    conditions = parse_conditions([BASELINE, *options.conditions], not has_old_presets(stored))
     checker = Checker()
     asked = read_prompts(prompts, checker, encoding)[: options.limit]
     plan = [(name, prompt) for name in conditions for prompt in asked]
@@ -114,10 +114,10 @@ def evaluate(
     }
     settings = options.model_dump(exclude={"limit", "thinking"}) | {
         "conditions": list(conditions),
-        **sampling_settings(pause, options.thinking),
+        **newer_settings(stored, options.thinking),
     }
     with RunFolder(out, COMMAND, settings, inputs=asked) as run:
-        if not pause:
+        if has_old_presets(stored):
             refuse_old_thinking(run.path / SAMPLES)
         source = load()
         if isinstance(source, Endpoint):
@@ -163,8 +163,9 @@ def _responses(plan: Sequence[tuple[str, IfevalPrompt]], drawn: Sequence[Record]
 
 def _answer(row: Record) -> Record:
     """The row without the thinking at its response's start, and with whether that left nothing."""
+    if "reasoning" in row:  # it is divided already
+        return row | {"unanswered": not row["response"].strip()}
     answer, _, unanswered = split_reply(row["response"])
-    unanswered |= "reasoning" in row and not answer.strip()
     return row | {"response": answer, "unanswered": unanswered}
 
 

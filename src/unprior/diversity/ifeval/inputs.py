@@ -99,7 +99,7 @@ def _key(row: Row) -> str:
 
 
 def _set(arguments: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The hub's copy lists every argument, mostly as null; pandas writes 3.0 and NaN."""
+    """Keep the arguments that are set. The hub lists all, as null; pandas writes 3.0 and NaN."""
     return [
         {
             name: int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,4 +1,4 @@
-"""Puts every text before every judge, one at a time and with nothing to show where it came from."""
+"""The judging study: every judge grades every text, without knowing its condition."""
 
 from collections.abc import Callable
 from functools import partial

@@ -49,7 +49,7 @@ _NAMES = {name.replace("_", ""): name for name in CRITERIA}
 
 
 def question(prompt: str, text: str) -> str:
-    """Says nothing of where the text came from. The text cannot foresee the mark that ends it."""
+    """Return a judge's prompt. The marks hold a hash of the text, so the text cannot fake them."""
     return _QUESTION.format(
         mark=hashlib.sha256((prompt + text).encode()).hexdigest()[:8],
         prompt=prompt,

@@ -18,7 +18,7 @@ TEXT = ["condition", "prompt", "sample"]
 
 
 def summarise(rows: Sequence[Record], baseline: str) -> Record:
-    """`rows` has one for each judge and text. Those that were not parsed are only counted."""
+    """Summarise a row for each judge and text. Verdicts that were not parsed are only counted."""
     table = pd.DataFrame(rows, columns=["judge", *TEXT, "parsed", "cut_off", *CRITERIA])
     table = table.astype(dict.fromkeys(CRITERIA, float))
     conditions = list(table["condition"].unique())

@@ -53,7 +53,7 @@ def _occurrences(owners: Ids, ids: Ids, samples: int) -> csr_array:
 
 
 def _bleu(matches: NDArray[np.float64], length: Ids, reference_length: Ids) -> NDArray[np.float64]:
-    """`matches` is [order, hypothesis, reference]."""
+    """Sentence BLEU for each pair, from `matches` of shape [order, hypothesis, reference]."""
     totals = length - np.arange(ORDER)[:, None, None]
     missed = matches == 0
     smoothed = np.where(missed, 0.5 ** missed.cumsum(0), matches)

@@ -50,7 +50,7 @@ class Paired:
 
 @dataclass
 class Scores:
-    """`values[metric][prompt]`, where the metric is defined, and each prompt's texts."""
+    """One condition's texts by prompt, and `values[metric][prompt]` where that is defined."""
 
     texts: Mapping[str, Sequence[str]]
     values: dict[str, dict[str, float]] = field(default_factory=dict)
@@ -123,7 +123,7 @@ def prompt_rows(conditions: Mapping[str, Scores]) -> list[Record]:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted for their number. A test that could not be made is NaN, and does not count."""
+    """Return Holm-adjusted p-values. A test that was not possible is NaN, and does not count."""
     adjusted, largest = list(p_values), 0.0
     made = sorted((p, at) for at, p in enumerate(p_values) if not math.isnan(p))
     for rank, (p, at) in enumerate(made):

@@ -20,9 +20,9 @@ from unprior.diversity.metrics.scores import GAIN, Scores, prompt_rows, summaris
 from unprior.diversity.reporting import condition_rows
 from unprior.diversity.resuming import (
     embedder_of,
-    pauses_by_default,
+    has_old_presets,
+    newer_settings,
     refuse_old_thinking,
-    sampling_settings,
     stored_settings,
 )
 from unprior.diversity.settings import SweepOptions
@@ -64,13 +64,13 @@ def sweep(
     prompts = options.prompts if prompts is None else prompts
     tasks = options.tasks if tasks is None else tasks
     stored = stored_settings(out, SWEEP_COMMAND)
-    pause, embedder = pauses_by_default(stored), embedder_of(options, stored)
+    pause, embedder = not has_old_presets(stored), embedder_of(options, stored)
     plan = plan_sweep(options, prompts, tasks, pause)
     settings = options.model_dump(include=SETTINGS) | {
         "conditions": list(plan.conditions),
         "match": plan.match,
         "embedder": embedder,
-        **sampling_settings(pause, options.thinking),
+        **newer_settings(stored, options.thinking),
     }
     with RunFolder(out, SWEEP_COMMAND, settings, inputs=[plan.prompts, plan.tasks]) as run:
         if not pause:
@@ -205,7 +205,7 @@ def _matched(
 
 
 def _pauses(scores: Mapping[str, Scores], conditions: dict[str, Sampling]) -> dict[str, Record]:
-    """What the pause changes, for each condition whose plain twin is in the sweep."""
+    """What the pause changes, for each condition that the sweep also has without it."""
     pauses = {}
     for name, sampling in conditions.items():
         plain = name_in(conditions, sampling.model_copy(update={"xtc_pause_in_code": False}))

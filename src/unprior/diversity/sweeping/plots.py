@@ -59,7 +59,7 @@ def repetition_plot(summary: Record) -> Plot:
 
 
 def _front(figure: Figure, points: Points, summary: Record) -> Axes:
-    """Numbered marks, since names would overlap."""
+    """Plot the settings and their Pareto front, with numbers, since names would overlap."""
     axes = figure.subplots()
     front = pareto_front({name: (gain.mean, cost.mean) for name, (gain, cost) in points.items()})
     line = [(points[name][1].mean, points[name][0].mean) for name in front]
@@ -135,7 +135,7 @@ def _heat(axes: Axes, grid: Sequence[Sequence[Estimate]]) -> None:
 
 
 def comparison_plot(changes: Mapping[str, Mapping[str, Record]]) -> Plot:
-    """`changes[setting][sweep]`."""
+    """Plot each sweep's gain and cost, from `changes[setting][sweep]`."""
     sweeps = list(dict.fromkeys(sweep for each in changes.values() for sweep in each))
 
     def draw(figure: Figure) -> None:

@@ -21,7 +21,7 @@ BUDGET_SHARES = (1, 2 / 3, 1 / 3)
 
 @dataclass(frozen=True)
 class Trade:
-    """Against the baseline. `nats` is NaN where likelihood is not known."""
+    """A setting's gain and costs against the baseline. `nats` is NaN without likelihoods."""
 
     gain: float
     """In Distinct-2 at equal length."""
@@ -32,7 +32,7 @@ class Trade:
 
     @property
     def merit(self) -> tuple[float, float]:
-        """Gain, then cheapness: the pause changes no creative text, so twins gain alike."""
+        """A sort key: gain, then least loss. Settings that differ by the pause gain alike."""
         return self.gain, -self.loss
 
     def within(self, options: SweepOptions, share: float = 1) -> bool:
@@ -45,7 +45,7 @@ def recommend(
     options: SweepOptions,
     resample: Callable[[Sequence[str]], Mapping[str, Scores]],
 ) -> Record:
-    """`resample` gives these conditions' scores on fresh samples."""
+    """Return the verdict of a sweep. `resample` gives conditions' scores on fresh samples."""
     trades = {name: _estimate(each, sweep[BASELINE]) for name, each in sweep.items()}
     verdict: Record = {
         "setting": None,

@@ -1,4 +1,4 @@
-"""A sweep's report: the recommendation, then fronts, the heat map, samples and every metric."""
+"""A sweep's report: the recommendation, then plots, samples and every metric."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -155,7 +155,7 @@ def _finalists(summary: Record) -> Table:
 
 
 def _bounds(worst: Trade) -> str:
-    """One prompt puts no bound on gain or perplexity."""
+    """The worst case in words. With one prompt, gain and perplexity have no bound."""
     bounds = [
         f"Distinct-2 {worst.gain:+.3f}" if math.isfinite(worst.gain) else "too few prompts to tell",
         f"loses {worst.loss:.1f} points",
