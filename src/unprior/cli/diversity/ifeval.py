@@ -52,6 +52,13 @@ def ifeval(
     else:
         with source_of(model, server, scaling) as (source, known), progress("Generating") as report:
             out = out or default_folder("ifeval", prompts, *known, options.model_dump())
-            given = {"prompts": prompts, "baseline": baseline, "encoding": encoding}
-            result = evaluation.ifeval(source, out, progress=report, **given | options.model_dump())
+            result = evaluation.ifeval(
+                source,
+                out,
+                prompts=prompts,
+                baseline=baseline,
+                encoding=encoding,
+                progress=report,
+                **options.model_dump(),
+            )
     show(result.report, result.summary, json, out)
