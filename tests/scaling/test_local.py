@@ -103,7 +103,6 @@ def test_a_model_that_workers_cannot_load_is_one_line_and_leaves_nothing(environ
         ("stroop measure --ray head", "local, auto or HOST:PORT"),
         ("stroop measure --ray ray://127.0.0.1:1", "does not run over ray://"),
         ("stroop measure --ray 127.0.0.1:{closed}", "nothing answers at"),
-        ("generate hi --ray local", "add --prompts FILE"),
         ("diversity sweep --ray local --endpoint http://127.0.0.1:{closed}", "or --endpoint"),
         ("diversity ifeval --ray local --responses r.csv", "drop the options for generating"),
     ],

@@ -28,7 +28,7 @@ from unprior.diversity.resuming import (
 from unprior.diversity.settings import SweepOptions
 from unprior.diversity.sweeping.collecting import Collector
 from unprior.diversity.sweeping.matching import gain_per_point, match_temperature
-from unprior.diversity.sweeping.plan import Plan, name_in, plan_sweep
+from unprior.diversity.sweeping.plan import SweepPlan, name_in, plan_sweep
 from unprior.diversity.sweeping.recommendation import pareto_front, recommend
 from unprior.diversity.sweeping.report import sweep_report
 from unprior.diversity.texts import SAMPLES, SWEEP_COMMAND, SweepResult, Text
@@ -122,7 +122,7 @@ def _check_embedder(name: str) -> None:
     load_embedder(name)
 
 
-def _support(source: ChatModel, plan: Plan) -> Support:
+def _support(source: ChatModel, plan: SweepPlan) -> Support:
     if not isinstance(source, Endpoint):
         check_prompts(source, [*plan.prompts, *(task.prompt for task in plan.tasks)])
         return Support({})

@@ -11,7 +11,7 @@ from unprior.client.sampling import ChatModel, draw_rows, requests_in_batch
 from unprior.diversity.metrics.lexical import sample_metrics
 from unprior.diversity.metrics.scores import Scores
 from unprior.diversity.settings import SweepOptions
-from unprior.diversity.sweeping.plan import Plan
+from unprior.diversity.sweeping.plan import SweepPlan
 from unprior.diversity.sweeping.tasks import Task
 from unprior.diversity.texts import SAMPLES
 from unprior.runs.folder import Progress, Record, RunFolder
@@ -28,7 +28,7 @@ class Collector:
 
     run: RunFolder
     source: ChatModel
-    plan: Plan
+    plan: SweepPlan
     options: SweepOptions
     likelihood: bool = True
     progress: Progress | None = None

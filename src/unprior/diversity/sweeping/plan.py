@@ -24,7 +24,7 @@ MAX_CONDITIONS = 200
 
 
 @dataclass(frozen=True)
-class Plan:
+class SweepPlan:
     """A sweep's conditions, the one to match a temperature to, and its inputs."""
 
     conditions: dict[str, Sampling]
@@ -38,7 +38,7 @@ def plan_sweep(
     prompts: TableSource | None = None,
     tasks: TableSource | None = None,
     pause: bool = True,
-) -> Plan:
+) -> SweepPlan:
     """Parse the conditions and read the inputs. The bundled ones stand in for None."""
     conditions = parse_conditions([BASELINE, *_names(options, pause)], pause)
     match = _match(conditions, options.match, pause)
@@ -53,7 +53,7 @@ def plan_sweep(
 
     read = read_prompts(*given_or(prompts, "prompts.csv"), conversations=True)
     distinct: list[ChatPrompt] = list({prompt_text(prompt): prompt for prompt in read}.values())
-    return Plan(conditions, match, distinct, read_tasks(*given_or(tasks, "tasks.jsonl")))
+    return SweepPlan(conditions, match, distinct, read_tasks(*given_or(tasks, "tasks.jsonl")))
 
 
 def _names(options: SweepOptions, pause: bool) -> list[str]:
