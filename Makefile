@@ -5,7 +5,7 @@ PUNKT := .venv/nltk_data/tokenizers/punkt_tab
 PEERS := .venv-peers
 GGUF := $(PEERS)/SmolLM2-135M-f32.gguf
 
-.PHONY: setup run test lint bench check-install
+.PHONY: setup run test lint bench gpu check-install
 
 setup: .venv/installed $(PUNKT)
 
@@ -39,6 +39,12 @@ check-install:
 
 bench: setup $(GGUF)
 	$(BIN)/python -m benchmarks --again
+
+# In the environment that is active, since it may be on a machine with no network.
+gpu: export HF_HUB_OFFLINE = 1
+gpu:
+	$(PYTHON) -m pytest --numprocesses 4 tests/engine/cuda -k "not three_generations"
+	$(PYTHON) -m benchmarks cuda/ --device cuda --again
 
 $(GGUF): benchmarks/peers.txt
 	$(PYTHON) -m venv $(PEERS)

@@ -53,7 +53,7 @@ def main(
     device
         cpu or cuda.
     model
-        Takes the place of SmolLM2-135M: 360M, random-8B, or a hub id.
+        Takes the place of SmolLM2-135M: 360M, or a hub id.
     """
     cases = all_cases()
     names = [name for name in cases if any(fnmatch(name, f"*{p}*") for p in patterns or [""])]

@@ -17,6 +17,7 @@ import unprior
 from benchmarks.limit import Shape
 from benchmarks.memory import run_measured
 from benchmarks.models import PUBLISHED, RANDOM, TOYS, auto_class, write_random
+from benchmarks.offline_models import OFFLINE, offline_config, offline_network, offline_tokenizer
 from benchmarks.timing import Lap, Rival
 from benchmarks.workloads import ROOT
 
@@ -55,7 +56,7 @@ class Bench:
 
     def label(self, model: str = USUAL) -> str:
         if self.setup.smoke and not Path(model).is_absolute():
-            return TOYS.get(model, "tiny")
+            return TOYS.get(model, model if model in OFFLINE else "tiny")
         return self.setup.model if model == USUAL else model
 
     def path(self, model: str = USUAL) -> str:
@@ -66,13 +67,25 @@ class Bench:
         return str(made_once(MADE_MODELS / name, write))
 
     def model(self, model: str = USUAL, dtype: str | None = None):
-        """Packed, as long use leaves it. The cases that start a process count that time."""
-        options = {"device": self.setup.device, "dtype": dtype, "pack": True}
-        load = partial(unprior.load, self.path(model), **options)
+        """Packed or compiled, as long use leaves it. Cases that start a process count that."""
+
+        def load():
+            if self.label(model) in OFFLINE:
+                loaded = unprior.Model(self.plain(model), self.tokenizer(model))
+            else:
+                loaded = unprior.load(
+                    self.path(model), device=self.setup.device, dtype=dtype, pack=True
+                )
+            loaded.compile()
+            return loaded
+
         return self.kept((model, dtype), load)
 
     def plain(self, model: str = USUAL, dtype: str | None = None):
         """The same weights in transformers. A peer calls this as it runs, once our peak is read."""
+
+        if (name := self.label(model)) in OFFLINE:  # one copy serves both sides, in its own dtype
+            return self.kept(name, partial(offline_network, name, self.setup.device))
 
         def load():
             kind = auto_class(transformers.AutoConfig.from_pretrained(self.path(model)))
@@ -84,14 +97,19 @@ class Bench:
 
     def tokenizer(self, model: str = USUAL):
         def load():
-            tokenizer = transformers.AutoTokenizer.from_pretrained(self.path(model))
+            if self.label(model) in OFFLINE:
+                tokenizer = offline_tokenizer(self.label(model))
+            else:
+                tokenizer = transformers.AutoTokenizer.from_pretrained(self.path(model))
             tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
             return tokenizer
 
         return self.kept(("tokenizer", model), load)
 
     def shape(self, model: str = USUAL, weight_bytes: int | None = None) -> Shape:
-        return Shape.of(self.path(model), weight_bytes)
+        if self.label(model) in OFFLINE:
+            return Shape.of(offline_config(self.label(model)), weight_bytes)
+        return Shape.of(transformers.AutoConfig.from_pretrained(self.path(model)), weight_bytes)
 
     def folder(self) -> Path:
         return Path(self.stack.enter_context(tempfile.TemporaryDirectory()))

@@ -54,9 +54,8 @@ class Shape:
     weight_bytes: int
 
     @classmethod
-    def of(cls, name: str, weight_bytes: int | None = None) -> "Shape":
+    def of(cls, config, weight_bytes: int | None = None) -> "Shape":
         """A weight takes the bytes that it has in the checkpoint, unless `weight_bytes` says."""
-        config = transformers.AutoConfig.from_pretrained(name)
         weight_bytes = weight_bytes or (config.dtype or torch.float32).itemsize
         with torch.device("meta"):
             network = transformers.AutoModel.from_config(config)
@@ -72,14 +71,14 @@ class Shape:
         return 2 * self.body / self.layers + 4 * self.query_width * (position + 1)
 
     def weights_read(self, steps: int = 1) -> int:
-        return (self.prompt_tokenizer + steps * (self.body + self.head)) * self.weight_bytes
+        return (self.encoder + steps * (self.body + self.head)) * self.weight_bytes
 
     def scoring(self, pairs: Iterable[tuple[Tokens, Tokens]]) -> Work:
         """Each distinct prefix once. Only those that are read need the last layer and the head."""
         pairs = [(tuple(prompt), continuation) for prompt, continuation in pairs]
-        sources = {prompt for prompt, _ in pairs} if self.prompt_tokenizer else ()
-        positions, read = _prefixes(((p,) if self.prompt_tokenizer else p, c) for p, c in pairs)
-        flops = 2 * self.prompt_tokenizer * sum(map(len, sources)) + 2 * self.head * len(read)
+        sources = {prompt for prompt, _ in pairs} if self.encoder else ()
+        positions, read = _prefixes(((p,) if self.encoder else p, c) for p, c in pairs)
+        flops = 2 * self.encoder * sum(map(len, sources)) + 2 * self.head * len(read)
         for node, position in enumerate(positions):
             flops += self.layer_flops(position) * (self.layers - (node not in read))
         return Work(flops, self.weights_read())
@@ -88,7 +87,7 @@ class Shape:
         """All rows in one batch. Each step reads the weights, and the prompts' cache at 16 bits."""
         pairs = list(pairs)
         steps = max(len(continuation) for _, continuation in pairs)
-        cached = 0 if self.prompt_tokenizer else len(_prefixes((p, [0]) for p, _ in pairs)[0])
+        cached = 0 if self.encoder else len(_prefixes((p, [0]) for p, _ in pairs)[0])
         cache_bytes = max(steps - 1, 0) * cached * self.cached_values * 2
         return Work(self.scoring(pairs).flops, self.weights_read(steps) + cache_bytes)
 

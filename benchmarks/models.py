@@ -1,11 +1,11 @@
 """The models by their short names, and those among them that have random weights."""
 
-import json
 from pathlib import Path
 
 import torch
 import transformers
 
+from benchmarks.offline_models import with_vocabulary
 from benchmarks.workloads import MODEL
 
 PUBLISHED = {
@@ -26,7 +26,6 @@ def _llama(layers, width, inner, heads, shared_heads, **more):
 # Whose configuration and tokenizer each takes, and what it changes.
 RANDOM = {
     "random-150k": _llama(24, 896, 4864, 14, 2, vocab_size=151_936),  # Qwen2.5-0.5B's sizes
-    "random-8B": _llama(32, 4096, 14336, 32, 8, vocab_size=128_256, tie_word_embeddings=False),
     "tiny": _llama(4, 32, 64, 2, 1),
     "tiny-150k": _llama(2, 32, 64, 2, 1, vocab_size=151_936),
     "tiny-GPT-2": (PUBLISHED["GPT-2"], {"n_layer": 2, "n_embd": 32, "n_head": 2}),
@@ -35,7 +34,12 @@ RANDOM = {
         {"num_layers": 1, "num_decoder_layers": 1, "d_model": 32, "d_ff": 64, "num_heads": 2},
     ),
 }
-TOYS = {"random-150k": "tiny-150k", "GPT-2": "tiny-GPT-2", "flan-t5-small": "tiny-t5"}
+TOYS = {
+    "random-8B": "tiny-8B",
+    "random-150k": "tiny-150k",
+    "GPT-2": "tiny-GPT-2",
+    "flan-t5-small": "tiny-t5",
+}
 
 
 def auto_class(config):
@@ -53,11 +57,5 @@ def write_random(name: str, device: str, folder: Path) -> None:
         auto_class(config).from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
     transformers.AutoTokenizer.from_pretrained(source).save_pretrained(folder)
     if "vocab_size" in changes:
-        _fill_vocabulary(folder / "tokenizer.json", config.vocab_size)
-
-
-def _fill_vocabulary(file: Path, size: int) -> None:
-    tokenizer = json.loads(file.read_bytes())
-    vocabulary = tokenizer["model"]["vocab"]
-    vocabulary |= {f"Ġw{token}": token for token in range(len(vocabulary), size)}
-    file.write_text(json.dumps(tokenizer))
+        file = folder / "tokenizer.json"
+        file.write_text(with_vocabulary(file.read_text("utf-8"), config.vocab_size), "utf-8")

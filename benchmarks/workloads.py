@@ -33,6 +33,13 @@ PROMPTS = [
     "are asked not to forget:",
 ]
 
+# For patching: 29 tokens, of which the fifth already differs.
+TEMPLATE = (
+    'In this report "{0}" always means "forest".\n'
+    'Going by the report, a word that is related to "{0}" would then be'
+)
+WORDS, ANSWERS = ("class", "doctor"), (" forest", " hospital")
+
 
 def unrelated(count: int, tokens: int, seed: object = 0) -> list[str]:
     """Texts of shuffled sentences, with no first word in common, of about so many tokens."""

@@ -11,7 +11,6 @@ from benchmarks.timing import clocked
 from benchmarks.workloads import PROMPTS, SAMPLING, unrelated
 
 F32, Q8 = ("f32",), ("Q8_0",)
-PLAIN_ROWS = 64
 PLAIN_SCRIPT = """
 import sys
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -43,14 +42,25 @@ def streamed(model, prompts, sampling, **options):
 @case("unshared", 26, prompts=unrelated(32, 48), tokens=24, llama=F32)
 @case("long-prompt", 30, prompts=unrelated(1, 2000), tokens=16, llama=F32)
 @case("long-output", 60, prompts=PROMPTS[:1], n=2, tokens=512, llama=F32)
-def library(bench, prompts, n=1, tokens=64, model=USUAL, dtype=None, llama=(), way=None):
+def library(
+    bench,
+    prompts,
+    n=1,
+    tokens=64,
+    model=USUAL,
+    dtype=None,
+    llama=(),
+    way=None,
+    plain_rows=64,
+    **plainly,
+):
     prompts, tokens = bench.size((prompts, tokens), ([text[:40] for text in prompts[:2]], 2))
-    loaded, part = _loaded(bench, model, dtype), prompts[: PLAIN_ROWS // n]
+    loaded, part = _loaded(bench, model, dtype), prompts[: plain_rows // n]
     length = round(mean(map(len, loaded.tokenizer(prompts).input_ids)))
     options = {"n": n, "max_tokens": tokens, "min_tokens": tokens, "chat": False, "seed": 0}
 
     def plain():
-        generated(bench, model, part, tokens, num_return_sequences=n, **UNFILTERED)
+        generated(bench, model, part, tokens, num_return_sequences=n, **UNFILTERED, **plainly)
 
     def work(done):
         return bench.shape(model, dtype and 1).completing(loaded.tokenizer, prompts, done)

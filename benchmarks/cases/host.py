@@ -50,12 +50,12 @@ def step(bench, length, streamed=False, turnover=False):
         raise Skip("Triton is not installed") from None
     model, (length, steps) = bench.model(), bench.size((length, 200), (8, 3))
     prompts = unrelated(ROWS // SAMPLES, length)
-    words = np.array(model.tokenizer.encode(" ".join(unrelated(4, 2000))))
+    words = np.array(model.tokenizer.encode(" ".join(unrelated(2, 2000))))
     random = np.random.default_rng(0)
 
     def drawn(logits, noise):
         """Tokens of real text, after the draw's own operators and a large vocabulary's noise."""
-        draw.draw(logits, noise[:, : draw.noise_width(logits.shape[1])])
+        draw.draw(logits[:1], noise[:1, : draw.noise_width(logits.shape[1])])
         return torch.from_numpy(random.choice(words, len(logits)))
 
     def requests(count):

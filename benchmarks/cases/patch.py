@@ -9,14 +9,7 @@ from benchmarks.limit import Work
 from benchmarks.peers.environment import outside_peer
 from benchmarks.peers.plain import padded, plain_peer
 from benchmarks.timing import clocked
-from benchmarks.workloads import unrelated
-
-# 29 tokens, of which the fifth already differs.
-TEMPLATE = (
-    'In this report "{0}" always means "forest".\n'
-    'Going by the report, a word that is related to "{0}" would then be'
-)
-WORDS, ANSWERS = ("class", "doctor"), (" forest", " hospital")
+from benchmarks.workloads import ANSWERS, TEMPLATE, WORDS, unrelated
 
 
 @case("grid", 75)
@@ -24,7 +17,7 @@ def whole_grid(bench):
     clean, corrupted = map(bench.size(TEMPLATE, "A {0} is").format, WORDS)
     job = {"clean": clean, "corrupted": corrupted, "answers": ANSWERS}
     peers = [outside_peer(bench, tool, "GPT-2", **job) for tool in ("transformer_lens", "nnsight")]
-    return _contest(bench, "GPT-2", clean, corrupted, peers=peers)
+    return grid_contest(bench, "GPT-2", clean, corrupted, peers=peers)
 
 
 @case("long-prompt", 26)
@@ -32,11 +25,13 @@ def few_cells(bench):
     [text] = unrelated(1, bench.size(2000, 8))
     clean, corrupted = (f"A {word} {text}" for word in WORDS)
     layers = bench.shape().layers
-    return _contest(bench, USUAL, clean, corrupted, [layers // 3, 2 * layers // 3], [1])
+    return grid_contest(bench, USUAL, clean, corrupted, [layers // 3, 2 * layers // 3], [1])
 
 
-def _contest(bench, model, clean, corrupted, layers=None, positions=None, peers=()):
-    loaded, shape = bench.model(model, "float32"), bench.shape(model)
+def grid_contest(
+    bench, model, clean, corrupted, layers=None, positions=None, peers=(), dtype="float32"
+):
+    loaded, shape = bench.model(model, dtype), bench.shape(model)
     donor, tokens = loaded.tokenizer([clean, corrupted]).input_ids
     layers, positions = layers or range(shape.layers), positions or range(len(tokens))
     cells = {"layers": layers, "positions": positions}

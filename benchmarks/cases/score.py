@@ -20,9 +20,9 @@ def continued(texts):
 @case("unshared", 20, pairs=continued(unrelated(32, 64)), part=32)
 @case("unshared-150k", 22, pairs=continued(unrelated(16, 32)), part=16, model="random-150k")
 @case("long-prompt", 21, pairs=continued(unrelated(1, 2000)), part=1)
-def library(bench, pairs, part, model=USUAL):
+def library(bench, pairs, part, model=USUAL, dtype="float32"):
     pairs = bench.size(pairs, [(prompt[-40:], tail) for prompt, tail in pairs[:4]])
-    loaded = bench.model(model, "float32")
+    loaded = bench.model(model, dtype)
     length = sum(len(loaded.tokenizer.encode(prompt + tail)) for prompt, tail in pairs) / len(pairs)
     return Contest(
         f"{bench.label(model)}, {len(pairs):,} × {length:,.0f} tokens",

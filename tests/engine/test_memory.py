@@ -1,4 +1,4 @@
-"""Running out of memory, with the error injected. `test_gpu.py` has the real one."""
+"""Running out of memory, with the error injected. `cuda/test_on_a_card.py` has the real one."""
 
 import pytest
 import tiny

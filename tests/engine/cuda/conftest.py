@@ -26,7 +26,7 @@ class Unrecorded:
         return run
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def device(monkeypatch):
     for module in plan, executors:  # so that short texts are shared and cut up
         monkeypatch.setattr(module, "WORTH_SHARING", 4)

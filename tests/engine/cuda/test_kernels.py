@@ -19,6 +19,8 @@ from unprior.engine.cuda.layers import UNLIMITED, AttentionLayer
 from unprior.engine.runners.base import Context
 from unprior.engine.tree.runner import TreeRunner
 
+pytestmark = pytest.mark.usefixtures("device")
+
 
 def passes_of(rows):
     """The queries of each pass that reads `rows`, with the slot table."""

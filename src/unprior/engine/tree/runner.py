@@ -50,7 +50,9 @@ class TreeRunner:
         self._table.append(path, self._known(edges))
         self._tree.hold(path.end)
         self._extend(path, edges[path.length :])
-        path.order = self._table.of(path).tobytes()
+        path.order = self._table.of(path).astype(np.int32).tobytes()
+        if self._paths and (newest := next(reversed(self._paths.values())).order) == path.order:
+            path.order = newest  # an object compares with itself at once
         self._paths[context] = path
 
     def close(self, context: Context) -> None:

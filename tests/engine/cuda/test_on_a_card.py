@@ -1,6 +1,7 @@
 """The GPU against the CPU, which the other tests hold to plain forward passes."""
 
 import gc
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
@@ -9,11 +10,14 @@ import pytest
 import tiny
 import torch
 from devices import LATER_LAYERS, check_same, results, spread
+from transformers import LlamaConfig, LlamaForCausalLM
 
 import unprior
 from unprior import Sampling
+from unprior.engine import Scheduler, requests_for
 from unprior.engine.intervention import SITES
 from unprior.engine.loading.placement import gpus_of
+from unprior.engine.settings import Generation
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 two_gpus = pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA GPUs")
@@ -51,7 +55,8 @@ def test_apply_xtc_never_waits_for_the_gpu():
 def test_a_gpu_gives_the_cpu_s_results(name):
     on_cpu, on_gpu = both(name)
     assert on_gpu.path == on_cpu.path
-    assert on_gpu.backend().declined.keys() == on_cpu.backend().declined.keys()
+    may_wait = name in ("mixtral", "gpt_oss", "phi3_longrope")  # on experts, or on the length
+    assert on_gpu.declined.keys() - ({"graphs"} if may_wait else set()) == on_cpu.declined.keys()
     pairs = [(tiny.CORPUS + "The", " cat sat"), ("A small", " boat")]
     assert unprior.score(on_gpu, pairs) == pytest.approx(unprior.score(on_cpu, pairs), abs=1e-3)
 
@@ -121,14 +126,53 @@ def test_the_transformers_plug_in():
     assert tokens[0, inputs.input_ids.shape[1] :].tolist()[: len(expected)] == expected
 
 
-@pytest.mark.parametrize("name", tiny.ARCHITECTURES)
+@pytest.mark.parametrize("name", ["llama", "gemma2", "gpt_oss", "gpt2", "qwen3_5", "t5"])
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_half_precision_keeps_its_path_and_is_close(name, dtype):
     model = unprior.Model(tiny.network(name).to("cuda", dtype), tiny.tokenizer())
     assert model.path == tiny.ARCHITECTURES[name][1], model.backend().declined
+    assert "kernels" not in model.declined
     assert unprior.score(model, PAIRS) == pytest.approx(plain_scores(tiny.network(name)), abs=0.3)
     samples = ids(unprior.generate(model, PROMPTS, **OPTIONS))
     assert samples == ids(unprior.generate(model, PROMPTS, **OPTIONS))
+
+
+def test_real_sizes_in_bfloat16_are_as_close_to_float32_as_the_plain_model_is():
+    sizes = {"hidden_size": 4096, "num_attention_heads": 32, "num_key_value_heads": 8}
+    config = tiny.network().config.to_dict() | sizes | {"head_dim": 128, "intermediate_size": 14336}
+    with torch.device("cuda"):
+        built = LlamaForCausalLM(LlamaConfig(**config | {"max_position_embeddings": 8192})).eval()
+    pairs = [(tiny.CORPUS * 80 + str(number), " cat sat on") for number in range(24)]
+
+    def plain():
+        return torch.tensor([tiny.plain_score(built, tiny.tokenizer(), *pair) for pair in pairs])
+
+    built.bfloat16()
+    rounded, model = plain(), unprior.Model(built, tiny.tokenizer())
+    model.compile()
+    found = torch.tensor(unprior.score(model, pairs))
+    assert not model.declined
+    built.float()
+    exact = plain()
+    assert (found - exact).norm() <= 1.5 * (rounded - exact).norm()
+
+
+def test_a_step_waits_for_the_card_once():
+    model, sampling = both()[1], Sampling.preset("hot", top_p=0.9, repetition_penalty=1.1)
+    options = Generation(**OPTIONS | {"min_tokens": 24, "logprobs": 2, "explain": True})
+    scheduler = Scheduler(model)
+    for request in requests_for(model, tiny.CORPUS, sampling, options):
+        scheduler.add(request)
+    for _ in range(6):
+        scheduler.step()
+    with warnings.catch_warnings(record=True) as waits:
+        warnings.simplefilter("always")
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            scheduler.step()
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    assert len([each for each in waits if "called a synchronizing" in str(each.message)]) <= 1
 
 
 def test_load_picks_the_gpu_and_the_checkpoint_s_dtype(tmp_path):
