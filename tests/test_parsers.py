@@ -18,7 +18,7 @@ from unprior.diversity.sweeping.tasks import Task, read_tasks
 from unprior.diversity.texts import read_texts
 from unprior.errors import UsageError
 from unprior.inputs.yaml import yaml_documents
-from unprior.runs.ratings import Item, Question, read_ratings, write_sheets
+from unprior.runs.ratings import RatedItem, RatingQuestion, read_ratings, write_sheets
 from unprior.runs.tables import Row
 from unprior.stroop.glossary.formats.markup import plain_text
 from unprior.stroop.glossary.reading import read_glossary
@@ -160,8 +160,11 @@ def test_any_choices_are_read_or_refused(cell):
 
 @pytest.fixture(scope="module")
 def key(folder):
-    items = [Item({"text": "a text"}, {}) for _ in range(3)]
-    questions = [Question("sound", "?", ("yes", "no")), Question("best", "?", ("1", "2"))]
+    items = [RatedItem({"text": "a text"}, {}) for _ in range(3)]
+    questions = [
+        RatingQuestion("sound", "?", ("yes", "no")),
+        RatingQuestion("best", "?", ("1", "2")),
+    ]
     return write_sheets(folder / "sheets", items, questions, "").key
 
 

@@ -1,4 +1,4 @@
-"""The host's share of a decoding step on the CUDA path: all but the arithmetic. It needs no card."""
+"""The host's share of a decoding step on the CUDA path, which needs no card to measure."""
 
 import time
 from itertools import cycle

@@ -10,16 +10,16 @@ from scipy import stats
 
 from unprior import UsageError
 from unprior.runs.ratings import (
-    Item,
-    Question,
+    RatedItem,
+    RatingQuestion,
     crossed_mean,
     fleiss_kappa,
     read_ratings,
     write_sheets,
 )
 
-QUESTIONS = [Question(name, f"Is it {name}?", ("yes", "no")) for name in ("fluent", "sound")]
-ITEMS = [Item({"text": f"text {n}"}, {"source": f"secret-{n % 2}", "n": n}) for n in range(12)]
+QUESTIONS = [RatingQuestion(name, f"Is it {name}?", ("yes", "no")) for name in ("fluent", "sound")]
+ITEMS = [RatedItem({"text": f"text {n}"}, {"source": f"secret-{n % 2}", "n": n}) for n in range(12)]
 
 
 def rows_of(path):
@@ -63,7 +63,7 @@ def test_an_export_overwrites_nothing(sheets):
 
 def test_text_is_inert(tmp_path):
     text = '=1+1 <script>alert("x")</script> ${id} &amp; 🙂\nnext'
-    sheets = write_sheets(tmp_path, [Item({"text": text + "\0"}, {})], QUESTIONS, "<b>")
+    sheets = write_sheets(tmp_path, [RatedItem({"text": text + "\0"}, {})], QUESTIONS, "<b>")
     assert rows_of(sheets.sheet)[0]["text"] == f"'{text}\ufffd"
     (row,) = rows_of(sheets.mturk_batch)
     assert html.unescape(row["text_html"]) == text + "\ufffd"

@@ -20,11 +20,11 @@ from unprior.runs.result import StudyResult
 STUDY = "distill rate"
 INSTRUCTIONS = "Each row has a question, its right answer, and a rationale for that answer."
 CRITERIA = [
-    ratings.Question("grammatical", "Is the rationale grammatical?", ("yes", "no")),
-    ratings.Question(
+    ratings.RatingQuestion("grammatical", "Is the rationale grammatical?", ("yes", "no")),
+    ratings.RatingQuestion(
         "informative", "Does it say anything that the question does not?", ("yes", "no")
     ),
-    ratings.Question("supportive", "Does it support the answer?", ("yes", "no")),
+    ratings.RatingQuestion("supportive", "Does it support the answer?", ("yes", "no")),
 ]
 
 
@@ -40,7 +40,7 @@ def export_sheets(
     if not shared:
         raise UsageError("name folders of `distill rationalize` that have questions in common")
     items = [
-        ratings.Item(
+        ratings.RatedItem(
             shown={
                 "question": each.question,
                 "choices": each.lettered,

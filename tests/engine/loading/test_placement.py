@@ -1,4 +1,4 @@
-"""Models that accelerate has dispatched, and the choice of GPUs. `cuda/test_on_a_card.py` has real ones."""
+"""Models that accelerate has dispatched, and the choice of GPUs. `cuda/` has real ones."""
 
 import pytest
 import tiny

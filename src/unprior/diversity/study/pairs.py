@@ -11,14 +11,14 @@ from unprior.diversity.texts import TextSource, grouped, read_texts, select
 from unprior.errors import UsageError
 from unprior.options import Options, Strings, merge_options
 from unprior.runs.folder import checked_out
-from unprior.runs.ratings import Item, Question, Sheets, write_sheets
+from unprior.runs.ratings import RatedItem, RatingQuestion, Sheets, write_sheets
 
 STUDY = "diversity study"
 SIDES = ("A", "B")
 TIE = "tie"
 QUESTIONS = [
-    Question("creativity", "Which text is more creative?", (*SIDES, TIE)),
-    Question("quality", "Which text is better overall?", (*SIDES, TIE)),
+    RatingQuestion("creativity", "Which text is more creative?", (*SIDES, TIE)),
+    RatingQuestion("quality", "Which text is better overall?", (*SIDES, TIE)),
 ]
 INSTRUCTIONS = (
     "Two texts were written for the same prompt. Read both, then answer each question with A, B "
@@ -80,7 +80,7 @@ def _items(
     texts: dict[str, list[str]],
     references: dict[str, list[str]],
     rng: random.Random,
-) -> list[Item]:
+) -> list[RatedItem]:
     # A sweep's samples of one number share their random draws, so each meets the next one.
     pairs = [
         (prompt, text, reference)
@@ -94,7 +94,7 @@ def _items(
     for number, (prompt, text, reference) in enumerate(pairs, start=rng.randrange(2)):
         first, second = (reference, text) if number % 2 else (text, reference)
         items.append(
-            Item(
+            RatedItem(
                 shown={"prompt": prompt, "text_a": first.strip(), "text_b": second.strip()},
                 hidden={"condition": condition, "side": SIDES[number % 2], "prompt": prompt},
             )

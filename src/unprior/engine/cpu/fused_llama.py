@@ -14,7 +14,7 @@ from transformers import PreTrainedModel
 
 from unprior.engine.cpu.packed_linear import PackedLinear, is_original, is_untouched
 from unprior.engine.runners.shared_copy import shared_copy
-from unprior.engine.tree.attention import MaskRule, Scoring, current_pass
+from unprior.engine.tree.attention import MaskRule, ScoreRule, current_pass
 
 FAMILY = {
     f"transformers.models.{name}.modeling_{name}" for name in ("llama", "mistral", "qwen2", "qwen3")
@@ -43,7 +43,7 @@ class FusedLayer(nn.Module):
     def __init__(self, layer: Any) -> None:
         super().__init__()
         attention, mlp = layer.self_attn, layer.mlp
-        self._scoring, self._size = Scoring(attention.scaling), attention.head_dim
+        self._scoring, self._size = ScoreRule(attention.scaling), attention.head_dim
         self._heads = attention.q_proj.out_features // self._size
         self._key_heads = attention.k_proj.out_features // self._size
         self._activate = mlp.act_fn.forward

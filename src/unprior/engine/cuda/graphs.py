@@ -16,7 +16,7 @@ from unprior.engine.tree.kv_cache import UnsupportedError
 
 SIZES = (2, 4, 8, 16, 32, 64, 96, 128, 192, 256, 384, 512)  # a pass is padded to the next
 
-Run = Callable[[Plan], Tensor]  # gives the logits of all of a plan's tokens
+ForwardPass = Callable[[Plan], Tensor]  # gives the logits of all of a plan's tokens
 
 _one_recording = threading.Lock()
 
@@ -54,7 +54,7 @@ class Graphs:
         )
         return next(fitting, None)
 
-    def replay(self, run: Run, shape: PlanShape, packed: Tensor, kept: Tensor) -> Tensor:
+    def replay(self, run: ForwardPass, shape: PlanShape, packed: Tensor, kept: Tensor) -> Tensor:
         """Run a packed plan of one of our shapes, and return the logits of the tokens `kept`."""
         with self._lock, self._recorder.in_turn():
             if (now := self._baked_in()) != self._recorded_with:
@@ -71,7 +71,7 @@ class Graphs:
         """What a graph holds fixed, and a model's owner can change unnoticed by the engine."""
         return [*map(Tensor.data_ptr, self._tensors), *(each.forward for each in self._classes)]
 
-    def _record(self, run: Run, plan: Plan) -> Callable[[], object]:
+    def _record(self, run: ForwardPass, plan: Plan) -> Callable[[], object]:
         def whole_pass() -> None:
             logits = run(plan)
             if self._logits is None:  # one for all graphs, since a vocabulary is large

@@ -156,13 +156,19 @@ def launches(
     step = max(16, min(64, 2**14 // _row_bytes(layer)))
     stages = 3 if rows <= 64 and step == 64 else 2
     copied = max(1, COPIED_VALUES // max(sizes[2:]))
-    writing = (key, value, plan.addresses, plan.slots, number, tokens, *key.stride()[:2])
-    writing += (*value.stride()[:2], layer.heads, *sizes, copied)
-    attending = (query, parts, lse, plan.addresses, plan.items, plan.positions, plan.first_parts)
-    attending += (number, *query.stride()[:2], layer.window, layer.chunk, layer.scale, layer.cap)
-    attending += (layer.heads, layer.group, *sizes, rows, step, bool(layer.cap))
-    merging = (out, lse if sinks is None else sinks, parts, lse, plan.first_parts, tokens)
-    merging += (query_heads, *sizes[1::2], copied, sinks is not None)
+    writing = (
+        *(key, value, plan.addresses, plan.slots, number, tokens),
+        *(*key.stride()[:2], *value.stride()[:2], layer.heads, *sizes, copied),
+    )
+    attending = (
+        *(query, parts, lse, plan.addresses, plan.items, plan.positions, plan.first_parts),
+        *(number, *query.stride()[:2], layer.window, layer.chunk, layer.scale, layer.cap),
+        *(layer.heads, layer.group, *sizes, rows, step, bool(layer.cap)),
+    )
+    merging = (
+        *(out, lse if sinks is None else sinks, parts, lse, plan.first_parts, tokens),
+        *(query_heads, *sizes[1::2], copied, sinks is not None),
+    )
     pipeline = FUSED | {"num_warps": 8 if rows > 64 else 4, "num_stages": stages}
     return [
         Launch(write, (triton.cdiv(tokens * layer.heads, copied), 1), writing, FUSED),

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from unprior.engine.tree.attention import MaskRule, Scoring, forward
+from unprior.engine.tree.attention import MaskRule, ScoreRule, forward
 from unprior.engine.tree.kv_cache import UnsupportedError
 
 UNLIMITED = 2**30  # a window or a chunk that no context fills
@@ -61,7 +61,7 @@ class _Probe:
         states: Tensor,
         heads: int,
         rule: MaskRule,
-        scoring: Scoring,
+        scoring: ScoreRule,
     ) -> Tensor:
         if states.dtype != query.dtype:
             raise UnsupportedError("its queries and keys differ in precision")

@@ -5,7 +5,7 @@ Hydragen and cascade attention. A long stretch is cut up to fill the card. A que
 each of its items, and its parts are then merged.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -53,10 +53,11 @@ class Plan:
 
 def pack(shape: PlanShape, addresses: list[int], queries: Queries, work: WorkItems) -> np.ndarray:
     """What a `Plan` views. Padding has no slot and no parts, and its items have no tokens."""
-    contents = addresses, queries.tokens, queries.positions, queries.slots, work.first_parts
+    contents: list[Any] = [addresses, queries.tokens, queries.positions, queries.slots]
+    contents += work.first_parts, work.items.ravel()
     fills = 0, 0, 0, -1, work.first_parts[-1], 0
     packed, start = np.repeat(np.array(fills, dtype=np.int64), shape.sections), 0
-    for values, size in zip((*contents, work.items.ravel()), shape.sections, strict=True):
+    for values, size in zip(contents, shape.sections, strict=True):
         packed[start : start + len(values)] = values
         start += size
     return packed

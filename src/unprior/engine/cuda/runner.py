@@ -78,7 +78,7 @@ class KernelRunner(TreeRunner):
         for device, table in self._tables.items():
             if len(table) < size:
                 self._tables[device] = torch.cat([table, table.new_zeros(size - len(table))])
-        addresses = []
+        addresses: list[int] = []
         for name, layer in self._layers.items():
             cache = self._cache.layer(name, layer.width, layer.dtype, layer.device)
             addresses += cache.data_ptr(), self._tables[layer.device].data_ptr()

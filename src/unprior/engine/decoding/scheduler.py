@@ -110,7 +110,7 @@ class Scheduler:
                         raise request.error
                     if request.completion:
                         yield numbers.pop(request), text, request.completion
-                    elif text:
+                    elif text or request.has_new_reasoning:
                         yield numbers[request], text, None
         finally:
             for request in numbers:

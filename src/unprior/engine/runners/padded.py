@@ -223,8 +223,8 @@ class PaddedRunner:
         for moving, size in forking.catching_up([len(row) - opening - width for row in rows]):
             resting = [row for row in range(len(rows)) if row not in moving]
             ahead = self._rows_of(batch, moving)
-            tokens = [rows[row][done[row] : done[row] + size] for row in moving]
-            self._forward(ahead, torch.tensor(tokens, device=self._device), 1, keep=True)
+            chunk = [rows[row][done[row] : done[row] + size] for row in moving]
+            self._forward(ahead, torch.tensor(chunk, device=self._device), 1, keep=True)
             batch = _joined([ahead, self._rows_of(batch, resting)])
             batch = self._rows_of(batch, [*map([*moving, *resting].index, range(len(rows)))])
             done = [at + size * (row in moving) for row, at in enumerate(done)]

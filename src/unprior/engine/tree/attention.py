@@ -28,7 +28,7 @@ HARMLESS = {"dropout", "sliding_window", "position_ids", "use_cache", "logits_to
 MaskRule = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]  # batch, head, query, key -> visible
 
 
-class Scoring(NamedTuple):
+class ScoreRule(NamedTuple):
     """How a layer turns the products of queries and keys into weights."""
 
     scale: float
@@ -112,7 +112,7 @@ class TreePass:
         states: Tensor,  # [tokens, each head's key and then each head's value]
         heads: int,
         rule: MaskRule,
-        scoring: Scoring,
+        scoring: ScoreRule,
     ) -> Tensor:
         """Keep the tokens' states, and return [tokens, each query head's output]."""
         self._uses[id(layer)] += 1  # some models call one module several times
@@ -167,7 +167,7 @@ def _by_head(states: Tensor, groups: int, width: int, heads: int, size: int) -> 
 
 
 def _attention(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scoring: Scoring
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scoring: ScoreRule
 ) -> Tensor:
     scale, cap, sinks = scoring
     if cap is None and sinks is None:
@@ -205,7 +205,7 @@ def _tree_attention(
         torch.cat([each[0].transpose(0, 1).flatten(1) for each in (key, value)], 1),
         key.shape[1],
         attention_mask,
-        Scoring(query.shape[-1] ** -0.5 if scaling is None else scaling, softcap, s_aux),
+        ScoreRule(query.shape[-1] ** -0.5 if scaling is None else scaling, softcap, s_aux),
     )
     return output.view(1, query.shape[2], query.shape[1], -1), None
 

@@ -1,7 +1,7 @@
 """Blinded rating sheets: out to people, back again, and the statistics for what they said.
 
-questions = [Question("grammatical", "Is it grammatical?", ("yes", "no"))]
-items = [Item(shown={"rationale": text}, hidden={"source": source, "prompt": id}), ...]
+questions = [RatingQuestion("grammatical", "Is it grammatical?", ("yes", "no"))]
+items = [RatedItem(shown={"rationale": text}, hidden={"source": source, "prompt": id}), ...]
 write_sheets(folder, items, questions, "Read each rationale and answer the questions.")
 
 filled = read_ratings(folder, [Path("rater-1.csv"), Path("Batch_1_batch_results.csv")])
@@ -12,15 +12,15 @@ fleiss_kappa([r.item for r in given], [r.answer for r in given])
 """
 
 from unprior.runs.ratings.reading import Rating, Ratings, read_ratings
-from unprior.runs.ratings.sheets import Item, Question, Sheets, write_sheets
+from unprior.runs.ratings.sheets import RatedItem, RatingQuestion, Sheets, write_sheets
 from unprior.runs.ratings.statistics import CrossedMean, Kappa, crossed_mean, fleiss_kappa
 
 __all__ = [
     "CrossedMean",
-    "Item",
     "Kappa",
-    "Question",
+    "RatedItem",
     "Rating",
+    "RatingQuestion",
     "Ratings",
     "Sheets",
     "crossed_mean",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from unprior.errors import UsageError
 from unprior.inputs.tables.row import as_first_spelled, cell_text, folded, plain_number
-from unprior.runs.ratings.sheets import Key, Question, read_key
+from unprior.runs.ratings.sheets import Key, RatingQuestion, read_key
 from unprior.runs.storage import Record
 from unprior.runs.tables import Row, read_table
 
@@ -141,7 +141,7 @@ def _item(row: Row, key: Key) -> str:
     return item
 
 
-def _answer(row: Row, question: Question) -> str | None:
+def _answer(row: Row, question: RatingQuestion) -> str | None:
     given = _first(row, _columns(question)) or _packed_answer(row, question)
     if not given:
         return None
@@ -156,7 +156,7 @@ def _answer(row: Row, question: Question) -> str | None:
     return answer
 
 
-def _packed_answer(row: Row, question: Question) -> str:
+def _packed_answer(row: Row, question: RatingQuestion) -> str:
     match row.nested(_PACKED):
         case [dict(answers), *_]:
             return cell_text(answers.get(question.name))
@@ -165,7 +165,7 @@ def _packed_answer(row: Row, question: Question) -> str:
     raise UsageError(f"{row.where(_PACKED)} is not readable; download the batch's results again")
 
 
-def _columns(question: Question) -> tuple[str, str]:
+def _columns(question: RatingQuestion) -> tuple[str, str]:
     return question.name, f"Answer.{question.name}"
 
 

@@ -33,7 +33,7 @@ _ID_LENGTH = 12
 
 
 @dataclass(frozen=True)
-class Question:
+class RatingQuestion:
     """What raters are asked about each item."""
 
     name: str
@@ -43,7 +43,7 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Item:
+class RatedItem:
     """One thing to rate."""
 
     shown: Mapping[str, str]
@@ -57,7 +57,7 @@ class Key:
     """The content of `key.json`, which joins the ids on a sheet to what raters must not see."""
 
     study: str
-    questions: Sequence[Question]
+    questions: Sequence[RatingQuestion]
     items: dict[str, Record]
     """Each id's hidden data."""
     about: Record = field(default_factory=dict)
@@ -77,8 +77,8 @@ class Sheets:
 
 def write_sheets(
     out: str | Path,
-    items: Sequence[Item],
-    questions: Sequence[Question],
+    items: Sequence[RatedItem],
+    questions: Sequence[RatingQuestion],
     instructions: str,
     *,
     study: str = "ratings",
@@ -155,13 +155,13 @@ def _new_id(rng: random.Random) -> str:
     return "".join(rng.choices(_ID_LETTERS, k=_ID_LENGTH))
 
 
-def _spreadsheet(items: Mapping[str, Item], questions: Sequence[Question]) -> str:
+def _spreadsheet(items: Mapping[str, RatedItem], questions: Sequence[RatingQuestion]) -> str:
     blanks = {question.name: "" for question in questions}
     rows = [{"id": name, **_readable(item), **blanks} for name, item in items.items()]
     return "\ufeff" + to_csv(rows)  # without the mark, Excel does not read UTF-8
 
 
-def _readable(item: Item) -> dict[str, str]:
+def _readable(item: RatedItem) -> dict[str, str]:
     """Replace control characters: a sheet with a NUL could not be read back."""
     return {
         column: re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]", "\ufffd", text)
@@ -169,13 +169,13 @@ def _readable(item: Item) -> dict[str, str]:
     }
 
 
-def _instructions(instructions: str, questions: Sequence[Question]) -> str:
+def _instructions(instructions: str, questions: Sequence[RatingQuestion]) -> str:
     lines = [f"{each.name} ({' / '.join(each.answers)}): {each.text}" for each in questions]
     lead = "Fill in these columns of your own copy of sheet.csv, and leave the ids as they are."
     return "\n\n".join([instructions, lead, "\n".join(lines)]) + "\n"
 
 
-def _mturk_batch(items: Mapping[str, Item]) -> str:
+def _mturk_batch(items: Mapping[str, RatedItem]) -> str:
     """The batch file. Its own column names keep the template from taking the plain sheet."""
     rows = [
         {"id": name} | {f"{column}_html": _html(text) for column, text in _readable(item).items()}
@@ -190,7 +190,7 @@ def _html(text: str) -> str:
 
 
 def _mturk_template(
-    columns: Sequence[str], questions: Sequence[Question], instructions: str
+    columns: Sequence[str], questions: Sequence[RatingQuestion], instructions: str
 ) -> str:
     values = {"columns": columns, "questions": questions, "instructions": instructions}
     return render("ratings/mturk.html.jinja", **values) + "\n"

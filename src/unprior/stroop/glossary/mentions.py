@@ -8,16 +8,16 @@ from typing import NamedTuple
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+[+#]*|[^\w\s*`\"'\u2018-\u201e-]")
 
-Key = tuple[str, ...]
+TermKey = tuple[str, ...]
 
 
 class Mention(NamedTuple):
     start: int
     end: int
-    key: Key
+    key: TermKey
 
 
-def key_of(text: str) -> Key:
+def key_of(text: str) -> TermKey:
     """The same for a term in any letter case, in the plural, and with hyphens for spaces."""
     return tuple(map(_singular, _WORD.findall(text.casefold())))
 
@@ -46,7 +46,7 @@ class TermIndex:
         """Whole words only. Of terms that overlap, the first and then the longest."""
         words, first = _words_in(text), 0
         while first < len(words):
-            key: Key = ()
+            key: TermKey = ()
             longest = None
             for last in range(first, len(words)):
                 key += words[last].key

@@ -17,10 +17,10 @@ _ENGLISH = re.compile(r"en(?:[-_][a-z]{2})?|english", re.IGNORECASE)
 _PHRASE = re.compile(r"(?:an?|any|the|one|all|\d+) ", re.IGNORECASE)
 _LANGUAGE = re.compile(r"[a-z]{2}(?:[-_][A-Za-z]{2})?")
 
-Findings = Iterator[Found | Skipped]
+FoundEntries = Iterator[Found | Skipped]
 
 
-def nested_entries(value: Any, place: str) -> Findings:
+def nested_entries(value: Any, place: str) -> FoundEntries:
     if isinstance(value, list) and _is_listed_mapping(value):
         for number, item in enumerate(value, 1):
             yield from _mapping(item, f"{place}, entry {number}")
@@ -41,7 +41,7 @@ def _is_listed_mapping(items: list[Any]) -> bool:
     return any(not (NAMED.found_in(item) or is_nested(*item.values())) for item in items)
 
 
-def _listed(item: Any, place: str) -> Findings:
+def _listed(item: Any, place: str) -> FoundEntries:
     if isinstance(item, list) and len(item) == 2 and not any(map(is_nested, item)):
         yield entry_in(Row(place, dict(zip(NAMED.required, item, strict=True))))
     elif isinstance(item, dict) and (found := _record(item, place)):
@@ -50,7 +50,7 @@ def _listed(item: Any, place: str) -> Findings:
         yield from nested_entries(item, place)
 
 
-def _mapping(mapping: dict[str, Any], place: str) -> Findings:
+def _mapping(mapping: dict[str, Any], place: str) -> FoundEntries:
     has_only_fields = len(NAMED.found_in(mapping)) == len(mapping) and NAMED.is_header(mapping)
     if wrapped := _wrappers(mapping):
         for key, value in mapping.items():
@@ -115,7 +115,7 @@ def _are_sections(mapping: dict[str, Any]) -> bool:
     return is_flat and are_terms and 0 < 2 * like_entries <= len(parts)
 
 
-def _keyed(key: str, value: Any, place: str) -> Findings:
+def _keyed(key: str, value: Any, place: str) -> FoundEntries:
     value = _in_english(value)
     if isinstance(value, dict):
         _refuse_two_readings(value, place)

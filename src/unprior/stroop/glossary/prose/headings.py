@@ -18,7 +18,7 @@ _TERM = re.compile(rf"(?!{MARKER})[^\s:]+(?: [^\s:]+){{0,5}}(?<![.,;!?])")
 _ANNOUNCES = re.compile(r"\b(?:glossary|definitions|defined terms|terminology)\b", re.IGNORECASE)
 
 
-class Section(NamedTuple):
+class DocumentSection(NamedTuple):
     found: Found
     paragraphs: list[int]
     """Where they are among the blocks, the heading first."""
@@ -29,7 +29,7 @@ class Section(NamedTuple):
     """Whether it has a short heading with no number, and then prose."""
 
 
-def headed_entries(blocks: list[DocumentPart]) -> list[Section]:
+def headed_entries(blocks: list[DocumentPart]) -> list[DocumentSection]:
     """The sections that may be entries: those of the level with the most likely ones."""
     sections = list(_sections(blocks))
     sections = [each for each in sections if each.is_announced] or sections
@@ -38,7 +38,7 @@ def headed_entries(blocks: list[DocumentPart]) -> list[Section]:
     return [each for each in sections if each.level == level]
 
 
-def _sections(blocks: list[DocumentPart]) -> Iterator[Section]:
+def _sections(blocks: list[DocumentPart]) -> Iterator[DocumentSection]:
     levels = [_level(block) if isinstance(block, Paragraph) else 0 for block in blocks]
     starts = [index for index, level in enumerate(levels) if level]
     if 2 * levels.count(_FIRST_LINE_LEVEL) < len(starts):
@@ -58,7 +58,7 @@ def _sections(blocks: list[DocumentPart]) -> Iterator[Section]:
             found = Found(head.place, Entry(title, " ".join(each.text for each in body)))
             is_prose = len(paragraphs) == end - start and bool(body) and not has_label(body[0])
             is_likely = is_prose and not head.list_kind and _TERM.fullmatch(title) is not None
-            yield Section(found, list(paragraphs), level, bool(announced_at), is_likely)
+            yield DocumentSection(found, list(paragraphs), level, bool(announced_at), is_likely)
 
 
 def _level(paragraph: Paragraph) -> int:
