@@ -12,7 +12,7 @@ from unprior.stroop.audit.margins import Naming, gain, is_steady
 from unprior.stroop.audit.prompts import cased_like, neutrals_for, tested_part
 from unprior.stroop.audit.words import WORD, is_content, resembles
 from unprior.stroop.glossary.entries import Entry
-from unprior.stroop.glossary.mentions import Key, key_of
+from unprior.stroop.glossary.mentions import TermKey, key_of
 
 TRIES = 4
 NAME_WORDS = 3
@@ -49,8 +49,8 @@ class Names:
     other entry's definition uses."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:
-        self._whole: set[Key] = set()
-        self._parts: set[Key] = set()
+        self._whole: set[TermKey] = set()
+        self._parts: set[TermKey] = set()
         self._in_definitions = Counter(run for each in entries for run in _runs(each.definition))
         self._numbers = count(1)
         for entry in entries:
@@ -74,7 +74,7 @@ class Names:
         return name
 
 
-def _runs(text: str) -> set[Key]:
+def _runs(text: str) -> set[TermKey]:
     """Each run of words that is short enough to be a new name."""
     words = key_of(text)
     lengths = range(1, NAME_WORDS + 1)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from unprior.engine import Conversation
 from unprior.stroop.glossary.entries import Entry, Glossary
-from unprior.stroop.glossary.mentions import Key, Mention, TermIndex, key_of
+from unprior.stroop.glossary.mentions import Mention, TermIndex, TermKey, key_of
 from unprior.stroop.glossary.prose.clauses import MEANS
 
 # Tags and the addresses of links, which a pasted document has and its parsed entries lack.
@@ -25,7 +25,7 @@ Span = tuple[int, int]
 class Definitions:
     def __init__(self, glossary: Glossary) -> None:
         self._index = TermIndex(entry.name for entry in glossary.entries)
-        self._entries: dict[Key, list[Entry]] = {}
+        self._entries: dict[TermKey, list[Entry]] = {}
         for entry in glossary.entries:
             self._entries.setdefault(key_of(entry.name), []).append(entry)
 
