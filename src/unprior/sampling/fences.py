@@ -44,9 +44,7 @@ class Fences:
         return self._open
 
     def _catch_up(self, history: Sequence[int], vocabulary: Vocabulary) -> bool:
-        start = len(history)
-        while start > self._read and history[start - 1] not in vocabulary.boundaries:
-            start -= 1
+        start = vocabulary.turn_start(history, min(self._read, len(history)))
         if start > self._read:
             self._restart()
         self._read = len(history)

@@ -53,9 +53,7 @@ class Pause:
 
 def _format_after(prompt: Sequence[int], vocabulary: Vocabulary) -> ReplyFormat:
     """For a prompt that its caller formatted: it may end within reasoning."""
-    start = len(prompt)
-    while start and prompt[start - 1] not in vocabulary.boundaries:
-        start -= 1
+    start = vocabulary.turn_start(prompt)
     text = "".join(vocabulary.spell(prompt[max(0, start - MARK_TOKENS) :]))
     last_boundary = vocabulary.spell(prompt[max(0, start - 1) : start])
     for mark, section in vocabulary.openings.items():

@@ -1,7 +1,8 @@
 """What each token says, for the samplers that read text."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 from unprior.sampling.reasoning import Section, openings_of
@@ -88,6 +89,11 @@ class Vocabulary:
     def anchor(self) -> list[int]:
         """An ordinary token, to decode others after."""
         return self._tokenizer.encode("a", add_special_tokens=False)[-1:]
+
+    def turn_start(self, tokens: Sequence[int], least: int = 0) -> int:
+        """The place after the last boundary token, or `least` if there is none from there on."""
+        backwards = map(self.boundaries.__contains__, reversed(tokens))
+        return next(compress(range(len(tokens), least, -1), backwards), least)
 
     def spell(self, tokens: Iterable[int]) -> list[str]:
         """Return each token's text, which is empty for an id that only the model has."""
