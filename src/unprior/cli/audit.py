@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from unprior.cli.common import Json, Out, Ray, inert, note, progress
+from unprior.cli.common import Json, OutFlag, Ray, inert, note, progress
 from unprior.cli.stroop import Float32ModelOptions
 from unprior.distributed.settings import Scaling
 from unprior.errors import UsageError
@@ -20,7 +20,7 @@ def audit(
     glossary: Path,
     /,
     *,
-    out: Out = None,
+    out: OutFlag = None,
     json: Json = False,
     list_terms: Annotated[bool, Parameter(name="--list", negative=())] = False,
     fail_above: float | None = None,

@@ -21,12 +21,12 @@ if TYPE_CHECKING:
 stdout = Console(markup=False, emoji=False, highlight=False)
 stderr = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
-Out = Annotated[
+OutFlag = Annotated[
     Path | None,
     Parameter(help="The run folder; repeat the command to resume. By default, one under ./runs."),
 ]
 Json = Annotated[bool, Parameter(negative=(), help="Print the summary as JSON.")]
-Encoding = Annotated[str | None, Parameter(help=ENCODING_HELP)]
+EncodingFlag = Annotated[str | None, Parameter(help=ENCODING_HELP)]
 Ray = Annotated[Scaling, Parameter(name="*", group="Ray")]
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from unprior.cli.common import Json, ModelOptions, Out, Ray, progress
+from unprior.cli.common import Json, ModelOptions, OutFlag, Ray, progress
 from unprior.distributed.settings import Scaling
 from unprior.engine.settings import Dtype
 from unprior.stroop.mechanism.settings import PatchOptions
@@ -24,7 +24,7 @@ class Float32ModelOptions(ModelOptions):
 @app.command
 def measure(
     *,
-    out: Out = None,
+    out: OutFlag = None,
     json: Json = False,
     options: Annotated[MeasureOptions, STIMULI] = MeasureOptions(),
     model: Float32ModelOptions = Float32ModelOptions(),
@@ -45,7 +45,7 @@ def measure(
 def analyze(
     *folders: Annotated[Path, Parameter(name="DIR")],
     scoring: Scoring = "sum",
-    out: Out = None,
+    out: OutFlag = None,
     json: Json = False,
 ) -> None:
     """Regress interference on prior strength, for one model or pooled over several.
@@ -69,7 +69,7 @@ def analyze(
 @app.command
 def patch(
     *,
-    out: Out = None,
+    out: OutFlag = None,
     json: Json = False,
     options: Annotated[PatchOptions, STIMULI] = PatchOptions(),
     model: Float32ModelOptions = Float32ModelOptions(),

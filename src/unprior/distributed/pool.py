@@ -17,7 +17,7 @@ from ray._private.state import available_resources_per_node
 
 from unprior.distributed.resources import WorkerResources, divide
 from unprior.errors import UsageError
-from unprior.runs.workers import Row, Work, rows_of
+from unprior.runs.workers import RowT, Work, rows_of
 
 ATTEMPTS = 3  # at one batch, or at loading, by workers that die
 RELEASE_SECONDS = 5  # for the workers of a command that has just ended to go
@@ -86,7 +86,9 @@ class Pool:
         self._idle.clear()
         self._busy.clear()
 
-    def map(self, work: Work[Any, Row], batches: Sequence[list[Any]]) -> Iterator[tuple[int, Row]]:
+    def map(
+        self, work: Work[Any, RowT], batches: Sequence[list[Any]]
+    ) -> Iterator[tuple[int, RowT]]:
         """Yield each row once, with its task's place, as it arrives."""
         packed = cloudpickle.dumps(work)
         starts = accumulate(map(len, batches), initial=0)

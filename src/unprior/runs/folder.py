@@ -36,7 +36,7 @@ from unprior.runs.storage import (
     write_atomically,
     writing,
 )
-from unprior.runs.workers import Task, Work, by_keys, perform
+from unprior.runs.workers import TaskT, Work, by_keys, perform
 
 __all__ = [
     "MANIFEST",
@@ -46,7 +46,7 @@ __all__ = [
     "Progress",
     "Record",
     "RunFolder",
-    "Task",
+    "TaskT",
     "checked_out",
     "default_folder",
     "fingerprint",
@@ -141,8 +141,8 @@ class RunFolder:
     def complete(
         self,
         name: str,
-        tasks: Mapping[str, Task],
-        work: Work[Task, Record],
+        tasks: Mapping[str, TaskT],
+        work: Work[TaskT, Record],
         batch_size: int,
         progress: Progress | None = None,
     ) -> list[Record]:
@@ -156,8 +156,8 @@ class RunFolder:
     def stream(
         self,
         name: str,
-        tasks: Mapping[str, Task],
-        work: Work[Task, Record],
+        tasks: Mapping[str, TaskT],
+        work: Work[TaskT, Record],
         batch_size: int,
         progress: Progress | None = None,
     ) -> Iterator[Record]:

@@ -4,16 +4,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, Protocol, TypeVar
 
-Task = TypeVar("Task")
-Row = TypeVar("Row")
-Work = Callable[[list[Task]], Iterable[Row]]
+TaskT = TypeVar("TaskT")
+RowT = TypeVar("RowT")
+Work = Callable[[list[TaskT]], Iterable[RowT]]
 """Gives one row for each task of a batch."""
 
 
 class Workers(Protocol):
     """Processes that each hold a copy of a model."""
 
-    def map(self, work: Work[Any, Row], batches: Sequence[list[Any]]) -> Iterator[tuple[int, Row]]:
+    def map(
+        self, work: Work[Any, RowT], batches: Sequence[list[Any]]
+    ) -> Iterator[tuple[int, RowT]]:
         """Each row once, in any order, with its task's place among those of all the batches."""
 
 
@@ -23,8 +25,8 @@ def workers_of(model: object) -> Workers | None:
 
 
 def perform(
-    model: object, tasks: Mapping[str, Task], work: Work[Task, Row], batch_size: int
-) -> Iterator[tuple[str, Row]]:
+    model: object, tasks: Mapping[str, TaskT], work: Work[TaskT, RowT], batch_size: int
+) -> Iterator[tuple[str, RowT]]:
     """Yield each task's key and row as it is done. The batches are the same wherever they run."""
     keys, listed = list(tasks), list(tasks.values())
     batches = [listed[start : start + batch_size] for start in range(0, len(keys), batch_size)]
@@ -35,23 +37,23 @@ def perform(
     return zip(keys, chain.from_iterable(rows_of(work, batch) for batch in batches), strict=True)
 
 
-def perform_one(model: object, job: Callable[[], Row]) -> Row:
+def perform_one(model: object, job: Callable[[], RowT]) -> RowT:
     """Call `job` where the model is, for work that leaves no row in a run folder."""
     [(_, result)] = perform(model, {"": job}, lambda batch: [batch[0]()], 1)
     return result
 
 
-def rows_of(work: Work[Task, Row], batch: list[Task]) -> Iterable[Row]:
+def rows_of(work: Work[TaskT, RowT], batch: list[TaskT]) -> Iterable[RowT]:
     """Do a batch, and check that each task gets a row. A list stays a list, and the rest lazy."""
     rows = work(batch)
     checked = (row for _, row in zip(batch, rows, strict=True))
     return list(checked) if isinstance(rows, list) else checked
 
 
-def by_keys(keys: Iterable[str], keyed: Iterable[tuple[str, Row]]) -> Iterator[Row]:
+def by_keys(keys: Iterable[str], keyed: Iterable[tuple[str, RowT]]) -> Iterator[RowT]:
     """Yield the rows in the order of `keys`, each as soon as all before it have come."""
     coming = iter(keyed)
-    early: dict[str, Row] = {}
+    early: dict[str, RowT] = {}
     for key in keys:
         while key not in early:
             early.update([next(coming)])

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import App, Parameter
 from pydantic import PositiveInt
 
-from unprior.cli.common import Encoding, Json, Out, inert, stdout
+from unprior.cli.common import EncodingFlag, Json, OutFlag, inert, stdout
 
 app = App(name="rate", help="Have people rate rationales without knowing their source.", sort_key=6)
 
@@ -42,8 +42,8 @@ def export(
 def analyze(
     *sheets: Annotated[Path, Parameter(name="SHEET")],
     key: Path,
-    encoding: Encoding = None,
-    out: Out = None,
+    encoding: EncodingFlag = None,
+    out: OutFlag = None,
     json: Json = False,
 ) -> None:
     """Read filled sheets: each source's ratings, and Fleiss' kappa.

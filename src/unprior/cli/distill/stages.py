@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 from pydantic import PositiveInt
 
-from unprior.cli.common import Hardware, Json, ModelOptions, Out, Ray, note, progress, quiet_models
+from unprior.cli.common import (
+    Hardware,
+    Json,
+    ModelOptions,
+    OutFlag,
+    Ray,
+    note,
+    progress,
+    quiet_models,
+)
 from unprior.cli.process import reuse_memory
 from unprior.distill.settings import DEFAULT_STUDENT, Evaluating, Reading, Teaching, Training
 from unprior.distributed.settings import Scaling
@@ -53,7 +62,7 @@ def run(
     student: StudentName = DEFAULT_STUDENT,
     limit: QuestionLimit = None,
     evaluation_limit: QuestionLimit = None,
-    out: Out = None,
+    out: OutFlag = None,
     json: Json = False,
     reading: Annotated[Reading, READING] = Reading(),
     teaching: Annotated[Teaching, TEACHING] = Teaching(),
@@ -99,7 +108,7 @@ def rationalize(
     /,
     *,
     limit: QuestionLimit = None,
-    out: Out = None,
+    out: OutFlag = None,
     json: Json = False,
     reading: Annotated[Reading, READING] = Reading(),
     teaching: Annotated[Teaching, TEACHING] = Teaching(),
@@ -128,7 +137,7 @@ def train(
     *,
     student: Annotated[StudentName, Parameter(alias=("--model", "-m"))] = DEFAULT_STUDENT,
     device: str | None = None,
-    out: Out = None,
+    out: OutFlag = None,
     json: Json = False,
     reading: Annotated[Reading, READING] = Reading(),
     training: Annotated[Training, TRAINING] = Training(),
@@ -159,7 +168,7 @@ def evaluate(
     questions: QuestionsName,
     teacher: str | None = None,
     limit: QuestionLimit = None,
-    out: Out = None,
+    out: OutFlag = None,
     json: Json = False,
     reading: Annotated[Reading, READING] = Reading(),
     evaluating: Annotated[Evaluating, EVALUATING] = Evaluating(),
@@ -197,7 +206,7 @@ def evaluate(
 
 
 def compare(
-    *folders: Annotated[Path, Parameter(name="DIR")], out: Out = None, json: Json = False
+    *folders: Annotated[Path, Parameter(name="DIR")], out: OutFlag = None, json: Json = False
 ) -> None:
     """Put finished evaluations into one report.
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from unprior.cli.common import Encoding, Json, ModelOptions, Out, Ray, progress
+from unprior.cli.common import EncodingFlag, Json, ModelOptions, OutFlag, Ray, progress
 from unprior.cli.diversity.options import SERVER, source_of
 from unprior.client.settings import EndpointOptions
 from unprior.distributed.settings import Scaling
@@ -21,8 +21,8 @@ def ifeval(
     prompts: Path | None = None,
     responses: Path | None = None,
     baseline: str = BASELINE,
-    encoding: Encoding = None,
-    out: Out = None,
+    encoding: EncodingFlag = None,
+    out: OutFlag = None,
     json: Json = False,
     options: Annotated[IfevalOptions, GENERATING] = IfevalOptions(),
     model: ModelOptions = ModelOptions(),

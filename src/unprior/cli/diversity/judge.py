@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from unprior.cli.common import Encoding, Hardware, Json, ModelOptions, Out, progress
+from unprior.cli.common import EncodingFlag, Hardware, Json, ModelOptions, OutFlag, progress
 from unprior.cli.diversity.options import SERVER, TextsPath
 from unprior.client.settings import RequestOptions
 from unprior.diversity.judge.settings import JudgeOptions
@@ -20,8 +20,8 @@ def judge(
     /,
     *,
     judge: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
-    encoding: Encoding = None,
-    out: Out = None,
+    encoding: EncodingFlag = None,
+    out: OutFlag = None,
     json: Json = False,
     options: Annotated[JudgeOptions, JUDGING] = JudgeOptions(),
     hardware: Hardware = Hardware(),

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from unprior.cli.common import Json, ModelOptions, Out, progress, quiet_models
+from unprior.cli.common import Json, ModelOptions, OutFlag, progress, quiet_models
 from unprior.diversity.settings import MetricOptions
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ def measure(
     file: Path,
     /,
     *,
-    out: Out = None,
+    out: OutFlag = None,
     json: Json = False,
     options: Annotated[MetricOptions, METRICS] = MetricOptions(),
     model: Annotated[str | None, Parameter(alias="-m")] = None,

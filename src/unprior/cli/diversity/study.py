@@ -5,13 +5,13 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from unprior.cli.common import Encoding, Json, Out, inert, note, stdout
+from unprior.cli.common import EncodingFlag, Json, OutFlag, inert, note, stdout
 from unprior.cli.diversity.options import TextsPath
 from unprior.diversity.conditions import BASELINE
 
 app = App(name="study", help="Have people compare two settings, blind.")
 
-Names = Annotated[tuple[str, ...], Parameter(consume_multiple=True, show_default=False)]
+ConditionsFlag = Annotated[tuple[str, ...], Parameter(consume_multiple=True, show_default=False)]
 
 
 @app.command
@@ -20,11 +20,11 @@ def export(
     /,
     *,
     out: Path,
-    conditions: Names = (),
+    conditions: ConditionsFlag = (),
     baseline: str = BASELINE,
     per_prompt: int | None = None,
     seed: int = 0,
-    encoding: Encoding = None,
+    encoding: EncodingFlag = None,
     json: Json = False,
 ) -> None:
     """Write blinded pairs for a spreadsheet or Mechanical Turk, and their key.
@@ -71,8 +71,8 @@ def export(
 def analyze(
     *sheets: Annotated[Path, Parameter(name="SHEET")],
     key: Path,
-    encoding: Encoding = None,
-    out: Out = None,
+    encoding: EncodingFlag = None,
+    out: OutFlag = None,
     json: Json = False,
 ) -> None:
     """Read ratings back: wins, ties and losses, a test, and Fleiss' kappa.

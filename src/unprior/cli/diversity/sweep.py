@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from unprior.cli.common import Json, ModelOptions, Out, Ray, progress, quiet_models
+from unprior.cli.common import Json, ModelOptions, OutFlag, Ray, progress, quiet_models
 from unprior.cli.diversity.options import SERVER, source_of
 from unprior.client.settings import EndpointOptions
 from unprior.distributed.settings import Scaling
@@ -19,7 +19,7 @@ SWEEP = Parameter(name="*", group="Sweep", consume_multiple=True)
 
 def sweep(
     *,
-    out: Out = None,
+    out: OutFlag = None,
     json: Json = False,
     options: Annotated[SweepOptions, SWEEP] = SweepOptions(),
     model: ModelOptions = ModelOptions(),
@@ -41,7 +41,7 @@ def sweep(
 
 
 def compare(
-    *folders: Annotated[Path, Parameter(name="DIR")], out: Out = None, json: Json = False
+    *folders: Annotated[Path, Parameter(name="DIR")], out: OutFlag = None, json: Json = False
 ) -> None:
     """Set sweeps of several models, sizes or quantisations side by side.
 

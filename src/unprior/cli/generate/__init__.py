@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from unprior.cli.common import Encoding, ModelOptions, Ray, note
+from unprior.cli.common import EncodingFlag, ModelOptions, Ray, note
 from unprior.cli.sampling import Changes, PresetName, sampling_of, unescaped
 from unprior.client.requests import ChatPrompt
 from unprior.distributed.settings import Scaling
@@ -39,7 +39,7 @@ def generate(
     *,
     prompts: Annotated[Path | None, Parameter(allow_leading_hyphen=True)] = None,
     out: Path | None = None,
-    encoding: Encoding = None,
+    encoding: EncodingFlag = None,
     glossary: Annotated[Path | None, Parameter(group="Glossary")] = None,
     guiding: Annotated[GlossaryOptions, Parameter(name="*", group="Glossary")] = GlossaryOptions(),
     json: Annotated[bool, Parameter(negative=())] = False,

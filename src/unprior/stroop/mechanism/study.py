@@ -13,7 +13,7 @@ from unprior.engine import rounding_noise
 from unprior.engine.settings import Dtype
 from unprior.errors import UsageError
 from unprior.options import merge_options
-from unprior.runs.folder import Out, Progress, Record, RunFolder, Task
+from unprior.runs.folder import Out, Progress, Record, RunFolder, TaskT
 from unprior.runs.result import StudyResult
 from unprior.runs.workers import perform_one
 from unprior.stroop.mechanism.alignment import PromptedModel
@@ -143,7 +143,7 @@ class _Stages:
     done: int = 0
 
     def complete(
-        self, name: str, tasks: Mapping[str, Task], work: Callable[[Task], Record]
+        self, name: str, tasks: Mapping[str, TaskT], work: Callable[[TaskT], Record]
     ) -> list[Record]:
         def report(done: int, _: int) -> None:
             if self.progress:

@@ -7,6 +7,7 @@ from unprior.engine import Conversation
 from unprior.stroop.glossary.entries import Entry, Glossary
 from unprior.stroop.glossary.mentions import Mention, TermIndex, TermKey, key_of
 from unprior.stroop.glossary.prose.clauses import MEANS
+from unprior.stroop.prompts import Span
 
 # Tags and the addresses of links, which a pasted document has and its parsed entries lack.
 _MARKUP = re.compile(r"</?[a-zA-Z]+(?:\s[^<>]{0,200})?/?>|(?<=\])(?:\([^()\s]*\)|\{[^{}\s]*\})")
@@ -18,8 +19,6 @@ _WORD = re.compile(r"[^\W_]+")
 _CLOSING = re.compile(r"[\"'\u201d\u2019*_`\]).;| ]*\n?")
 _SENTENCE_START = re.compile(r".*(?:\n|[.!?;] )", re.DOTALL)
 _LEAD_IN = 80  # characters, such as: For this agreement, the term "
-
-Span = tuple[int, int]
 
 
 class Definitions:
