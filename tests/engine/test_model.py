@@ -1,6 +1,7 @@
 """Loading, and wrapping a model that belongs to the caller."""
 
 import copy
+import pickle
 
 import pytest
 import tiny
@@ -164,6 +165,28 @@ def test_the_wrong_kind_of_model_or_tokenizer_is_named():
         unprior.score("gpt2", [PAIR])
     with pytest.raises(UsageError, match="no embedding for the token"):
         unprior.score(unprior.Model(tiny.network(vocab_size=260), tiny.tokenizer()), [PAIR])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: unprior.load(None), "hub id or path, got NoneType"),
+        (lambda: unprior.load(tiny.pair()[0]), "goes to unprior.Model"),
+        (lambda: unprior.load("absent", device=["cpu"]), "device should be"),
+        (lambda: unprior.load("absent", dtype=float), "unknown dtype"),
+        (lambda: unprior.load("absent", memory="2GB"), "memory should be"),
+        (lambda: unprior.load("absent", pack="no"), "pack should be True or False"),
+        (lambda: unprior.Model("gpt2", tiny.tokenizer()), "give a name to unprior.load"),
+        (lambda: unprior.Model(type(tiny.pair()[0]), tiny.tokenizer()), "does not predict"),
+        (lambda: unprior.Model(tiny.pair()[0], "gpt2"), "expected a tokenizer, got str"),
+        (lambda: unprior.Model(tiny.pair()[0], tiny.tokenizer(), fast="no"), "fast should be"),
+        (lambda: unprior.patch(tiny.pair()[0], "a", "b", " c", " d"), "expected an unprior model"),
+        (lambda: pickle.dumps(tiny.pair()[1]), "cannot be pickled"),
+    ],
+)
+def test_a_wrong_type_is_named(call, message):
+    with pytest.raises(UsageError, match=message):
+        call()
 
 
 def test_a_decoder_starts_from_bos_where_it_has_no_token_of_its_own():

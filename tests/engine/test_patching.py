@@ -184,6 +184,12 @@ def test_the_caller_s_hooks_count_and_ours_never_stay():
     [
         ("llama", {"clean": "The"}, "tokens and the corrupted one"),
         ("llama", {"site": "resid"}, "unknown site 'resid'"),
+        ("llama", {"site": ["head"]}, "site should be a string"),
+        ("llama", {"clean": None}, "clean should be a string"),
+        ("llama", {"target": 7}, "target should be a string"),
+        ("llama", {"layers": "all"}, "a layer should be a whole number, got 'all'"),
+        ("llama", {"layers": slice(2)}, "a layer should be a whole number"),
+        ("llama", {"positions": [[1.5]]}, "a position should be a whole number"),
         ("llama", {"layers": [3]}, "no layer 3"),
         ("llama", {"positions": [99]}, "no position 99"),
         ("lfm2", {"site": "head"}, "layer 0 of this lfm2 model has no head"),
@@ -199,6 +205,26 @@ def test_mistakes_are_named(name, changes, message):
     arguments = {"clean": CLEAN, "corrupted": CORRUPTED, "target": " cat", "distractor": " mat"}
     with pytest.raises(UsageError, match=message):
         unprior.patch(tiny.pair(name)[1], **arguments | changes)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("cause", ["large logits", "sharp attention"])
+def test_noise_covers_what_half_precision_does_to_the_margins(cause, dtype):
+    built = tiny.network("gpt2", tie_word_embeddings=False).requires_grad_(False)
+    if cause == "large logits":  # as GPT-2's, which all lie near -100
+        built.transformer.ln_f.bias[0] = 10
+        built.lm_head.weight[:, 0] = -10
+    else:
+        built.lm_head.weight *= 4
+        for block in built.transformer.h:
+            block.attn.c_attn.weight *= 4
+    exact, rounded = (
+        unprior.patch(unprior.Model(built.to(each), tiny.tokenizer()), CLEAN, CORRUPTED, *ANSWERS)
+        for each in (torch.float32, dtype)
+    )
+    errors = rounded.margins - exact.margins
+    widest = (errors.max() - errors.min()).item()
+    assert 32 * torch.finfo(dtype).eps < widest <= rounded.noise < 5 * widest
 
 
 @pytest.mark.skipif(not IOI.exists(), reason="needs the published grid in ../shared/data/stroop")

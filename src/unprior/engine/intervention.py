@@ -30,12 +30,14 @@ from unprior.errors import UsageError
 Site = Literal["resid_pre", "resid_mid", "resid_post", "attn_out", "mlp_out", "head"]
 SITES: tuple[Site, ...] = get_args(Site)
 
-# What a sublayer adds to the stream, after any norm or scaling, lies between two names.
+# What a sublayer adds to the stream, after any norm or scaling, lies between two hook points.
 BETWEEN = {"attn_out": ("resid_pre", "resid_mid"), "mlp_out": ("resid_mid", "resid_post")}
 
 
 @dataclass(frozen=True, eq=False)
 class Patch:
+    """Values to write over the activations at some positions of one site and layer."""
+
     site: Site
     layer: int
     positions: Sequence[int]
@@ -51,7 +53,7 @@ class Patch:
 
 
 class Answers(NamedTuple):
-    """Each is [..., answer], summed over an answer's tokens."""
+    """The scores of a run's answers. Each is [..., answer], summed over an answer's tokens."""
 
     log_probabilities: Tensor
     logits: Tensor
@@ -66,7 +68,8 @@ class Variant(Context):
     index: int = 0  # the patch's, in the caller's list
 
 
-Visit = Callable[[str, int, Tensor, Sequence[Place]], None]  # point, layer, states, their places
+# Gets a hook point, a layer, its activations, and the token that each of their rows belongs to.
+Visit = Callable[[str, int, Tensor, Sequence[Place]], None]
 Result = TypeVar("Result")
 
 
@@ -113,9 +116,9 @@ class Run:
             for layer in range(self.layers)
             for site in sites
             if self._points.has(site, layer)
-            for point in self._hook_names(site, layer)
+            for point in self._hook_points(site, layer)
         }
-        self._unpatched = self._fitted(partial(self._start, self._keep))
+        self._unpatched = self._retrying_smaller(partial(self._start, self._keep))
         self.answers = Answers(*self._unpatched.T)
 
     def has(self, site: Site, layer: int) -> bool:
@@ -132,8 +135,8 @@ class Run:
                 f"layer {layer} of this {self._architecture} model has no {site}: it has {sites}"
             )
         rows = slice(None) if positions is None else list(positions)
-        names = self._hook_names(site, layer)
-        states = [self._states[point, layer][: len(self._prompt)][rows] for point in names]
+        points = self._hook_points(site, layer)
+        states = [self._states[point, layer][: len(self._prompt)][rows] for point in points]
         return states[1] - states[0] if states[1:] else states[0]
 
     @inference()
@@ -146,10 +149,10 @@ class Run:
                 by_layer[patch.layer].append(index)
         for layer, indices in by_layer.items():
             waiting = deque(each for at in indices for each in self._variants(patches[at], at))
-            self._fitted(partial(self._read_patched, waiting, layer, results))
+            self._retrying_smaller(partial(self._read_patched, waiting, layer, results))
         return Answers(*results.unbind(-1))
 
-    def _fitted(self, work: Callable[[], Result]) -> Result:
+    def _retrying_smaller(self, work: Callable[[], Result]) -> Result:
         """Repeats `work`, in batches and passes of half the size, while memory runs out."""
         while True:
             with suppress(torch.OutOfMemoryError):
@@ -179,7 +182,8 @@ class Run:
             for _ in batch:
                 waiting.popleft()
 
-    def _hook_names(self, site: Site, layer: int) -> tuple[str, ...]:
+    def _hook_points(self, site: Site, layer: int) -> tuple[str, ...]:
+        """The hook point that a site is read at, or the two that it is the difference of."""
         return BETWEEN[site] if site in BETWEEN and not self._points.outputs[layer] else (site,)
 
     def _first_layer(self, patched_layer: int) -> int:
@@ -192,6 +196,7 @@ class Run:
         return slice(patch.head * size, (patch.head + 1) * size)
 
     def _matters(self, patch: Patch) -> bool:
+        """Whether a patch can change the answers. Refuses one that does not fit this run."""
         check_indices("position", patch.positions, len(self._prompt))
         if patch.head is not None:
             check_indices("head", [patch.head], self.heads)
@@ -215,7 +220,7 @@ class Run:
             )
 
     def _branch(self, patch: Patch) -> tuple[tuple[int, Hashable], ...]:
-        """Each position's tag is all that decides what is written there."""
+        """A tag for each patched position, equal only where the same values are written."""
         where = patch.site, patch.layer, patch.head, patch.values.dtype
         rows = patch.values[:, self._columns(patch)].cpu().contiguous().view(torch.uint8).numpy()
         return tuple((at, (where, blake2b(rows[row]).digest())) for at, row in patch.rows.items())
@@ -262,12 +267,12 @@ class Run:
             if (source := variant.patch.rows.get(position)) is not None:
                 cells[variant.patch].append((row, position, source))
         for patch, found in cells.items():
-            if (names := self._hook_names(patch.site, layer))[-1] == point:
+            if (points := self._hook_points(patch.site, layer))[-1] == point:
                 rows, positions, sources = map(list, zip(*found, strict=True))
                 columns = self._columns(patch)
                 values = patch.values[sources, columns]
-                if names[1:]:
-                    values = values + self._states[names[0], layer][positions, columns]
+                if points[1:]:
+                    values = values + self._states[points[0], layer][positions, columns]
                 states[rows, columns] = values.to(states)
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import torch
 from transformers import PreTrainedModel
@@ -72,7 +72,7 @@ class Model:
         self.protection = Protection(hf_tokenizer, self.eos_ids)
 
         self._memory, self._fast, self._int8 = memory, fast, _int8
-        self._files = CheckpointFiles(hf_model.name_or_path if _owned else "")
+        self._files = CheckpointFiles(str(hf_model.name_or_path) if _owned else "")
         self._original = None if _owned else hf_model
         self._fingerprint = None if _owned else fingerprint(hf_model)
         self._backend = choose_backend(
@@ -82,7 +82,7 @@ class Model:
     def __repr__(self) -> str:
         return f"Model({self.name!r}, device={self.device}, dtype={self.dtype}, path={self.path!r})"
 
-    def __reduce__(self) -> NoReturn:
+    def __reduce__(self) -> Any:
         raise UsageError(
             "a Model cannot be pickled or deep-copied: load it in each process with unprior.load, "
             "or save the transformers model with save_pretrained"

@@ -1,5 +1,6 @@
 """`patch`: which activations of a clean run restore a corrupted run's answer."""
 
+import math
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,17 +11,21 @@ from torch import Tensor
 
 from unprior.engine.intervention import Answers, Patch, Run, Site, check_indices
 from unprior.engine.loading.quantised import precision
-from unprior.engine.model import Model
+from unprior.engine.model import Model, checked_model
 from unprior.engine.scoring import encode_pairs
 from unprior.engine.tokenization import checked_pairs, shared_length
 from unprior.errors import UsageError
 
 PASSES_PER_COLUMN = 8  # about: half of the prompt, through half of the layers, for each layer
+FLOAT32_NOISE = 2e-4
+LEAST_NOISE = 32  # times the dtype's epsilon
+JITTERED_RUNS = 8
+DEVIATIONS = 6  # about the widest gap in a large grid of margins that differ only by rounding
 
 
 @dataclass(frozen=True)
 class PatchGrid:
-    """Margins are log P(target) - log P(distractor)."""
+    """The result of `patch`. A margin is log P(target) - log P(distractor)."""
 
     margins: Tensor
     """[layer, position], or [layer, head] at the site `head`."""
@@ -63,6 +68,8 @@ def patch(
     An entry of `positions` that is a list patches those positions together. At the site `head` the
     columns are heads, each patched at all of `positions`. Negative numbers count from the end.
     """
+    checked_model(model)
+    _check_texts(clean=clean, corrupted=corrupted, target=target, distractor=distractor, site=site)
     (donor, answers), (prompt, same_answers) = (
         encode_question(model, text, [target, distractor], chat_formatted)
         for text in (clean, corrupted)
@@ -101,7 +108,7 @@ def patch(
         margins=margin(run.patched(patches)).view(len(rows), len(columns)),
         clean=clean_margin.item(),
         corrupted=margin(run.answers).item(),
-        noise=rounding_noise(model),
+        noise=_measured_noise(model, run, answers),
         layers=rows,
         positions=columns,
         tokens=[model.tokenizer.decode([token]) for token in prompt],
@@ -127,18 +134,58 @@ def margin(answers: Answers) -> Tensor:
 
 
 def rounding_noise(model: Model) -> float:
-    """About the largest change in a margin, in nats, that the model's precision alone causes."""
-    dtype = precision(model.backend().network, int8=model.dtype == torch.int8)
-    return 2e-4 if dtype.itemsize >= 4 else 32 * torch.finfo(dtype).eps
+    """`PatchGrid.noise` for a typical short question, for studies that pool many questions."""
+    if _precision(model).itemsize >= 4:
+        return FLOAT32_NOISE
+    [prompt] = model.encode_prompts(["The keys to the cabinet"])
+    answers = model.prompt_tokenizer.bare([" are on the table", " is in the drawer"])
+    return _measured_noise(model, Run(model, prompt, answers, []), answers)
+
+
+def _measured_noise(model: Model, run: Run, answers: Sequence[Sequence[int]]) -> float:
+    """About the largest gap between two of a run's margins, in nats, that rounding alone causes.
+
+    Below float32 that depends on the model and the text, so it is measured. Jittering the
+    embeddings in their last bit makes every layer round anew. That may be too little to move a
+    large logit to its next value, so the step between such values is added.
+    """
+    if (dtype := _precision(model)).itemsize >= 4:
+        return FLOAT32_NOISE
+    epsilon, embeddings = torch.finfo(dtype).eps, run.at("resid_pre", 0)
+    draws = torch.randn(
+        JITTERED_RUNS, *embeddings.shape, generator=torch.Generator().manual_seed(0)
+    )
+    jittered = (embeddings * (1 + epsilon / 2 * draws.to(embeddings.device))).to(embeddings.dtype)
+    patches = [Patch("resid_pre", 0, range(len(embeddings)), values) for values in jittered]
+    spread = DEVIATIONS * margin(run.patched(patches)).std().item()
+
+    lengths = torch.tensor([len(answer) for answer in answers])
+    steps = epsilon * (run.answers.logits.abs() / lengths).log2().floor().exp2()
+    return max(math.hypot(spread, (steps * lengths.sqrt()).sum()), LEAST_NOISE * epsilon)
+
+
+def _precision(model: Model) -> torch.dtype:
+    return precision(model.backend().network, int8=model.dtype == torch.int8)
+
+
+def _check_texts(**arguments: object) -> None:
+    for name, value in arguments.items():
+        if not isinstance(value, str):
+            raise UsageError(f"{name} should be a string, got {value!r:.60}")
 
 
 def _several(given: Any) -> Iterable[Any]:
-    is_one = not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0
+    is_one = (
+        isinstance(given, str) or not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0
+    )
     return [given] if is_one else given
 
 
 def _indices(given: Any, size: int, name: str) -> list[int]:
-    numbers = map(operator.index, _several(given))
+    try:
+        numbers = [*map(operator.index, _several(given))]
+    except TypeError:
+        raise UsageError(f"a {name} should be a whole number, got {given!r:.60}") from None
     indices = [index + size if -size <= index < 0 else index for index in numbers]
     check_indices(name, indices, size)
     return indices

@@ -1,7 +1,7 @@
 """The Llama family's decoder layer in a third of the operators, for packed weights on the tree.
 
 With few rows, a step's time goes to calling small operators rather than to their arithmetic. This
-is the only copy of a model's own code, and like every path it must pass the trial.
+is the only copy of a model's own code, and like every path it must pass the self-check.
 """
 
 import sys
@@ -24,7 +24,7 @@ HELPERS = ("apply_rotary_pos_emb", "rotate_half")  # functions that a fused laye
 
 
 def fuse_layers(network: PreTrainedModel) -> PreTrainedModel | None:
-    """A shared_copy of a tree network with fused layers, if all of its layers can be."""
+    """A weight-sharing copy of a tree network with its layers fused, if all of them can be."""
     layers = getattr(network.base_model, "layers", None)
     if not (isinstance(layers, nn.ModuleList) and layers and all(map(_is_usual, layers))):
         return None
@@ -35,11 +35,13 @@ def fuse_layers(network: PreTrainedModel) -> PreTrainedModel | None:
 
 
 def may_stay_fused(network: PreTrainedModel) -> bool:
-    """The classes of a tree network's layers can be monkeypatched at any time."""
+    """Whether the layers' classes are still transformers' own: they can be patched at any time."""
     return _is_usual(network.base_model.get_submodule("layers.0"))
 
 
 class FusedLayer(nn.Module):
+    """One decoder layer, which uses the packed weights of the layer that it replaces."""
+
     def __init__(self, layer: Any) -> None:
         super().__init__()
         attention, mlp = layer.self_attn, layer.mlp
@@ -84,7 +86,7 @@ class FusedLayer(nn.Module):
 
 
 class Norm:
-    """√(mean x² + ε) is hypot(‖x‖, √(nε)) / √n, which takes fewer operators."""
+    """RMS norm in fewer operators: √(mean x² + ε) is hypot(‖x‖, √(nε)) / √n."""
 
     def __init__(self, norm: Any) -> None:
         self._weight = norm.weight  # no copy, since its owner may change it
@@ -107,7 +109,7 @@ def _is_norm(module: nn.Module) -> bool:
 
 
 def _is_usual(layer: Any) -> bool:
-    """As transformers built it, with nothing swapped, hooked or left unpacked."""
+    """Whether a layer is as transformers built it, with nothing swapped, hooked or unpacked."""
     if (home := type(layer).__module__) not in FAMILY:
         return False
     if not all(is_original(getattr(sys.modules[home], name, None)) for name in HELPERS):

@@ -14,18 +14,20 @@ from torch import Tensor
 NEGLIGIBLE = 2**-22
 SUBNORMAL_ERROR = 2**-25  # the most that those move
 CHECKED_TOGETHER = 2**18  # values, so that they stay in the processor's cache
-WIDENED_TOGETHER = 2**21  # likewise
+UPCAST_TOGETHER = 2**21  # likewise
 # A layer with fewer weights gains less from 8 bits than rounding its inputs costs.
 LEAST_ROUNDED = 2**21
 
 
 class Kernel(NamedTuple):
+    """A linear layer's matrix product, and a way to get its weight back."""
+
     multiply: Callable[[Tensor], Tensor]
     unpack: Callable[[], Tensor]
 
 
 def kernel_for(weight: Tensor, bias: Tensor | None, *, int8: bool = False) -> Kernel:
-    """Most checkpoints have 16-bit weights. Storing them so halves what each step must read.
+    """Pack a weight, in 16 bits if that loses nothing, which halves what each step must read.
 
     `int8` halves it again for a large layer, and is the one choice that changes results.
     """
@@ -36,7 +38,7 @@ def kernel_for(weight: Tensor, bias: Tensor | None, *, int8: bool = False) -> Ke
 
 
 def unpacked(weights: Sequence[Tensor], bias: Tensor | None) -> Kernel:
-    """Ready at once. 16-bit weights are widened at every call, a tile at a time."""
+    """A kernel that needs no packing. It upcasts 16-bit weights at every call, a tile at a time."""
     product = torch.ops.mkldnn._linear_pointwise.default
     tiles = [tile for weight in weights for tile in _tiles(weight)]
 
@@ -56,10 +58,10 @@ def int8_available() -> bool:
 
 
 def _tiles(weight: Tensor) -> Sequence[Tensor]:
-    """Each is dense, since oneDNN is over a hundred times slower on any other layout."""
+    """Cut a weight into dense tiles: oneDNN is over 100 times slower on any other layout."""
     if weight.dtype == torch.float32:
         return [weight if weight.T.is_contiguous() else weight.contiguous()]
-    return weight.contiguous().split(max(1, WIDENED_TOGETHER // weight.shape[1]))
+    return weight.contiguous().split(max(1, UPCAST_TOGETHER // weight.shape[1]))
 
 
 def _joined(parts: Sequence[Tensor], dimension: int) -> Tensor:
@@ -67,7 +69,7 @@ def _joined(parts: Sequence[Tensor], dimension: int) -> Tensor:
 
 
 def _fbgemm(weight: Tensor, bias: Tensor | None) -> Kernel:
-    """Widens float16 weights as it reads them. Inputs, sums and outputs are float32."""
+    """A kernel that stores float16 weights. Inputs, sums and outputs are float32."""
     operators = torch.ops.quantized
     packed = operators.linear_prepack_fp16(weight, bias)
     product = operators.linear_dynamic_fp16._op  # past a slow search of the arguments, in Python
@@ -85,9 +87,10 @@ def _onednn(weight: Tensor, bias: Tensor | None) -> Kernel:
 
 
 def _int8(weight: Tensor, bias: Tensor | None) -> Kernel:
-    """Each input is two digits of 7 bits: in one, a token's few huge values would drown the rest.
+    """A kernel that stores 8-bit weights, and splits each input into two digits of 7 bits.
 
-    A digit of 8 bits could overflow the sums of processors without VNNI.
+    In one digit, a token's few huge values would drown the rest. A digit of 8 bits could overflow
+    the sums of processors without VNNI.
     """
     steps = _largest(weight) / 127
     packed = torch.ops.onednn.qlinear_prepack((weight / steps).round_().to(torch.int8), None)

@@ -19,19 +19,23 @@ _one_at_a_time = threading.Lock()
 
 
 def awaits_upcast(weight: Tensor) -> bool:
-    """Its values count as float32, and its network cannot run until its layers are swapped."""
+    """Whether a weight was left in 16 bits. Its network cannot run until its layer is swapped."""
     return hasattr(weight, MARK)
 
 
 def read_without_upcast(read: Callable[..., Any], **options: Any) -> Any:
-    """transformers has no option for this. Without its private method, it converts everything."""
+    """Call `read`, which loads a float32 network, and keep its projections from being upcast.
+
+    This patches a private method of transformers, since no public option gives a dtype for only
+    some weights. Loading in the checkpoint's dtype would also round buffers, such as Gemma's scale.
+    """
     reader = threading.current_thread()
 
     def plan(network: PreTrainedModel, dtype: torch.dtype) -> dict[str, Any]:
         return usual(network, dtype) | (PLAN if threading.current_thread() is reader else {})
 
     with _one_at_a_time:
-        usual: Any = getattr(PreTrainedModel, "_get_dtype_plan", None)
+        usual: Any = getattr(PreTrainedModel, "_get_dtype_plan", None)  # without it, all is upcast
         with patch.object(PreTrainedModel, "_get_dtype_plan", plan, create=True):
             network, report = read(**options)
     for module in network.modules():

@@ -33,7 +33,7 @@ class MergedLinear:
         self._pending: tuple[Tensor | None, dict[int, Tensor]] = None, {}
 
     def pack(self, scratch: Tensor, *, int8: bool) -> None:
-        """Lets go of the layers' own weights. `scratch` is float32, and is overwritten."""
+        """Pack the layers' weights and let go of them. `scratch` is float32, and is overwritten."""
         if not self._weights:
             return
         weight, *others = self._weights
@@ -60,6 +60,8 @@ class MergedLinear:
 
 
 class PackedLinear(nn.Module):
+    """Stands in for a linear layer, as one part of a `MergedLinear`."""
+
     def __init__(self, layer: Any, product: MergedLinear, part: int) -> None:
         super().__init__()
         self.bias = layer.bias
@@ -72,7 +74,7 @@ class PackedLinear(nn.Module):
 
     @cached_property
     def weight(self) -> Tensor:
-        """Unpacked on demand, for the few models that read a layer's weight directly."""
+        """The weight, unpacked on demand for the few models that read it directly."""
         weight = self.product.kernel.unpack().split(self.product.sizes)[self._part]
         return weight.T if self._transposed else weight
 
@@ -84,7 +86,7 @@ def is_untouched(module: nn.Module) -> bool:
 
 
 def is_original(function: Any) -> bool:
-    """Not a monkeypatch, which `functools.wraps` gives the original's `__module__`."""
+    """Whether a function is a library's own. `__module__` would not tell: `wraps` copies it."""
     home = getattr(function, "__globals__", {}).get("__name__", type(function).__module__)
     inner = getattr(function, "__wrapped__", None)
     return home.partition(".")[0] in LIBRARIES and (inner is None or is_original(inner))

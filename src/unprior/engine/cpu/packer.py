@@ -20,6 +20,8 @@ MOST_AT_ONCE = 8  # packing a product takes one core, and a copy of its weights
 
 
 class Packer:
+    """Holds the layers that are still to be packed, and counts the passes made without."""
+
     def __init__(self, products: Iterable[MergedLinear] = (), *, int8: bool = False) -> None:
         # The largest go first, or one core would end alone with the output layer.
         self._unpacked = sorted(products, key=lambda product: -product.weight_count)
@@ -37,12 +39,12 @@ class Packer:
             self.finish()
 
     def before_reading(self, tokens: int) -> None:
-        """A job that returns numbers packs now or not at all, so that they are rounded alike."""
+        """Before scoring: pack now or not at all, so that a job's numbers are rounded alike."""
         self.foresee(passes := 1 + tokens // PASS_TOKENS)
         self._passes += passes
 
     def before_step(self, most_steps: int) -> None:
-        """For decoding: a few products at a time, so that a stream slows and does not halt."""
+        """Before a decoding step: pack a few layers at a time, so that a stream does not halt."""
         if min(most_steps, self._likely_more()) >= REPAID_AFTER:
             self._pack(_threads())
         self._passes += 1

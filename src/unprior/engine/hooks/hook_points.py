@@ -1,4 +1,4 @@
-"""Finds where a network's patching sites are, by experiment, so that any architecture has them."""
+"""Finds a network's hook points by running it, so that no architecture needs code of its own."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -21,12 +21,12 @@ TOKENS = [[5, 9, 4], [11, 6, 13]]
 
 @dataclass
 class Call:
-    """One layer's call on `TOKENS`, and what went in and out of it ("") and its children."""
+    """A record of one layer's call on `TOKENS`: each child's input and output, and its own."""
 
     args: Any = ()
     kwargs: Any = None
     extras: int | None = None
-    inputs: dict[str, Tensor] = field(default_factory=dict)
+    inputs: dict[str, Tensor] = field(default_factory=dict)  # the layer itself is named ""
     outputs: dict[str, Tensor] = field(default_factory=dict)
 
 
@@ -44,19 +44,19 @@ def find_hook_points(network: PreTrainedModel) -> HookPoints:
         raise UsageError(
             f"{network.config.model_type} has no one stack of layers to patch: use a causal model"
         )
-    name = lists[0]
-    specimen = shared_copy(network)
-    blocks = list(specimen.get_submodule(name).children())
-    calls, logits = _trace(specimen, blocks)
+    stack = lists[0]
+    copy = shared_copy(network)
+    blocks = list(copy.get_submodule(stack).children())
+    calls, logits = _trace(copy, blocks)
     if any(call.inputs.get("", logits[0]).shape[:-1] != logits.shape[:-1] for call in calls):
         raise UsageError(f"{network.config.model_type} has no single residual stream to patch")
 
     inputs, outputs = [], []
     for block, call in zip(blocks, calls, strict=True):
-        found = {"resid_mid": _middle(block, call), "head": _heads(block)}
-        inputs.append({point: name for point, name in found.items() if name})
-        outputs.append({} if found["resid_mid"] else _side_by_side(call))
-    points = HookPoints(name, inputs, outputs, [call.extras for call in calls])
+        found = {"resid_mid": _resid_mid_module(block, call), "head": _head_module(block)}
+        inputs.append({point: module for point, module in found.items() if module})
+        outputs.append({} if found["resid_mid"] else _parallel_modules(call))
+    points = HookPoints(stack, inputs, outputs, [call.extras for call in calls])
     return replace(points, resumable=_resumes(network, points, calls[-1], logits))
 
 
@@ -87,7 +87,7 @@ def _trace(network: PreTrainedModel, blocks: list[nn.Module]) -> tuple[list[Call
     return calls, logits
 
 
-def _middle(block: nn.Module, call: Call) -> str | None:
+def _resid_mid_module(block: nn.Module, call: Call) -> str | None:
     """The child whose input is the whole stream: swap its rows, and the layer's output swaps."""
 
     def swap(_: nn.Module, args: Any, kwargs: Any) -> None:
@@ -103,7 +103,8 @@ def _middle(block: nn.Module, call: Call) -> str | None:
     return None
 
 
-def _side_by_side(call: Call) -> dict[str, str]:
+def _parallel_modules(call: Call) -> dict[str, str]:
+    """The attention and the MLP of a layer that runs them side by side, as GPT-NeoX does."""
     before, after = call.inputs[""], call.outputs[""]
     attention = next(filter(_is_attention, call.outputs), None)
     if not attention or "mlp" not in call.outputs or call.outputs["mlp"].shape != after.shape:
@@ -112,7 +113,8 @@ def _side_by_side(call: Call) -> dict[str, str]:
     return {"attn_out": attention, "mlp_out": "mlp"} if adds_up else {}
 
 
-def _heads(block: nn.Module) -> str | None:
+def _head_module(block: nn.Module) -> str | None:
+    """The attention's output projection, whose input is the heads side by side."""
     for name, _ in block.named_modules():
         parent, _, child = name.rpartition(".")
         if _is_attention(parent) and child in ATTENTION_OUTPUTS and "linear" not in parent:
@@ -125,6 +127,8 @@ def _is_attention(name: str) -> bool:
 
 
 def _resumes(network: PreTrainedModel, points: HookPoints, last: Call, logits: Tensor) -> bool:
+    """Whether a pass that starts at the last layer, from its input alone, gives these logits."""
+
     def fill(point: str, _: int, stream: Tensor) -> None:
         if point == "resid_pre":
             stream.copy_(last.inputs[""])

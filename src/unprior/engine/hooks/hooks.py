@@ -1,6 +1,6 @@
-"""Places inside a network where activations are read and written.
+"""Hooks that read and write a network's activations at named hook points, such as `resid_pre`.
 
-The names go on a shared_copy of the network, so the caller's model never carries a hook of ours.
+They go on a weight-sharing copy of the network, so the caller's model never carries one.
 """
 
 from collections.abc import Callable, Iterator
@@ -18,8 +18,10 @@ from unprior.engine.runners.shared_copy import shared_copy
 
 @dataclass(frozen=True)
 class Listener:
+    """What the hooks call during one forward pass."""
+
     visit: Callable[[str, int, Tensor], None]
-    """Gets a point, a layer, and activations [batch, tokens, width] that it may change in place."""
+    """Gets a hook point, a layer and activations [batch, tokens, width], to change in place."""
     first_layer: int = 0
     """The layers below are skipped, so `visit` must fill this one's `resid_pre`."""
 
@@ -38,6 +40,8 @@ def listening(listener: Listener) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class HookPoints:
+    """Which of a network's modules hold each hook point."""
+
     blocks: str
     """The name of the list of layers."""
     inputs: list[dict[str, str]]
@@ -50,19 +54,20 @@ class HookPoints:
     """Whether the stream is all that a layer passes on, so that a pass can start at any layer."""
 
     def has(self, site: str, layer: int) -> bool:
-        names = {"resid_pre", "resid_post", *self.inputs[layer], *self.outputs[layer]}
-        return site in names or (site in ("attn_out", "mlp_out") and "resid_mid" in names)
+        points = {"resid_pre", "resid_post", *self.inputs[layer], *self.outputs[layer]}
+        return site in points or (site in ("attn_out", "mlp_out") and "resid_mid" in points)
 
 
 def hooked(network: PreTrainedModel, points: HookPoints) -> PreTrainedModel:
+    """A weight-sharing copy of the network that calls the current listener at each hook point."""
     network = shared_copy(network)
     for layer, block in enumerate(network.get_submodule(points.blocks).children()):
         block.forward = partial(_through_block, block.forward, layer, points.extras[layer])
-        for point, name in points.inputs[layer].items():
+        for point, module in points.inputs[layer].items():
             hook = partial(_before, point, layer)
-            block.get_submodule(name).register_forward_pre_hook(hook, with_kwargs=True)
-        for point, name in points.outputs[layer].items():
-            block.get_submodule(name).register_forward_hook(partial(_after, point, layer))
+            block.get_submodule(module).register_forward_pre_hook(hook, with_kwargs=True)
+        for point, module in points.outputs[layer].items():
+            block.get_submodule(module).register_forward_hook(partial(_after, point, layer))
     return network
 
 
@@ -86,6 +91,7 @@ def _after(point: str, layer: int, _: nn.Module, __: Any, output: Any) -> None:
 
 
 def first_tensor(values: Any, named: Any = None) -> Any:
+    """The hidden states among a module's arguments or outputs."""
     if isinstance(values, Tensor):
         return values
     return values[0] if values else named.get("hidden_states")

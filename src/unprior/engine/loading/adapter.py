@@ -92,7 +92,7 @@ class Adapter:
 
     def _add_tokens(self, network: PreTrainedModel, tokenizer_size: int) -> None:
         """Give the embeddings as many rows as they had in training, for the adapter to fill."""
-        layers = network.get_input_embeddings(), network.get_output_embeddings()
+        layers: list[Any] = [network.get_input_embeddings(), network.get_output_embeddings()]
         paths = tuple(f".{path}." for path, layer in network.named_modules() if layer in layers)
         rows = size = len(layers[0].weight)
         if self.settings.get("trainable_token_indices"):

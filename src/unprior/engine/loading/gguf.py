@@ -16,7 +16,7 @@ import torch
 from huggingface_hub import list_repo_files
 from tokenizers import pre_tokenizers
 from transformers import AutoConfig, PreTrainedModel
-from transformers.integrations.gguf import read_gguf_metadata
+from transformers.integrations.gguf.reader import read_gguf_metadata
 from transformers.utils.hub import cached_file
 
 from unprior.engine.loading import gpt_oss

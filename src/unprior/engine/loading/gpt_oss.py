@@ -38,7 +38,7 @@ SETTINGS = {
 }
 
 
-def read_config(metadata: dict[str, Any]) -> GptOssConfig:
+def read_config(metadata: dict[str, Any]) -> Any:
     """All but the scaling of positions, which every architecture's file states alike."""
     settings = {name: metadata[f"{ARCHITECTURE}.{key}"] for key, name in SETTINGS.items()}
     config = GptOssConfig(vocab_size=metadata["tokenizer.ggml.tokens"], **settings)  # a count
@@ -53,7 +53,7 @@ def read_gpt_oss(file: Path, config: Any, *, dtype: torch.dtype, **placement: An
         each.name: torch.tensor(gguf.dequantize(each.data, each.tensor_type), dtype=dtype)
         for each in gguf.GGUFReader(file).tensors
     }
-    weights = {}
+    weights: dict[str, Tensor] = {}
     for layer in range(config.num_hidden_layers):
         names = [name for name in tensors if name.startswith(f"blk.{layer}.")]
         block = _block({name.split(".", 2)[2]: tensors.pop(name) for name in names})
@@ -85,5 +85,5 @@ def _block(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _renamed(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    named = ((*name.rsplit(".", 1), tensor) for name, tensor in tensors.items())
-    return {f"{NAMES[name]}.{kind}": tensor for name, kind, tensor in named if name in NAMES}
+    named = ((name.partition("."), tensor) for name, tensor in tensors.items())
+    return {f"{NAMES[name]}.{kind}": tensor for (name, _, kind), tensor in named if name in NAMES}

@@ -10,7 +10,7 @@ import jinja2
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
 from transformers import AutoTokenizer, PreTrainedTokenizerBase
-from transformers.integrations.mistral import convert_tekken_tokenizer
+from transformers.integrations.mistral.tokenizer import convert_tekken_tokenizer
 
 from unprior.errors import UsageError
 
@@ -75,7 +75,7 @@ def usable_tokenizer(tokenizer: Any, config: Any) -> Any:
 
 
 def _from_tekken(file: Path) -> Any:
-    tokenizer = convert_tekken_tokenizer(str(file))
+    tokenizer: Any = convert_tekken_tokenizer(str(file))
     tokenizer.add_bos_token = True  # as mistral-common does
     return tokenizer
 

@@ -1,4 +1,4 @@
-"""A copy of a network that the engine may rewire, at no cost in weights."""
+"""A weight-sharing copy of a network for the engine to rewire, and checks for later changes."""
 
 import copy
 import hashlib
@@ -24,7 +24,7 @@ WEIGHT_HOLDERS = ("_hf_hook", "hf_quantizer", "state")
 
 
 def shared_copy(network: PreTrainedModel) -> PreTrainedModel:
-    """Its modules and configuration are its own; its tensors and hooks are the original's."""
+    """Copy a network's modules and configuration, and share its tensors and hooks."""
     shared = chain(_tensors(network), _hooks(network), _weight_holders(network))
     with _SharingTensors():
         copied = copy.deepcopy(network, {id(thing): thing for thing in shared})
@@ -33,7 +33,7 @@ def shared_copy(network: PreTrainedModel) -> PreTrainedModel:
 
 
 class _SharingTensors(TorchFunctionMode):
-    """For those inside other objects, such as a quantiser's."""
+    """Stops `deepcopy` from copying tensors inside other objects, such as a quantiser's."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return args[0] if func is Tensor.__deepcopy__ else func(*args, **kwargs or {})
@@ -41,7 +41,7 @@ class _SharingTensors(TorchFunctionMode):
 
 @inference()
 def fingerprint(network: PreTrainedModel) -> list[Any]:
-    """Changes when the network does in a way that its shared_copy would miss."""
+    """A value that changes whenever the network does in a way that its copy would miss."""
     packed = (p for parent, name in packable(network) for p in getattr(parent, name).parameters())
     return [
         *map(_code, network.modules()),
@@ -57,7 +57,7 @@ def fingerprint(network: PreTrainedModel) -> list[Any]:
 
 
 def digest(network: PreTrainedModel) -> str:
-    """Tells checkpoints apart on any machine: a sample catches broad edits, a sum narrow ones."""
+    """Hash the weights, alike on any machine. A sample catches broad edits, a sum narrow ones."""
     hashed = hashlib.sha256()
     for weight in _weights(network):
         for values in _stored(weight.detach()):
@@ -79,7 +79,7 @@ def _sum_of_bits(values: Tensor) -> Tensor:
 
 
 def _weights(network: PreTrainedModel) -> Iterator[Tensor]:
-    """Offloaded ones are read a module at a time. Some quantisers keep theirs as buffers."""
+    """Every weight, with offloaded ones and those that a quantiser keeps as buffers."""
     buffers = network.named_buffers() if is_quantised(network) else []
     for name, weight in [*network.named_parameters(), *buffers]:
         if weight.is_meta:
@@ -91,7 +91,7 @@ def _weights(network: PreTrainedModel) -> Iterator[Tensor]:
 
 
 def _stored(weight: Any) -> Iterator[Tensor]:
-    """The plain, flat tensors inside it: torchao's weights are subclasses that wrap several."""
+    """The plain, flat tensors in a weight: torchao's weights are subclasses that wrap several."""
     if hasattr(weight, "__tensor_flatten__"):
         for name in weight.__tensor_flatten__()[0]:
             yield from _stored(getattr(weight, name))
@@ -101,17 +101,17 @@ def _stored(weight: Any) -> Iterator[Tensor]:
 
 @cache
 def _probe(width: int) -> Tensor:
-    """A product with this notices edits that a sum would miss, such as a swap or a doubling."""
+    """A fixed random vector. A product with it notices edits that a sum misses, such as a swap."""
     return torch.randn(width, generator=torch.Generator().manual_seed(0), dtype=torch.float32)
 
 
 def _code(module: nn.Module) -> tuple[object, ...]:
-    """Such as a new `forward`. Not ids, which pass to new objects once the old ones are freed."""
+    """Identify a module's code. Holds the objects themselves, because ids are reused."""
     return module, type(module), *filter(callable, vars(module).values())
 
 
 def _plain_attributes(holder: object) -> list[str]:
-    """Such as an adapter's strength. A shared_copy is never in training mode."""
+    """A module's settings, such as an adapter's strength. The copy is never in training mode."""
     values = (value for name, value in vars(holder).items() if name != "training")
     return [repr(value) for value in values if _is_plain(value)]
 
