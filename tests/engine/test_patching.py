@@ -10,7 +10,7 @@ import torch
 import unprior
 from unprior import UsageError
 from unprior.engine.intervention import SITES, Patch, Run
-from unprior.engine.patching import encode_question, margin
+from unprior.engine.patching import encode_question, margin, rounding_noise
 
 CLEAN = "The keeper sat on the mat and the cat sat on the stairs, with the"
 CORRUPTED = "The keeper sat on the tide and the mat sat on the stairs, with the"
@@ -224,7 +224,8 @@ def test_noise_covers_what_half_precision_does_to_the_margins(cause, dtype):
     )
     errors = rounded.margins - exact.margins
     widest = (errors.max() - errors.min()).item()
-    assert 32 * torch.finfo(dtype).eps < widest <= rounded.noise < 5 * widest
+    assert 32 * torch.finfo(dtype).eps < widest <= rounded.noise < 10 * widest
+    assert rounding_noise(unprior.Model(built, tiny.tokenizer())) > 32 * torch.finfo(dtype).eps
 
 
 @pytest.mark.skipif(not IOI.exists(), reason="needs the published grid in ../shared/data/stroop")

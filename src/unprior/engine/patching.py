@@ -20,7 +20,7 @@ PASSES_PER_COLUMN = 8  # about: half of the prompt, through half of the layers, 
 FLOAT32_NOISE = 2e-4
 LEAST_NOISE = 32  # times the dtype's epsilon
 JITTERED_RUNS = 8
-DEVIATIONS = 6  # about the widest gap in a large grid of margins that differ only by rounding
+DEVIATIONS = 8  # a large grid spans about five, and few runs may underestimate them
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,7 @@ def patch(
     if site == "head":
         heads = range(source.heads)
         columns = [sorted(set().union(*columns))] * len(heads)
+    clean_noise = _measured_noise(model, source, answers)
     del source  # frees its keys and values
 
     agreed = shared_length(donor, prompt)  # up to there, the two runs are one
@@ -108,7 +109,7 @@ def patch(
         margins=margin(run.patched(patches)).view(len(rows), len(columns)),
         clean=clean_margin.item(),
         corrupted=margin(run.answers).item(),
-        noise=_measured_noise(model, run, answers),
+        noise=max(clean_noise, _measured_noise(model, run, answers)),
         layers=rows,
         positions=columns,
         tokens=[model.tokenizer.decode([token]) for token in prompt],
