@@ -44,7 +44,7 @@ class RemoteModel(Model):
         vars(self).update(facts)
         self.workers, self._resident, self._original = workers, resident, None
 
-    def __reduce__(self) -> tuple[Callable[[], Model], tuple[()]]:  # type: ignore[override]
+    def __reduce__(self) -> tuple[Callable[[], Model], tuple[()]]:
         return self._resident, ()
 
     def __repr__(self) -> str:

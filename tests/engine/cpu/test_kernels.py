@@ -56,7 +56,7 @@ def test_a_product_loses_nothing_beyond_float32_rounding(kind, shape):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
 @pytest.mark.parametrize("shape", [(24,), (0, 24), (1, 0, 24), (1, 24), (3, 50, 24)])
 def test_an_unpacked_product_takes_weights_in_any_layout(dtype, shape, monkeypatch):
-    monkeypatch.setattr(kernels, "WIDENED_TOGETHER", 7 * 24)
+    monkeypatch.setattr(kernels, "UPCAST_TOGETHER", 7 * 24)
     weight = weights("float32").to(dtype)
     parts = [weight[:9], weight[9:30].T.contiguous().T, weight[30:].repeat(1, 2)[:, :24]]
     bias, inputs = torch.randn(40), torch.randn(shape[::-1]).permute(*range(len(shape))[::-1])
