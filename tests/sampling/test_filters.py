@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tiny
 import torch
 import transformers
 from scipy.stats import chisquare
@@ -10,6 +11,7 @@ from unprior import Sampling, UsageError
 from unprior.sampling import filters
 from unprior.sampling.chain import Sampler, choose, process_logits
 from unprior.sampling.draw import draw, noise_width
+from unprior.sampling.protection import Protection
 
 HISTORY = [3, 5, 5, 900]
 REFERENCES = {  # in the order of the chain
@@ -54,7 +56,7 @@ def test_equals_transformers(settings):
     for name, value in settings.items():
         expected = REFERENCES[name](value)(torch.tensor([HISTORY] * 12), expected)
     rows = samplers([Sampling(**settings)] * 12)
-    result, _ = process_logits(random_logits(), rows, None, np.ones(12))
+    result, _ = process_logits(random_logits(), rows, Protection(tiny.tokenizer(), ()), np.ones(12))
     assert torch.equal(result.isinf(), expected.isinf())
     torch.testing.assert_close(result.softmax(1), expected.softmax(1))
 

@@ -1,12 +1,14 @@
 """Other servers' fields: each is honoured, harmless, or refused by name."""
 
 from contextlib import closing, suppress
-from itertools import product
+from itertools import permutations, product
 
 import chat_models
 import openai
 import pytest
 import tiny
+import torch
+import transformers
 from openai.types import completion_create_params
 from openai.types.chat import completion_create_params as chat_create_params
 
@@ -20,7 +22,10 @@ from unprior.server.protocol import ServerFields
 from unprior.server.settings import ServerOptions
 
 XTC = {"xtc_probability": 1, "xtc_threshold": 0.01}
-ORDER = ["repetition_penalty", "dry", "temperature", "top_k", "top_p", "tfs", "min_p", "xtc"]
+ORDER = [
+    *("repetition_penalty", "presence_penalty", "frequency_penalty", "dry", "temperature"),
+    *("top_k", "top_p", "typical_p", "eta_cutoff", "tfs", "min_p", "xtc"),
+]
 # The shape of SillyTavern's body for text-generation-webui, with XTC and DRY turned on.
 SILLY_TAVERN = {
     **dict.fromkeys(["max_new_tokens", "max_tokens", "n_predict", "num_predict"], 20),
@@ -143,6 +148,48 @@ def test_a_field_means_what_it_does_at_home(served, theirs, ours):
     assert text(served, **theirs) == text(served, **ours) != text(served)
 
 
+@pytest.mark.parametrize("field", ["sampler_priority", "samplers"])
+def test_truncations_come_in_the_order_that_is_asked_for(served, network, field):
+    warpers = {
+        "min_p": transformers.MinPLogitsWarper(0.5),
+        "typical_p": transformers.TypicalLogitsWarper(0.3),
+    }
+    prompt, texts = tiny.tokenizer().encode("The cat"), set()
+    for order in permutations(warpers):
+        chosen = []
+        for _ in range(6):
+            logits = tiny.plain_logits(network, prompt, chosen)[-1:]
+            chosen.append(int(warpers[order[1]](None, warpers[order[0]](None, logits)).argmax()))
+        names = ORDER if order[0] == "typical_p" else [*order, "temperature"]
+        reply = text(
+            served, min_p=0.5, typical_p=0.3, temperature=0, max_tokens=6, **{field: names}
+        )
+        assert reply == tiny.tokenizer().decode(chosen, skip_special_tokens=True)
+        texts.add(reply)
+    assert len(texts) == 2
+
+
+def test_penalties_see_only_their_range(served, network):
+    penalty = transformers.RepetitionPenaltyLogitsProcessor(0.5)
+    prompt, chosen = tiny.tokenizer().encode(tiny.CORPUS), []
+    for _ in range(8):
+        logits = tiny.plain_logits(network, prompt, chosen)[-1:]
+        chosen.append(int(penalty(torch.tensor([(prompt + chosen)[-2:]]), logits).argmax()))
+    fields = {"temperature": 0, "max_tokens": 8, "rep_pen": 0.5}
+    expected = tiny.tokenizer().decode(chosen, skip_special_tokens=True)
+    assert text(served, tiny.CORPUS, rep_pen_range=2, **fields) == expected
+    assert text(served, tiny.CORPUS, **fields) != expected
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_special_tokens_are_shown_on_request(served, stream):
+    turn = tiny.tokenizer().convert_tokens_to_ids("<turn>")
+    fields = {"logit_bias": {turn: 100}, "max_tokens": 2}
+    reply = served.complete(stream=stream, skip_special_tokens=False, **fields)
+    assert "".join(each.choices[0].text for each in (reply if stream else [reply])) == "<turn>" * 2
+    assert text(served, **fields) == ""
+
+
 def test_a_prompt_is_cut_to_its_last_tokens(served):
     long = "~" * 9000 + tiny.CORPUS
     expected = text(served, tiny.tokenizer().encode(long)[-7:], max_tokens=9)
@@ -164,14 +211,13 @@ def test_neutral_values_are_harmless(served):
     [
         *[(name, {name: value}) for name, value in {
             "banned_strings": ["a"], "skew": 0.5, "token_healing": True, "regex_pattern": "a",
-            "skip_special_tokens": False, "include_stop_str_in_output": True, "min_keep": 2,
+            "include_stop_str_in_output": True, "min_keep": 2,
             "prompt_logprobs": 0, "reasoning_budget_tokens": 0, "web_search_options": {},
             "adaptive_target": 0.3, "encoder_repetition_penalty": 1.1, "penalty_alpha": 0.6,
             "max_temp": 1.5, "lora": [{"id": 0}], "chat_template": "x", "tool_choice": "required",
             "reasoning": {"max_tokens": 9}, "add_bos_token": False, "num_ctx": 14, "format": "json",
             "response_format": {"type": "json_schema", "json_schema": {"name": "a"}},
         }.items()],
-        ("repeat_last_n", {"repeat_last_n": 8, "repeat_penalty": 1.1}),
         ("sampler_priority", {"sampler_priority": ["xtc", "min_p"], "min_p": 0.1, **XTC}),
     ],
 )  # fmt: skip

@@ -48,6 +48,8 @@ class Generation(Options):
     """Carry on the assistant's last message, and do not start a new one."""
     add_bos_token: bool = _unstored(True)
     """Put the tokenizer's start token before a prompt that goes through no chat template."""
+    skip_special_tokens: bool = _unstored(True)
+    """Leave special tokens out of the text. The token that ends a sample is never shown."""
     explain: bool = False
     """Record each token where XTC stepped in, and what it excluded."""
     logprobs: int | None = Field(default=None, ge=0, le=20)

@@ -2,7 +2,7 @@
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -23,6 +23,14 @@ UNDRAWABLE = (
     "no token can be drawn, because the logits hold NaN or are all -inf: "
     "if the model runs in float16, load it in bfloat16 or float32"
 )
+# Each option's filter, and the value at which it is off.
+_TRUNCATIONS: dict[str, tuple[Callable[..., object], int]] = {
+    "top_k": (filters.apply_top_k, 0),
+    "top_p": (filters.apply_top_p, 1),
+    "min_p": (filters.apply_min_p, 0),
+    "typical_p": (filters.apply_typical, 1),
+    "eta_cutoff": (filters.apply_eta, 0),
+}
 
 
 @dataclass(eq=False)
@@ -155,6 +163,8 @@ def _penalise(logits: Tensor, samplers: Sequence[Sampler], protection: Protectio
         filters.apply_penalties(logits, [bias] * len(samplers))
     if settings.repetition_penalty != 1:
         seen = [sampler.packed_history() for sampler in samplers]
+        if latest := settings.penalty_range():
+            seen = [each[-latest:] for each in seen]
         filters.apply_repetition_penalty(logits, seen, settings.repetition_penalty)
     if settings.presence_penalty or settings.frequency_penalty:
         filters.apply_penalties(logits, [*map(_count_penalties, samplers)])
@@ -166,21 +176,15 @@ def _penalise(logits: Tensor, samplers: Sequence[Sampler], protection: Protectio
 
 def _count_penalties(sampler: Sampler) -> dict[int, float]:
     once, each_time = sampler.settings.presence_penalty, sampler.settings.frequency_penalty
-    counts = Counter(sampler.history[sampler.prompt_length :])
+    counts = Counter(sampler.history[sampler.prompt_length :][-sampler.settings.penalty_range() :])
     return {token: once + each_time * count for token, count in counts.items()}
 
 
 def _truncate(logits: Tensor, settings: Sampling) -> None:
-    if settings.top_k > 0:
-        filters.apply_top_k(logits, settings.top_k)
-    if settings.top_p < 1:
-        filters.apply_top_p(logits, settings.top_p)
-    if settings.min_p > 0:
-        filters.apply_min_p(logits, settings.min_p)
-    if settings.typical_p < 1:
-        filters.apply_typical(logits, settings.typical_p)
-    if settings.eta_cutoff > 0:
-        filters.apply_eta(logits, settings.eta_cutoff)
+    for name in settings.truncation_order():
+        apply, off = _TRUNCATIONS[name]
+        if (value := getattr(settings, name)) != off:
+            apply(logits, value)
 
 
 def _exclude_top_choices(

@@ -24,6 +24,8 @@ PAUSES = {"pause": {"xtc_pause_in_code": True}, "no_pause": {"xtc_pause_in_code"
 SYMBOLS = {"xtc_probability": "ρ", "xtc_threshold": "τ", "temperature": "T"}
 """How reports shorten an option's name in a label."""
 
+TRUNCATIONS = ("top_k", "top_p", "min_p", "typical_p", "eta_cutoff")
+
 # How the options that vLLM lacks begin. They reach our plug-in through its `extra_args`.
 PLUGIN_OPTIONS = ("xtc_", "dry_", "typical_p", "eta_cutoff", "temperature_last", "protected_words")
 
@@ -87,6 +89,14 @@ class Sampling(Options):
     def _check_xtc(self) -> Self:
         check_xtc(self.xtc_threshold, self.xtc_probability)
         return self
+
+    def truncation_order(self) -> tuple[str, ...]:
+        """The order of the truncations. Only a request to the server can name another."""
+        return TRUNCATIONS
+
+    def penalty_range(self) -> int:
+        """How many of the latest tokens the penalties see; 0 is all."""
+        return 0
 
     def check_ids(self, vocab: int) -> None:
         for token, _ in self.logit_bias:

@@ -87,7 +87,7 @@ UNSUPPORTED = {
     "truncation_side": _one_of("left"),
     "web_search_options": _one_of(),
     # Other forms of the response
-    **_fields("add_generation_prompt skip_special_tokens parse_tool_calls", _one_of(True)),
+    **_fields("add_generation_prompt parse_tool_calls", _one_of(True)),
     **_fields("return_token_ids return_tokens return_tokens_as_token_ids return_prompt_text"),
     **_fields("logprob_token_ids post_sampling_probs response_fields"),
     "prompt_logprobs": _one_of(),

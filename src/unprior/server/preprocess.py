@@ -100,13 +100,9 @@ class Preprocessor:
         with as_field_error("messages" if chat else "prompt"):
             prompts = [self._truncated(prompt, asked) for prompt in asked.prompts]
             requests = self._requests(prompts, asked, guide)
-        lengths = [len(request.contexts[0].tokens) for request in requests]
         if asked.scores_prompts:
-            check_logprobs(sum(lengths) * (asked.options.logprobs or 1))
-        if (limit := asked.penalty_range) and limit.tokens < max(lengths) + requests[0].remaining:
-            raise unsupported(
-                f"a {limit.field} shorter than the prompt and its sample", limit.field
-            )
+            tokens = sum(len(request.contexts[0].tokens) for request in requests)
+            check_logprobs(tokens * (asked.options.logprobs or 1))
         return Prepared(asked, requests, [*map(self._text, prompts)] if asked.extras.echo else [])
 
     def _guide(self, asked: ApiRequest) -> Guide | None:

@@ -23,7 +23,7 @@ from unprior.server.messages import (
     parse_messages,
     parse_prompts,
 )
-from unprior.server.sampler_order import with_sampler_order
+from unprior.server.sampler_order import ServedSampling, with_sampler_order
 from unprior.server.settings import ServerOptions
 from unprior.stroop.glossary.entries import Glossary
 from unprior.stroop.settings import GlossaryOptions
@@ -74,7 +74,6 @@ class ApiRequest:
     echo_only: bool
     """Whether it wants its prompts back and no new token. One is drawn all the same."""
     longest_prompt: TokenLimit | None
-    penalty_range: TokenLimit | None
 
     @property
     def scores_prompts(self) -> bool:
@@ -96,7 +95,6 @@ def parse_request(
     check_tools(options.tools)
     _check_ids(options.stop_token_ids, model, "stop_token_ids")
     sampling = _sampling(fields, extras, model, defaults)
-    penalised = sampling.repetition_penalty != 1 or sampling.presence_penalty
     request = ApiRequest(
         prompts,
         sampling,
@@ -105,7 +103,6 @@ def parse_request(
         extras,
         echo_only,
         _longest_prompt(fields, options, model),
-        _limit(fields, PENALTY_RANGES) if penalised or sampling.frequency_penalty else None,
     )
     if request.glossary and (request.scores_prompts or extras.guidance_scale != 1):
         raise unsupported("a glossary together with guidance_scale or echoed logprobs", "glossary")
@@ -172,7 +169,9 @@ def _server_fields(fields: JsonObject) -> ServerFields:
 def _sampling(
     fields: JsonObject, extras: ServerFields, model: Model, defaults: Sampling
 ) -> Sampling:
-    sampling = with_sampler_order(_build(Sampling, defaults.model_dump() | fields), fields)
+    usual, limit = _build(Sampling, defaults.model_dump() | fields), _limit(fields, PENALTY_RANGES)
+    served = ServedSampling(**usual.model_dump(), latest=limit.tokens if limit else 0)
+    sampling = with_sampler_order(served, fields)
     with as_field_error("logit_bias"):
         sampling.check_ids(model.vocab_size)
     _check_ids(extras.banned_tokens, model, "banned_tokens")

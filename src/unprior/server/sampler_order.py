@@ -1,21 +1,21 @@
-"""Checks the order of samplers that a request gives against the one order that our chain has."""
+"""The order of samplers that a request gives: followed as far as our chain can, or refused."""
 
 from itertools import combinations
 
-from unprior.sampling.settings import Sampling
+from unprior.sampling.settings import TRUNCATIONS, Sampling
 from unprior.server.errors import ApiError, JsonObject
 
 # Our order, by the setting that turns each sampler on.
 CHAIN = (
     *("repetition_penalty", "presence_penalty", "frequency_penalty", "dry_multiplier"),
-    *("temperature", "top_k", "top_p", "min_p", "typical_p", "eta_cutoff", "xtc_probability"),
+    *("temperature", *TRUNCATIONS, "xtc_probability"),
 )
-# Within each of these, the order makes no difference.
-INTERCHANGEABLE = (
+# Within each of these, the order is followed or makes no difference.
+FREELY_ORDERED = (
+    set(TRUNCATIONS),
     {"presence_penalty", "frequency_penalty", "dry_multiplier"},
     {"repetition_penalty", "temperature"},
     {"temperature", "top_k"},
-    {"top_k", "min_p"},
 )
 PENALTIES = CHAIN[:3]
 NAMES = {
@@ -29,11 +29,24 @@ NAMES = {
 OFF = Sampling()
 
 
-def with_sampler_order(sampling: Sampling, fields: JsonObject) -> Sampling:
+class ServedSampling(Sampling):
+    """A request's sampling, with the two choices that only other servers' fields can make."""
+
+    order: tuple[str, ...] = TRUNCATIONS
+    latest: int = 0
+
+    def truncation_order(self) -> tuple[str, ...]:
+        return self.order
+
+    def penalty_range(self) -> int:
+        return self.latest
+
+
+def with_sampler_order(sampling: ServedSampling, fields: JsonObject) -> ServedSampling:
     """Apply text-generation-webui's `sampler_priority` or llama-server's `samplers`.
 
-    Only samplers that are turned on count. An order that puts the temperature last sets
-    `temperature_last`, and any other that would change the answer is refused.
+    Only samplers that are turned on count. The truncations may come in any order, and the
+    temperature last. Any other order that would change the answer is refused.
     """
     for field in ("sampler_priority", "samplers"):
         if not fields.get(field):
@@ -52,13 +65,15 @@ def with_sampler_order(sampling: Sampling, fields: JsonObject) -> Sampling:
             sampling = sampling.model_copy(update={"temperature_last": True})
         for first, second in combinations(order, 2):
             swapped = CHAIN.index(first) > CHAIN.index(second)
-            if swapped and not any({first, second} <= each for each in INTERCHANGEABLE):
+            if swapped and not any({first, second} <= each for each in FREELY_ORDERED):
                 raise ApiError(
                     f"{field} puts {first} before {second}, and this server can only apply them "
                     "the other way round: swap them, or turn one off",
                     field,
                     code="unsupported_parameter",
                 )
+        cuts = dict.fromkeys(name for name in (*order, *active) if name in TRUNCATIONS)
+        sampling = sampling.model_copy(update={"order": tuple(cuts)})
     return sampling
 
 

@@ -171,7 +171,8 @@ class Request:
         closings = (section.closing for section in reply_format.openings.values())
         marks = (*options.stop, *reply_format.openings, *closings)
         # Special tokens are left out of the text, unless they matter to how it is read.
-        self._marks = vocabulary.special_names if options.tools else _named_in(vocabulary, marks)
+        every = options.tools or not options.skip_special_tokens
+        self._marks = vocabulary.special_names if every else _named_in(vocabulary, marks)
         sampler.begin(self.contexts[0].tokens, first.continued, first.reply_format)
         sampler.watched = options.explain
 
@@ -209,7 +210,8 @@ class Request:
         if not stopped:
             if token in self._marks:
                 text = splitter.add(self._detokenizer.read(final=True), self.may_stop)
-                text += splitter.add(self._marks[token], self.may_stop, special=True)
+                hidden = self.options.skip_special_tokens
+                text += splitter.add(self._marks[token], self.may_stop, special=hidden)
             elif self.needs_text:
                 text = splitter.add(self._detokenizer.add(token, piece), self.may_stop)
             else:
