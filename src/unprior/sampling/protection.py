@@ -32,7 +32,7 @@ class Protection:
     def _structural_ids(self) -> set[int]:
         tokenizer = self._tokenizer
         # Chat markers such as <think> are added tokens, but often not flagged as special.
-        control = {token for text, token in tokenizer.get_added_vocab().items() if text.strip()}
+        control = {token for token, each in self.vocabulary.added.items() if each.content.strip()}
         line_breaks = {token for token, text in enumerate(self.vocabulary.texts) if "\n" in text}
         return self._eos_ids | control | set(tokenizer.all_special_ids) | line_breaks
 

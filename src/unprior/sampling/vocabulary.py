@@ -26,10 +26,17 @@ class Vocabulary:
         return [text.removeprefix(lead) for text in texts]
 
     @cached_property
+    def added(self) -> Mapping[int, Any]:
+        """The added tokens. mistral-common has none: it lists its control tokens as special."""
+        if getattr(self._tokenizer, "backend", None) == "mistral_common":
+            return {}
+        return self._tokenizer.added_tokens_decoder
+
+    @cached_property
     def boundaries(self) -> frozenset[int]:
         """The special tokens, which part documents and a chat's turns."""
         tokenizer = self._tokenizer
-        flagged = {token for token, each in tokenizer.added_tokens_decoder.items() if each.special}
+        flagged = {token for token, each in self.added.items() if each.special}
         return frozenset(flagged.union(tokenizer.all_special_ids) - {tokenizer.unk_token_id})
 
     @cached_property

@@ -73,3 +73,16 @@ def test_prompts_have_the_tokens_that_mistral_common_gives_them(built, tmp_path,
     )
     [[sample]] = unprior.generate(model, "Name a cat.", XTC, min_tokens=4, max_tokens=4)
     assert len(sample.token_ids) == 4
+
+
+def test_the_transformers_plug_in_takes_mistral_commons_tokenizer(built, tmp_path):
+    pytest.importorskip("mistral_common")
+    native = AutoTokenizer.from_pretrained(tmp_path, mistral_format=True)
+    sampling = XTC.model_copy(
+        update={"temperature": 0, "dry_multiplier": 0.8, "protected_words": ("cat",)}
+    )
+    kwargs, prompt = unprior.generate_kwargs(native, sampling), native.encode("Name a cat.")
+    inputs = native("Name a cat.", return_tensors="pt")
+    made = built.generate(**inputs, **kwargs, max_new_tokens=12)
+    [[sample]] = unprior.generate(unprior.Model(built, native), [prompt], sampling, max_tokens=12)
+    assert made[0, len(prompt) :].tolist() == sample.token_ids
