@@ -250,6 +250,37 @@ def test_a_reply_cut_off_while_thinking_has_no_answer(server):
     assert (sample.text, sample.unanswered) == ("", True)
 
 
+def thinker(server, opened=True):
+    """Thinks for 20 tokens, with no XTC there, and leaves that in the text."""
+
+    def respond(body):
+        if "prompt" in body:
+            return 200, {"choices": [{"text": toy_reply(body)["choices"][0]["message"]["content"]}]}
+        cut = body["max_tokens"] <= 20
+        rested = body | {"xtc_probability": 0, "max_tokens": min(body["max_tokens"], 20)}
+        [choice] = toy_reply(rested)["choices"]
+        choice["message"]["content"] += "\n</think>\n\nTwo." * (opened and not cut)
+        return 200, {"choices": [choice | {"finish_reason": "length" if cut else "stop"}]}
+
+    server.respond = respond
+
+
+@pytest.mark.parametrize("opened", [True, False])
+def test_a_reply_cut_off_in_thinking_that_the_template_opened_has_no_answer(server, opened):
+    thinker(server, opened)
+    assert [sample.unanswered for sample in ask(server, n=5)] == [opened] * 5
+    assert len(server.bodies) == 5 + 1
+
+
+def test_xtc_that_rests_in_reasoning_passes_the_probe(server):
+    thinker(server)
+    assert not check_support(connect(server.url), parse_conditions(["strong"])).left_out
+    respond = server.respond
+    server.respond = lambda body: respond(body | {"xtc_probability": 0})
+    with pytest.raises(UsageError, match="ignores xtc_probability"):
+        check_support(connect(server.url), parse_conditions(["strong"]))
+
+
 def test_a_local_model_thinks_only_when_asked():
     model = chat_models.model("qwen3_5_think")
     [[off], [on]] = draw(

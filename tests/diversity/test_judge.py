@@ -144,6 +144,21 @@ def run(tmp_path, monkeypatch, capsys):
     return run
 
 
+def test_a_served_judge_of_the_first_release_goes_on_thinking_as_it_did(run, serve, tmp_path):
+    server = serve("first", faithful)
+    assert run("--judge", server.url)[0] == 0
+    assert all(body["reasoning_effort"] == "none" for _, body in server.requests)
+    [folder] = (tmp_path / "out").glob("judge-*")
+    manifest = json.loads((folder / "run.json").read_text())
+    manifest["settings"] = {"judge": "first", "max_tokens": 256}
+    (folder / "run.json").write_text(json.dumps(manifest))
+    (folder / "replies.jsonl").unlink()
+    server.requests.clear()
+    assert run("--judge", server.url)[0] == 0
+    sent = {field for _, body in server.requests for field in body}
+    assert sent and not sent & {"reasoning_effort", "chat_template_kwargs"}
+
+
 def test_a_panel_is_blind_keeps_its_keys_apart_and_counts_refusals(
     run, serve, monkeypatch, tmp_path
 ):

@@ -3,17 +3,23 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
+from threading import Lock
 from typing import Any
 
 from unprior.client.connection import Connection
 from unprior.client.fields import refused_group, request_body
 from unprior.client.requests import SampledText, SampleRequest
-from unprior.client.responses import read_response
+from unprior.client.responses import has_unopened_thinking, read_response
 from unprior.errors import UsageError
 from unprior.extras import require
+from unprior.sampling.settings import Sampling
 
 OUR_SERVER = "unprior serve"
+EASY, EASY_TOKENS = "What is 1 + 1? Reply with the number alone.", 1024
+
+_asking = Lock()
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,7 @@ class Endpoint:
     revision: None = None
     refused: set[str] = field(default_factory=set, compare=False)
     """The groups of request fields that the server has refused, and is no longer sent."""
+    _opens: dict[bool | None, bool] = field(default_factory=dict, compare=False, repr=False)
 
     def stream(
         self, requests: Sequence[SampleRequest], diagnose: bool = False
@@ -49,20 +56,48 @@ class Endpoint:
     def _sample(
         self, client: Any, diagnose: bool, request: SampleRequest, number: int
     ) -> SampledText:
-        openai = require("openai", "diversity")
+        starts_thinking = partial(self._starts_thinking, client, request)
+        try:
+            return read_response(self._post(client, diagnose, request, number), starts_thinking)
+        except (AttributeError, LookupError, TypeError, ValueError):
+            raise self.connection.garbled() from None
+
+    def _post(self, client: Any, diagnose: bool, request: SampleRequest, number: int) -> Any:
+        route = "/chat/completions" if request.chat else "/completions"
         while True:  # each round gives up one more group of fields
             body, optional = request_body(request, number, diagnose, self.refused)
             try:
-                reply = client.post(
-                    "/chat/completions", body={"model": self.name} | body, cast_to=object
-                )
-                return read_response(reply)
-            except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
+                return client.post(route, body={"model": self.name} | body, cast_to=object)
+            except _refusals() as error:
                 if (group := refused_group(error.response.text, optional)) is None:
                     raise
                 self.refused.add(group)
-            except (AttributeError, LookupError, TypeError, ValueError):
-                raise self.connection.garbled() from None
+
+    def _starts_thinking(self, client: Any, request: SampleRequest) -> bool:
+        """Whether the template opens reasoning, and the server leaves it in the reply's text.
+
+        Only a reply that reaches the closing tag shows this, so one easy question is asked.
+        """
+        if self.architecture == OUR_SERVER or not request.chat:
+            return False
+        with _asking:
+            if request.thinking not in self._opens:
+                tokens = max(EASY_TOKENS, request.max_tokens)
+                sampling = Sampling(temperature=0.6)  # greedy thinking can go round in circles
+                easy = SampleRequest(
+                    EASY, sampling, tokens, thinking=request.thinking, any_temperature=True
+                )
+                try:
+                    opens = has_unopened_thinking(self._post(client, False, easy, 0))
+                except _refusals():  # its context is too short for a model that thinks
+                    opens = False
+                self._opens[request.thinking] = opens
+            return self._opens[request.thinking]
+
+
+def _refusals() -> tuple[Any, ...]:
+    openai = require("openai", "diversity")
+    return openai.BadRequestError, openai.UnprocessableEntityError
 
 
 def find_endpoint(connection: Connection, model: str | None = None) -> Endpoint:

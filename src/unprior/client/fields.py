@@ -35,12 +35,13 @@ def request_body(
     """
     messages, sampling = messages_of(request.prompt), request.sampling
     window = len(json.dumps(messages)) + TEMPLATE_TOKENS + request.max_tokens
-    template = {"enable_thinking": request.thinking, "thinking": request.thinking}
+    thinking = request.thinking if request.chat else None
+    switches = {"chat_template_kwargs": {"enable_thinking": thinking, "thinking": thinking}}
     # Each group, with whether the request needs it, in the order in which they are given up.
     groups: dict[str, tuple[Fields, bool]] = {
         "samplers": (_sampler_fields(sampling, window), _needs_samplers(sampling)),
-        "chat_template_kwargs": ({"chat_template_kwargs": template}, False),
-        "reasoning_effort": ({} if request.thinking else {"reasoning_effort": "none"}, False),
+        "chat_template_kwargs": ({} if thinking is None else switches, False),
+        "reasoning_effort": ({"reasoning_effort": "none"} if thinking is False else {}, False),
         "logprobs": ({"logprobs": True, "top_logprobs": 1} if diagnose else {}, False),
         # The same under every setting, so that settings are compared on like draws.
         "seed": ({"seed": int(fingerprint([request.seed, messages, number])[:7], 16)}, False),
@@ -51,7 +52,7 @@ def request_body(
             sampling.temperature != 1 and not request.any_temperature,
         ),
     }
-    body: Fields = {"messages": messages}
+    body: Fields = {"messages": messages} if request.chat else {"prompt": request.prompt}
     if "max_tokens" in refused:
         body["max_completion_tokens"] = request.max_tokens
     optional = {}

@@ -1,10 +1,12 @@
 """Finds out which sampler fields a server obeys, since most ignore unknown ones in silence."""
 
 import os
+from contextlib import suppress
 from typing import Any
 
 from unprior.client.endpoint import Endpoint
 from unprior.client.requests import SampledText, SampleRequest
+from unprior.errors import UsageError
 from unprior.runs.statistics import sign_flip_test
 from unprior.sampling.settings import Sampling
 
@@ -14,6 +16,7 @@ PROMPTS = [
     "Say something surprising about the sea.",
     "Write a line of verse about autumn.",
 ]
+OPENINGS = ["The old man said that", "In the town of", "Her favourite thing was", "One day, a"]
 SAMPLES, TOKENS, LEVEL = 4, 8, 0.002
 XTC = "xtc_probability"
 # For each field: a setting, and a value of the field that leaves only one token at each step.
@@ -34,15 +37,24 @@ def obeys(endpoint: Endpoint, field: str) -> tuple[bool, list[SampledText]]:
     If it is ignored the two kinds are alike, whatever the server makes of seeds, and the test
     passes one time in a thousand at most.
     """
+    obeyed, samples = _compare(endpoint, field, chat=True)
+    if field == XTC and not obeyed and any(each.reasoning for each in samples):
+        # Our vLLM plug-in rests in reasoning, so it is tried on plain text.
+        with suppress(UsageError):  # not every server continues plain text
+            return _compare(endpoint, field, chat=False)[0], []
+    return obeyed, samples
+
+
+def _compare(endpoint: Endpoint, field: str, chat: bool) -> tuple[bool, list[SampledText]]:
     base, extreme = EXTREMES[field]
     without, forced = (Sampling(**each) for each in (base, base | extreme))
     leads, samples = [], []
-    for prompt in PROMPTS:
+    for prompt in PROMPTS if chat else OPENINGS:
         requests = [
-            SampleRequest(prompt, forced, TOKENS, SAMPLES + 1),
-            SampleRequest(prompt, without, TOKENS, SAMPLES, 1),
+            SampleRequest(prompt, forced, TOKENS, SAMPLES + 1, chat=chat),
+            SampleRequest(prompt, without, TOKENS, SAMPLES, 1, chat=chat),
         ]
-        (reference, *treated), controls = endpoint.stream(requests, diagnose=True)
+        (reference, *treated), controls = endpoint.stream(requests, diagnose=chat)
         pairs = zip(treated, controls, strict=True)
         leads += [_shared(reference, one) - _shared(reference, other) for one, other in pairs]
         samples += treated

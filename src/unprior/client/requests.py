@@ -29,10 +29,12 @@ class SampleRequest:
     max_tokens: int
     n: int = 1
     seed: int = 0
-    thinking: bool = False
-    """Let a reasoning model think before it answers."""
+    thinking: bool | None = False
+    """Let a reasoning model think before it answers. None leaves that to its template."""
     any_temperature: bool = False
     """If a server refuses `sampling`'s temperature, accept the server's own."""
+    chat: bool = True
+    """False continues the prompt's text, with no chat template."""
 
 
 @dataclass(frozen=True)

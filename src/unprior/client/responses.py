@@ -1,26 +1,32 @@
 """Reads a server's chat response: the answer, the thinking before it, and its likelihood."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any
 
 from unprior.client.requests import SampledText
-from unprior.sampling.reasoning import split_reply
+from unprior.sampling.reasoning import opened_by_template, split_reply
 
 _SURE_TOKENS = 4  # after the first; no real model is exactly sure of more in a whole reply
 
 
-def read_response(response: Any) -> SampledText:
-    """Return the sample in a chat response, which is parsed JSON."""
+def read_response(response: Any, starts_thinking: Callable[[], bool]) -> SampledText:
+    """Return the sample in a response, which is parsed JSON.
+
+    `starts_thinking` tells whether a reply that is cut off before any mark is all reasoning.
+    """
     choice = response["choices"][0]
-    message = choice["message"]
+    message = choice.get("message") or {"content": choice["text"]}
     content = message.get("content") or ""
     thought = message.get("reasoning_content") or message.get("reasoning") or ""
     if isinstance(content, list):  # Mistral's API gives thinking and answer as parts
         thought = "".join(_text(part["thinking"]) for part in content if "thinking" in part)
         content = _text(content)
     if not thought:  # the server may have left it in the text
-        content, thought, _ = split_reply(_whole_characters(content))
+        whole = _whole_characters(content)
+        content, thought, _ = split_reply(whole)
+        if content == whole and choice.get("finish_reason") == "length" and starts_thinking():
+            content, thought = "", whole.strip()
     return SampledText(
         text=_whole_characters(content),
         finish_reason=choice.get("finish_reason") or "stop",
@@ -28,6 +34,12 @@ def read_response(response: Any) -> SampledText:
         logprob=_mean_logprob((choice.get("logprobs") or {}).get("content") or []),
         reasoning=_whole_characters(thought),
     )
+
+
+def has_unopened_thinking(response: Any) -> bool:
+    """Whether the text closes reasoning that the template opened and the server left in it."""
+    content = response["choices"][0]["message"].get("content")
+    return isinstance(content, str) and opened_by_template(content)
 
 
 def _text(parts: Sequence[Any]) -> str:

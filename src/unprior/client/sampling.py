@@ -94,6 +94,7 @@ def _stream(
             max_tokens=request.max_tokens,
             seed=request.seed,
             thinking=request.thinking,
+            chat=request.chat,
             explain=diagnose,
             logprobs=0 if diagnose else None,
         )

@@ -89,15 +89,17 @@ def closed(prompt: str, openings: Mapping[str, Section], template: str) -> str:
     return prompt + (f"\n{section.closing}\n\n" if on_lines else section.closing)
 
 
-def split_reply(text: str) -> Reply:
-    """Divide a whole reply whose prompt is not known, such as one from a file or a server.
-
-    Reasoning that a template opened shows only as a closing tag, which the text does not quote.
-    """
+def opened_by_template(text: str) -> bool:
+    """Whether a reply began in reasoning. Its only sign is a closing tag that is not quoted."""
     before, closing, after = text.partition("</think>")
     quoted = before.endswith((" ", "`", '"', "'")) and after[:1] not in ("\n", "")
-    opened_by_template = closing and "<think>" not in before and not quoted
-    splitter = ReplySplitter(ReplyFormat(OPENINGS["<think>"] if opened_by_template else START))
+    return bool(closing) and "<think>" not in before and not quoted
+
+
+def split_reply(text: str) -> Reply:
+    """Divide a whole reply whose prompt is not known, such as one from a file or a server."""
+    start = OPENINGS["<think>"] if opened_by_template(text) else START
+    splitter = ReplySplitter(ReplyFormat(start))
     answer = splitter.add(text) + splitter.finish()
     return Reply(answer, "".join(splitter.reasoning), splitter.thought and not answer)
 

@@ -14,6 +14,7 @@ from unprior.diversity.judge.report import judge_report
 from unprior.diversity.judge.rubric import question, verdict
 from unprior.diversity.judge.settings import JudgeOptions
 from unprior.diversity.judge.summary import summarise
+from unprior.diversity.resuming import has_old_presets, newer_settings, stored_settings
 from unprior.diversity.texts import Text, TextSource, read_texts, select
 from unprior.errors import UsageError
 from unprior.options import merge_options, split_keywords
@@ -101,10 +102,15 @@ def _ask(
     progress: Progress | None,
 ) -> tuple[dict[str, Record], Record]:
     """One judge's replies by task, and what it is. A local model is freed on return."""
+    folder = out / f"judge-{fingerprint(name)[:8]}"
+    stored = stored_settings(folder, COMMAND)
     settings = {"judge": name, "max_tokens": options.max_tokens}
-    settings |= {"thinking": True} if options.thinking else {}
-    with RunFolder(out / f"judge-{fingerprint(name)[:8]}", COMMAND, settings, tasks) as run:
+    with RunFolder(
+        folder, COMMAND, settings | newer_settings(stored, options.thinking), tasks
+    ) as run:
         source = load()
+        if has_old_presets(stored) and isinstance(source, Endpoint):
+            options = options.model_copy(update={"thinking": None})  # 0.1.0 left it to the server
         run.begin(source, example_of(source, next(iter(tasks.values()))))
         work = partial(reply_rows, source, options)
         replies = run.complete(REPLIES, tasks, work, BATCH, progress)
