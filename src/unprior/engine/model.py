@@ -1,7 +1,8 @@
 """A Hugging Face model and its tokenizer, ready for the engine."""
 
+import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any, Self
 
@@ -44,6 +45,7 @@ class Model:
         _commit: str | None = None,
         _int8: bool = False,
         _pack_later: bool = False,
+        _read_float32: Callable[[], tuple[PreTrainedModel, Any, str | None]] | None = None,
     ) -> None:
         if (
             not isinstance(hf_model, torch.nn.Module)
@@ -72,7 +74,8 @@ class Model:
         self.protection = Protection(hf_tokenizer, self.eos_ids)
 
         self._memory, self._fast, self._int8 = memory, fast, _int8
-        self._files = CheckpointFiles(str(hf_model.name_or_path) if _owned else "")
+        self._commit, self._read_float32 = _commit, _read_float32
+        self._files = CheckpointFiles(*(str(hf_model.name_or_path), self.name) if _owned else ())
         self._original = None if _owned else hf_model
         self._fingerprint = None if _owned else fingerprint(hf_model)
         self._backend = choose_backend(
@@ -135,6 +138,22 @@ class Model:
         A template that states today's date states `date`, or else a fixed day.
         """
         return self.prompt_tokenizer.render(messages, date)
+
+    def to_float32(self) -> "Model":
+        """Return the model in float32: itself, or a copy with the same adapter and options.
+
+        A loaded model is read again, so the copy has the digits that loading rounded away.
+        """
+        if self.dtype == torch.float32:
+            return self
+        options: dict[str, Any] = {"memory": self._memory, "fast": self._fast}
+        if self._read_float32 is None:
+            original: Any = self._original
+            return Model(copy.deepcopy(original).float(), self.tokenizer, **options)
+        network, _, commit = self._read_float32()
+        if commit != self._commit or self._files.changed():
+            raise UsageError(f"{self.name} has changed since it was loaded: load it again")
+        return Model(network, self.tokenizer, _owned=True, _commit=commit, **options)
 
     def pack(self) -> None:
         """On a CPU, pack the weights now. Otherwise that happens once enough work has asked."""

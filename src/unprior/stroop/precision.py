@@ -3,11 +3,9 @@
 A margin is a small difference of large numbers, which half precision rounds away.
 """
 
-import copy
 from collections.abc import Callable
 from typing import TYPE_CHECKING, get_args
 
-from unprior import engine
 from unprior.engine.settings import Dtype
 from unprior.errors import UsageError
 from unprior.studies import ModelSource, model_loader
@@ -49,8 +47,6 @@ def _in_float32(model: "Model", actual: str) -> "Model":
     if hasattr(model, "workers"):
         raise UsageError(f"the workers hold this model in {actual}: {advice}")
     try:
-        if model._original is not None:
-            return engine.Model(copy.deepcopy(model._original).float(), model.tokenizer)
-        return engine.load(model.name, device=model.device, dtype="float32", pack=True)
+        return model.to_float32()
     except (ValueError, torch.OutOfMemoryError) as error:  # transformers casts no quantised model
         raise UsageError(f"this {actual} model has no float32 copy ({error}): {advice}") from None

@@ -156,3 +156,28 @@ def test_an_adapter_that_cannot_load_says_why(tmp_path):
     tuned = trained(saved_base(tmp_path), tmp_path, config)
     assert "prompt tuning" in refusal()
     assert "prompt tuning" in refusal(lambda _: unprior.Model(tuned, tiny.tokenizer()))
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_float32_copy_keeps_the_adapter_and_the_options(tmp_path, wrapped):
+    tiny.network().save_pretrained(tmp_path / "base")
+    tiny.tokenizer().save_pretrained(tmp_path / "base")
+    config = peft.LoraConfig(r=4, init_lora_weights=False, target_modules="all-linear")
+    tuned = peft.get_peft_model(
+        AutoModelForCausalLM.from_pretrained(str(tmp_path / "base")), config
+    )
+    tuned.eval().save_pretrained(tmp_path / "adapter")
+    options = {"memory": 2**20, "fast": False}
+    if wrapped:
+        half = unprior.Model(tuned.bfloat16(), tiny.tokenizer(), **options)
+    else:
+        half = unprior.load(tmp_path / "adapter", device="cpu", dtype="bfloat16", **options)
+    full = half.to_float32()
+    assert (half.dtype, full.dtype, full.to_float32()) == (torch.bfloat16, torch.float32, full)
+    assert (full.path, full.token_budget()) == ("padded", half.token_budget() // 2)
+    expected = tiny.plain_score(tuned.float(), tiny.tokenizer(), "The cat", " sat on")
+    assert unprior.score(full, [("The cat", " sat on")]) == pytest.approx([expected], abs=1e-4)
+    if not wrapped:
+        tuned.save_pretrained(tmp_path / "adapter")
+        with pytest.raises(unprior.UsageError, match="has changed since it was loaded"):
+            half.to_float32()

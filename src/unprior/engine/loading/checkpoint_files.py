@@ -9,10 +9,12 @@ WEIGHT_SUFFIXES = (".safetensors", ".bin")
 
 
 class CheckpointFiles:
-    """The weight files of a folder, as they were at loading. The hub's files never change."""
+    """A model's weight files, as they were at loading. The hub's files never change."""
 
-    def __init__(self, name: str = "") -> None:
-        files = Path(name).iterdir() if name and Path(name).is_dir() else ()
+    def __init__(self, *names: str) -> None:
+        self._names = names
+        folders = [Path(name) for name in names if name and Path(name).is_dir()]
+        files = [file for folder in folders for file in folder.iterdir()]
         self._stamps = {
             file.absolute(): _stamp(file) for file in files if file.suffix in WEIGHT_SUFFIXES
         }
@@ -22,6 +24,10 @@ class CheckpointFiles:
             if before and (now := _stamp(file)) and now[0] == before[0] and now != before:
                 return file
         return None
+
+    def changed(self) -> bool:
+        """Whether the folders have other weight files by now, however they came there."""
+        return CheckpointFiles(*self._names)._stamps != self._stamps
 
 
 def _stamp(file: Path) -> tuple[int, int, int] | None:

@@ -66,8 +66,9 @@ def load(
     dtype = _dtype(dtype, place)
     if int8 := dtype == torch.int8:
         dtype = torch.float32
-    packing = fast and (place.type, dtype) == ("cpu", torch.float32) and kernels.available()
-    network, tokenizer, commit = load_network(name, device, dtype, for_packing=packing)
+    packing = fast and place.type == "cpu" and kernels.available()
+    read = partial(load_network, name, device)
+    network, tokenizer, commit = read(dtype, for_packing=packing and dtype == torch.float32)
     try:
         return Model(
             network,
@@ -78,6 +79,7 @@ def load(
             _commit=commit,
             _int8=int8,
             _pack_later=not (pack or int8),
+            _read_float32=partial(read, torch.float32, for_packing=packing),
         )
     except torch.OutOfMemoryError as error:
         raise _too_large(str(name)) from error
