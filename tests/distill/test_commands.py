@@ -110,9 +110,12 @@ def test_edited_rationales_are_read_whole_and_a_changed_teacher_is_refused(disti
     del rows[1]["more_rationales"]
     file.write_text("\n".join(map(json.dumps, rows)))
     assert distill("train", "edited", *TRAIN, "--out", "few", "--json")["training_questions"] == 3
+    evaluate = "evaluate", "few", "--questions", "example", *EVALUATE
+    config = home / "changing/config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"hidden_act": "relu"}))
+    assert "has changed since it wrote" in distill(*evaluate, fails=True)
     shutil.copytree(home / "gpt2", home / "changing", dirs_exist_ok=True)
-    refusal = distill("evaluate", "few", "--questions", "example", *EVALUATE, fails=True)
-    assert "has changed since it wrote" in refusal
+    assert "has changed since it wrote" in distill(*evaluate, fails=True)
 
 
 @pytest.mark.parametrize("role", ["--student", "--simulator"])

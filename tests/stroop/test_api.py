@@ -58,6 +58,15 @@ def test_analyze_takes_results_and_folders_alike(model):
         stroop.analyze([result, "run"])
 
 
+def test_analyze_tells_apart_the_same_weights_under_another_configuration(model):
+    other = unprior.Model(tiny.network(hidden_act="relu"), tiny.tokenizer())
+    assert other.revision == model.revision
+    one, two = (stroop.measure(each, **SMALL | {"per_family": 4}) for each in (model, other))
+    assert len(stroop.analyze([one, two]).summary["by_model"]) == 2
+    with pytest.raises(UsageError, match="count them twice"):
+        stroop.analyze([one, two, two])
+
+
 def test_trace_takes_keywords_and_tables(model):
     result = stroop.trace(model, items=ITEMS, styles=[STYLE], example="cat")
     assert list(result.table["word"]) == [row["word"] for row in ITEMS]

@@ -81,6 +81,7 @@ def rationalize(
         rows = run.complete(RATIONALES, tasks, work, BATCH_QUESTIONS, progress)
         summary = {
             "teacher": _findable(run.manifest["model"]),
+            "teacher_identity": run.manifest["model_identity"],
             "settings": settings,
             "demonstrations": few_shot.demonstrations,
             "questions": len(rows),

@@ -69,7 +69,8 @@ def train(
     training, reading = split_keywords(keywords, Training, Reading)
     options = merge_options(Training, options, training)
     given, student = read_training_set(rationales, Reading(**reading)), checkpoint_name(student)
-    inputs = {"lessons": given.examples, "origin": given.origin}  # as run folders have hashed them
+    origin = given.origin and {k: v for k, v in given.origin.items() if k != "teacher_identity"}
+    inputs = {"lessons": given.examples, "origin": origin}  # as run folders have hashed them
     out = checked_out(out) or default_folder("student", inputs, student, options)
     options = _settled(options, given.examples)
     examples, left_out = without_flaws(given.examples, options.leave_out)

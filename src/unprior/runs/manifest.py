@@ -84,7 +84,7 @@ def differences(stored: Record, wanted: Record) -> list[str]:
         before, now = stored.get("model") or {}, wanted["model"] or {}
         if now.get("revision") and now["revision"] == before.get("revision"):
             now = now | {"name": before["name"]}  # the same weights, by another path
-        changes += _changes(before, now) or _identity_changes(
+        changes += _changes(before, now) or identity_changes(
             stored.get("model_identity") or {}, wanted.get("model_identity") or {}
         )
         if not changes and stored.get("example_hash") != wanted["example_hash"]:
@@ -92,7 +92,7 @@ def differences(stored: Record, wanted: Record) -> list[str]:
     return changes
 
 
-def _identity_changes(stored: Record, wanted: Record) -> list[str]:
+def identity_changes(stored: Record, wanted: Record) -> list[str]:
     """Only facts that both have, since earlier releases recorded fewer or none."""
     changes = []
     for fact in stored:

@@ -45,10 +45,11 @@ class Evaluator:
         if teacher_config is None:
             return [{} for _ in self.questions]
         source = teacher_config.options.source
+        hashed = {name: each for name, each in vars(teacher_config).items() if name != "identity"}
         return rationalize(
             self.teacher or partial(teacher_config.load, self.device),
             self.questions,
-            self.folder / f"{source}-{fingerprint(teacher_config)[:8]}",
+            self.folder / f"{source}-{fingerprint(hashed)[:8]}",
             teacher_config.options,
             demonstrations=teacher_config.demonstrations,
             progress=self.stages(f"Writing {source} rationales"),

@@ -16,7 +16,8 @@ from unprior.distill.settings import Teaching
 from unprior.distill.student_folder import find_student
 from unprior.distill.train import COMMAND, QUESTIONS
 from unprior.errors import UsageError
-from unprior.runs.folder import read_summary
+from unprior.runs.folder import Record, read_summary
+from unprior.runs.manifest import identity_changes
 
 if TYPE_CHECKING:
     from unprior.engine import Model
@@ -31,6 +32,7 @@ class TeacherConfig:
     dtype: str | None
     options: Teaching
     demonstrations: tuple[Question, ...] = ()
+    identity: Record | None = None
 
     def load(self, device: str | None) -> "Model":
         from unprior.engine import load
@@ -41,7 +43,8 @@ class TeacherConfig:
             model = load(str(self.teacher), device=device, dtype=self.dtype, pack=True)
         except UsageError as error:
             raise UsageError(f"{error}; or say where the teacher is now with --teacher") from None
-        if self.revision not in (None, model.revision):
+        changes = identity_changes(self.identity or {}, model.identity)
+        if changes or self.revision not in (None, model.revision):
             raise UsageError(
                 f"the teacher {self.teacher} has changed since it wrote the training rationales: "
                 "name the one to use with --teacher, and another --out"
@@ -87,6 +90,7 @@ def read_student_run(path: RunSource, teacher: str | None = None) -> StudentRun:
         recorded.get("dtype"),
         Teaching(**origin["settings"] | {"n": 1}),
         tuple(map(Question.of, origin["demonstrations"])),
+        None if teacher else origin.get("teacher_identity"),
     )
     parts = {
         teacher_config.options.source if summary["origin"] else "table": True,

@@ -10,7 +10,8 @@ from typing import get_args
 import pandas as pd
 
 from unprior.errors import UsageError
-from unprior.runs.folder import Out, Record, RunFolder, read_rows, read_summary
+from unprior.runs.folder import Out, Record, RunFolder, fingerprint, read_rows, read_summary
+from unprior.runs.manifest import identity_changes
 from unprior.runs.result import StudyResult
 from unprior.runs.statistics import mean_interval
 from unprior.stroop.analysis.report import analysis_report
@@ -84,7 +85,9 @@ def analyze(
 
 
 def _pool(runs: Iterable[object]) -> pd.DataFrame:
-    tables = [_labelled(*_read_run(run, number)) for number, run in enumerate(runs, 1)]
+    read = [_read_run(run, number) for number, run in enumerate(runs, 1)]
+    summaries = [summary for _, summary, _ in read]
+    tables = [_labelled(*each).assign(revision=_version(each[1], summaries)) for each in read]
     if not tables:
         raise UsageError(f"name at least one folder that `unprior {COMMAND}` wrote")
     pooled = pd.concat(tables, ignore_index=True)
@@ -116,12 +119,25 @@ def _read_run(run: object, number: int) -> tuple[str, Record, pd.DataFrame]:
     return str(folder), summary, effects_of(rows)
 
 
+def _version(summary: Record, summaries: Sequence[Record]) -> str:
+    """The model's revision, with a suffix if an earlier run has those weights set up otherwise."""
+    revision = summary["model"]["revision"]
+    unused = {"end tokens"} | (set() if summary["chat"] else {"chat template"})
+    facts = {k: v for k, v in (summary.get("model_identity") or {}).items() if k not in unused}
+    first = next(
+        each
+        for each in summaries
+        if (each["model"]["revision"], each["chat"]) == (revision, summary["chat"])
+    )
+    differs = identity_changes(facts, first.get("model_identity") or {})
+    return revision + fingerprint(facts)[:7] * bool(differs)
+
+
 def _labelled(name: str, summary: Record, effects: pd.DataFrame) -> pd.DataFrame:
     model = summary["model"]
     return effects.assign(
         folder=name,
         model=model["name"] + (" (chat)" if summary["chat"] else ""),
-        revision=model["revision"],
         instruct=int(summary["tuning"] == "instruct"),
         log_parameters=math.log(model["parameter_count"] / 1e9),
         architecture=model["architecture"],

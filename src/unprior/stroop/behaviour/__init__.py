@@ -86,6 +86,7 @@ def measure(
         effects = effects_of(rows)
         summary = {
             "model": run.manifest["model"],
+            "model_identity": run.manifest["model_identity"],
             "chat": chat is not None,
             "tuning": options.tuning or ("instruct" if loaded.has_chat_template else "base"),
             "stimuli": origin,
