@@ -25,8 +25,16 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GENERATE = f"generate 'Name a ship.' -m {MODEL} -n 2 --max-tokens 8"
 TRAIN = "distill train lessons.csv --epochs 1 --lora 2"
 SERVE = f"serve -m {MODEL} --port 0"
+WRITE_PARQUET = "import pandas; pandas.read_csv('texts.csv').to_parquet('texts.parquet')"
+WRITE_ADAPTER = f"""
+import peft, transformers
+base = transformers.AutoModelForCausalLM.from_pretrained({MODEL!r})
+peft.get_peft_model(base, peft.LoraConfig(r=2, task_type="CAUSAL_LM")).save_pretrained("lora")
+"""
 FILES = {
     "texts.csv": "prompt,text\nsea,The sea is calm tonight.\nsea,Grey waves break on the rocks.\n",
+    "prompts.parquet": "PAR1",
+    "adapter/adapter_config.json": "{}",
     "lessons.csv": "question,answer,rationale\nIs ice cold?,yes,Ice is frozen water.\n",
 }
 
@@ -124,6 +132,8 @@ def missing_extras(base):
         "distill": TRAIN,
         "diversity": "diversity measure texts.csv --embedding",
         "gguf": "generate Hello -m empty.gguf",
+        "parquet": "generate --prompts prompts.parquet",
+        "peft": "generate Hello -m adapter",
         "ray": f"stroop measure -m {MODEL} --ray local",
         "serve": SERVE,
     }.items():
@@ -150,6 +160,18 @@ def gguf(base):
         (base.folder / "model.gguf").unlink()
 
 
+def parquet(base):
+    with base.with_extra("parquet") as copy:
+        copy.run(copy.python, "-c", WRITE_PARQUET)
+        copy.study("diversity measure texts.parquet")
+
+
+def peft(base):
+    with base.with_extra("peft") as copy:
+        copy.run(copy.python, "-c", WRITE_ADAPTER)
+        assert copy.unprior(GENERATE.replace(MODEL, "lora")).strip()
+
+
 def ray(base):
     with base.with_extra("ray") as copy:
         copy.run(copy.python, "-c", "import ray")
@@ -170,7 +192,7 @@ def serve(base):
             server.communicate()
 
 
-EXTRAS = [distill, diversity, gguf, ray, serve]
+EXTRAS = [distill, diversity, gguf, parquet, peft, ray, serve]
 STEPS = {
     step.__name__: step
     for step in [wheel, generate, git, stroop, patch, sweep, scott, missing_extras, *EXTRAS]
@@ -190,6 +212,7 @@ def main():
         folder = (arguments.folder or Path(temporary)).resolve()
         folder.mkdir(parents=True, exist_ok=True)
         for name, text in FILES.items():
+            (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_text(text)
         for name in arguments.steps or STEPS:
             start = time.monotonic()
