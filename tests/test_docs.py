@@ -70,5 +70,7 @@ def test_the_reference_has_each_public_name_with_its_arguments(name):
 
 def test_the_reference_names_functions_that_exist():
     names = re.findall(r"`((?:diversity|stroop|distill)\.[\w.]+)`", REFERENCE)
-    assert names
+    packages = (unprior.diversity, unprior.stroop, unprior.distill)
+    exported = {f"{each.__name__}.{name}" for each in packages for name in each.__all__}
+    assert exported - {f"unprior.{name}" for name in names} == {"unprior.diversity.study"}
     assert all(callable(resolve_name(f"unprior.{name}")) for name in names)

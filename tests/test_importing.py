@@ -13,3 +13,4 @@ def test_a_module_can_be_called_as_its_study(monkeypatch):
     make_callable("shorten", "textwrap:shorten")
     assert module("one two three", width=9) == "one [...]"
     assert inspect.signature(module) == inspect.signature(textwrap.shorten)
+    assert module.__doc__ == textwrap.shorten.__doc__

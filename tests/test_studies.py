@@ -10,6 +10,7 @@ import tiny
 import torch
 
 import unprior
+from unprior.cli.main import main
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError
 from unprior.options import merge_options, split_keywords
@@ -71,6 +72,37 @@ def test_anything_else_is_refused_as_a_model(wrong):
         model_loader(wrong)
     with pytest.raises(unprior.UsageError, match=f"got {type(wrong).__name__}"):
         model_loader(lambda: wrong)()
+
+
+def test_errors_name_keywords_in_python_and_flags_in_a_command(tmp_path, capsys):
+    (texts := tmp_path / "texts.csv").write_text("prompt,text\nsea,calm")
+    with pytest.raises(UsageError, match="for `baseline`, choose"):
+        unprior.diversity.measure(texts, baseline="x")
+    assert main(["diversity", "measure", str(texts), "--baseline", "x"]) == 2
+    assert "for --baseline, choose" in capsys.readouterr().err
+
+    error = UsageError("pass --no-chat to `x --out`, --merge '--out', or use --max-tokens")
+    error.keywords = frozenset({"chat", "out", "max_tokens"})
+    assert str(error) == "pass `chat=False` to `x --out`, --merge '--out', or use `max_tokens`"
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: unprior.diversity.measure(["a"], progress=True), "progress should be a function"),
+        (lambda: unprior.distill.run("example", stages=None), "stages should be a function"),
+        (lambda: unprior.distill.read_sheets("k", "s", encoding=8), "encoding should be"),
+        (lambda: unprior.diversity.compare([], seed=1), r"compare\(folders, out\).*'seed'"),
+        (lambda: unprior.stroop.audit("name"), "missing a required argument: 'glossary'"),
+        (
+            lambda: unprior.stroop.measure("name", dtype=torch.nn.Sequential(torch.nn.ReLU())),
+            "dtype Sequential:",
+        ),
+    ],
+)
+def test_arguments_that_studies_share_are_checked(call, message):
+    with pytest.raises(UsageError, match=message):
+        call()
 
 
 def test_a_run_without_out_leaves_nothing(tmp_path, monkeypatch):

@@ -19,6 +19,10 @@ def make_callable(module: str, function: str) -> None:
         def __wrapped__(self) -> Callable[..., Any]:  # gives `inspect` the study's signature
             return resolve_name(function)
 
+        @property
+        def __doc__(self) -> str | None:  # type: ignore[override]  # and `help` its docstring
+            return self.__wrapped__.__doc__
+
         def __call__(self, *args: Any, **kwargs: Any) -> Any:
             return self.__wrapped__(*args, **kwargs)
 

@@ -1,15 +1,26 @@
 """The base of every group of options, which are declared once for Python and the command line."""
 
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from unprior.errors import UsageError
 
-_BRIEF = reprlib.Repr()  # a wrong value may be a whole table
+_BRIEF = reprlib.Repr()
 _BRIEF.maxstring = 200
+
+
+def brief(value: object) -> str:
+    """Return a wrong value as one short line for a message: it may be a whole table or model."""
+    return type(value).__name__ if "\n" in repr(value) else _BRIEF.repr(value)
+
+
+def one_or_more(given: Any) -> list[Any]:
+    """Return a list of the things given, where one may stand alone. A table is one thing."""
+    is_list = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
+    return list(given) if is_list and not hasattr(given, "columns") else [given]
 
 
 def _as_sequence(value: Any) -> Any:
@@ -79,7 +90,7 @@ def _describe(problem: Any, known: Sequence[str]) -> str:
     if problem["type"] == "missing":
         return f"{name} is required"
     rule = problem["msg"].removeprefix("Input ").removeprefix("String ").split(", unable to")[0]
-    return f"{name} {rule}, got {_BRIEF.repr(problem['input'])}"
+    return f"{name} {rule}, got {brief(problem['input'])}"
 
 
 def _unknown(name: str, known: Sequence[str]) -> str:

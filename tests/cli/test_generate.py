@@ -254,11 +254,12 @@ def test_a_long_prompt_is_refused_by_its_number_before_any_batch(folder, prompts
 
 def test_a_run_folder_records_its_glossary(folder, prompts, tmp_path, capsys):
     out, glossary = tmp_path / "run", tmp_path / "terms.txt"
-    glossary.write_text("cat: a shovel")
+    glossary.write_text("cat: a shovel\nCat: a pet")
     plain = ["generate", f"--prompts={prompts}", f"--out={out}", f"--model={folder}"]
     plain += ["--max-tokens", "2"]
     guided = [*plain, f"--glossary={glossary}"]
     assert main([*guided, "--glossary-strength", "2"]) == 0
+    assert "entries skipped: 1. To see why: unprior audit" in capsys.readouterr().err
     assert json.loads((out / "summary.json").read_text())["settings"]["glossary_strength"] == 2
     assert "glossary_strength" in (out / "report.html").read_text("utf-8")
 

@@ -2,7 +2,6 @@
 
 import inspect
 import re
-import runpy
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import pandas as pd
 import pytest
 import tiny
 import torch
-import transformers
+from notebooks import run_notebook
 from transformers import AutoModelForSeq2SeqLM
 
 import unprior
@@ -46,13 +45,13 @@ def small(models, simulate):
     return {"teacher": models / "llama", "student": models / "t5"} | TEACH | TRAIN | simulate
 
 
-def test_the_example_script_and_the_manual_run(small, simulate, monkeypatch, capsys):
-    """Both keep the default folder, so the manual's `run` resumes the script's."""
+def test_the_example_and_the_manual_run(small, simulate, monkeypatch, capsys):
+    """Both keep the default folder, so the manual's `run` resumes the example's."""
     monkeypatch.setattr(distill, "run", partial(distill.run, limit=10, **small))
-    for setting in ("set_verbosity_error", "disable_progress_bar"):  # they would outlast the test
-        monkeypatch.setattr(transformers.logging, setting, lambda: None)
-    runpy.run_path(ROOT / "examples" / "distill.py")
-    assert "Given rationale: Bats are not birds." in capsys.readouterr().out
+    run_notebook("distill")
+    shown = capsys.readouterr()
+    assert "Given rationale: Bats are not birds." in shown.out
+    assert "Loading weights" not in shown.err and "Writing model shards" not in shown.err
     first, second = re.findall(
         r"```py\n(.*?)```", (ROOT / "docs/distill.md").read_text("utf-8"), re.S
     )

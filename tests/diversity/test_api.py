@@ -1,13 +1,12 @@
 """`unprior.diversity` as a notebook uses it: names, tables in memory, keywords and no folder."""
 
 import json
-import runpy
-import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import tiny
+from notebooks import run_notebook
 from toy_server import serving, toy_reply
 
 import unprior
@@ -171,7 +170,7 @@ def test_a_sweep_stored_before_presets_paused_keeps_its_meaning(name):
         (lambda: diversity.judge(TEXTS, 3), "expected a model"),
         (lambda: diversity.judge(["a", "b"], "absent"), "needs each text's prompt"),
         (lambda: diversity.study.export(TEXTS, None), "give a new or empty folder"),
-        (lambda: diversity.study.analyze(3, []), "should be files"),
+        (lambda: diversity.study.analyze(3, []), "key should be an export or its path, got int"),
         (lambda: diversity.connect(3), "should be a URL"),
         (lambda: unprior.Sampling.preset(3), "should be a name"),
     ],
@@ -181,8 +180,30 @@ def test_a_wrong_argument_is_named(call, message):
         call()
 
 
-def test_the_example_runs(name, monkeypatch, capsys):
-    script = Path(__file__).parents[2] / "examples/diversity.py"
-    monkeypatch.setattr(sys, "argv", [str(script), name])
-    runpy.run_path(str(script), run_name="__main__")
-    assert "distinct_2" in capsys.readouterr().out
+def test_a_named_model_takes_a_dtype(name):
+    half = {"dtype": "bfloat16", "device": "cpu"}
+    summaries = [
+        diversity.measure(TEXTS, model=name, **half).summary,
+        diversity.sweep(name, conditions="medium", **SMALL, **half).summary,
+        diversity.ifeval(name, prompts=NO_COMMA, max_tokens=1, **half).summary,
+        diversity.judge(TEXTS, name, max_tokens=1, **half).summary["judges"][name],
+    ]
+    assert [each["model"]["dtype"] for each in summaries] == ["bfloat16"] * 4
+
+
+def test_sheets_in_memory_equal_those_in_files():
+    sheets = diversity.study.export(TEXTS, "pairs")
+    filled = [pd.read_csv(sheets.sheet).assign(creativity=each, quality="A") for each in "AB"]
+    for number, sheet in enumerate(filled):
+        sheet.to_csv(f"{number}.csv", index=False)
+    expected = diversity.study.analyze("pairs", ["0.csv", "1.csv"]).table
+    result = diversity.study.analyze(sheets, filled)
+    assert result.summary["raters"] == 2
+    assert result.table.drop(columns="rater").equals(expected.drop(columns="rater"))
+    with pytest.raises(UsageError, match="named twice"):
+        diversity.study.analyze(sheets, [filled[0]] * 2)
+
+
+def test_the_example_runs(name):
+    shown = run_notebook("diversity", name)
+    assert set(shown["measured"].table["condition"]) == {"baseline", "strong"}

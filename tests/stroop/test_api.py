@@ -1,13 +1,13 @@
 """`unprior.stroop` as a notebook uses it: keywords, names, tables in memory and no folder."""
 
 import copy
-import runpy
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import tiny
 import torch
+from notebooks import run_notebook
 
 import unprior
 from unprior import UsageError, stroop
@@ -114,7 +114,9 @@ def test_a_glossary_in_memory(glossary):
         (lambda model: stroop.measure(model, MeasureOptions()), "out should be"),
         (lambda model: stroop.measure(model, dtype="bfloat16"), "is in float32"),
         (lambda model: stroop.trace(model, options={"seed": 1}), "should be PatchOptions"),
-        (lambda model: stroop.analyze(pd.DataFrame()), "got DataFrame"),
+        (lambda model: stroop.analyze([pd.DataFrame()]), "table alone, got DataFrame"),
+        (lambda model: stroop.analyze(pd.DataFrame()), "needs a filled column item"),
+        (lambda model: stroop.patch(model, per_family=1, example="x"), "give `example` one"),
         (lambda model: stroop.audit(model, 3), "glossary should be"),
     ],
 )
@@ -123,8 +125,15 @@ def test_a_wrong_argument_is_named(model, call, cause):
         call(model)
 
 
-def test_the_example_runs(model, monkeypatch, capsys):
-    monkeypatch.setattr(unprior, "load", lambda name: model)
-    shown = runpy.run_path(Path(__file__).parents[2] / "examples" / "stroop.py")
+def test_the_example_runs(model, capsys):
+    shown = run_notebook("stroop", model)
     assert set(shown["audit"].table["term"]) == {"Runner", "Menu"}
     assert shown["result"].report.finding in capsys.readouterr().out
+
+    table = shown["result"].table  # it analyses as its result does
+    pd.testing.assert_frame_equal(
+        stroop.analyze(table).table, stroop.analyze(shown["result"]).table
+    )
+    assert stroop.analyze(table.query("family != 'domain'")).summary["regression"].items == 12
+    with pytest.raises(UsageError, match="a trial twice"):
+        stroop.analyze(pd.concat([table, table]))

@@ -127,7 +127,7 @@ def test_a_run_resumes_by_another_path_but_not_with_another_template(home, stroo
     assert stroop(*command)[0] == 0
     assert "measure the same model" in stroop("analyze", "llama-run", "moved-run")[2]
     (home / "moved" / "chat_template.jinja").unlink()
-    assert "chat template or tokenizer differs" in stroop(*command)[2]
+    assert "chat template changed" in stroop(*command)[2]
 
 
 def test_a_retrained_model_is_another_model(tmp_path):

@@ -92,6 +92,8 @@ def _one_line(error: BaseException) -> str:
         error.token.keyword or ""
     ):
         return "text that starts with a hyphen reads as an option: put it last, after --"
+    if isinstance(error, UsageError):
+        error.keywords = frozenset()  # here the options are flags
     cause = error if isinstance(error, ValidationError) else error.__cause__
     message = describe(cause) if isinstance(cause, ValidationError) else str(error)
     return " ".join(message.splitlines())

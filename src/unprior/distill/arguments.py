@@ -1,17 +1,16 @@
 """The arguments that the stages share: models, earlier results or their folders, and progress."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Literal
 
 from unprior import engine
-from unprior.engine.settings import Dtype
 from unprior.errors import UsageError
 from unprior.runs.folder import Progress
 from unprior.runs.manifest import describe_model
 from unprior.runs.result import StudyResult
-from unprior.studies import ModelSource, model_loader
+from unprior.studies import ModelSource, dtype_name, model_loader
 
 if TYPE_CHECKING:
     from unprior.engine import Model
@@ -45,12 +44,6 @@ def stage_folder(source: object, stage: Literal["rationales", "training", "evalu
     return folder / stage if (folder / stage).is_dir() else folder
 
 
-def one_or_more(sources: Any) -> list[Any]:
-    """Return a list of the sources, where a single one may stand alone."""
-    is_list = isinstance(sources, Iterable) and not isinstance(sources, str | Mapping)
-    return list(sources) if is_list and not hasattr(sources, "columns") else [sources]
-
-
 def name_or_model(model: ModelSource) -> "str | Model":
     """Return a name or path as text, without loading it, and anything else as a checked model."""
     return os.fspath(model) if isinstance(model, str | os.PathLike) else model_loader(model)()
@@ -79,12 +72,3 @@ def checkpoint_name(student: ModelSource) -> str:
         "the student's weights are not those of a saved checkpoint, and training starts from one: "
         "save the model and its tokenizer with save_pretrained, and give that folder"
     )
-
-
-def dtype_name(dtype: object) -> Any:
-    """Return the dtype as a run folder records it. A wrong one is refused before any work."""
-    if dtype is None:
-        return None
-    if (name := str(dtype).removeprefix("torch.")) not in (*get_args(Dtype), "auto"):
-        raise UsageError(f"unknown dtype {dtype!r}: choose from {', '.join(get_args(Dtype))}")
-    return name

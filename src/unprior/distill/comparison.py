@@ -7,18 +7,15 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 
-from unprior.distill.arguments import (
-    RunSource,
-    folder_of,
-    one_or_more,
-    stage_folder,
-)
+from unprior.distill.arguments import RunSource, folder_of, stage_folder
 from unprior.distill.evaluation.metrics import counted, differences, measure
 from unprior.distill.evaluation.report import comparison_report
 from unprior.distill.evaluation.student_run import StudentRun, distinct_names
 from unprior.errors import UsageError
+from unprior.options import one_or_more
 from unprior.runs.folder import Out, Record, RunFolder, read_summary
 from unprior.runs.result import StudyResult
+from unprior.studies import study
 
 COMMAND = "distill evaluate"
 OUTCOMES = "outcomes.json"
@@ -50,6 +47,7 @@ class StudentComparison(StudyResult):
     students: Sequence[StudentOutcomes]
 
 
+@study()
 def compare(folders: RunSource | Iterable[RunSource], out: Out = None) -> StudentComparison:
     """Join finished evaluations, on the questions that they share. No model runs.
 

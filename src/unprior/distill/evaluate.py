@@ -4,15 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from unprior.distill.arguments import (
-    RunSource,
-    Stages,
-    dtype_name,
-    name_of,
-    name_or_model,
-    one_or_more,
-    silent,
-)
+from unprior.distill.arguments import RunSource, Stages, name_of, name_or_model, silent
 from unprior.distill.comparison import COMMAND, StudentComparison, StudentOutcomes, finish
 from unprior.distill.evaluation.student_run import StudentRun, read_student_run
 from unprior.distill.questions import Question, at_most
@@ -22,14 +14,16 @@ from unprior.distill.settings import Evaluating, Reading, Teaching
 from unprior.distill.teacher.prompts import shown_gists
 from unprior.errors import UsageError
 from unprior.importing import make_callable
-from unprior.options import merge_options, split_keywords
+from unprior.options import merge_options, one_or_more, split_keywords
 from unprior.runs.folder import MANIFEST, Out, Record, RunFolder, folder_digest
 from unprior.runs.tables import TableSource
-from unprior.studies import ModelSource
+from unprior.studies import ModelSource, dtype_name, no_weight_bars, study
 
 make_callable(__name__, f"{__name__}:evaluate")
 
 
+@study(Evaluating, Reading)
+@no_weight_bars()
 def evaluate(
     students: RunSource | Iterable[RunSource],
     questions: TableSource,

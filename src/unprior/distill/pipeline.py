@@ -6,14 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from unprior.distill.arguments import (
-    Stages,
-    checkpoint_name,
-    dtype_name,
-    name_of,
-    name_or_model,
-    silent,
-)
+from unprior.distill.arguments import Stages, checkpoint_name, name_of, name_or_model, silent
 from unprior.distill.comparison import StudentComparison
 from unprior.distill.evaluate import evaluate
 from unprior.distill.questions import Question, at_most, split
@@ -29,7 +22,7 @@ from unprior.options import merge_options, split_keywords
 from unprior.runs.folder import MANIFEST, Out, RunFolder, checked_out, default_folder
 from unprior.runs.manifest import describe_model
 from unprior.runs.tables import TableSource
-from unprior.studies import ModelSource
+from unprior.studies import ModelSource, dtype_name, no_weight_bars, study
 
 COMMAND = "distill run"
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 1000
@@ -43,6 +36,8 @@ class Distillation(StudentComparison):
     """The student's folder."""
 
 
+@study(Teaching, Training, Evaluating, Reading)
+@no_weight_bars()
 def run(
     questions: TableSource,
     out: Out = None,

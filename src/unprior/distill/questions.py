@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from unprior.errors import UsageError
+from unprior.options import brief
 from unprior.runs.folder import Record, fingerprint
 
 LETTERS = ascii_lowercase
@@ -114,5 +115,7 @@ def at_most(questions: Sequence[AnyQuestion], limit: int | None, seed: int) -> l
     if limit is None:
         return list(questions)
     if not isinstance(limit, int | np.integer) or limit < 1:
-        raise UsageError(f"a limit on questions should be a whole number above 0, got {limit!r}")
+        raise UsageError(
+            f"a limit on questions should be a whole number above 0, got {brief(limit)}"
+        )
     return split(questions, limit, seed, "limit")[0][:limit]

@@ -3,19 +3,18 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from unprior.distill.arguments import (
-    RunSource,
-    folder_of,
-    one_or_more,
-)
+from unprior.distill.arguments import RunSource, folder_of
 from unprior.distill.evaluation.student_run import distinct_names
 from unprior.distill.questions import Question, at_most
 from unprior.distill.training.dataset import read_training_set
 from unprior.errors import UsageError
+from unprior.options import one_or_more
 from unprior.runs import ratings
 from unprior.runs.folder import Out, Record, RunFolder
 from unprior.runs.report import Report, Table
 from unprior.runs.result import StudyResult
+from unprior.runs.tables import TableSource
+from unprior.studies import study
 
 STUDY = "distill rate"
 INSTRUCTIONS = "Each row has a question, its right answer, and a rationale for that answer."
@@ -28,6 +27,7 @@ CRITERIA = [
 ]
 
 
+@study()
 def export_sheets(
     folders: RunSource | Iterable[RunSource], out: str | Path, questions: int = 100, seed: int = 0
 ) -> ratings.Sheets:
@@ -57,13 +57,19 @@ def export_sheets(
     )
 
 
+@study()
 def read_sheets(
-    key: str | Path, sheets: Sequence[str | Path], out: Out = None, encoding: str | None = None
+    key: str | Path | ratings.Sheets,
+    sheets: TableSource,
+    out: Out = None,
+    encoding: str | None = None,
 ) -> StudyResult:
-    """Read filled sheets: the share of yes by source and criterion, and the raters' agreement."""
-    filled = ratings.read_ratings(
-        folder_of(key), [*map(folder_of, one_or_more(sheets))], study=STUDY, encoding=encoding
-    )
+    """Read filled sheets: the share of yes by source and criterion, and the raters' agreement.
+
+    `key` is what `export_sheets` returned, or its folder, and `sheets` is one or more paths or
+    DataFrames.
+    """
+    filled = ratings.read_ratings(key, sheets, study=STUDY, encoding=encoding)
     given = {each.name: filled.of(each.name) for each in CRITERIA}
     summary: Record = {
         **filled.counts,

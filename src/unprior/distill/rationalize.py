@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, cast, get_args
 
-from unprior.distill.arguments import dtype_name
 from unprior.distill.questions import Question, at_most
 from unprior.distill.reading import read_questions
 from unprior.distill.settings import Flaw, Reading, Teaching
@@ -19,7 +18,7 @@ from unprior.runs.folder import Out, Progress, Record, RunFolder
 from unprior.runs.report import Report, Table
 from unprior.runs.result import StudyResult
 from unprior.runs.tables import TableSource
-from unprior.studies import ModelSource, model_loader
+from unprior.studies import ModelSource, model_loader, study
 
 COMMAND = "distill rationalize"
 RATIONALES = "rationales.jsonl"
@@ -39,6 +38,7 @@ class Rationales(StudyResult):
         return cast(list[Record], self.records)
 
 
+@study(Teaching, Reading)
 def rationalize(
     teacher: ModelSource,
     questions: TableSource,
@@ -57,7 +57,7 @@ def rationalize(
     `questions` and `demonstrations` are as for `read_questions`. `limit` draws that many questions.
     The keywords are the fields of `Teaching` and `Reading`. A run in `out` is resumed.
     """
-    load = model_loader(teacher, device=device, dtype=dtype_name(dtype))
+    load = model_loader(teacher, device=device, dtype=dtype)
     teaching, reading = split_keywords(keywords, Teaching, Reading)
     options = merge_options(Teaching, options, teaching)
     questions = at_most(read_questions(questions, **reading), limit, options.seed)

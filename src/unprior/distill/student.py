@@ -6,10 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from unprior.distill.arguments import (
-    RunSource,
-    one_or_more,
-)
+from unprior.distill.arguments import RunSource
 from unprior.distill.questions import Question, one_line
 from unprior.distill.reading import read_unanswered
 from unprior.distill.settings import Reading
@@ -18,8 +15,10 @@ from unprior.distill.template import MARKER, PromptTemplate, likeliest
 from unprior.engine import GREEDY, EncodedPrompt, Model, Request, completions, load
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError
+from unprior.options import one_or_more
 from unprior.runs.tables import TableSource
 from unprior.sampling.chain import Sampler
+from unprior.studies import no_weight_bars
 
 
 @dataclass(frozen=True)
@@ -91,6 +90,7 @@ class Student:
         return Request(self.model, [prompt], sampler, self._up_to_the_answer)
 
 
+@no_weight_bars()
 def load_student(
     path: RunSource, *, device: str | None = None, dtype: str | None = None, pack: bool = False
 ) -> Student:

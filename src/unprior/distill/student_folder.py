@@ -7,10 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from unprior.distill.arguments import (
-    RunSource,
-    folder_of,
-)
+from unprior.distill.arguments import RunSource, folder_of
 from unprior.errors import UsageError
 from unprior.runs.storage import PARTIAL_SUFFIX, to_json
 

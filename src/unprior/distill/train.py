@@ -8,10 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from unprior.distill.arguments import (
-    RunSource,
-    checkpoint_name,
-)
+from unprior.distill.arguments import RunSource, checkpoint_name
 from unprior.distill.questions import Question
 from unprior.distill.settings import DEFAULT_STUDENT, Reading, Training
 from unprior.distill.student_folder import STUDENT, write_student
@@ -32,7 +29,7 @@ from unprior.runs.folder import (
 from unprior.runs.result import StudyResult
 from unprior.runs.storage import PARTIAL_SUFFIX
 from unprior.runs.tables import TableSource
-from unprior.studies import ModelSource
+from unprior.studies import ModelSource, no_weight_bars, study
 
 COMMAND = "distill train"
 QUESTIONS = "questions.json"
@@ -48,6 +45,8 @@ class TrainedStudent(StudyResult):
     """The student's folder."""
 
 
+@study(Training, Reading)
+@no_weight_bars()
 def train(
     rationales: TableSource | RunSource | TrainingSet,
     out: Out = None,
@@ -76,7 +75,7 @@ def train(
     examples, left_out = without_flaws(given.examples, options.leave_out)
     if not examples:
         raise UsageError("every rationale is empty or left out: there is nothing to train on")
-    save_to = save_to or out / STUDENT
+    save_to = checked_out(save_to) or out / STUDENT
     settings = options.model_dump() | {"student": student}
     settings["processes"] = int(os.environ.get("WORLD_SIZE", 1))  # they multiply the batch
 

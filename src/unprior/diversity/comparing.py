@@ -21,11 +21,13 @@ from unprior.diversity.resuming import has_old_presets
 from unprior.diversity.sweeping.plots import ACCURACY, comparison_plot
 from unprior.diversity.texts import SWEEP_COMMAND, SweepResult
 from unprior.errors import UsageError
+from unprior.options import one_or_more
 from unprior.runs.folder import Out, Record, RunFolder, fingerprint, read_summary
 from unprior.runs.report import Report, Table
 from unprior.runs.result import StudyResult
 from unprior.runs.statistics import Estimate, mean_interval, sign_flip_test
 from unprior.runs.storage import to_json
+from unprior.studies import study
 
 COMMAND = "diversity compare"
 SIZES = {
@@ -38,6 +40,7 @@ SIZES = {
 Sweeps = Mapping[str, Record]
 
 
+@study()
 def compare(folders: Iterable[str | Path | SweepResult], out: Out = None) -> StudyResult:
     """Set sweeps side by side, given as results or folders. Each is tested against the first.
 
@@ -75,8 +78,7 @@ def compare(folders: Iterable[str | Path | SweepResult], out: Out = None) -> Stu
 def _read_sweeps(sweeps: object) -> dict[Path, Record]:
     """Each sweep's summary as JSON holds it, by its folder or by a name in place of one."""
     found = {}
-    given = sweeps if isinstance(sweeps, Iterable) and not isinstance(sweeps, str) else [sweeps]
-    for number, sweep in enumerate(given, start=1):
+    for number, sweep in enumerate(one_or_more(sweeps), start=1):
         if isinstance(sweep, SweepResult):
             path = sweep.out.resolve() if sweep.out else Path(f"sweep {number}")
             found[path] = json.loads(to_json(sweep.summary))

@@ -1,6 +1,7 @@
 """Served models in a diversity study: connecting to one, and which conditions it can run."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +9,12 @@ from unprior.client.connection import Connection
 from unprior.client.endpoint import OUR_SERVER, Endpoint, find_endpoint
 from unprior.client.probe import EXTREMES, XTC, obeys
 from unprior.client.requests import SampledText
+from unprior.client.sampling import ChatModel, chat_model_loader
 from unprior.client.settings import EndpointOptions
+from unprior.engine.settings import Dtype
 from unprior.errors import UsageError
 from unprior.sampling.settings import Sampling
+from unprior.studies import model_loader
 
 PAUSE = "xtc_pause_in_code"
 # No short request shows these, and only `unprior serve` is known to have them.
@@ -27,6 +31,14 @@ def connect(url: str | Connection, model: str | None = None, **options: Any) -> 
     if not isinstance(url, Connection):
         url = Connection(url, **EndpointOptions(**options).model_dump(exclude={"endpoint"}))
     return find_endpoint(url, model)
+
+
+def source_loader(
+    model: object, dtype: Dtype | None, device: str | None
+) -> Callable[[], ChatModel]:
+    """Return a loader of a local or a served model. `dtype` and `device` are for a local one."""
+    is_local = isinstance(model, str | os.PathLike) and "://" not in str(model)
+    return model_loader(model, dtype=dtype, device=device) if is_local else chat_model_loader(model)
 
 
 @dataclass(frozen=True)

@@ -28,25 +28,30 @@ from unprior.diversity.texts import (
     grouped,
     read_texts,
 )
+from unprior.engine.settings import Dtype
 from unprior.errors import UsageError
 from unprior.inputs.tables.row import folded
 from unprior.options import merge_options
 from unprior.runs.folder import Out, Progress, Record, RunFolder
 from unprior.runs.report import Report, Table
 from unprior.runs.result import StudyResult
-from unprior.studies import ModelSource, model_loader
+from unprior.studies import ModelSource, model_loader, study
 
 COMMAND = "diversity measure"
 TESTED = [GAIN, "repeat_trigram_rate", "self_bleu_4", "embedding_distance"]
 WIDEST_TABLE = 3  # conditions
 
 
+@study(MetricOptions)
 def measure(
     texts: TextSource,
     out: Out = None,
     options: MetricOptions | None = None,
     model: "ModelSource | None" = None,
     progress: Progress | None = None,
+    *,
+    dtype: Dtype | None = None,
+    device: str | None = None,
     **keywords: Any,
 ) -> StudyResult:
     """Measure the diversity of texts, and test any conditions among them against a baseline.
@@ -55,7 +60,7 @@ def measure(
     one prompt's texts; or a sweep. A `model` or its name adds their likelihood. The keywords are
     the fields of `MetricOptions`. The table has a row for each condition and metric.
     """
-    load = None if model is None else model_loader(model)
+    load = None if model is None else model_loader(model, dtype=dtype, device=device)
     options = merge_options(MetricOptions, options, keywords)
     groups = _checked(grouped(read_texts(texts, options.encoding)))
     baseline = _baseline(groups, options.baseline)

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -54,7 +54,6 @@ __all__ = [
     "read_manifest",
     "read_rows",
     "read_summary",
-    "working_folder",
 ]
 
 REPORT = "report.html"
@@ -70,16 +69,6 @@ def checked_out(out: object) -> Path | None:
     if not isinstance(out, str | os.PathLike):
         raise UsageError(f"out should be a folder's path or None, got {type(out).__name__}")
     return Path(out)
-
-
-@contextmanager
-def working_folder(out: Out) -> Iterator[Path]:
-    """Give `out` or, for None, a temporary folder that is removed when the block ends."""
-    if (folder := checked_out(out)) is not None:
-        yield folder
-        return
-    with TemporaryDirectory(prefix="unprior-") as temporary:
-        yield Path(temporary)
 
 
 class RunFolder:
@@ -111,7 +100,7 @@ class RunFolder:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            self.path = stack.enter_context(working_folder(self.out))
+            self.path = self.out or Path(stack.enter_context(TemporaryDirectory(prefix="unprior-")))
             if self.out is not None:
                 self._refuse_foreign_files()
                 stack.enter_context(locked(self.path))

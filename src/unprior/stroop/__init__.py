@@ -1,4 +1,8 @@
-"""The Stroop test: how much a word's usual meaning interferes with a local definition."""
+"""The Stroop test: how much a word's usual meaning interferes with a local definition.
+
+`measure` runs the test and `analyze` fits its regression. `patch` finds where in the model the
+conflict is settled, and `audit` finds the terms of a glossary that a model will misread.
+"""
 
 import lazy_loader
 

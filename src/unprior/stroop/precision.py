@@ -4,11 +4,11 @@ A margin is a small difference of large numbers, which half precision rounds awa
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 from unprior.engine.settings import Dtype
 from unprior.errors import UsageError
-from unprior.studies import ModelSource, model_loader
+from unprior.studies import ModelSource, dtype_name, model_loader
 
 if TYPE_CHECKING:
     from unprior.engine import Model
@@ -24,8 +24,7 @@ def scoring_model(
     A model in half precision gets a float32 copy, and is itself left unaltered. One in int8 was
     rounded on purpose, and is used as it is.
     """
-    if dtype is not None and dtype not in get_args(Dtype):
-        raise UsageError(f"dtype should be {', '.join(get_args(Dtype))} or None, got {dtype!r}")
+    dtype = dtype_name(dtype)
     load = model_loader(model, dtype=dtype, device=device)
 
     def in_dtype() -> "Model":
@@ -33,7 +32,7 @@ def scoring_model(
         actual = str(loaded.dtype).removeprefix("torch.")
         if dtype == "float32":
             return _in_float32(loaded, actual) if actual in HALF_PRECISION else loaded
-        if dtype not in (None, actual):
+        if dtype not in (None, "auto", actual):
             raise UsageError(f"this model is in {actual}, not {dtype}: give its name to load it so")
         return loaded
 

@@ -1,6 +1,7 @@
 """`unprior generate`: varied samples for a prompt, a file of prompts or a conversation."""
 
 import datetime
+import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -127,8 +128,9 @@ def _glossary(path: Path, encoding: str | None) -> "Glossary":
     from unprior.stroop.glossary.reading import read_glossary
 
     glossary = read_glossary(path, encoding)
-    for skipped in glossary.skipped:
-        note(f"Skipped {skipped}")
+    if glossary.skipped:
+        listing = shlex.join(["unprior", "audit", str(path), "--list"])
+        note(f"Glossary entries skipped: {len(glossary.skipped):,}. To see why: {listing}")
     return glossary
 
 

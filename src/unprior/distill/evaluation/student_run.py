@@ -7,10 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unprior.distill.arguments import (
-    RunSource,
-    stage_folder,
-)
+from unprior.distill.arguments import RunSource, stage_folder
 from unprior.distill.questions import Question
 from unprior.distill.settings import Teaching
 from unprior.distill.student_folder import find_student

@@ -7,10 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from unprior.distill.arguments import (
-    RunSource,
-    stage_folder,
-)
+from unprior.distill.arguments import RunSource, stage_folder
 from unprior.distill.questions import Question, by_letter, one_line
 from unprior.distill.rationalize import COMMAND, FIELDS, RATIONALES, Rationales
 from unprior.distill.reading import read_with_rows, source_name

@@ -16,7 +16,7 @@ from unprior.client.sampling import (
     requests_in_batch,
 )
 from unprior.diversity.conditions import BASELINE, parse_conditions
-from unprior.diversity.endpoint import check_support
+from unprior.diversity.endpoint import check_support, source_loader
 from unprior.diversity.ifeval.checker import Checker, IfevalPrompt
 from unprior.diversity.ifeval.inputs import read_prompts, read_responses
 from unprior.diversity.ifeval.report import ifeval_report
@@ -29,6 +29,7 @@ from unprior.diversity.resuming import (
     stored_settings,
 )
 from unprior.diversity.texts import find_baseline
+from unprior.engine.settings import Dtype
 from unprior.errors import UsageError
 from unprior.options import merge_options
 from unprior.runs.folder import Out, Progress, Record, RunFolder
@@ -36,12 +37,14 @@ from unprior.runs.result import StudyResult
 from unprior.runs.tables import TableSource
 from unprior.sampling.reasoning import split_reply
 from unprior.sampling.settings import Sampling
+from unprior.studies import study
 
 COMMAND = "diversity ifeval"
 SAMPLES = "samples.jsonl"
 RESPONSES = "responses.jsonl"
 
 
+@study(IfevalOptions)
 def ifeval(
     model: "ChatModelSource | None" = None,
     out: Out = None,
@@ -51,6 +54,8 @@ def ifeval(
     baseline: str = BASELINE,
     encoding: str | None = None,
     progress: Progress | None = None,
+    dtype: Dtype | None = None,
+    device: str | None = None,
     **keywords: Any,
 ) -> StudyResult:
     """Score instruction following, on a `model`'s responses or on `responses` from elsewhere.
@@ -67,9 +72,11 @@ def ifeval(
         raise UsageError("give a model to generate responses, or responses= to score")
     if baseline != BASELINE:
         raise UsageError("--baseline names a condition in --responses: give those, or drop it")
-    return evaluate(model, out, prompts, encoding=encoding, progress=progress, **keywords)
+    load = source_loader(model, dtype, device)
+    return evaluate(load, out, prompts, encoding=encoding, progress=progress, **keywords)
 
 
+@study()
 def score(
     responses: TableSource,
     out: Out = None,
@@ -89,6 +96,7 @@ def score(
         return _finish(run, checker, asked, rows, baseline, facts)
 
 
+@study(IfevalOptions)
 def evaluate(
     model: ChatModelSource,
     out: Out = None,

@@ -11,6 +11,7 @@ from unprior.client.endpoint import Endpoint
 from unprior.client.sampling import ChatModel, chat_model_loader
 from unprior.diversity.endpoint import connect
 from unprior.errors import UsageError
+from unprior.options import one_or_more
 
 Panel = dict[str, Callable[[], ChatModel]]
 
@@ -35,9 +36,7 @@ def panel_of(
     if isinstance(judges, Mapping):
         named = judges.items()
     else:
-        named = [
-            (None, each) for each in (judges if isinstance(judges, list | tuple) else [judges])
-        ]
+        named = [(None, each) for each in one_or_more(judges)]
     panel: Panel = {}
     for number, (given, judge) in enumerate(named, start=1):
         with named_errors(f"judge {number}"):

@@ -16,17 +16,20 @@ from unprior.diversity.judge.settings import JudgeOptions
 from unprior.diversity.judge.summary import summarise
 from unprior.diversity.resuming import has_old_presets, newer_settings, stored_settings
 from unprior.diversity.texts import Text, TextSource, read_texts, select
+from unprior.engine.settings import Dtype
 from unprior.errors import UsageError
 from unprior.options import merge_options, split_keywords
 from unprior.runs.folder import SUMMARY, Out, Progress, Record, RunFolder, fingerprint, read_summary
 from unprior.runs.result import StudyResult
 from unprior.sampling.settings import Sampling
+from unprior.studies import model_loader, study
 
 COMMAND = "diversity judge"
 REPLIES = "replies.jsonl"
 BATCH = 32
 
 
+@study(JudgeOptions, RequestOptions)
 def judge(
     texts: TextSource,
     judges: object,
@@ -35,6 +38,8 @@ def judge(
     progress: Progress | None = None,
     *,
     encoding: str | None = None,
+    dtype: Dtype | None = None,
+    device: str | None = None,
     **keywords: Any,
 ) -> StudyResult:
     """Have models grade texts on seven criteria, blind to the condition that each came from.
@@ -45,7 +50,11 @@ def judge(
     """
     judging, requests = split_keywords(keywords, JudgeOptions, RequestOptions)
     options = merge_options(JudgeOptions, options, judging)
-    panel = panel_of(judges, **RequestOptions(**requests).model_dump())
+    panel = panel_of(
+        judges,
+        lambda name: model_loader(name, dtype=dtype, device=device)(),
+        **RequestOptions(**requests).model_dump(),
+    )
     given = read_texts(texts, encoding)
     if not all(text.prompt for text in given):
         raise UsageError("a judge needs each text's prompt: give {prompt: texts}, or a table")

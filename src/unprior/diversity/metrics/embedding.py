@@ -10,11 +10,13 @@ from unprior.diversity.metrics.model_based import ModelMetric, PromptTexts
 from unprior.diversity.metrics.scores import Numbers, Scores
 from unprior.errors import UsageError
 from unprior.extras import require
+from unprior.studies import no_weight_bars
 
 CHECKED_CHARACTERS = 1000
 
 
 @lru_cache(maxsize=1)
+@no_weight_bars()
 def load_embedder(name: str) -> Any:
     try:
         return require("sentence_transformers", "diversity").SentenceTransformer(name)

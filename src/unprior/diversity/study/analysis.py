@@ -1,16 +1,13 @@
 """Reads rated pairs back: wins, ties and losses against the baseline."""
 
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from unprior.diversity.study.pairs import QUESTIONS, SIDES, STUDY, TIE
 from unprior.diversity.study.report import study_report
-from unprior.errors import UsageError
 from unprior.runs.folder import Out, Record, RunFolder
 from unprior.runs.ratings import (
     CrossedMean,
@@ -21,27 +18,26 @@ from unprior.runs.ratings import (
     read_ratings,
 )
 from unprior.runs.result import StudyResult
+from unprior.runs.tables import TableSource
+from unprior.studies import study
 
 COMMAND = "diversity study analyze"
 RESULTS = {1: "win", 0: "tie", -1: "loss"}
 
 
+@study()
 def analyze(
     key: str | Path | Sheets,
-    sheets: str | Path | Sequence[str | Path],
+    sheets: TableSource,
     out: Out = None,
     encoding: str | None = None,
 ) -> StudyResult:
     """Read raters' filled `sheets` back, and test each condition against the baseline.
 
-    `key` is what `export` returned, or its key file. The table has a row for each rating.
+    `key` is what `export` returned, or its key file, and `sheets` is one or more paths or
+    DataFrames. The table has a row for each rating.
     """
-    key = key.key if isinstance(key, Sheets) else key
-    files: list[Any] = list(sheets) if isinstance(sheets, list | tuple | Iterator) else [sheets]
-    for file in (key, *files):
-        if not isinstance(file, str | os.PathLike):
-            raise UsageError(f"the key and the sheets should be files, got {type(file).__name__}")
-    filled = read_ratings(key, files, study=STUDY, encoding=encoding)
+    filled = read_ratings(key, sheets, study=STUDY, encoding=encoding)
     decided = [rating for rating in filled.ratings if rating.answer != TIE]
     summary = {
         "baseline": filled.key.about["baseline"],

@@ -12,6 +12,7 @@ from unprior.errors import UsageError
 from unprior.options import Options, Strings, merge_options
 from unprior.runs.folder import checked_out
 from unprior.runs.ratings import RatedItem, RatingQuestion, Sheets, write_sheets
+from unprior.studies import study
 
 STUDY = "diversity study"
 SIDES = ("A", "B")
@@ -36,6 +37,7 @@ class PairOptions(Options):
     seed: int
 
 
+@study()
 def export(
     texts: TextSource,
     out: str | Path,

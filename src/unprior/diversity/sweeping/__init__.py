@@ -8,12 +8,11 @@ from unprior.client.endpoint import Endpoint
 from unprior.client.sampling import (
     ChatModel,
     ChatModelSource,
-    chat_model_loader,
     check_prompts,
     example_of,
 )
 from unprior.diversity.conditions import BASELINE
-from unprior.diversity.endpoint import Support, check_support
+from unprior.diversity.endpoint import Support, check_support, source_loader
 from unprior.diversity.metrics.embedding import embedding_distance, load_embedder
 from unprior.diversity.metrics.model_based import add_metric
 from unprior.diversity.metrics.scores import GAIN, Scores, prompt_rows, summarise
@@ -32,17 +31,20 @@ from unprior.diversity.sweeping.plan import SweepPlan, name_in, plan_sweep
 from unprior.diversity.sweeping.recommendation import pareto_front, recommend
 from unprior.diversity.sweeping.report import sweep_report
 from unprior.diversity.texts import SAMPLES, SWEEP_COMMAND, SweepResult, Text
+from unprior.engine.settings import Dtype
 from unprior.errors import UsageError
 from unprior.options import merge_options
 from unprior.runs.folder import Out, Progress, Record, RunFolder
 from unprior.runs.tables import TableSource
 from unprior.runs.workers import perform_one
 from unprior.sampling.settings import Sampling
+from unprior.studies import study
 
 # The budget is not among them: it changes no sample, and another can be tried on a finished sweep.
 SETTINGS = {"n", "max_tokens", "task_samples", "task_tokens", "confirm_samples", "seed"}
 
 
+@study(SweepOptions)
 def sweep(
     model: ChatModelSource,
     out: Out = None,
@@ -51,6 +53,8 @@ def sweep(
     *,
     prompts: TableSource | None = None,
     tasks: TableSource | None = None,
+    dtype: Dtype | None = None,
+    device: str | None = None,
     **keywords: Any,
 ) -> SweepResult:
     """Try sampler settings on a model, and recommend the most varied one within a loss budget.
@@ -59,7 +63,7 @@ def sweep(
     are files, lists or DataFrames, and the keywords are the fields of `SweepOptions`. The run
     folder `out` keeps the samples, and resumes. The table has a row for each condition and metric.
     """
-    load = chat_model_loader(model)
+    load = source_loader(model, dtype, device)
     options = merge_options(SweepOptions, options, keywords)
     prompts = options.prompts if prompts is None else prompts
     tasks = options.tasks if tasks is None else tasks

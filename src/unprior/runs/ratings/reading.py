@@ -1,15 +1,18 @@
 """Reads filled sheets back: a spreadsheet for each rater, or Mechanical Turk's batch results."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from unprior.errors import UsageError
 from unprior.inputs.tables.row import as_first_spelled, cell_text, folded, plain_number
-from unprior.runs.ratings.sheets import Key, RatingQuestion, read_key
+from unprior.options import one_or_more
+from unprior.runs.ratings.sheets import Key, RatingQuestion, Sheets, read_key
 from unprior.runs.storage import Record
-from unprior.runs.tables import Row, read_table
+from unprior.runs.tables import Row, TableSource, read_table
 
 _IDS = ("Input.id", "id")
 _RATERS = ("WorkerId", "rater")
@@ -58,34 +61,50 @@ class Ratings:
 
 
 def read_ratings(
-    key: str | Path,
-    files: Sequence[str | Path],
+    key: str | Path | Sheets,
+    files: TableSource,
     *,
     study: str = "ratings",
     encoding: str | None = None,
 ) -> Ratings:
-    """Read the ratings in `files`, with their hidden data. `key` is the key file or its folder.
+    """Read the ratings in `files`, with their hidden data.
 
-    A file is one rater's, unless it has a column `WorkerId` or `rater`.
+    `key` is an export, its folder or its key file. `files` is one or more paths or DataFrames.
+    Each is one rater's, unless it has a column `WorkerId` or `rater`.
     """
+    key = key.key if isinstance(key, Sheets) else key
+    if not isinstance(key, str | os.PathLike):
+        raise UsageError(f"the key should be an export or its path, got {type(key).__name__}")
     result = Ratings(read_key(Path(key), study))
-    paths = [Path(file) for file in files]
-    if not paths:
-        raise UsageError("name at least one filled sheet")
-    if len({path.resolve() for path in paths}) < len(paths):
-        raise UsageError("one sheet is named twice: name each once")
-    rows = [(path, row) for path in paths for row in _read_rows(path, result.key, encoding)]
+    rows = [
+        (label, row)
+        for label, sheet in _labelled(one_or_more(files))
+        for row in _read_rows(label, sheet, result.key, encoding)
+    ]
     names = as_first_spelled([_first(row, _RATERS) for _, row in rows])
-    with_names = {path for (path, _), name in zip(rows, names, strict=True) if name}
+    with_names = {label for (label, _), name in zip(rows, names, strict=True) if name}
     places: dict[tuple[str, str, str], str] = {}
-    for (path, row), name in zip(rows, names, strict=True):
-        _add_row(result, row, name if path in with_names else str(path), places)
+    for (label, row), name in zip(rows, names, strict=True):
+        _add_row(result, row, name if label in with_names else label, places)
     if not result.ratings:
         raise UsageError(
             f"no ratings found ({result.blank} blank, {result.rejected} rejected): "
             "name the sheets that raters filled in"
         )
     return result
+
+
+def _labelled(sheets: Sequence[Any]) -> list[tuple[str, TableSource]]:
+    """Return each sheet with what messages call it, which also stands for its rater."""
+    if not sheets:
+        raise UsageError("name at least one filled sheet")
+    paths = {
+        at: Path(each) for at, each in enumerate(sheets) if isinstance(each, str | os.PathLike)
+    }
+    distinct = {paths[at].resolve() if at in paths else id(each) for at, each in enumerate(sheets)}
+    if len(distinct) < len(sheets):
+        raise UsageError("one sheet is named twice: name each once")
+    return [(str(paths.get(at, f"sheet {at + 1}")), each) for at, each in enumerate(sheets)]
 
 
 def _add_row(
@@ -112,21 +131,21 @@ def _add_row(
         result.ratings.append(Rating(*rating, answer, result.key.items[item]))
 
 
-def _read_rows(path: Path, key: Key, encoding: str | None) -> list[Row]:
+def _read_rows(label: str, sheet: TableSource, key: Key, encoding: str | None) -> list[Row]:
     answer_columns = [column for each in key.questions for column in _columns(each)]
     columns = [*_IDS, *_RATERS, *answer_columns, _PACKED, _STATUS, _REJECT]
-    rows = read_table(path, [], columns, encoding)
+    rows = read_table(sheet, [], columns, encoding, name=label)
     ids = {_first(row, _IDS).casefold() for row in rows} - {""}
     if not ids:
-        raise UsageError(f"{path} has no column id or Input.id; keep the ids that were exported")
+        raise UsageError(f"{label} has no column id or Input.id; keep the ids that were exported")
     if ids.isdisjoint(key.items):
         raise UsageError(
-            f"none of the ids in {path} is in the key: name the key that was exported with it"
+            f"none of the ids in {label} is in the key: name the key that was exported with it"
         )
     for question in key.questions:
         if all(row.raw(name) is None for row in rows for name in (*_columns(question), _PACKED)):
             raise UsageError(
-                f"{path} has no answers under {' or '.join(_columns(question))}; "
+                f"{label} has no answers under {' or '.join(_columns(question))}; "
                 "name a filled sheet, with the columns that were exported"
             )
     return rows

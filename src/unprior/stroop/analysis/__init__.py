@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
@@ -10,6 +10,7 @@ from typing import get_args
 import pandas as pd
 
 from unprior.errors import UsageError
+from unprior.options import one_or_more
 from unprior.runs.folder import Out, Record, RunFolder, fingerprint, read_rows, read_summary
 from unprior.runs.manifest import identity_changes
 from unprior.runs.result import StudyResult
@@ -17,8 +18,15 @@ from unprior.runs.statistics import mean_interval
 from unprior.stroop.analysis.report import analysis_report
 from unprior.stroop.behaviour import COMMAND, SCORES, InterferenceResult
 from unprior.stroop.behaviour.effects import effects_of, groups
-from unprior.stroop.behaviour.regression import SPARE_ITEMS, regress, regress_within, with_scoring
+from unprior.stroop.behaviour.regression import (
+    MARGINS,
+    SPARE_ITEMS,
+    regress,
+    regress_within,
+    with_scoring,
+)
 from unprior.stroop.settings import Scoring
+from unprior.studies import study
 
 MeasuredRun = InterferenceResult | str | os.PathLike[str]
 
@@ -31,18 +39,22 @@ class RegressionResult(StudyResult):
     """The rows that were fitted, of all runs."""
 
 
+@study()
 def analyze(
-    folders: MeasuredRun | Sequence[MeasuredRun], out: Out = None, scoring: Scoring = "sum"
+    folders: MeasuredRun | Sequence[MeasuredRun] | pd.DataFrame,
+    out: Out = None,
+    scoring: Scoring = "sum",
 ) -> RegressionResult:
     """Regress interference on prior strength, for one model or pooled over several.
 
-    `folders` holds results of `measure`, or the run folders that it wrote.
+    `folders` holds results of `measure`, or the run folders that it wrote. It may also be one
+    result's `table`, or some of its rows.
     """
     if scoring not in get_args(Scoring):
         raise UsageError(f"scoring should be 'sum' or 'mean', got {scoring!r}")
-    effects = with_scoring(
-        _pool(folders if isinstance(folders, list | tuple | Iterator) else [folders]), scoring
-    )
+    is_table = isinstance(folders, pd.DataFrame)
+    rows = _of_one_model(folders, scoring) if is_table else _pool(one_or_more(folders))
+    effects = with_scoring(rows, scoring)
     fit = regress(effects)
     if fit is None:
         raise UsageError(
@@ -84,6 +96,21 @@ def analyze(
     )
 
 
+def _of_one_model(table: pd.DataFrame, scoring: Scoring) -> pd.DataFrame:
+    """Check a table of effects. It does not describe its model, so it cannot be pooled."""
+    suffix = "_per_token" if scoring == "mean" else ""
+    numbers = [name + suffix for name in MARGINS] + ["zipf_difference", "token_difference"]
+    trial = ["item", "style", "distance"]
+    for name in [*trial, "family", *numbers]:
+        if name not in table or table[name].isna().any():
+            raise UsageError(f"the table needs a filled column {name}: give a table from measure")
+        if name in numbers and not pd.api.types.is_numeric_dtype(table[name]):
+            raise UsageError(f"the column {name} should hold numbers")
+    if table.duplicated(trial).any():
+        raise UsageError("the table holds a trial twice: to pool models, give a list of results")
+    return table.assign(model="the model").reset_index(drop=True)
+
+
 def _pool(runs: Iterable[object]) -> pd.DataFrame:
     read = [_read_run(run, number) for number, run in enumerate(runs, 1)]
     summaries = [summary for _, summary, _ in read]
@@ -110,7 +137,8 @@ def _read_run(run: object, number: int) -> tuple[str, Record, pd.DataFrame]:
         return str(run.out or f"result {number}"), run.summary, run.effects
     if not isinstance(run, str | os.PathLike):
         raise UsageError(
-            f"analyze takes results of measure, or their run folders, got {type(run).__name__}"
+            "analyze takes results of measure, their run folders, or one result's table alone, "
+            f"got {type(run).__name__}"
         )
     folder = Path(run)
     summary, rows = read_summary(folder, COMMAND), read_rows(folder / SCORES)

@@ -19,7 +19,7 @@ from unprior.stroop.glossary.reading import GlossarySource, read_glossary
 from unprior.stroop.precision import scoring_model
 from unprior.stroop.prompts import Chat, chat_of
 from unprior.stroop.settings import AuditOptions
-from unprior.studies import ModelSource
+from unprior.studies import ModelSource, study
 
 if TYPE_CHECKING:
     from unprior.engine import Model
@@ -40,6 +40,7 @@ class AuditResult(StudyResult):
         return [each for each in self.findings if each.flagged and each.interference.mean > limit]
 
 
+@study(AuditOptions)
 def audit(
     model: ModelSource,
     glossary: GlossarySource,

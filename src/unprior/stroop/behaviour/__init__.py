@@ -26,7 +26,7 @@ from unprior.stroop.trials import (
     read_sentences,
     score_trials,
 )
-from unprior.studies import ModelSource
+from unprior.studies import ModelSource, study
 
 COMMAND = "stroop measure"
 SCORES = "scores.jsonl"
@@ -44,6 +44,7 @@ class InterferenceResult(StudyResult):
         return self.table
 
 
+@study(MeasureOptions)
 def measure(
     model: ModelSource,
     out: Out = None,

@@ -12,6 +12,7 @@ from unprior.stroop.behaviour.effects import groups
 from unprior.stroop.settings import Scoring
 
 PREDICTOR = "prior_strength"
+MARGINS = ("interference", PREDICTOR, "answer_prior")
 MODEL_CONTROLS = ("instruct", "log_parameters", "architecture", "chat")
 """These differ between models, so errors that are clustered by item cannot test them."""
 # Where runs cannot tell two controls apart, the earlier one is kept.
@@ -52,7 +53,7 @@ class Fit:
 def with_scoring(effects: pd.DataFrame, scoring: Scoring) -> pd.DataFrame:
     """The rows with no filler, with the regression's margins under the chosen scoring."""
     near = effects[effects["distance"] == 0]
-    margins = ("interference", PREDICTOR, "answer_prior") if scoring == "mean" else ()
+    margins = MARGINS if scoring == "mean" else ()
     return near.assign(**{name: near[f"{name}_per_token"] for name in margins})
 
 

@@ -29,7 +29,7 @@ from unprior.stroop.prompts import chat_of
 from unprior.stroop.settings import NOT_SETTINGS
 from unprior.stroop.stimuli import Stimuli, load_stimuli, origin_of, sample_items, split_tables
 from unprior.stroop.trials import Trial, example_tokens, plan_trials
-from unprior.studies import ModelSource
+from unprior.studies import ModelSource, study
 
 COMMAND = "stroop patch"
 FEWEST_ITEMS = 4  # two in each half, so that a held-out item has a donor
@@ -47,6 +47,7 @@ class MechanismResult(StudyResult):
         return self.table
 
 
+@study(PatchOptions)
 def trace(
     model: ModelSource,
     out: Out = None,
@@ -116,6 +117,10 @@ def trace(
     return MechanismResult(
         summary=summary, report=report, records=table, curves=curves, out=run.out
     )
+
+
+patch = trace
+"""The same study, under its command's name."""
 
 
 def _screen(
