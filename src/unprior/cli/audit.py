@@ -37,7 +37,8 @@ def audit(
     list_terms
         Show the definitions that were read and those that were skipped. Loads no model.
     fail_above
-        Exit with status 1 if a term at risk has a pull above this; 0 fails on any such term.
+        Exit with status 1 if a term at risk has a pull (its interference, in nats) above this;
+        0 fails on any such term.
     """
     if fail_above is not None and math.isnan(fail_above):
         raise UsageError("--fail-above should be a number, such as 4")

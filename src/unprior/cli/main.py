@@ -78,7 +78,7 @@ def _say(line: str) -> None:
 
 
 def _drop_stuck_output() -> None:
-    """Otherwise Python tries again as it exits, and reports that too."""
+    """Discard output that cannot be written, or Python tries again at exit and reports that."""
     try:
         sys.stdout.flush()
     except OSError:

@@ -27,7 +27,7 @@ def serve(
     preset: PresetName = "off",
     changes: Changes = Sampling(),
 ) -> None:
-    """Serve an OpenAI-compatible API, with XTC and DRY.
+    """Serve a model through an OpenAI-compatible API, with the XTC and DRY samplers.
 
     The preset and the sampling options are defaults, for whatever a request leaves out.
 

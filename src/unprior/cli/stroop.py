@@ -48,7 +48,7 @@ def analyze(
     out: OutFlag = None,
     json: Json = False,
 ) -> None:
-    """Regress interference on prior strength, for one model or pooled over several.
+    """Test whether words with a stronger usual meaning interfere more, in one model or several.
 
     Parameters
     ----------
@@ -75,7 +75,10 @@ def patch(
     model: Float32ModelOptions = Float32ModelOptions(),
     scaling: Ray = Scaling(),
 ) -> None:
-    """Find where the model resolves the conflict, by activation patching."""
+    """Find the layers and tokens where a definition overrides the usual meaning.
+
+    It uses activation patching: copying activations from one prompt into the run of another.
+    """
     from unprior.cli.results import show
     from unprior.runs.folder import default_folder
     from unprior.stroop.mechanism.study import trace

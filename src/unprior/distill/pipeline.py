@@ -16,7 +16,7 @@ from unprior.distill.settings import DEFAULT_STUDENT, Evaluating, Reading, Teach
 from unprior.distill.student_folder import STUDENT
 from unprior.distill.teacher.prompts import read_demonstrations, shown_gists
 from unprior.distill.train import train
-from unprior.engine.settings import DEFAULT_MODEL
+from unprior.engine.settings import DEFAULT_MODEL, Dtype
 from unprior.errors import UsageError
 from unprior.options import merge_options, split_keywords
 from unprior.runs.folder import MANIFEST, Out, RunFolder, checked_out, default_folder
@@ -52,7 +52,7 @@ def run(
     limit: int | None = None,
     evaluation_limit: int | None = None,
     device: str | None = None,
-    dtype: str | None = None,
+    dtype: Dtype | None = None,
     stages: Stages = silent,
     **keywords: Any,
 ) -> Distillation:

@@ -11,6 +11,7 @@ from unprior.distill.reading import read_questions
 from unprior.distill.settings import Flaw, Reading, Teaching
 from unprior.distill.teacher.flaws import find_flaws
 from unprior.distill.teacher.prompts import FewShotPrompt, read_demonstrations
+from unprior.engine.settings import Dtype
 from unprior.errors import UsageError
 from unprior.importing import make_callable
 from unprior.options import merge_options, split_keywords
@@ -48,7 +49,7 @@ def rationalize(
     demonstrations: TableSource | None = None,
     limit: int | None = None,
     device: str | None = None,
-    dtype: str | None = None,
+    dtype: Dtype | None = None,
     progress: Progress | None = None,
     **keywords: Any,
 ) -> Rationales:

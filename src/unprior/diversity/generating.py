@@ -112,7 +112,7 @@ def resumed_preset(preset: str, out: Out) -> str:
 
 
 def _checked(prompts: TableSource) -> Sequence[ChatPrompt]:
-    """A list of texts and conversations is taken as it is, and the engine checks each."""
+    """Return the prompts as a list. The engine checks each text and conversation."""
     if isinstance(prompts, list) and prompts and all(isinstance(p, str | list) for p in prompts):
         return prompts
     return read_prompts(prompts, conversations=True)

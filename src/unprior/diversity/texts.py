@@ -79,7 +79,7 @@ def _is_frame(source: object) -> bool:
 
 
 def _of_prompt(prompt: str, texts: Any) -> list[Text]:
-    """A `Completion` stands for its text."""
+    """Return one prompt's `Text`s, from strings or `Completion`s."""
     if isinstance(texts, str) or not isinstance(texts, Iterable):
         raise UsageError(f"each prompt should have a list of texts, got {type(texts).__name__}")
     return [

@@ -116,7 +116,7 @@ def _outermost(element: Any, *names: str) -> Iterator[Any]:
 
 
 def _text(element: Any, hidden: set[str]) -> str:
-    """An equation is written on one line, as in (a+b)/(2) or x^(2)."""
+    """Return an element's text. An equation is written on one line, as in (a+b)/(2) or x^(2)."""
     name = str(element.tag).removeprefix(_M)
     if name in (_W + "t", "t"):
         return element.text or ""

@@ -45,7 +45,7 @@ def pdf_pages(data: bytes, path: Path) -> list[list[str]]:
     words = {word for page in pages for line in page for word in re.findall(r"\w+", line.text)}
 
     def mended(broken: re.Match[str]) -> str:
-        """The hyphen is the word's own, unless the document also spells the word without it."""
+        """Rejoin a word. It keeps its hyphen unless the document also spells it without."""
         whole = broken[1] + broken[2]
         return whole if whole in words else f"{broken[1]}-{broken[2]}"
 

@@ -93,7 +93,7 @@ def differences(stored: Record, wanted: Record) -> list[str]:
 
 
 def identity_changes(stored: Record, wanted: Record) -> list[str]:
-    """Only facts that both have, since earlier releases recorded fewer or none."""
+    """Say how the model differs, in the facts that both have: earlier releases recorded fewer."""
     changes = []
     for fact in stored:
         before, now = stored[fact], wanted.get(fact, stored[fact])

@@ -87,7 +87,10 @@ def _is_header(line: str, below: str) -> bool:
 
 
 def _keeps_spaces(data: bytes, path: Path, encoding: str | None) -> bool:
-    """In a format that programs write, a space is meant, and changes what a base model says."""
+    """Whether prompts keep their outer spaces, as they do in a format that programs write.
+
+    There a space is meant, and it changes what a base model says.
+    """
     if is_parquet(data, path):
         return True
     return not is_workbook(data) and is_json(without_fence(decode(data, path, encoding)), path)

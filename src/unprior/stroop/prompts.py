@@ -40,12 +40,12 @@ def chat_of(model: "Model", wanted: bool) -> Chat | None:
 
 
 def encode(model: "Model", chat: Chat | None, prompts: Sequence[str]) -> list[list[int]]:
-    """A chat template brings its own BOS token."""
+    """Tokenize the prompts. A chat template brings its own BOS token."""
     return model.prompt_tokenizer.bare(prompts) if chat else model.encode_prompts(prompts)
 
 
 def word_tokens(encoder: PromptTokenizer, words: Sequence[str]) -> list[list[int]]:
-    """After another word, since some tokenizers treat the start of a text differently."""
+    """Tokenize each word after another, since some tokenizers treat a text's start differently."""
     lead, *spelled = encoder.bare(["is", *(f"is {word}" for word in words)])
     return [tokens[shared_length(lead, tokens) :] or tokens for tokens in spelled]
 

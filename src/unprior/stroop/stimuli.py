@@ -218,7 +218,7 @@ def _words(cell: str) -> str:
 
 
 def _draw(pool: Sequence[str], item_words: Sequence[str], count: int) -> list[str]:
-    """By hash, so that an item keeps its neutral words when other items come and go."""
+    """Draw an item's neutral words by hash, so that they stay when other items come and go."""
     taken = {word.casefold() for word in item_words}
     free = [neutral for neutral in pool if neutral.casefold() not in taken]
     return sorted(free, key=lambda neutral: fingerprint([*item_words, neutral]))[:count]
@@ -235,7 +235,7 @@ def _only(
 
 
 def sample_items(items: Sequence[Item], per_family: int | None) -> list[Item]:
-    """By hash, so that a smaller sample lies within a larger one, for every model."""
+    """Sample each family's items by hash, so that a smaller sample lies within a larger one."""
     families: dict[str, list[Item]] = {}
     for item in sorted(items, key=lambda item: fingerprint(item.id)):
         families.setdefault(item.family, []).append(item)

@@ -37,7 +37,7 @@ class Trial:
 def plan_trials(
     stimuli: Stimuli, distances: Sequence[int], sentences: Sequence[str]
 ) -> dict[str, Trial]:
-    """By id. Trials of one style are neighbours, because their prompts begin alike."""
+    """Return the trials by id. Those of one style are neighbours, since they begin alike."""
     trials = {}
     for distance in distances:
         fillers = [filler_for(item, sentences, distance) for item in stimuli.items]
@@ -49,7 +49,7 @@ def plan_trials(
 
 
 def score_trials(model: "Model", chat: Chat | None, trials: Sequence[Trial]) -> list[Record]:
-    """Each prompt's entry in a row is [log P(target), log P(distractor)], summed over tokens."""
+    """Score the trials: [log P(target), log P(distractor)] for each prompt, summed over tokens."""
     pairs = [
         (prompt, answer)
         for trial in trials

@@ -34,6 +34,8 @@ def ask(
     ----------
     student
         A student, or the folder that `distill train` or `distill run` wrote.
+    question
+        The question's text. For many, use --questions.
     choices
         The possible answers, as in --choices red green blue. By default, those it was trained with.
     rationale

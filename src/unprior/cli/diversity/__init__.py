@@ -4,6 +4,8 @@ from cyclopts import App
 
 from unprior.cli.diversity import ifeval, judge, measure, study, sweep
 
-app = App(name="diversity", help="Find the sampler setting with most variety for the least damage.")
+app = App(
+    name="diversity", help="Measure how varied texts are, and what more variety costs in accuracy."
+)
 for command in (sweep.sweep, sweep.compare, measure.measure, ifeval.ifeval, judge.judge, study.app):
     app.command(command)

@@ -26,7 +26,7 @@ def sweep(
     server: Annotated[EndpointOptions, SERVER] = EndpointOptions(),
     scaling: Ray = Scaling(),
 ) -> None:
-    """Try many sampler settings on a model, and recommend one for a loss budget."""
+    """Try many sampler settings, and recommend the most varied one that stays accurate enough."""
     from unprior.cli.results import show
     from unprior.diversity import sweeping
     from unprior.runs.folder import default_folder

@@ -51,7 +51,7 @@ def generate(
     changes: Changes = Sampling(),
     scaling: Ray = Scaling(),
 ) -> None:
-    """Sample varied text with XTC.
+    """Generate varied text, with XTC (Exclude Top Choices) sampling.
 
     XTC now and then rules out the likeliest words, where the model has other good ones. The
     default adds min-p 0.02, which rules out the very unlikely ones. For plain sampling, give

@@ -20,7 +20,10 @@ USUAL_LETTERS = 10
 
 
 def lettered_columns(filled: Sequence[str]) -> dict[str, str]:
-    """By letter. A column with a late letter, such as N, is a choice only after all before it."""
+    """Return the choices in lettered columns, by letter.
+
+    A column with a late letter, such as N, is a choice only after all before it.
+    """
     found = {LETTER_COLUMNS[column]: column for column in filled}
     letters = {*LETTERS[:USUAL_LETTERS], *takewhile(found.__contains__, LETTERS)}
     return {letter: found[letter] for letter in LETTERS if letter in found and letter in letters}
@@ -31,7 +34,10 @@ def choices_in_columns(row: Row, columns: Mapping[str, str]) -> dict[str, str]:
 
 
 def choices_in_cell(row: Row, column: str) -> dict[str, str]:
-    """By label. An empty place in a list keeps its letter, so that the later ones keep theirs."""
+    """Return the choices in one cell, by label.
+
+    An empty place in a list keeps its letter, so that the later ones keep theirs.
+    """
     match row.raw(column):
         case {"label": list(labels), "text": list(texts)}:
             pass

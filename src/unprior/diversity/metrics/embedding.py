@@ -73,7 +73,10 @@ def _is_readable(embedder: Any, text: str) -> bool:
 
 
 def _mean_distance(total: Numbers, count: int) -> float | None:
-    """For unit vectors, the squared sum less their number is the sum over ordered pairs."""
+    """Return the mean cosine distance between unit vectors, from their sum and their number.
+
+    The squared sum less their number is the sum of the cosines over ordered pairs.
+    """
     if count < 2:
         return None
     return max(0.0, float(1 - (np.square(total).sum() - count) / (count * (count - 1))))

@@ -37,7 +37,7 @@ class Collector:
     _ahead: int = field(default=0, init=False)
 
     def expect(self, conditions: int) -> None:
-        """For the progress bar: this many conditions are to be sampled next."""
+        """Tell the progress bar how many conditions are to be sampled next."""
         self._ahead = self._done + conditions * (len(self.plan.prompts) + len(self.plan.tasks))
 
     def creative(self, conditions: Conditions, fresh: bool = False) -> dict[str, Scores]:

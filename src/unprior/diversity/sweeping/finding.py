@@ -91,7 +91,7 @@ def _evidence(verdict: Record, name: str) -> str:
 
 
 def _rank(test: Record) -> tuple[bool, float, float]:
-    """Those with a proven gain come first, and of those the one that risks least."""
+    """Return a sort key: finalists with a proven gain first, and then the one that risks least."""
     worst = test["worst_case"]
     unproven = not worst.gain > 0
     return unproven, 0 if unproven else worst.loss, -test[GAIN]["difference"].mean

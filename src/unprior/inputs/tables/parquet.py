@@ -18,7 +18,7 @@ def is_parquet(data: bytes, path: Path) -> bool:
 
 
 def parquet_rows(data: bytes, path: Path, columns: Columns) -> list[Row]:
-    """Only the columns asked for are unpacked, so pictures beside them cost nothing."""
+    """Read a Parquet file. Only the columns asked for are unpacked, so pictures cost nothing."""
     arrow, parquet = require("pyarrow", "parquet"), require("pyarrow.parquet", "parquet")
     try:
         file = parquet.ParquetFile(arrow.BufferReader(data))

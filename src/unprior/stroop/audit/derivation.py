@@ -28,7 +28,10 @@ FEWEST_WHOLE_WORDS = 200
 
 
 def derive(model: Model, chat: Chat | None, entries: Sequence[Entry]) -> list[Record]:
-    """A row's `fit` is how much likelier the bare term makes its best target, in nats."""
+    """Choose each term's targets and distractors.
+
+    A row's `fit` is how much likelier the bare term makes its best target, in nats.
+    """
     names = [*NEUTRALS, *(entry.name for entry in entries)]
     prompts = [prompt for name in names for prompt in probes(name, chat)]
     prompts += [CHOOSING.prompt(entry, neutrals_for(entry)[-1], chat) for entry in entries]

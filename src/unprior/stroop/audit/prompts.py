@@ -14,7 +14,10 @@ _CAPITAL_ARTICLE = re.compile(r"^(?:An?|The|Any|To) ")
 
 @dataclass(frozen=True)
 class DefinitionTemplate:
-    """No cue quotes the term, since a model would then open its answer with a quotation mark."""
+    """One way to word a definition and a question about its term.
+
+    No cue quotes the term, since a model would then open its answer with a quotation mark.
+    """
 
     statement: str
     cue: str

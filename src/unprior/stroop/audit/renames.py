@@ -21,7 +21,10 @@ Measure = Callable[[Mapping[str, Naming]], list[Record]]
 
 
 def with_renames(findings: Sequence[Finding], measure: Measure) -> list[Finding]:
-    """A name that helps too little, or not surely, stands only if no later one does better."""
+    """Return the findings with a new name for each term at risk.
+
+    A name that helps too little, or not surely, stands only if no later one does better.
+    """
     names = Names([finding.entry for finding in findings])
     waiting = [(each, names.free_for(each.entry)) for each in findings if each.flagged]
     best: dict[str, Rename] = {}

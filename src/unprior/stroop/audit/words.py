@@ -52,7 +52,7 @@ def _alike(one: str, other: str) -> bool:
 
 
 def is_coined(term: str) -> bool:
-    """A phrase is as rare as its rarest word."""
+    """Whether a term is not in English use. A phrase is as rare as its rarest word."""
     return zipf_frequency(term, "en") < COINED_BELOW
 
 

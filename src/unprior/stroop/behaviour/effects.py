@@ -29,7 +29,7 @@ def effects_of(rows: Sequence[Record]) -> pd.DataFrame:
 
 
 def summarise(effects: pd.DataFrame) -> Record:
-    """Every group but `by_distance` describes the prompts with no filler."""
+    """Return the estimates by group. All but `by_distance` are for prompts with no filler."""
     near = effects[effects["distance"] == 0]
     return {
         "overall": _estimates(near),
@@ -50,7 +50,7 @@ def summarise(effects: pd.DataFrame) -> Record:
 
 
 def groups(effects: pd.DataFrame, column: str) -> list[tuple[str, pd.DataFrame]]:
-    """In order of first appearance, which is the order of the user's file."""
+    """Split the rows by a column, in the order of the user's file."""
     return [(str(name), rows) for name, rows in effects.groupby(column, sort=False)]
 
 

@@ -58,7 +58,7 @@ def with_scoring(effects: pd.DataFrame, scoring: Scoring) -> pd.DataFrame:
 
 
 def regress(effects: pd.DataFrame) -> Fit | None:
-    """None where the items are too few, or too alike, to estimate the slope."""
+    """Fit the regression. Returns None if the items are too few or too alike for a slope."""
     items = effects["item"].nunique()
     design, confounded = _design(effects)
     if items < effects["family"].nunique() + SPARE_ITEMS or PREDICTOR not in design:

@@ -35,7 +35,7 @@ class Entry:
 
     @property
     def points_elsewhere(self) -> bool:
-        """As in "the meaning given in Section 4", which holds no meaning itself."""
+        """Whether the definition is only a pointer, such as "the meaning given in Section 4"."""
         return _POINTER.match(self.definition) is not None
 
 

@@ -29,7 +29,7 @@ def _words_in(text: str) -> list[Mention]:
 
 
 def _singular(word: str) -> str:
-    """Not always a word, but the same for a noun and its regular plural."""
+    """Return a stem that a noun and its regular plural share. It is not always a word."""
     if len(word) > 3 and word.endswith("s") and not word.endswith(("ss", "us")):
         word = word[:-1]
     if word.endswith(("sse", "xe", "che", "she")):

@@ -35,7 +35,7 @@ def nested_entries(value: Any, place: str) -> FoundEntries:
 
 
 def _is_listed_mapping(items: list[Any]) -> bool:
-    """As in `- Term: a year` and `- Fee: a price`, where Term is a term and not a field."""
+    """Whether a list holds `term: definition` pairs, as in `- Term: a year`, `- Fee: a price`."""
     if not all(isinstance(item, dict) and len(item) == 1 for item in items):
         return False
     return any(not (NAMED.found_in(item) or is_nested(*item.values())) for item in items)

@@ -120,7 +120,10 @@ def table_entries(data: bytes, path: Path, encoding: str | None) -> Iterable[Fou
 def unnamed_entries(
     rows: Sequence[Row], titles: int = 0, clean: Callable[[str], str] = plain_text
 ) -> Iterator[Found | Skipped]:
-    """The first row is a heading if it has a usual name, or is far shorter than the others."""
+    """Yield the entries of a table whose columns have no known names.
+
+    The first row is a heading if it has a usual name, or is far shorter than the others.
+    """
     titles = titles or len([*takewhile(_is_about_the_file, rows[:-1][:TITLE_ROWS])])
     first, *others = rows[titles:]
     is_short = len(others) > 0 and _words(first) <= HEADING_WORDS < median(map(_words, others)) - 1

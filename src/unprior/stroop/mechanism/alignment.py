@@ -58,7 +58,10 @@ class PromptedModel:
         return Run(self.model, encoded.tokens, encoded.answers, sites)
 
     def _covering(self, text: str, span: Span, tokens: list[int]) -> range:
-        """With the space before the word. Uses prefixes, as not every tokenizer gives offsets."""
+        """Return the token positions of a span of text, with the space before it.
+
+        It uses prefixes, since not every tokenizer gives offsets.
+        """
         prefixes = [text[: span[0]].rstrip(" "), text[: span[1]]]
         before, through = encode(self.model, self.chat, prefixes)
         whole = shared_length(through, tokens)

@@ -100,7 +100,7 @@ class Donors(NamedTuple):
 
 
 def draw_donors(rows: Sequence[Record], seed: int) -> Mapping[str, Donors]:
-    """By trial id. A swap never brings in either of the item's own answers."""
+    """Draw each trial's donors, by its id. A swap never brings in the item's own answers."""
     rng = np.random.default_rng(seed)
     donors = {}
     for style in dict.fromkeys(row["style"] for row in rows):

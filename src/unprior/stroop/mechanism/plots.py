@@ -93,7 +93,7 @@ def _curve(axes: Axes, curve: pd.DataFrame, colour: str, label: str) -> None:
 
 
 def _heat_map(figure: Figure, layers: list[list[float] | None], width: int, origin: float) -> Axes:
-    """In nats, since one item's gap can be too small to divide by."""
+    """Draw one heat map. It is in nats, since one item's gap can be too small to divide by."""
     changes = np.array([layer or [np.nan] * width for layer in layers]) - origin
     reach = np.nanmax(np.abs(changes)) or 1
     axes = figure.subplots()

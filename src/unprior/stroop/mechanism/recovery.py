@@ -32,7 +32,7 @@ class SweepSample:
         return SweepSample([row for row in self.rows if keep(row)], self.noise)
 
     def split_by(self, name: str) -> dict[str, "SweepSample"]:
-        """In order of first appearance, which is the order of the user's file."""
+        """Split the sample by a field of its rows, in the order of the user's file."""
         parts: dict[str, list[Record]] = {}
         for row in self.rows:
             parts.setdefault(row[name], []).append(row)
@@ -70,7 +70,10 @@ class SweepSample:
         return mean_interval(values, self.items)
 
     def recovery(self, gains: ArrayLike) -> Estimate:
-        """A ratio of means. It is unbounded if the gap may be zero, and undefined if it is."""
+        """Return the mean gain over the mean gap.
+
+        It is unbounded if the gap may be zero, and undefined if it is.
+        """
         if self.flag:
             return Estimate(float(self.ratio(gains)), math.nan, math.nan)
         return ratio_interval(gains, self.gaps, self.items)

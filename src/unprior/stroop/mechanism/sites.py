@@ -27,12 +27,12 @@ class Point(NamedTuple):
 
     @property
     def depth(self) -> float:
-        """In layers, from 0 at the embeddings."""
+        """The point's depth in layers, from 0 at the embeddings."""
         return self.layer + RESIDUAL_SITES.index(self.site) / 2
 
     @property
     def names(self) -> list["Point"]:
-        """A layer's `resid_pre` is also the `resid_post` of the layer below."""
+        """The point's names: a layer's `resid_pre` is also the `resid_post` of the one below."""
         has_twin = self.site == "resid_pre" and self.layer > 0
         return [Point("resid_post", self.layer - 1), self] if has_twin else [self]
 

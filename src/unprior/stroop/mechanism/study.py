@@ -160,7 +160,7 @@ class _Stages:
 
 
 def select(options: PatchOptions, offered: Stimuli) -> Stimuli:
-    """A small sample by default, since a trial takes hundreds of patched runs."""
+    """Choose the stimuli: few by default, since a trial takes hundreds of patched runs."""
     families = len({item.family for item in offered.items})
     per_family = options.per_family or (
         None if options.all else math.ceil(DEFAULT_ITEMS / families)
@@ -177,7 +177,7 @@ def require_enough(items: int, advice: str) -> None:
 
 
 def named_example(options: PatchOptions, stimuli: Stimuli) -> Trial | None:
-    """It may be an item that the study's sample passes over."""
+    """Return the trial that `example` names. Its item need not be in the study's sample."""
     if options.example is None:
         return None
     for item in stimuli.items:

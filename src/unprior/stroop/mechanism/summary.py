@@ -71,7 +71,7 @@ def depth_curves(sample: SweepSample, points: Sequence[Point]) -> pd.DataFrame:
 
 
 def _filtered(sample: SweepSample) -> dict[str, SweepSample]:
-    """Without and with the filter Δ > 0, unless no row passes it."""
+    """Return the sample whole, and with only the rows that have Δ > 0, if any do."""
     samples = {"all": sample, "positive": sample.where(lambda row: row["interference"] > 0)}
     return {name: each for name, each in samples.items() if each.rows}
 

@@ -83,7 +83,7 @@ def heat_maps(prompted: PromptedModel, trial: Trial) -> Record:
     positions = range(agreed, len(sources))
 
     def grid(site: Site, cells: Sequence[tuple[Sequence[int], int | None]]) -> list[object]:
-        """A cell is some positions, and perhaps a head."""
+        """Patch each cell at every layer. A cell is some positions, and perhaps a head."""
         layers = [layer for layer in range(clean.layers) if clean.has(site, layer)]
         states = {layer: clean.at(site, layer, sources) for layer in layers}
         patches = [

@@ -188,7 +188,10 @@ def _is_layout(table: Element) -> bool:
 
 
 def _is_in_definition(inner: Element, outer_pairs: int) -> bool:
-    """A table is if it interrupts a sentence, or follows words and is no longer than the outer."""
+    """Whether an inner table is part of a definition's text.
+
+    It is if it interrupts a sentence, or follows words and is no longer than the outer one.
+    """
     rows = _rows(inner)
     in_first_cell = not inner.xpath("ancestor::*[self::td or self::th][1]/preceding-sibling::*[1]")
     if inner.tag == "dl" or in_first_cell or _has_header(rows) or inner.xpath(".//table | .//dl"):

@@ -67,7 +67,7 @@ _MODIFIERS = re.compile(
 
 
 def bracket_entries(text: str, place: str) -> Iterator[Found | Skipped]:
-    """A bracket names a noun phrase before it. Where none can be made out, it is listed."""
+    """Yield each term in a bracket with the noun phrase before it, or the reason to skip it."""
     previous, phrase = 0, ""
     for bracket in _BRACKET.finditer(text):
         if not _NAMING.fullmatch(bracket[1]) or CLAUSE.search(bracket[1]):
@@ -137,7 +137,7 @@ def _is_noun_phrase(words: str) -> bool:
 
 
 def _only_quotes(bracket: str, term: str, phrase: str) -> bool:
-    """Unless the term is made of the phrase's words, as in: a licence key ("Key")."""
+    """Whether a bracket quotes a wording. One that repeats the phrase's noun defines a term."""
     if not (bracket[0] in QUOTES and _QUOTES_WORDING.search(phrase)):
         return False
     return term.casefold().rpartition(" ")[2] not in phrase.casefold().split()

@@ -111,7 +111,7 @@ def _unread(text: str, place: str, heads: list[re.Match[str]]) -> list[Skipped]:
 
 
 def without_verb(found: Found) -> Found:
-    """For a table's cell that goes on from its term: "means the price"."""
+    """Drop the verb from a table's cell that goes on from its term, as in "means the price"."""
     verb = _VERB.match(definition := found.entry.definition)
     definition = _LOOSE_END.sub("", definition[verb.end() :]) if verb else definition
     return replace(found, entry=replace(found.entry, definition=definition))
@@ -131,7 +131,7 @@ def starts_with_clause(text: str) -> bool:
 
 
 def surely_opens(line: str) -> bool:
-    """With a form that is a definition only at the start, and never an ordinary sentence."""
+    """Whether a line opens a definition, in a form that no ordinary sentence has."""
     opening = _OPENING.match(line)
     return opening is not None and not opening["doubtful"]
 

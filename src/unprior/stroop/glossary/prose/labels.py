@@ -18,7 +18,7 @@ def is_emphasised(paragraph: Paragraph) -> bool:
 
 
 def has_label(paragraph: Paragraph) -> bool:
-    """A short one: a sentence may hold a colon too."""
+    """Whether a paragraph starts with a label. It must be short: a sentence may hold a colon."""
     first = labelled(paragraph)[0]
     return isinstance(first, Found) and len(first.entry.term.split()) < LONGEST_NAME
 
