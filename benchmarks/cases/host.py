@@ -49,6 +49,7 @@ def step(bench, length, streamed=False, turnover=False):
     except ImportError:
         raise Skip("Triton is not installed") from None
     model, (length, steps) = bench.model(), bench.size((length, 200), (8, 3))
+    torch.set_num_threads(1)  # beside a card, the host runs no operator that it could share out
     prompts = unrelated(ROWS // SAMPLES, length)
     words = np.array(model.tokenizer.encode(" ".join(unrelated(2, 2000))))
     random = np.random.default_rng(0)
