@@ -43,8 +43,8 @@ bench: setup $(GGUF)
 # In the environment that is active, since it may be on a machine with no network.
 gpu: export HF_HUB_OFFLINE = 1
 gpu:
-	$(PYTHON) -m pytest --numprocesses 4 tests/engine/cuda -k "not three_generations"
-	$(PYTHON) -m benchmarks cuda/ --device cuda --again
+	timeout 150 $(PYTHON) -m pytest --numprocesses 6 tests/engine/cuda -k "not three_generations"; \
+	tests=$$?; timeout 320 $(PYTHON) -m benchmarks cuda/ opening/ --device cuda && exit $$tests
 
 $(GGUF): benchmarks/peers.txt
 	$(PYTHON) -m venv $(PEERS)

@@ -85,18 +85,21 @@ def _watched(bench, contest, new_tokens=0):
     def ours():
         if on_gpu:
             torch.cuda.reset_peak_memory_stats()
-            start = torch.cuda.memory_allocated()
-            own.append(own[0] if own else start)  # later, a peer holds memory too
+            allocated = torch.cuda.memory_allocated()
         with patch.object(KVCache, "layer", noted):
             lap = contest.ours()
         remarks = [f"{new_tokens / lap.seconds:,.0f} tokens a second"] if new_tokens > 1 else []
         if on_gpu:
-            beyond = torch.cuda.max_memory_allocated() - start + own[0] - weights - max(cached)
+            grown = torch.cuda.max_memory_allocated() - allocated
+            beyond = own + grown - weights - max(cached)
             remarks.append(f"{beyond / 1e9:.1f} GB beyond weights and cache")
         remarks += (f"**no {name}**: {why}" for name, why in model.declined.items())
         return lap._replace(remark="; ".join(remarks))
 
-    own = []
+    if on_gpu:
+        torch.cuda.empty_cache()
+    # Taken before any peer holds memory. What is reserved includes the graphs' pool.
+    own = bench.kept("own", torch.cuda.memory_reserved) if on_gpu else 0
     # Random weights in bfloat16 leave near ties everywhere, so the tests judge exactness.
     peers = [replace(peer, agreement=None) for peer in contest.peers]
     return replace(contest, ours=ours, peers=peers, patience=5)

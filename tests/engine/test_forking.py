@@ -73,3 +73,10 @@ def test_rows_catch_up_in_few_passes(behind):
     passes = list(catching_up(behind))
     assert [sum(size for rows, size in passes if at in rows) for at in range(len(behind))] == behind
     assert len(passes) <= max(behind).bit_length()
+
+
+def test_texts_that_each_continue_the_last_are_all_grouped():
+    texts = [[1] * length for length in range(2, 1500)]
+    found = families(texts, [len(text) - 1 for text in texts], 200)
+    assert [row for _, span in found for row in span] == [*range(len(texts))]
+    assert all(length < len(texts[span[0]]) for length, span in found)

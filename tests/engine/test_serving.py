@@ -62,7 +62,9 @@ def test_a_scored_prefix_is_not_computed_again(monkeypatch):
     steps_until_done(scheduler, add_scored(scheduler, tiny.CORPUS + "1")[0])
     run, reads = scheduler._runner.run, []
     monkeypatch.setattr(
-        scheduler._runner, "run", lambda each: reads.append(each[0].reads) or run(each)
+        scheduler._runner,
+        "run",
+        lambda each, **how: reads.append(each[0].reads) or run(each, **how),
     )
     request, entries = add_scored(scheduler, tiny.CORPUS + "2")
     steps_until_done(scheduler, request)

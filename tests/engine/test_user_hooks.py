@@ -61,7 +61,7 @@ def test_a_hook_that_works_by_position_sees_whole_texts(name, hook):
     assert "batching" not in model.declined
 
 
-@pytest.mark.parametrize("hook", [steering, lambda *_: None, lambda _, __, states: states])
+@pytest.mark.parametrize("hook", [steering, lambda *_: None, lambda _, __, states: states + 0])
 def test_a_hook_that_treats_tokens_alike_keeps_the_tree(hook):
     built = tiny.network()
     built.model.layers[1].register_forward_hook(hook)
@@ -79,6 +79,17 @@ def test_a_hook_that_is_switched_later_is_noticed(first):
     assert_exact(built, model)
     hooks.append(at_ten)
     assert_exact(built, model)
+
+
+@slowly
+def test_a_hook_that_a_word_sets_off_sees_whole_texts():
+    built, word = tiny.network(), tiny.tokenizer().encode("The keeper")[-1]
+
+    def after_the_word(_, tokens, states):
+        return states + (tokens[0] == word).cummax(1).values[..., None] * torch.linspace(-1, 1, 32)
+
+    built.model.embed_tokens.register_forward_hook(after_the_word)
+    assert_exact(built, unprior.Model(built, tiny.tokenizer()))
 
 
 @slowly

@@ -118,9 +118,12 @@ def choose(logits: Tensor, samplers: Sequence[Sampler], protection: Protection) 
 
 
 def _rows_by_settings(samplers: Sequence[Sampler]) -> list[list[int]]:
-    by_identity: dict[int, list[int]] = defaultdict(list)  # hashing settings is slow
-    for row, sampler in enumerate(samplers):
-        by_identity[id(sampler.settings)].append(row)
+    identities = [id(sampler.settings) for sampler in samplers]  # hashing settings is slow
+    if len(set(identities)) == 1:
+        return [[*range(len(samplers))]]
+    by_identity: dict[int, list[int]] = defaultdict(list)
+    for row, identity in enumerate(identities):
+        by_identity[identity].append(row)
     groups: dict[Sampling, list[int]] = defaultdict(list)
     for rows in by_identity.values():
         groups[samplers[rows[0]].settings] += rows

@@ -19,9 +19,6 @@ class Unrecorded:
     def __init__(self, device):
         pass
 
-    def forget(self):
-        pass
-
     def record(self, run):
         return run
 
@@ -37,6 +34,7 @@ def device(monkeypatch):
         pytest.skip("Triton's interpreter runs these kernels from version 3.9")
     monkeypatch.setattr(select, "KERNEL_DEVICES", {"cpu"})
     monkeypatch.setattr(graphs, "Recorder", Unrecorded)
+    monkeypatch.setattr(graphs, "_recorders", {})
     for module in plan, graphs:  # the interpreter takes its time over every program
         monkeypatch.setattr(module, "PROGRAMS", 8)
     return "cpu"

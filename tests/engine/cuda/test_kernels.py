@@ -22,7 +22,7 @@ from unprior.engine.tree.runner import TreeRunner
 pytestmark = pytest.mark.usefixtures("device")
 
 
-def passes_of(rows):
+def passes_of(rows, steps):
     """The queries of each pass that reads `rows`, with the slot table."""
     runner, passes = TreeRunner(tiny.pair()[0]), []
     runner._forward = lambda queries, kept: passes.append(queries) or torch.empty(len(kept), 1)
@@ -31,10 +31,11 @@ def passes_of(rows):
         runner.open(context)
     list(runner.run(contexts))
     yield passes.pop(), runner._table.slots
-    for number, context in enumerate(contexts):
-        context.tokens.append(100 + number)
-    list(runner.run(contexts))
-    yield passes.pop(), runner._table.slots
+    for _ in range(steps):
+        for number, context in enumerate(contexts):
+            context.tokens.append(100 + number)
+        list(runner.run(contexts))
+        yield passes.pop(), runner._table.slots
 
 
 pieces = st.lists(st.sampled_from([[1] * 5, [2] * 21, [3], [4] * 7]), min_size=1, max_size=4)
@@ -43,8 +44,11 @@ pieces = st.lists(st.sampled_from([[1] * 5, [2] * 21, [3], [4] * 7]), min_size=1
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(pieces, min_size=1, max_size=6), st.sampled_from([1, 4, 16]))
 def test_a_query_s_parts_cover_each_of_its_ancestors_once(rows, tile):
-    for queries, table in passes_of([[t for piece in row for t in piece] for row in rows]):
-        work, parts = plan.plan_work(queries, tile, heads=1), {}
+    planned = None
+    for queries, table in passes_of([[t for piece in row for t in piece] for row in rows], 4):
+        if planned is None or not plan.still_fits(planned, queries):
+            planned, work = queries, plan.plan_work(queries, tile, heads=1)
+        parts = {}
         for offset, low, high, first, end, level in work.items.tolist():
             assert 0 < end - first <= tile
             for token in range(first, end):
@@ -60,9 +64,9 @@ def test_a_query_s_parts_cover_each_of_its_ancestors_once(rows, tile):
 
 def test_keys_that_rows_share_are_read_once():
     rows = [[1] * 100 + [2 + row // 4] * 40 + [9 + row] for row in range(16)]
-    _, (queries, _) = passes_of(rows)
+    _, (queries, _) = passes_of(rows, 1)
     items = plan.plan_work(queries, tile=16, heads=1).items
-    assert np.sum(items[:, 2] - items[:, 1]) == 100 + 4 * 40 + 16 * 2
+    assert np.sum(items[:, 2].clip(max=len(rows[0])) - items[:, 1]) == 100 + 4 * 40 + 16 * 2
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])

@@ -72,7 +72,7 @@ def test_graphs_serve_other_runners_threads_and_a_cache_that_grows(built):
     runner, context = model.backend().new_runner(keep=8), model.context([0, 5, 6])
     runner.open(context)
     addresses = set()
-    for length in (3, 4, 40, 41):
+    for length in (3, 4, 31, 32, 33, 34):  # its path moves in the slot table at 33
         context.tokens += range(7 + len(context.tokens), 7 + length)
         with torch.inference_mode():
             [readout] = runner.run([context])
@@ -166,6 +166,7 @@ def stale(self, run):
     ],
 )
 def test_what_fails_is_declined_with_its_reason(fault, declined, device, monkeypatch):
+    graphs.recorder_for(torch.empty(0, device=device).device)  # made by a sound recording
     fault(monkeypatch)
     built = tiny.network("mistral", **SMALL | {"sliding_window": 500}).to(device)
     model = wrapped(built)
@@ -194,6 +195,11 @@ def test_a_pass_that_reads_a_value_is_not_recorded(device):
     rope = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}
     model = wrapped(tiny.network(**SMALL, rope_parameters=rope).to(device))
     assert "waits for the device" in model.declined["graphs"]
+
+
+def test_a_warning_s_look_at_the_tokens_does_not_cost_the_graphs(device):
+    built = tiny.network("gpt2", num_hidden_layers=1, num_attention_heads=1).to(device)
+    assert not wrapped(built).declined
 
 
 def test_windows_and_chunks_are_read_from_the_mask_rule():

@@ -87,6 +87,9 @@ class CudaPath:
         """Raises unless the kernels work. Graphs are added if they work too."""
         network = shared_copy(tree_network)
         layers = find_layers(network)
+        cards = {layer.device for layer in layers.values() if layer.device.type == "cuda"}
+        if any(torch.cuda.get_device_capability(card) < (8, 0) for card in cards):
+            raise UnsupportedError("they are for cards of compute capability 8.0 and up")
         network.config._attn_implementation = attention.NAME
         for layer in set(layers.values()):
             check_kernels(layer, {tile_for(layers, long_pass=long) for long in (False, True)})
@@ -96,8 +99,9 @@ class CudaPath:
         def graphed() -> Executor:
             if is_hooked(network):
                 raise UnsupportedError("it has hooks, which a graph would skip")
-            self_check.check(KernelRunner(_Watched(network, layers)))
-            return Graphed(network, layers)
+            recordable = _recordable(network)
+            self_check.check(KernelRunner(_Watched(recordable, layers)))
+            return Graphed(recordable, layers)
 
         path = cls(eager, reference, declined)
         path._may_compile = path._add("graphs", graphed, self_check)
@@ -141,7 +145,7 @@ class CudaPath:
         return eager.run(shape, packed, kept)  # a pass that is repeated writes the same slots
 
     def _compiled(self) -> Executor:
-        network = shared_copy(self.network)
+        network = _recordable(self.network)
         for block in network.modules():
             if isinstance(block, GradientCheckpointingLayer):  # the base of every decoder layer
                 block.forward = torch.compile(block.forward, dynamic=True, fullgraph=True)
@@ -160,6 +164,17 @@ class CudaPath:
             return False
         self._executors = self._executors | {name: executor}
         return True
+
+
+def _recordable(network: PreTrainedModel) -> PreTrainedModel:
+    """A copy without the choices that transformers makes anew at each pass."""
+    network = shared_copy(network)
+    if network.config._experts_implementation == "auto":  # it weighs launches, which are free here
+        network.config._experts_implementation = "grouped_mm"
+    for module in network.modules():
+        if isinstance(module, PreTrainedModel):  # it reads the tokens back, only to warn
+            vars(module)["warn_if_padding_and_no_attention_mask"] = lambda *_: None
+    return network
 
 
 def _self_check(reference: PreTrainedModel) -> SelfCheck:

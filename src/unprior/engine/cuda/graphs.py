@@ -18,7 +18,8 @@ SIZES = (2, 4, 8, 16, 32, 64, 96, 128, 192, 256, 384, 512)  # a pass is padded t
 
 ForwardPass = Callable[[Plan], Tensor]  # gives the logits of all of a plan's tokens
 
-_one_recording = threading.Lock()
+_one_recording, _one_recorder = threading.Lock(), threading.Lock()
+_recorders: dict[torch.device, "Recorder"] = {}
 
 
 class Graphs:
@@ -40,7 +41,7 @@ class Graphs:
         self._plan = torch.zeros(largest, dtype=torch.long, device=self._device)
         self._logits: Tensor | None = None
         self._replays: dict[PlanShape, Callable[[], object]] = {}
-        self._recorder, self._lock = Recorder(self._device), threading.Lock()
+        self._recorder = recorder_for(self._device)
         self._tensors = list(chain(network.parameters(), network.buffers()))
         self._classes = list({type(module) for module in network.modules()})
         self._recorded_with = self._baked_in()
@@ -56,10 +57,9 @@ class Graphs:
 
     def replay(self, run: ForwardPass, shape: PlanShape, packed: Tensor, kept: Tensor) -> Tensor:
         """Run a packed plan of one of our shapes, and return the logits of the tokens `kept`."""
-        with self._lock, self._recorder.in_turn():
+        with self._recorder.in_turn():
             if (now := self._baked_in()) != self._recorded_with:
                 self._replays, self._recorded_with = {}, now
-                self._recorder.forget()
             self._plan[: len(packed)].copy_(packed)
             if shape not in self._replays:
                 self._replays[shape] = self._record(run, Plan(self._plan, shape))
@@ -82,21 +82,24 @@ class Graphs:
 
 
 class Recorder:
-    """All that needs a real card: streams, events and the recording itself."""
+    """All that needs a real card. There is one for each, with one pool of memory for all graphs.
+
+    A graph holds the address of cuBLAS's workspace, which PyTorch frees when any other graph of
+    the same stream goes. That does no harm while the workspace lies in a pool that stays, and
+    whose graphs take turns. So nothing runs on this stream but recordings.
+    """
 
     def __init__(self, device: torch.device) -> None:
-        self._device, self._stream = device, torch.cuda.Stream(device)
-        self._last_use = torch.cuda.Event()
-        self.forget()
-
-    def forget(self) -> None:
-        """Start a new pool of memory. A pool cannot be used again once its graphs are gone."""
-        self._pool = torch.cuda.graph_pool_handle()
+        self._device, self._lock = device, threading.Lock()
+        self._stream = torch.cuda.Stream(device, priority=-1)  # others seldom take from this set
+        self._last_use, self._pool = torch.cuda.Event(), torch.cuda.graph_pool_handle()
+        with self.in_turn():  # a pool ends with its last graph
+            self._keeping_the_pool = self.record(lambda: torch.zeros(1, device=device))
 
     @contextmanager
     def in_turn(self) -> Iterator[None]:
-        """Graphs share their buffers, and their callers may be on different streams."""
-        with torch.cuda.device(self._device):
+        """Graphs share their memory, and their callers may be on other threads and streams."""
+        with self._lock, torch.cuda.device(self._device):
             stream = torch.cuda.current_stream()
             stream.wait_event(self._last_use)
             try:
@@ -104,22 +107,26 @@ class Recorder:
             finally:
                 self._last_use.record(stream)
 
-    def record(self, run: Callable[[], None]) -> Callable[[], object]:
-        graph, outer = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
+    def record(self, run: Callable[[], object]) -> Callable[[], object]:
         run()  # builds kernels and makes buffers, which a recording must not
-        self._stream.wait_stream(outer)
-        try:
-            with _one_recording, torch.cuda.stream(self._stream):
-                run()  # libraries keep a workspace for each stream
-                self._stream.synchronize()
+        graph = torch.cuda.CUDAGraph()
+        with _one_recording:
+            torch.cuda.current_stream().synchronize()
+            torch.cuda.empty_cache()  # while it records, the allocator cannot free its spare blocks
+            with torch.cuda.stream(self._stream):
                 graph.capture_begin(self._pool, capture_error_mode="thread_local")
                 try:
                     run()
                 finally:
                     graph.capture_end()
-        finally:
-            outer.wait_stream(self._stream)
         return graph.replay
+
+
+def recorder_for(device: torch.device) -> Recorder:
+    with _one_recorder:
+        if device not in _recorders:
+            _recorders[device] = Recorder(device)
+        return _recorders[device]
 
 
 class RefusingWaits(TorchDispatchMode):
@@ -138,19 +145,21 @@ class RefusingWaits(TorchDispatchMode):
             if (result := func.decompose(*args, **kwargs)) is not NotImplemented:
                 return result
         result = func(*args, **kwargs)
-        given = [each for each in args if isinstance(each, Tensor)]
-        if _waits(func, args, given, result) and any(x.device == self._device for x in given):
+        tensors = [each for each in (*args, result) if isinstance(each, Tensor)]
+        if _waits(func, args, tensors) and any(x.device == self._device for x in tensors):
             raise UnsupportedError(f"its pass waits for the device, at {func}")
         return result
 
 
-def _waits(func: Any, args: Any, given: list[Tensor], result: Any) -> bool:
+def _waits(func: Any, args: Any, tensors: list[Tensor]) -> bool:
     aten = torch.ops.aten
     if func.overloadpacket in (aten.index, aten.index_put_):
-        return any(index is not None and index.dtype == torch.bool for index in args[1])
+        indices = [index for index in args[1] if index is not None]
+        return any(each.dtype == torch.bool or each.device != args[0].device for each in indices)
     if func.overloadpacket in (aten._to_copy, aten.copy_):
-        return len({each.device for each in (*given, result)}) > 1
+        return len({each.device for each in tensors}) > 1
     if func.overloadpacket == aten._grouped_mm:  # elsewhere it loops over the experts, on the host
+        result = tensors[-1]
         card = torch.cuda.get_device_capability(result.device)[0] if result.is_cuda else 0
         return result.dtype != torch.bfloat16 or card not in (9, 10)
     return not {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}.isdisjoint(

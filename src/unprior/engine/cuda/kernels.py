@@ -137,7 +137,8 @@ class Launch(NamedTuple):
 
 def most_tile(layer: AttentionLayer, *, long_pass: bool) -> int:
     """The most tokens in an item. Blocks must fit a consumer card's 99 kB of shared memory."""
-    rows = min(128 if long_pass and layer.dtype.itemsize == 2 else 64, 2**15 // _row_bytes(layer))
+    rows = (128 if long_pass else 64) if layer.dtype.itemsize == 2 else 32  # or registers spill
+    rows = min(rows, 2**15 // _row_bytes(layer))
     return max(1, rows // layer.group)
 
 

@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
+from unprior.engine.cuda.layers import UNLIMITED
 from unprior.engine.tree.slot_table import Queries, ranges
 
 ITEM_FIELDS = 6  # the path's offset, first depth, end depth, first token, end token, part
 WORTH_SHARING = 64  # keys
 SHARING_LEVELS = 3  # such as a system prompt, a document and a question
 LEAST_PIECE = 128  # keys
+REPLAN_AFTER = 32  # steps, since the rows' last pieces grow
 PROGRAMS = 512  # enough to fill a card
 
 
@@ -69,24 +71,37 @@ def plan_work(queries: Queries, tile: int, heads: int) -> WorkItems:
     first, end, low, high = map(np.concatenate, zip(*rounds, strict=True))
     tiles = -((firsts[first] - firsts[end]) // tile)
     piece = max(LEAST_PIECE, -(-int(tiles @ (high - low)) * heads // PROGRAMS))
-    pieces = -((low - high) // piece)
+    pieces = np.maximum(1, -((low - high) // piece))
 
     parts, levels = np.zeros_like(queries.counts), []  # by span; by stretch
-    for starts, ends, lows, highs in rounds:
+    done = 0
+    for starts, ends, *_ in rounds:
         levels.append(parts[starts])
-        parts[ranges(starts, ends - starts)] -= ((lows - highs) // piece).repeat(ends - starts)
+        own, done = pieces[done : done + len(starts)], done + len(starts)
+        parts[ranges(starts, ends - starts)] += own.repeat(ends - starts)
 
     stretch = np.arange(len(first)).repeat(tiles * pieces)
     cut, tiled = np.divmod(ranges(np.zeros_like(first), tiles * pieces), tiles[stretch])
     depth, token = low[stretch] + cut * piece, firsts[first][stretch] + tiled * tile
+    # A span's last piece has no end but its tokens' positions, so the items also fit later steps.
+    is_last = (stretch >= len(first) - len(parts)) & (cut == pieces[stretch] - 1)
     items = [
         queries.offsets[first][stretch],
-        *(depth, np.minimum(depth + piece, high[stretch])),
+        *(depth, np.where(is_last, UNLIMITED, np.minimum(depth + piece, high[stretch]))),
         *(token, np.minimum(token + tile, firsts[end][stretch])),
         np.concatenate(levels)[stretch] + cut,
     ]
     # A prompt's last tokens have the most keys, so they start first.
     return WorkItems(np.stack(items, 1)[::-1], np.append(0, parts.repeat(queries.counts).cumsum()))
+
+
+def still_fits(planned: Queries, queries: Queries) -> bool:
+    """Whether the items of an earlier pass serve: the same rows go on, and no path has moved."""
+    return (
+        queries.shared is planned.shared
+        and queries.lengths[0] - planned.lengths[0] < REPLAN_AFTER
+        and np.array_equal(queries.offsets, planned.offsets)
+    )
 
 
 def _stretches(queries: Queries, tile: int) -> list[tuple[np.ndarray, ...]]:

@@ -11,7 +11,7 @@ from transformers import PreTrainedModel
 from unprior.engine.cuda import graphs
 from unprior.engine.cuda.kernels import most_tile
 from unprior.engine.cuda.layers import AttentionLayer, LayerName
-from unprior.engine.cuda.plan import PlanShape, pack, plan_work
+from unprior.engine.cuda.plan import PlanShape, WorkItems, pack, plan_work, still_fits
 from unprior.engine.runners.limits import Limits
 from unprior.engine.tree.runner import TreeRunner
 from unprior.engine.tree.slot_table import Queries
@@ -53,11 +53,14 @@ class KernelRunner(TreeRunner):
         devices = {self._device, *(layer.device for layer in self._layers.values())}
         self._tables = {each: torch.empty(0, dtype=torch.long, device=each) for each in devices}
         """The slot table, on each device."""
+        self._planned: tuple[Queries, WorkItems] | None = None
 
     def _forward(self, queries: Queries, kept: np.ndarray) -> Tensor:
         tokens = len(queries.tokens)
         tile = self._tiles[tokens > graphs.SIZES[-1]]
-        work = plan_work(queries, tile, self._heads)
+        if self._planned is None or not still_fits(self._planned[0], queries):
+            self._planned = queries, plan_work(queries, tile, self._heads)
+        work = self._planned[1]
         needed = PlanShape(
             len(self._layers), tokens, len(work.items), int(work.first_parts[-1]), tile
         )

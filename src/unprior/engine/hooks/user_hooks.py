@@ -105,21 +105,30 @@ class _Guarded:
             return None
         if self.tried or self._guard.positional:
             return self._hook(module, *given)
-        tensors = _tensors(given)
-        before = [tensor.clone() for tensor in tensors]
         try:
-            result = self._hook(module, *given)
+            result, changed = self._watch(module, given)
         except IndexError:
-            self._try()
+            self._try(changed=False)
             raise
-        replaced = not set(map(id, _tensors(result))) <= set(map(id, tensors))
-        if replaced or not all(map(torch.equal, tensors, before)):
-            self._try()
+        if changed:
+            self._try(changed=True)
         return result
 
-    def _try(self) -> None:
+    def _watch(self, module: nn.Module, given: Any) -> tuple[Any, bool]:
+        """Call the hook. Also returns whether it wrote to a tensor, or gave back a new value."""
+        before = [tensor.clone() for tensor in _tensors(given)]
+        result = self._hook(module, *given)
+        kept = all(map(torch.equal, _tensors(given), before))
+        known = (any(_same(each, old) for old in before) for each in _tensors(result))
+        return result, not (kept and all(known))
+
+    def _try(self, *, changed: bool) -> None:
+        """A hook that acts here and not on the sample is set off by what the text holds."""
         self.tried = True
-        if not self.treats_tokens_alike():
+        if self._sample is None:
+            return
+        module, given = self._sample[0], tree_map_only(Tensor, torch.clone, self._sample[1])
+        if not self.treats_tokens_alike() or (changed and not self._watch(module, given)[1]):
             self._guard.found(self.name)
             raise PositionalHookError(self.name)
 
@@ -156,6 +165,10 @@ class _Guarded:
 
 def _tensors(values: Any) -> list[Tensor]:
     return [each for each in tree_leaves(values) if isinstance(each, Tensor)]
+
+
+def _same(one: Tensor, other: Tensor) -> bool:
+    return one.device == other.device and torch.equal(one, other)
 
 
 def _values(shape: torch.Size, length: int) -> int:

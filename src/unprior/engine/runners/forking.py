@@ -15,6 +15,8 @@ from transformers import DynamicCache
 
 from unprior.engine.tokenization import shared_length
 
+MOST_NESTING = 64  # of openings within openings that are told apart
+
 Family = tuple[int, range]  # the length of an opening, and the rows that have it
 
 
@@ -34,17 +36,19 @@ def families(
     pairs = zip(pairwise(rows), pairwise(limits), strict=True)
     common = [max(0, min(shared_length(*two), *most)) for two, most in pairs]
 
-    def best(span: range) -> tuple[int, list[Family]]:
+    def best(span: range, depth: int) -> tuple[int, list[Family]]:
         if len(span) == 1:
             return 0, [(0, span)]
         length = min(common[span.start : span.stop - 1])
         saving = length * (len(span) - 1) - least_saving
+        if depth == MOST_NESTING:
+            return max(saving, 0), [(length * (saving > 0), span)]
         cuts = [span.start, *(at + 1 for at in span[:-1] if common[at] == length), span.stop]
-        parts = [best(range(*ends)) for ends in pairwise(cuts)]
+        parts = [best(range(*ends), depth + 1) for ends in pairwise(cuts)]
         apart = sum(part[0] for part in parts), [each for part in parts for each in part[1]]
         return (saving, [(length, span)]) if saving > apart[0] else apart
 
-    return best(range(len(rows)))[1] if rows else []
+    return best(range(len(rows)), 0)[1] if rows else []
 
 
 def catching_up(behind: Sequence[int]) -> Iterator[tuple[list[int], int]]:

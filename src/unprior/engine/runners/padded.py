@@ -142,6 +142,7 @@ class PaddedRunner:
     def _split(self, contexts: list[Context], last: bool, opening: int) -> Iterator[list[Context]]:
         """Batches of similar length, within the limits on one pass."""
         most_tokens = self._limits.pass_tokens * (2 if last else 8)
+        most_logits = self._limits.logit_values * (4 if self._device.type == "cpu" else 1)
         batch: list[Context] = []
         reads = 0
         shape = partial(self._shape, last=last)
@@ -154,7 +155,7 @@ class PaddedRunner:
             if batch and (
                 shape(context)[0] != shape(batch[0])[0]
                 or rows * (len(context.source) + length) > most_tokens
-                or rows * (reads + ragged) * self._vocab > 4 * self._limits.logit_values
+                or rows * (reads + ragged) * self._vocab > most_logits
                 or (opening and rows * (opening + self._overhead) > self._limits.forked_tokens)
             ):
                 yield batch

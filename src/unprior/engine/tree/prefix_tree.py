@@ -22,7 +22,7 @@ class PrefixTree:
         # An edge names its parent by a serial number that is never reused, as slots are.
         self._slot_of: dict[tuple[int, Hashable], int] = {}
         self._edge: list[tuple[int, Hashable]] = []
-        self._serial = {ROOT: ROOT}
+        self._serial = [ROOT]  # by slot + 1
         self._serials = count()
         self._parent: list[int] = []
         self._holders: list[int] = []
@@ -41,7 +41,7 @@ class PrefixTree:
     def cost(self, slot: int, tokens: Sequence[Hashable]) -> int:
         """How many more slots would be held, if `tokens` continued the held `slot`."""
         for found, token in enumerate(tokens):
-            child = self._slot_of.get((self._serial[slot], token))
+            child = self._slot_of.get((self._serial[slot + 1], token))
             if child is None or not self._holders[child]:
                 return len(tokens) - found
             slot = child
@@ -54,7 +54,7 @@ class PrefixTree:
 
     def step(self, parent: int, token: Hashable) -> int:
         """Move one hold from `parent` to its child for `token`, and return the child."""
-        edge, holders = (self._serial[parent], token), self._holders
+        edge, holders = (self._serial[parent + 1], token), self._holders
         slot = self._slot_of.get(edge)
         if slot is None:
             return self._claim(parent, edge)
@@ -80,11 +80,13 @@ class PrefixTree:
             del self._slot_of[self._edge[slot]]
             self.computed[slot] = False
             self._edge[slot], self._parent[slot], self._holders[slot] = edge, parent, 1
+            self._serial[slot + 1] = next(self._serials)
         else:
             self._edge.append(edge)
             self._parent.append(parent)
             self._holders.append(1)
+            self._serial.append(next(self._serials))
             if slot == len(self.computed):
                 self.computed = np.pad(self.computed, (0, slot))
-        self._slot_of[edge], self._serial[slot] = slot, next(self._serials)
+        self._slot_of[edge] = slot
         return slot

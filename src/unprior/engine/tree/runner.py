@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -18,6 +19,15 @@ from unprior.engine.tree.slot_table import Queries, SlotTable, TreePath, leading
 from unprior.sampling.transfer import indices
 
 
+class _Lockstep(NamedTuple):
+    """A run in which each context computed one token of its own, as in decoding."""
+
+    contexts: list[Context]
+    order: np.ndarray
+    queries: Queries
+    kept: np.ndarray
+
+
 class TreeRunner:
     def __init__(
         self, network: PreTrainedModel, keep: int = 0, limits: Limits | None = None
@@ -30,6 +40,7 @@ class TreeRunner:
         self._most_reads = max(1, self._limits.logit_values // vocab)
         self._tree, self._table, self._cache = PrefixTree(keep), SlotTable(), KVCache(keep)
         self._paths: dict[Context, TreePath] = {}
+        self._lockstep: _Lockstep | None = None
 
     @property
     def held(self) -> int:
@@ -59,6 +70,7 @@ class TreeRunner:
         path = self._paths.pop(context)
         self._tree.release(path.end)
         self._table.free(path)
+        self._lockstep = None
 
     def cached(self, context: Context) -> int:
         slots = self._table.of(self._paths[context])[: -context.reads]
@@ -71,7 +83,7 @@ class TreeRunner:
         if most_tokens:
             positions, offset = np.arange(done, done + most_tokens), self._paths[context].offset
             none = np.zeros_like(positions)
-            self._pass([context], np.array([offset]), none, positions, kept=none[:0])
+            self._compute(self._queries([context], np.array([offset]), none, positions), none[:0])
         return None
 
     def welcomes(self, spare_share: float) -> bool:
@@ -84,6 +96,12 @@ class TreeRunner:
         offsets = np.array([path.offset for path in paths])
         lengths = np.array([path.length for path in paths])
         reads = np.array([context.reads for context in contexts])
+        single, before = not watch and reads.max() == 1, self._lockstep
+        if single and before and (step := self._next_step(before, contexts, offsets, lengths)):
+            logits, self._lockstep = self._compute(step.queries, step.kept), step
+            yield Readout(logits, [*range(len(paths))], [*range(len(paths))])
+            return
+
         order = np.array(sorted(range(len(paths)), key=[path.order for path in paths].__getitem__))
         owners, positions = self._due(offsets[order], lengths[order], reads[order])
         owners = order[owners]
@@ -100,9 +118,30 @@ class TreeRunner:
             kept = answers[numbers[_first_of_each(answers[numbers])]] - start
             row_of = np.zeros(end - start, dtype=np.int64)
             row_of[kept] = np.arange(len(kept))
-            logits = self._pass(contexts, offsets, owners[start:end], positions[start:end], kept)
+            queries = self._queries(contexts, offsets, owners[start:end], positions[start:end])
+            logits = self._compute(queries, kept)
+            if single and np.array_equal(owners[start:end], order) and end - start == len(slots):
+                self._lockstep = _Lockstep(list(contexts), order, queries, kept)
             if len(kept):
                 yield Readout(logits, numbers.tolist(), row_of[answers[numbers] - start].tolist())
+
+    def _next_step(
+        self,
+        before: _Lockstep,
+        contexts: Sequence[Context],
+        offsets: np.ndarray,
+        lengths: np.ndarray,
+    ) -> _Lockstep | None:
+        """If the same contexts have each gained a token, all that was worked out still holds."""
+        positions, order = before.queries.lengths, before.order
+        if before.contexts != contexts or not np.array_equal(lengths[order], positions + 1):
+            return None
+        offsets, tokens = offsets[order], [contexts[at].tokens[-1] for at in order.tolist()]
+        slots = self._table.slots[offsets + positions]
+        queries = before.queries._replace(
+            tokens=tokens, positions=positions, slots=slots, offsets=offsets, lengths=positions + 1
+        )
+        return before._replace(queries=queries)
 
     def _known(self, edges: Sequence[Hashable]) -> np.ndarray:
         """The slots shared with the newest context: a quick way through a long common opening."""
@@ -151,15 +190,14 @@ class TreeRunner:
             yield start, end
             start = end
 
-    def _pass(
+    def _queries(
         self,
         contexts: Sequence[Context],
         offsets: np.ndarray,
         owners: np.ndarray,
         positions: np.ndarray,
-        kept: np.ndarray,
-    ) -> Tensor:
-        """Compute tokens, each given by its context's number and its position there."""
+    ) -> Queries:
+        """A pass of tokens, each given by its context's number and its position there."""
         places = zip(owners.tolist(), positions.tolist(), strict=True)
         tokens = [contexts[owner].tokens[position] for owner, position in places]
         slots = self._table.slots[offsets[owners] + positions]
@@ -167,10 +205,12 @@ class TreeRunner:
         counts = ends - np.append(-1, ends[:-1])
         offsets, lengths = offsets[owners[ends]], positions[ends] + 1
         shared = self._table.shared_lengths(offsets, lengths)
+        return Queries(tokens, positions, slots, counts, offsets, lengths, shared)
+
+    def _compute(self, queries: Queries, kept: np.ndarray) -> Tensor:
         self._cache.size = self._tree.size
-        queries = Queries(tokens, positions, slots, counts, offsets, lengths, shared)
         logits = self._forward(queries, kept)
-        self._tree.computed[slots] = True
+        self._tree.computed[queries.slots] = True
         return logits
 
     def _forward(self, queries: Queries, kept: np.ndarray) -> Tensor:

@@ -96,7 +96,10 @@ class Queries(NamedTuple):
     lengths: np.ndarray
     """Its path's length, up to the span's last token."""
     shared: np.ndarray
-    """How much of that it has in common with the span before."""
+    """How much of that it has in common with the span before, at least.
+
+    It is the same array from pass to pass, while the same spans each go on by one token.
+    """
 
 
 def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
