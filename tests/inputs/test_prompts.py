@@ -191,3 +191,9 @@ def test_a_conversation_is_read_up_to_the_users_last_message(record, expected, r
 def test_no_part_of_a_conversation_is_dropped_in_silence(messages, message):
     with pytest.raises(UsageError, match=f"row 1, column messages.*{message}"):
         read_prompts([{"messages": messages}])
+
+
+@pytest.mark.parametrize("data", [b"id,question\n1,Why?\n", b',"text"\n0,Why?\n'])
+def test_a_piped_table_without_prompts_is_refused(data):
+    with pytest.raises(UsageError, match="no column prompt"):
+        read_prompts(STDIN, data=data)

@@ -20,6 +20,7 @@ from unprior.runs.tables import Row, TableSource, table_rows, without_fence
 _PLAIN_TEXT_SUFFIXES = {".txt", ".text", ""}  # a pipe such as /dev/stdin has no suffix
 _CONVERSATIONS = ["messages", "conversations", "conversation", "turns"]
 _SEPARATOR = re.compile(r"[,;\t|]")
+_OTHER_HEADER = re.compile(r'"?[A-Za-z_]*"?([,;\t]"?[A-Za-z_]\w*"?)+')
 _COLUMNS = Columns(["prompt"], alternatives=_CONVERSATIONS)
 
 
@@ -73,6 +74,8 @@ def is_prompt_table(data: bytes, path: Path, encoding: str | None = None) -> boo
     lines = [line[:1000] for line in text[:100_000].split("\n") if line.strip()]
     if Columns(["prompt"]).is_header([first[:1000].strip('"')]):
         return True
+    if not path.suffix and len(lines) > 1 and _OTHER_HEADER.fullmatch(first):
+        return True  # to be refused for its missing column, and not read as prompts
     return any(map(_is_header, lines[:HEADER_SEARCH_ROWS], [*lines[1:], ""]))
 
 
