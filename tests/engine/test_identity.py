@@ -38,6 +38,7 @@ def folder(tmp_path):
         ("config.json", {"eos_token_id": 7}, "end tokens"),
         ("generation_config.json", {"eos_token_id": [1, 2]}, "end tokens"),
         ("tokenizer.json", {"normalizer": {"type": "Lowercase"}}, "tokenizer"),
+        ("tokenizer_config.json", {"response_template": {"fields": {}}}, "response template"),
         ("tokenizer.json", {"post_processor": None}, "tokenizer"),
     ],
 )

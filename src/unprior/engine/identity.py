@@ -29,6 +29,7 @@ def identity_of(network: PreTrainedModel, tokenizer: Any, eos_ids: Iterable[int]
         "end tokens": sorted(eos_ids),
         "tokenizer": _digest(_tokenizer_facts(tokenizer)),
         "chat template": _digest(tokenizer.chat_template or None),
+        "response template": _digest(getattr(tokenizer, "response_template", None)),
         "adapter settings": _digest(list(_adapter_settings(network))),
     }
     if network.config.is_encoder_decoder:

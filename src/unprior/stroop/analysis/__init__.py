@@ -150,7 +150,7 @@ def _read_run(run: object, number: int) -> tuple[str, Record, pd.DataFrame]:
 def _version(summary: Record, summaries: Sequence[Record]) -> str:
     """The model's revision, with a suffix if an earlier run has those weights set up otherwise."""
     revision = summary["model"]["revision"]
-    unused = {"end tokens"} | (set() if summary["chat"] else {"chat template"})
+    unused = {"end tokens", "response template"} | (set() if summary["chat"] else {"chat template"})
     facts = {k: v for k, v in (summary.get("model_identity") or {}).items() if k not in unused}
     first = next(
         each
