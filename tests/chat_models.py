@@ -15,6 +15,10 @@ TOOLS = "<tool_call> </tool_call>"
 DEEPSEEK = "<\uff5cUser\uff5c> <\uff5cAssistant\uff5c>"
 GEMMA = '<|turn> <turn|> <|channel> <channel|> <|think|> <|tool_call> <tool_call|> <|"|>'
 HARMONY = "<|start|> <|end|> <|channel|> <|message|> <|constrain|> <|return|> <|call|>"
+INKLING = (
+    "<|message_model|> <|end_message|> <|content_text|> <|content_thinking|> "
+    "<|content_invoke_tool_json|>"
+)
 LLAMA = "<|start_header_id|> <|end_header_id|> <|eot_id|> <|python_tag|>"
 
 # The template's name in trl -> the model's special tokens, and its other added tokens.
@@ -29,6 +33,8 @@ FAMILIES = {
     "deepseek_r1_distill": (DEEPSEEK, THINK),
     "deepseek_r1_distill_v2": (DEEPSEEK, THINK),
     "glm4_7": ("<|user|> <|assistant|>", f"{THINK} {TOOLS}"),
+    "muse_glimmer": ("<|start|> <|message|> <|eom|> <|eot|>", ""),
+    "inkling": (INKLING, ""),
     "llama3_2": (LLAMA, ""),
     "mistral_medium_3_5": ("[INST] [/INST] [THINK] [/THINK] [TOOL_CALLS] [ARGS]", ""),
     "mistral_nemo": ("[INST] [/INST] [TOOL_CALLS]", ""),

@@ -27,6 +27,8 @@ THINKING = {
     "deepseek_r1_distill": ("", "\n</think>\n\n"),
     "deepseek_r1_distill_v2": ("<think>\n", "\n</think>\n\n"),
     "mistral_medium_3_5": ("[THINK]", "[/THINK]"),
+    "muse_glimmer": (" to=self<|message|>", "<|eom|><|start|>assistant to=user<|message|>"),
+    "inkling": ("<|content_thinking|>", "<|end_message|><|message_model|><|content_text|>"),
 }
 
 
@@ -118,6 +120,8 @@ def test_thinking_is_off_unless_it_is_asked_for(family):
         ("gemma4_v10", "<|turn>model\n<|channel>thought\n<channel|>"),
         ("deepseek_r1_distill", "Assistant\uff5c><think>\n\n</think>\n\n"),
         ("deepseek_r1_distill_v2", "Assistant\uff5c><think>\n\n</think>\n\n"),
+        ("muse_glimmer", "<|start|>assistant to=user<|message|>"),
+        ("inkling", "<|message_model|><|content_text|>"),
         ("llama3_2", "assistant<|end_header_id|>\n\n"),
     ],
 )
@@ -166,6 +170,8 @@ CALL_SPANS = {
     "llama3_2": ('{"name": "sky"', "<|eot_id|>"),
     "mistral_medium_3_5": ("[TOOL_CALLS]", "</s>"),
     "mistral_nemo": ("[TOOL_CALLS]", "</s>"),
+    "muse_glimmer": (" to=sky<|message|>", "<|eot|>"),
+    "inkling": ("sky<|content_invoke_tool_json|>", "<|content_model_end_sampling|>"),
 }
 
 
@@ -181,6 +187,11 @@ def test_a_call_as_the_template_writes_it_comes_back_parsed(family):
     assert (done.text, done.tool_calls) == ("", [ToolCall("sky", ARGUMENTS)])
     cut = reply(family, said[: said.index("days")], tools=TOOLS)
     assert (cut.tool_calls, "Köln" in cut.text) == ([], True)
+
+
+def test_inkling_thinks_only_when_asked():
+    assert "Thinking effort level: 0<" in prompt_text("inkling")
+    assert "Thinking effort level: 0.9<" in prompt_text("inkling", thinking=True)
 
 
 def test_calls_may_follow_reasoning_and_text():

@@ -48,7 +48,8 @@ class Pause:
                 self._fences = Fences(self._read)  # a block left open there ends with it
         if splitter.section is ANSWER:
             self._settled = not (self._format and self._format.calls)
-        return splitter.in_answer
+        in_header = splitter.section is START and self._format and self._format.headed
+        return splitter.in_answer and not in_header
 
 
 def _format_after(prompt: Sequence[int], vocabulary: Vocabulary) -> ReplyFormat:

@@ -37,8 +37,25 @@ OPENINGS = {
     "<|channel|>analysis<|message|>": Section("reasoning", "<|end|>"),
     "<|channel|>commentary<|message|>": _CHANNEL,
     "<|channel|>final": Section("header", "<|message|>", _CHANNEL),
+    # So does Inkling.
+    "<|message_model|>": START,
+    "<|content_thinking|>": Section("reasoning", "<|end_message|>"),
+    "<|content_text|>": Section("answer", "<|end_message|>"),
 }
 """The marks that open a section. They count only before the answer, which may well quote one."""
+
+# Muse addresses each message. These begin as a word does, so they count only for its templates.
+_RECIPIENTS = {
+    "to=self<|message|>": Section("reasoning", "<|eom|>"),
+    "to=commentary<|message|>": Section("answer", "<|eom|>"),
+    "to=user<|message|>": Section("answer", "<|eom|>"),
+}
+# How a prompt ends, a sign in its template, and what must follow for the answer to start.
+_ANSWER_HEADERS = (
+    ("<|start|>assistant", "<|channel|>final", "<|channel|>final<|message|>"),
+    ("<|start|>assistant", "to=self<|message|>", " to=user<|message|>"),
+    ("<|message_model|>", "<|content_text|>", "<|content_text|>"),
+)
 
 
 class ReplyFormat(NamedTuple):
@@ -48,6 +65,8 @@ class ReplyFormat(NamedTuple):
     openings: Mapping[str, Section] = OPENINGS
     calls: Sequence[str] = ()
     """Marks that begin tool calls even in the middle of an answer."""
+    headed: bool = False
+    """Whether the prompt ends within a message's header, which the reply first completes."""
 
 
 UNDIVIDED = ReplyFormat(ANSWER, {})
@@ -65,9 +84,11 @@ def openings_of(tokenizer: Any) -> Mapping[str, Section]:
     fields = (getattr(tokenizer, "response_template", None) or {}).get("fields", {})
     field = fields.get("reasoning_content") or fields.get("thinking") or {}
     opening, closing = field.get("open"), field.get("close")
+    addressed = "to=self<|message|>" in str(getattr(tokenizer, "chat_template", ""))
+    known = OPENINGS | _RECIPIENTS if addressed else OPENINGS
     if isinstance(opening, str) and isinstance(closing, str):
-        return {opening.strip(): Section("reasoning", closing.strip())} | OPENINGS
-    return OPENINGS
+        return {opening.strip(): Section("reasoning", closing.strip())} | known
+    return known
 
 
 def section_after(prompt: str, openings: Mapping[str, Section]) -> Section:
@@ -76,10 +97,15 @@ def section_after(prompt: str, openings: Mapping[str, Section]) -> Section:
     return next((section for mark, section in openings.items() if end.endswith(mark)), START)
 
 
+def ends_in_header(prompt: str) -> bool:
+    return prompt.endswith(tuple(ending for ending, _, _ in _ANSWER_HEADERS))
+
+
 def closed(prompt: str, openings: Mapping[str, Section], template: str) -> str:
     """A rendered conversation, extended to where the answer starts if it stops short of that."""
-    if prompt.endswith("<|start|>assistant") and "<|channel|>final" in template:
-        return prompt + "<|channel|>final<|message|>"
+    for ending, sign, header in _ANSWER_HEADERS:
+        if prompt.endswith(ending) and sign in template:
+            return prompt + header
     if prompt.endswith("<\uff5cAssistant\uff5c>") and "</think>" in template:
         prompt += "<think>\n"  # DeepSeek-R1 always thinks, even if its template leaves it the tag
     section = section_after(prompt, openings)
@@ -120,7 +146,7 @@ class ReplySplitter:
         self._held = ""  # text that may turn out to begin a mark or a stop string
         self._shown = ""  # the same, with `HIDDEN` for special tokens
         self._space = ""  # what ends the reasoning so far
-        self._marked = False
+        self._marked = reply_format.headed
         self._enter(reply_format.start)
 
     def _enter(self, section: Section) -> None:
@@ -176,7 +202,7 @@ class ReplySplitter:
 
     def finish(self) -> str:
         """End the reply, and return the rest of the answer."""
-        if self.section is START and (self.thought or HIDDEN in self._shown):
+        if self.section is START and (self.thought or self._format.headed or HIDDEN in self._shown):
             self.thought = True  # cut off within a mark
             self._take(len(self._held))
         return self._release(len(self._held))

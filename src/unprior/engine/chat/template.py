@@ -19,6 +19,7 @@ from unprior.sampling.reasoning import (
     ReplySplitter,
     Section,
     closed,
+    ends_in_header,
     openings_of,
     section_after,
 )
@@ -66,13 +67,16 @@ class ChatTemplate:
             start = self._reached(messages[-1])
         else:
             start = self._opened_by(tokens)
+        headed = ends_in_header(self._ending(tokens))
         if calls := self.call_format(options):
             openings = {**openings, **dict.fromkeys(calls.marks, CALLS)}
-        return ReplyFormat(start, openings, calls.marks if calls and calls.after_text else ())
+        marks = calls.marks if calls and calls.after_text else ()
+        return ReplyFormat(start, openings, marks, headed)
 
     def call_format(self, options: Generation) -> CallFormat | None:
         """Return how the model writes tool calls: None if it has no tools, or no way to."""
-        return call_format(self._tokenizer, self._source(options)) if options.tools else None
+        found = call_format(self._tokenizer, self._source(options)) if options.tools else None
+        return found and found.naming(options.tools)
 
     def _reached(self, message: Mapping[str, Any]) -> Section:
         """The section in which an unfinished message ends."""
@@ -81,8 +85,10 @@ class ChatTemplate:
         return splitter.section
 
     def _opened_by(self, tokens: Sequence[int]) -> Section:
-        ending = self._tokenizer.decode(tokens[-ENDING_TOKENS:], clean_up_tokenization_spaces=False)
-        return section_after(ending, openings_of(self._tokenizer))
+        return section_after(self._ending(tokens), openings_of(self._tokenizer))
+
+    def _ending(self, tokens: Sequence[int]) -> str:
+        return self._tokenizer.decode(tokens[-ENDING_TOKENS:], clean_up_tokenization_spaces=False)
 
     def _within_reasoning(self, messages: Conversation, options: Generation) -> list[int]:
         """For a last message such as `<think>First,`, which a template would take for an answer."""
@@ -134,4 +140,6 @@ def _thinking_switches(template: str, thinking: bool | None) -> dict[str, Any]:
     switches: dict[str, Any] = {"enable_thinking": thinking, "thinking": thinking}
     if thinking and "[THINK]" in template:  # Mistral's
         switches["reasoning_effort"] = "high"
+    if not thinking and "<|content_thinking|>" in template:  # Inkling's
+        switches["reasoning_effort"] = "none"
     return switches

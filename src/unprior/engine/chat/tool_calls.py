@@ -17,11 +17,18 @@ class ToolCall:
 
 class CallFormat(NamedTuple):
     marks: tuple[str, ...]
-    """Each begins the calls. From there on, no text is shown."""
+    """Each begins the calls. From there on, no text is shown. `$name` stands for a tool's name."""
     field: Mapping[str, Any]
     """The `tool_calls` field of a transformers response template."""
     after_text: bool = True
     """Whether calls may follow part of an answer. Marks that are ordinary text may not."""
+
+    def naming(self, tools: Sequence[Mapping[str, Any]]) -> "CallFormat":
+        """Return the format with these tools' names in its marks."""
+        functions = (tool.get("function", tool) for tool in tools)
+        names = [str(each.get("name")) for each in functions if isinstance(each, Mapping)]
+        marks = (mark.replace("$name", name) for mark in self.marks for name in names or ["$name"])
+        return self._replace(marks=tuple(dict.fromkeys(marks)))
 
     def parse(self, text: str, tools: Sequence[Mapping[str, Any]]) -> tuple[list[ToolCall], str]:
         """The calls in `text`, and whatever else it says. If one is malformed, all is text."""
@@ -77,6 +84,23 @@ FORMATS = {
         _field(
             r"(?:<\|channel\|>\w+ )?to=(?:functions\.)?(?P<name>[^\s<]+).*?<\|message\|>",
             r"<\|(?:call|end)\|>(?:<\|start\|>assistant)?",
+        ),
+        after_text=False,
+    ),
+    "<atem:invoke": CallFormat(  # Muse
+        ("to=$name<|message|>",),
+        _tags(
+            r'(?:to=\S+<\|message\|><atem:function_calls>\s*)?<atem:invoke name="(?P<name>[^"]+)">',
+            r"</atem:invoke>\s*(?:</atem:function_calls>)?(?:<\|eom\|><\|start\|>assistant ?)?",
+            r'<atem:parameter name="(?P<key>[^"]+)">(?P<value>.*?)</atem:parameter>',
+        ),
+        after_text=False,
+    ),
+    "<|content_invoke_tool_json|>": CallFormat(  # Inkling
+        ("$name<|content_invoke_tool_json|>",),
+        _field(
+            r'(?P<name>[^<>\s]+)<\|content_invoke_tool_json\|>\{"name":\s*"[^"]*",\s*"args":',
+            r"\}<\|end_message\|>(?:<\|message_model\|>)?",
         ),
         after_text=False,
     ),
