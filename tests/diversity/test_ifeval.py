@@ -175,7 +175,7 @@ def test_prompts_come_from_the_hub_by_default(monkeypatch):
         raise ConnectionError
 
     monkeypatch.setattr(datasets, "load_dataset", offline)
-    with pytest.raises(UsageError, match="name that with --prompts"):
+    with pytest.raises(UsageError, match="name that with `prompts`"):
         score(responses, "out")
 
 

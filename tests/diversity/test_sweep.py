@@ -150,7 +150,7 @@ def test_without_the_embedding_library_the_error_names_the_way_round(
 ):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     wanted = options.model_copy(update={"embedding": True, "embedder": "not loaded yet"})
-    with pytest.raises(UsageError, match=r"--no-embedding, .* pip install"):
+    with pytest.raises(UsageError, match=r"`embedding=False`, .* pip install"):
         sweep(tiny.pair()[1], tmp_path, wanted)
 
 
