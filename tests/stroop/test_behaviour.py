@@ -90,9 +90,9 @@ def test_files_of_a_run_with_awkward_words(tmp_path, model):
 
 def test_mistakes_are_caught_before_the_model_loads(tmp_path, model):
     one_line = Stimuli([ITEM], [Style("line", "{word} means {target}, so {word} is")])
-    with pytest.raises(UsageError, match="no room for --distance"):
+    with pytest.raises(UsageError, match="no room for `distance`"):
         measure(never_loaded, tmp_path, MeasureOptions(distance=[10]), one_line)
-    with pytest.raises(UsageError, match="longer text with --filler"):
+    with pytest.raises(UsageError, match="longer text with `filler`"):
         measure(never_loaded, tmp_path, MeasureOptions(distance=[5000]), STIMULI)
     with pytest.raises(UsageError, match="at least one item"):
         measure(never_loaded, tmp_path, stimuli=Stimuli([], STIMULI.styles))
@@ -102,7 +102,7 @@ def test_mistakes_are_caught_before_the_model_loads(tmp_path, model):
 
 
 def test_a_distance_beyond_the_context_leaves_the_folder_free(tmp_path, model):
-    with pytest.raises(UsageError, match=r"--distance 900 has .* context holds 1,024"):
+    with pytest.raises(UsageError, match=r"`distance` 900 has .* context holds 1,024"):
         measure(model, tmp_path, MeasureOptions(distance=[900]), STIMULI)
     study = measure(model, tmp_path, MeasureOptions(distance=[10]), STIMULI)
     assert list(study.summary["by_distance"]) == ["0", "10"]
