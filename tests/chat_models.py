@@ -8,6 +8,7 @@ import tiny
 import torch
 
 import unprior
+from unprior.engine.decoding import scheduler
 
 CHATML = "<|im_start|> <|im_end|>"
 THINK = "<think> </think>"
@@ -77,3 +78,19 @@ class Dictation:
             return scores
 
         return dictate
+
+
+def script(monkeypatch, model, *replies, gap=1.0):
+    """Make the model know only these replies, each `gap` less likely in logits than the last."""
+    spelt = [model.tokenizer.encode(reply, add_special_tokens=False) for reply in replies]
+
+    def read(runner, requests):
+        logits = torch.full((len(requests), model.vocab_size), -50.0)
+        for row, request in zip(logits, requests, strict=True):
+            said = request.contexts[0].tokens[request.prompt_tokens :]
+            for rank, reply in reversed([*enumerate(spelt)]):
+                if reply[: len(said)] == said:
+                    row[[*reply, *model.eos_ids][len(said)]] = -rank * gap
+        return logits
+
+    monkeypatch.setattr(scheduler, "_read", read)

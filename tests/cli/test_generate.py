@@ -274,3 +274,18 @@ def test_a_run_folder_takes_no_guide_that_it_could_not_tell_from_another(tmp_pat
     guide = partial(unprior.glossary_guide, glossary={"cat": "a shovel"})
     with pytest.raises(unprior.UsageError, match="give `guidance`"):
         next(generate_rows(model, ["The cat"], tmp_path / "run", guide=guide))
+
+
+def test_bans_and_a_schema_come_from_files_and_a_run_folder_resumes(run, tmp_path):
+    schema = {"enum": ["ox", "cat", "dog", "hen"]}
+    (tmp_path / "schema.json").write_text(json.dumps(schema))
+    (tmp_path / "bans.txt").write_text("CAT\n\nregex:d.g\n")
+    files = ["--json-schema", tmp_path / "schema.json", "--ban-file", tmp_path / "bans.txt"]
+    command = ["A pet", "-n", 4, "--json", "--ban", "ox", *files, "--out", tmp_path / "run"]
+    assert texts(run(*command).out) == texts(run(*command).out) == [['"hen"'] * 4]
+
+
+def test_a_schema_file_that_is_not_json_is_refused_before_a_model_loads(tmp_path, capsys):
+    (path := tmp_path / "schema.json").write_text("type: object")
+    assert main(["generate", "A pet", "--json-schema", str(path), "-m", "nowhere/none"]) == 2
+    assert "is not a JSON schema" in capsys.readouterr().err

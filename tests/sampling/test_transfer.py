@@ -12,6 +12,8 @@ from unprior import Sampling
 from unprior.engine import Batched, Contrast, EncodedPrompt, Request
 from unprior.engine.decoding import logprobs
 from unprior.engine.decoding.mixing import mixed
+from unprior.engine.decoding.steered import SteeredRequest
+from unprior.engine.decoding.steering import Steering
 from unprior.engine.settings import Generation
 from unprior.sampling import chain
 from unprior.sampling.filters import apply_ban
@@ -48,11 +50,19 @@ def test_a_whole_choice_runs_on_a_device_that_cannot_be_read(monkeypatch, other)
         Request(model, prompts, chain.Sampler(each, np.random.default_rng(0)), options, mix=mix)
         for each in (EVERYTHING, other, EVERYTHING)
     ]
+    options = Generation(ban="1", json_schema={"type": "integer"})
+    sampler = chain.Sampler(other, np.random.default_rng(0))
+    steered = SteeredRequest(model, prompts, sampler, options, mix=mix)
+    steered.advance(tiny.tokenizer().vocab["1"])
+    assert steered.blocked
     logits = torch.empty(6, tiny.VOCAB, device="meta")
     with NoBlockingCopies():
         kept = logprobs.Logprobs(logits, [0, 2, 4], [2, None, 0])
+        steering = Steering({0: steered})
+        steering.before_mixing(logits, [0, 2, 4])
         logits = mixed(requests, logits, together=True)
         apply_ban(logits, [0, 2], [1])
+        steering.restrict(logits)
         choice = chain.Choice(logits, [each.sampler for each in requests], model.protection)
         kept.fetch(choice.tokens)
     assert (choice.tokens.shape, [each.error for each in requests]) == ((3,), [None] * 3)

@@ -124,7 +124,7 @@ def test_text_parts_and_the_developer_role(served, model):
         *[("glossary", "README.md"), ("glossary", {"a": "b", "c": "?"}), ("glossary_strength", -1)],
         *[("banned_tokens", [999]), ("banned_tokens", "1,a"), ("stop_token_ids", [999])],
         *[("chat_template_kwargs", 1), ("guidance_scale", -1), ("truncation_length", "long")],
-        *[("tools", [{"type": "function"}]), ("response_format", {"type": "json_object"})],
+        *[("tools", [{"type": "function"}]), ("response_format", {"type": "yaml"})],
         *[("grammar", "root ::= x"), ("mirostat_mode", 2), ("echo", True), ("messages", [])],
     ],
 )

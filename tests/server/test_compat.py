@@ -81,7 +81,8 @@ def test_breakers_in_any_form(given):
 def test_every_field_of_the_openai_client_is_accounted_for():
     harmless = {"model", "user", "metadata", "store", "service_tier", "safety_identifier"}
     harmless |= {"prediction", "prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"}
-    read = {"messages", "prompt", "top_logprobs", "stream_options", *TEMPLATE_VARIABLES}
+    read = {"messages", "prompt", "top_logprobs", "stream_options", "response_format"}
+    read |= {*TEMPLATE_VARIABLES}
     read |= {name for group in (Sampling, Generation, ServerFields) for name in group.model_fields}
     read |= {alias for aliases in ALIASES.values() for alias in aliases.split()}
     for module in (completion_create_params, chat_create_params):
@@ -210,13 +211,13 @@ def test_neutral_values_are_harmless(served):
     ("name", "fields"),
     [
         *[(name, {name: value}) for name, value in {
-            "banned_strings": ["a"], "skew": 0.5, "token_healing": True, "regex_pattern": "a",
+            "bad_words": ["a"], "skew": 0.5, "token_healing": True, "regex_pattern": "a",
             "include_stop_str_in_output": True, "min_keep": 2,
             "prompt_logprobs": 0, "reasoning_budget_tokens": 0, "web_search_options": {},
             "adaptive_target": 0.3, "encoder_repetition_penalty": 1.1, "penalty_alpha": 0.6,
             "max_temp": 1.5, "lora": [{"id": 0}], "chat_template": "x", "tool_choice": "required",
             "reasoning": {"max_tokens": 9}, "add_bos_token": False, "num_ctx": 14, "format": "json",
-            "response_format": {"type": "json_schema", "json_schema": {"name": "a"}},
+            "response_format": {"type": "structural_tag"},
         }.items()],
         ("sampler_priority", {"sampler_priority": ["xtc", "min_p"], "min_p": 0.1, **XTC}),
     ],

@@ -12,6 +12,7 @@ import numpy as np
 from unprior.engine.chat.messages import Conversation, for_template, is_message, messages_of
 from unprior.engine.decoding.request import Completion, EncodedPrompt, Mix, Request
 from unprior.engine.decoding.scheduler import Scheduler
+from unprior.engine.decoding.steered import SteeredRequest
 from unprior.engine.model import Model
 from unprior.engine.settings import Generation
 from unprior.engine.tokenization import listed
@@ -64,7 +65,7 @@ def generate(
 
     A prompt is a string, a list of chat messages or a list of token ids. `sampling` is one setting
     for all prompts, or one for each. The options are the fields of `Generation`, such as `n`,
-    `max_tokens`, `stop`, `seed`, `chat`, `system`, `thinking` and `tools`.
+    `max_tokens`, `stop`, `seed`, `chat`, `system`, `thinking`, `tools`, `ban` and `json_schema`.
     """
     return list(generate_each(model, prompts, sampling, Generation(**options), guide=guide))
 
@@ -222,9 +223,10 @@ def _requests(
     streamed: bool,
     first: int = 0,
 ) -> Iterator[Request]:
+    kind = SteeredRequest if options.ban or options.json_schema is not None else Request
     for sampler in samplers_for(contexts[0], sampling, options, first):
         mix = None if guide is None else guide.mix()
-        yield Request(model, contexts, sampler, options, mix=mix, streamed=streamed)
+        yield kind(model, contexts, sampler, options, mix=mix, streamed=streamed)
 
 
 def _per_prompt(sampling: Samplings, count: int) -> list[Sampling]:

@@ -1,12 +1,15 @@
 """The options of `generate` besides sampling. No torch here, so that `--help` is instant."""
 
 import datetime
+import re
 import secrets
 from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeInt, field_validator, model_validator
 
 from unprior.options import Options, Strings, UseChat
+from unprior.sampling.bans import as_ban, compiled_bans
+from unprior.sampling.grammar import grammar_of
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 Dtype = Literal["float32", "bfloat16", "float16", "int8"]
@@ -31,6 +34,10 @@ class Generation(Options):
     """Strings that end a sample's answer, and are left out of it."""
     stop_token_ids: tuple[NonNegativeInt, ...] = _unstored(())
     """Tokens that end a sample, besides the model's own end tokens."""
+    ban: Strings = _unstored(())
+    """Phrases that an answer may not hold, in any case. `regex:` before one makes it a pattern."""
+    json_schema: dict[str, Any] | None = _unstored(None)
+    """A JSON schema that every finished answer follows."""
     seed: int | None = None
     """Makes the samples repeatable. Without it, a fresh one is drawn and reported."""
     chat: UseChat = True
@@ -55,6 +62,14 @@ class Generation(Options):
     logprobs: int | None = Field(default=None, ge=0, le=20)
     """Record each token's log-probability under the unmodified model, and this many rivals'."""
 
+    @field_validator("ban", mode="before")
+    @classmethod
+    def _as_strings(cls, bans: Any) -> Any:
+        bans = [bans] if isinstance(bans, re.Pattern) else bans
+        if isinstance(bans, list | tuple):
+            return [as_ban(ban) if isinstance(ban, re.Pattern) else ban for ban in bans]
+        return bans
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.min_tokens > self.max_tokens:
@@ -66,6 +81,15 @@ class Generation(Options):
         for name in ("thinking", "tools", "chat_template_kwargs", "continue_final_message"):
             if getattr(self, name) and not self.chat:
                 raise ValueError(f"{name} needs the chat template: drop it, or turn chat on")
+        if self.ban:
+            compiled_bans(self.ban)
+        if self.json_schema is not None:
+            grammar_of(self.json_schema)
+            for name in ("stop", "stop_token_ids", "min_tokens", "tools", "continue_final_message"):
+                if getattr(self, name):
+                    raise ValueError(
+                        f"json_schema decides where an answer starts and ends: drop {name}"
+                    )
         return self
 
     def __hash__(self) -> int:

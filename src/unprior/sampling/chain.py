@@ -35,7 +35,7 @@ _TRUNCATIONS: dict[str, tuple[Callable[..., object], int]] = {
 
 @dataclass(eq=False)
 class Sampler:
-    """One row's sampling state. Its settings are read anew at each step; its history only grows."""
+    """One row's sampling state. Settings are read at each step; only `begin` cuts history."""
 
     settings: Sampling
     random: np.random.Generator

@@ -38,6 +38,14 @@ def apply_ban(logits: Tensor, rows: Sequence[int], tokens: Sequence[int]) -> Non
     logits[cells] = logits.new_full((), -torch.inf)
 
 
+def apply_allowed(logits: Tensor, rows: Sequence[int], bits: np.ndarray, fill: float) -> None:
+    """In each of `rows`, `fill` the tokens whose bit is clear. `bits` has 8 tokens to a byte."""
+    index, packed = indices(rows, logits.device), to_device(bits, logits.device)
+    shifts = torch.arange(8, dtype=torch.uint8, device=logits.device)
+    forbidden = (packed[:, :, None] >> shifts & 1).flatten(1)[:, : logits.shape[1]] == 0
+    logits[index] = logits[index].masked_fill_(forbidden, fill)
+
+
 def apply_temperature(logits: Tensor, temperature: float) -> None:
     logits.div_(max(temperature, 1e-20))  # any smaller would overflow float32
 

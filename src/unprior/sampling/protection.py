@@ -7,13 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from unprior.sampling.grammar import STRUCTURE, is_structure
 from unprior.sampling.vocabulary import Vocabulary
 
 
 class Protection:
     """Builds the masks of the tokens that XTC may not remove.
 
-    They are end tokens, control tokens, line breaks, and the words that a user adds.
+    They are end tokens, control tokens, line breaks, the words that a user adds and, in JSON, the
+    tokens that open or close a value.
     """
 
     def __init__(self, tokenizer: Any, eos_ids: Iterable[int]) -> None:
@@ -38,6 +40,8 @@ class Protection:
 
     def _word_ids(self, word: str) -> set[int]:
         """Return the word's tokens, as written in the middle and at the start of a sentence."""
+        if word == STRUCTURE:
+            return {token for token, text in enumerate(self.vocabulary.texts) if is_structure(text)}
         word = word.strip()
         forms = [gap + form for form in (word, word[:1].upper() + word[1:]) for gap in ("", " ")]
         pieces = {

@@ -169,6 +169,11 @@ class ReplySplitter:
         return self._answering or (self.section is START and len(self._held.strip()) < 2)
 
     @property
+    def within_mark(self) -> bool:
+        """Whether the text so far ends in what may be the beginning of an opening mark."""
+        return self.section is START and bool(self._held.strip())
+
+    @property
     def held(self) -> int:
         """How many characters of what may be the answer have not been returned yet."""
         return len(self._shown.replace(HIDDEN, "")) if self.in_answer else 0

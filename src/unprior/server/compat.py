@@ -22,6 +22,7 @@ ALIASES = {
     "typical_p": "typical",
     "dry_penalty_last_n": "dry_range",
     "banned_tokens": "custom_token_bans",
+    "ban": "banned_strings",
     "guidance_scale": "cfg_scale",
     "add_bos_token": "add_special_tokens",
     "chat_template_kwargs": "template_vars",
@@ -62,11 +63,10 @@ def _fields(names: str, is_neutral: IsNeutral = _empty) -> dict[str, IsNeutral]:
 # Features that we lack, each with a test for the values at which it changes nothing.
 UNSUPPORTED = {
     # Constrained output
-    "response_format": _one_of({"type": "text"}, {}),
     **_fields("tool_choice function_call", _one_of("none", "auto", "")),
-    **_fields("grammar grammar_string json_schema regex_pattern structured_outputs format"),
+    **_fields("grammar grammar_string regex_pattern structured_outputs format"),
     **_fields("guided_json guided_grammar guided_regex guided_choice structural_tag n_indent"),
-    **_fields("banned_strings bad_words allowed_token_ids allowed_tokens token_healing"),
+    **_fields("bad_words allowed_token_ids allowed_tokens token_healing"),
     # Samplers
     **_fields("mirostat_mode mirostat dynamic_temperature dynatemp_range smoothing_factor skew"),
     **_fields("top_a epsilon_cutoff no_repeat_ngram_size repetition_decay penalty_alpha"),
@@ -111,6 +111,7 @@ def normalize(body: JsonObject, chat: bool = False) -> JsonObject:
     _normalize_sampling(fields)
     _normalize_stops(fields)
     _normalize_thinking(fields)
+    _normalize_schema(fields)
     if fields.get("auto_max_new_tokens"):
         fields["max_tokens"] = -1
     if fields.get("tool_choice") == "none" or fields.get("tools") == {}:
@@ -170,6 +171,22 @@ def _normalize_stops(fields: JsonObject) -> None:
         if (more := _listed(fields.get(alias, []))) != stops:
             stops += more
     fields["stop"] = stops
+
+
+def _normalize_schema(fields: JsonObject) -> None:
+    """Reduce OpenAI's `response_format` to `json_schema`. Clients send an empty one for none."""
+    if not fields.get("json_schema"):
+        fields.pop("json_schema", None)
+    wanted = _object(fields, "response_format")
+    if (kind := wanted.get("type")) == "json_object":  # llama-server lets it have a schema
+        fields["json_schema"] = wanted.get("schema") or {"type": "object"}
+    elif kind == "json_schema":
+        named = wanted.get("json_schema")
+        if not (isinstance(named, dict) and isinstance(named.get("schema"), dict)):
+            raise ApiError("response_format needs json_schema.schema, an object", "response_format")
+        fields["json_schema"] = named["schema"]
+    elif wanted and kind != "text":
+        raise unsupported("this type of response_format", "response_format")
 
 
 def _normalize_thinking(fields: JsonObject) -> None:

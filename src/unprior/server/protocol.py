@@ -13,6 +13,7 @@ from unprior.engine import Model
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError
 from unprior.options import Group
+from unprior.sampling.bans import PATTERN
 from unprior.sampling.settings import Sampling
 from unprior.server.compat import CONTEXT_LENGTHS, PENALTY_RANGES, normalize
 from unprior.server.errors import ApiError, JsonObject, as_field_error, unsupported
@@ -35,6 +36,7 @@ STRING_LISTS = ("stop", "protected_words", "dry_sequence_breakers")
 TOKEN_LISTS = ("logit_bias", "banned_tokens", "stop_token_ids")
 MOST_STRINGS, MOST_CHARACTERS = 256, 2048
 MOST_TOKEN_IDS = 1024
+MOST_BANS, MOST_SCHEMA_CHARACTERS = 10_000, 100_000
 MOST_LOGPROBS = 250_000
 MOST_SCORED = 256  # samples in a request that gives each at most one token
 
@@ -85,6 +87,7 @@ def parse_request(
 ) -> ApiRequest:
     fields = normalize(body, chat)
     _check_lists(fields)
+    _check_constraints(fields)
     prompts = (
         [parse_messages(fields.get("messages"))] if chat else parse_prompts(fields.get("prompt"))
     )
@@ -227,6 +230,19 @@ def _check_lists(fields: JsonObject) -> None:
     for name in TOKEN_LISTS:
         if isinstance(ids := fields.get(name), list) and len(ids) > MOST_TOKEN_IDS:
             raise ApiError(f"{name} should have at most {MOST_TOKEN_IDS:,} entries", name)
+
+
+def _check_constraints(fields: JsonObject) -> None:
+    bans = given if isinstance(given := fields.get("ban", []), list) else [given]
+    if len(bans) > MOST_BANS:
+        raise ApiError(f"banned_strings should have at most {MOST_BANS:,}", "banned_strings")
+    if any(isinstance(ban, str) and ban.startswith(PATTERN) for ban in bans):
+        # A slow one would hold up every caller.
+        raise unsupported("a pattern in banned_strings", "banned_strings")
+    if len(json.dumps(fields.get("json_schema"))) > MOST_SCHEMA_CHARACTERS:
+        raise ApiError(
+            f"json_schema should have at most {MOST_SCHEMA_CHARACTERS:,} characters", "json_schema"
+        )
 
 
 def _check_size(samples: int, options: Generation, limits: ServerOptions) -> None:

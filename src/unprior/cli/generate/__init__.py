@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
+from pydantic import TypeAdapter, ValidationError
 
 from unprior.cli.common import EncodingFlag, ModelOptions, Ray, note
 from unprior.cli.sampling import Changes, PresetName, sampling_of, unescaped
@@ -17,7 +18,8 @@ from unprior.client.requests import ChatPrompt
 from unprior.distributed.settings import Scaling
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError
-from unprior.inputs.files import decode
+from unprior.inputs.files import decode, read_text
+from unprior.options import merge_options
 from unprior.runs.prompts import is_prompt_table, read_prompts
 from unprior.sampling.settings import MIN_P, Sampling
 from unprior.stroop.settings import GlossaryOptions
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
 
 STDIN = Path("standard input")
 # The options that are left out serve programs, in Python or through the server.
-_FLAGS = r"^(?!tools|chat_template_kwargs|continue_final_message)"
+_FLAGS = r"^(?!tools|chat_template_kwargs|continue_final_message|json_schema)"
 GenerationFlags = Annotated[
     Generation, Parameter(name="*", group="Length and format", parse=_FLAGS)
 ]
@@ -41,6 +43,8 @@ def generate(
     prompts: Annotated[Path | None, Parameter(allow_leading_hyphen=True)] = None,
     out: Path | None = None,
     encoding: EncodingFlag = None,
+    ban_file: Annotated[Path | None, Parameter(group="Length and format")] = None,
+    json_schema: Annotated[Path | None, Parameter(group="Length and format")] = None,
     glossary: Annotated[Path | None, Parameter(group="Glossary")] = None,
     guiding: Annotated[GlossaryOptions, Parameter(name="*", group="Glossary")] = GlossaryOptions(),
     json: Annotated[bool, Parameter(negative=())] = False,
@@ -67,6 +71,10 @@ def generate(
         standard input.
     out
         A run folder that keeps the samples too; repeat the command to resume.
+    ban_file
+        A text file with more bans, one a line.
+    json_schema
+        A file with a JSON schema, which every finished answer follows.
     glossary
         Hold the model to this file's definitions of the terms that a prompt uses.
     json
@@ -78,6 +86,7 @@ def generate(
     from unprior.diversity.generating import resumed_preset, seeded
 
     sampling = sampling_of(resumed_preset(preset, out), changes)
+    options = _constrained(options, ban_file, json_schema, encoding)
     texts = _prompts(prompt, prompts, encoding)
     if texts is None and (json or options.n > 1 or not options.chat or out or scaling.ray):
         raise UsageError(
@@ -122,6 +131,24 @@ def _print(
         note(f"Repeat with --seed {job.options.seed}")
     if out:
         note(f"Report: {out / REPORT}")
+
+
+def _constrained(
+    options: Generation, ban_file: Path | None, schema_file: Path | None, encoding: str | None
+) -> Generation:
+    """Return the options with what these files hold."""
+    read: dict[str, object] = {}
+    if ban_file:
+        lines = map(str.strip, read_text(ban_file, encoding).splitlines())
+        read["ban"] = (*options.ban, *filter(None, lines))
+    if schema_file:
+        text = read_text(schema_file, encoding)
+        try:
+            read["json_schema"] = TypeAdapter(dict[str, Any]).validate_json(text)
+        except ValidationError as error:
+            problem = error.errors()[0]["msg"]
+            raise UsageError(f"{schema_file} is not a JSON schema: {problem}") from None
+    return merge_options(Generation, options, read)
 
 
 def _glossary(path: Path, encoding: str | None) -> "Glossary":

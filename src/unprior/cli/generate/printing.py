@@ -69,6 +69,8 @@ def write_reasoning(text: str) -> None:
 
 def limit_met(completion: "Completion", options: Generation) -> str:
     """Return what ended a sample too soon, in words, or "" if nothing did."""
+    if completion.finish_reason == "content_filter":
+        return "a banned phrase, with no way around it"
     if completion.finish_reason != "length":
         return "a stop while thinking, with no answer" * completion.unanswered
     early = len(completion.token_ids) < options.max_tokens

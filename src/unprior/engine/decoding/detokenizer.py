@@ -22,6 +22,18 @@ class Detokenizer:
         self._utf8 = codecs.getincrementaldecoder("utf-8")("replace")
         self._settled = False  # some text has been returned, and no character is unfinished
 
+    def __copy__(self) -> "Detokenizer":
+        other = object.__new__(Detokenizer)
+        vars(other).update(vars(self), unread=[*self.unread], _unfinished=[*self._unfinished])
+        other._utf8 = codecs.getincrementaldecoder("utf-8")("replace")
+        other._utf8.setstate(self._utf8.getstate())
+        return other
+
+    @property
+    def within_character(self) -> bool:
+        """Whether the tokens that were read end in part of a character."""
+        return bool(self._unfinished or self._utf8.getstate()[0])
+
     def add(self, token: int, piece: str | None = None) -> str:
         """Read one more token. `piece` is its text from `Vocabulary.pieces`, which saves time."""
         if piece and self._settled and not self.unread:

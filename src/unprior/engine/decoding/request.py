@@ -70,8 +70,9 @@ class Completion:
     """The answer, without any reasoning or tool calls."""
     token_ids: list[int]
     """All its tokens, those of reasoning too, but not the one that stopped it."""
-    finish_reason: Literal["stop", "length"]
-    """`stop` at an end token or a stop string; `length` at `max_tokens` or the context's end."""
+    finish_reason: Literal["stop", "length", "content_filter"]
+    """`stop` at an end token or a stop string; `length` at `max_tokens` or the context's end;
+    `content_filter` where it found no way around the bans."""
     seed: int | None = None
     interventions: list[Intervention] = field(default_factory=list)
     """Filled in with `explain=True`."""
@@ -127,6 +128,8 @@ class Request:
 
     It has one or more contexts, which share each chosen token. With several, `mix` weighs them.
     """
+
+    steered = False
 
     def __init__(
         self,
@@ -188,6 +191,10 @@ class Request:
     def has_new_reasoning(self) -> bool:
         """Whether a streamed request has something for `take_reasoning`."""
         return self._streamed and len(self._splitter.reasoning) > self._reasoning_taken
+
+    def at_dead_end(self) -> bool:
+        """Whether having no token to draw is something for `advance` to deal with."""
+        return False
 
     def take_reasoning(self) -> str:
         """Return the reasoning written since the last call. It comes before `advance`'s text."""

@@ -14,6 +14,8 @@ from unprior.engine.decoding.logprobs import Logprobs
 from unprior.engine.decoding.mixing import any_keeps_state, first_rows, mixed
 from unprior.engine.decoding.prompt_logprobs import PromptScorer, token_logprobs
 from unprior.engine.decoding.request import Completion, Request, TokenLogprob
+from unprior.engine.decoding.steered import SteeredRequest
+from unprior.engine.decoding.steering import Steering
 from unprior.engine.model import Model, checked_model
 from unprior.engine.runners.base import Runner, inference, read_all
 from unprior.engine.runners.limits import limits_for, too_large
@@ -50,6 +52,7 @@ class Scheduler:
         self._waiting: deque[Request] = deque()
         self._running: list[Request] = []
         self._rows = 0  # the running requests' contexts
+        self._steered = 0  # how many running requests are; with none, a step looks for none
         self._groups: dict[Request, Hashable] = {}
         self._changed = False  # whether a request has come or gone since shares were last settled
         self._scorer = PromptScorer(self._backend, model.batch_tokens())
@@ -219,10 +222,13 @@ class Scheduler:
         if (logits.is_cpu or any_keeps_state(requests)) and nans.any():
             return None  # before a mix can keep anything of them
         wanted = [request.options.logprobs for request in requests]
-        logprobs = Logprobs(logits, first_rows(requests, len(logits)), wanted)
+        logprobs = Logprobs(logits, firsts := first_rows(requests, len(logits)), wanted)
+        steering = Steering(steered := self._steered_rows(requests))
+        steering.before_mixing(logits, firsts)
         logits = mixed(requests, logits, together=not logits.is_cpu)
         if too_short := [row for row, request in enumerate(requests) if not request.may_stop]:
             apply_ban(logits, too_short, [*self.model.eos_ids])
+        steering.restrict(logits)
         choice = Choice(logits, [request.sampler for request in requests], self.model.protection)
         logprobs.fetch(choice.tokens)
         nans = to_host(nans)
@@ -233,13 +239,22 @@ class Scheduler:
         tokens = choice.commit()
         many = sum([request.needs_text for request in requests]) >= MANY_ROWS
         pieces = self.model.protection.vocabulary.pieces if many else {}
-        news = []
+        news, opened = [], [(request, request.contexts) for request in steered.values()]
         for request, token, logprob in zip(requests, tokens, logprobs.of(tokens), strict=True):
-            if token == NO_TOKEN and not request.error:
+            if token == NO_TOKEN and not (request.error or request.at_dead_end()):
                 request.error = UsageError(UNDRAWABLE)
             text = "" if request.error else request.advance(token, logprob, pieces.get(token))
             news.append((request, text))
+        for request, contexts in opened:
+            if request.contexts is not contexts:  # it was rewound, and a context can only grow
+                _open(self._runner, request)
+                for context in contexts:
+                    self._runner.close(context)
         return news
+
+    def _steered_rows(self, requests: list[Request]) -> dict[int, SteeredRequest]:
+        rows = enumerate(requests if self._steered else ())
+        return {row: each for row, each in rows if isinstance(each, SteeredRequest)}
 
     def _drop_poisoned(self, requests: list[Request], nans: Tensor) -> list[Request]:
         """No mask hides NaN, so it spreads. Fail the requests that give it alone; forget all."""
@@ -330,6 +345,7 @@ class Scheduler:
     def _start(self, request: Request) -> None:
         self._running.append(request)
         self._rows += len(request.contexts)
+        self._steered += request.steered
         _open(self._runner, request)
         if not request.started:
             request.cached_tokens = self._runner.cached(request.contexts[0])
@@ -364,6 +380,7 @@ class Scheduler:
     def _close(self, request: Request) -> None:
         self._running.remove(request)
         self._rows -= len(request.contexts)
+        self._steered -= request.steered
         self._changed = True
         for context in request.contexts:
             self._runner.close(context)

@@ -1,0 +1,90 @@
+"""Finds banned phrases and patterns in text that is still being written. It needs no torch."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import regex
+
+from unprior.errors import UsageError
+
+PATTERN = "regex:"  # marks a ban as a regular expression
+MOST_PATTERNS = 256  # each is searched for at every step; phrases cost the same in any number
+LONGEST_PHRASE = 1000
+LOOKBACK = 64  # characters that are searched again, for a match that depends on what follows it
+_FLAGS = {"a": re.ASCII, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
+
+
+class Finding(NamedTuple):
+    """Where the first match starts or, if there is none, the first place where one yet may."""
+
+    start: int
+    matched: bool
+
+
+class Bans:
+    """A list of bans, ready to be searched for. Case is ignored."""
+
+    def __init__(self, bans: Sequence[str]) -> None:
+        written = [ban.removeprefix(PATTERN) for ban in bans if ban.startswith(PATTERN)]
+        if len(written) > MOST_PATTERNS:
+            raise UsageError(f"ban should have at most {MOST_PATTERNS} patterns: join some with |")
+        self._patterns = [*map(_compiled, written)]
+        # Sorted, and none begins another. So only a text's two neighbours can match its start.
+        self._phrases: list[str] = []
+        for phrase in sorted(_folded(ban) for ban in bans if not ban.startswith(PATTERN)):
+            if len(phrase) > LONGEST_PHRASE:
+                raise UsageError(f"ban should have phrases of at most {LONGEST_PHRASE} characters")
+            if not (self._phrases and phrase.startswith(self._phrases[-1])):
+                self._phrases.append(phrase)
+
+    def find(self, text: str, start: int, final: bool) -> Finding:
+        """Search `text`, in which no match begins before `start`. A `final` text will not grow."""
+        findings = [self._find_phrase(text, start)]
+        for whole, followed in self._patterns:
+            if final:
+                match = whole.search(text)
+            else:
+                match = followed.search(text, max(0, start - LOOKBACK), partial=True)
+            if match:
+                findings.append(Finding(match.start(), not match.partial))
+        return min(findings, key=lambda finding: (not finding.matched, finding.start))
+
+    def _find_phrase(self, text: str, start: int) -> Finding:
+        phrases, undecided = self._phrases, len(text)
+        for place in range(start, len(text)):
+            rest = _folded(text[place : place + LONGEST_PHRASE])
+            after = bisect_right(phrases, rest)
+            if after and rest.startswith(phrases[after - 1]):
+                return Finding(place, True)
+            if after < len(phrases) and phrases[after].startswith(rest):
+                undecided = min(undecided, place)
+        return Finding(undecided, False)
+
+
+compiled_bans = lru_cache(maxsize=8)(Bans)
+
+
+def as_ban(pattern: re.Pattern[str]) -> str:
+    """Write a compiled pattern as the string that stands for it in a list of bans."""
+    flags = "".join(letter for letter, flag in _FLAGS.items() if pattern.flags & flag)
+    return f"{PATTERN}{f'(?{flags})' if flags else ''}{pattern.pattern}"
+
+
+def _folded(text: str) -> str:
+    return text.casefold().replace("\u2019", "'")
+
+
+def _compiled(pattern: str) -> tuple[regex.Pattern[str], regex.Pattern[str]]:
+    """The pattern, and the same with a character after it: only that shows where a word ends."""
+    try:
+        whole = regex.compile(pattern, regex.IGNORECASE)
+        end = "\n" if whole.flags & regex.VERBOSE else ""  # it may end in a comment
+        followed = regex.compile(rf"(?:{pattern}{end})[\s\S]", regex.IGNORECASE)
+    except regex.error as error:
+        raise UsageError(f"ban has a bad pattern, {pattern!r}: {error}") from None
+    if whole.search(""):
+        raise UsageError(f"ban has a pattern that matches empty text, {pattern!r}")
+    return whole, followed

@@ -1,0 +1,46 @@
+import json
+
+import openai
+import pytest
+
+import unprior
+
+SCHEMA = {"type": "array", "items": {"type": "boolean"}, "minItems": 1, "maxItems": 2}
+
+
+def test_banned_strings_are_never_streamed_nor_their_logprobs(served, model):
+    fields = {"seed": 0, "max_tokens": 20, "temperature": 0}
+    free = served.complete(**fields).choices[0].text
+    ban = [letter for letter in free if letter.isalpha()][:3]
+    [[expected]] = unprior.generate(
+        model, "The cat", unprior.Sampling(temperature=0), chat=False, ban=ban, max_tokens=20
+    )
+    events = served.complete(stream=True, banned_strings=ban, logprobs=0, **fields)
+    choices = [event.choices[0] for event in events]
+    assert "".join(choice.text for choice in choices) == expected.text != free
+    tokens = [token for choice in choices for token in choice.logprobs.tokens]
+    assert tokens == model.protection.vocabulary.spell(expected.token_ids)
+
+
+def test_response_format_holds_a_reply_to_json(served):
+    wanted = {"type": "json_schema", "json_schema": {"name": "flags", "schema": SCHEMA}}
+    for choice in served.chat(response_format=wanted, n=3, max_tokens=20).choices:
+        assert {type(flag) for flag in json.loads(choice.message.content)} == {bool}
+    [choice] = served.chat(response_format={"type": "json_object"}).choices
+    assert choice.message.content.startswith("{")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("banned_strings", ["regex:a+"]),
+        ("banned_strings", ["a"] * 10_001),
+        ("response_format", {"type": "json_schema", "json_schema": {"name": "a"}}),
+        ("json_schema", SCHEMA | {"uniqueItems": True}),
+        ("json_schema", {"const": "a" * 100_000}),
+    ],
+)
+def test_a_bad_constraint_is_refused_by_name(served, name, value):
+    with pytest.raises(openai.BadRequestError) as caught:
+        served.chat(**{name: value})
+    assert caught.value.param == name
