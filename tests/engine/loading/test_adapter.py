@@ -181,3 +181,22 @@ def test_a_float32_copy_keeps_the_adapter_and_the_options(tmp_path, wrapped):
         tuned.save_pretrained(tmp_path / "adapter")
         with pytest.raises(unprior.UsageError, match="has changed since it was loaded"):
             half.to_float32()
+
+
+def test_an_adapter_that_repeats_layers(tmp_path):
+    saved_base(tmp_path)
+    layers = {"target_modules": ["v_proj"], "layer_replication": [[0, 2], [1, 3]]}
+    base = AutoModelForCausalLM.from_pretrained(str(tmp_path / "base"))
+    tuned = peft.get_peft_model(base, peft.LoraConfig(init_lora_weights=False, **layers)).eval()
+    tuned.save_pretrained(tmp_path / "adapter")
+    expected = tiny.plain_score(tuned, tiny.tokenizer(), *PAIR)
+    model = unprior.load(tmp_path / "adapter", device="cpu")
+    assert unprior.score(model, [PAIR]) == pytest.approx([expected], abs=1e-4)
+
+
+def test_an_adaption_prompt_is_refused(tmp_path):
+    saved_base(tmp_path)
+    config = peft.AdaptionPromptConfig(base_model_name_or_path=str(tmp_path / "base"))
+    config.save_pretrained(tmp_path / "adapter")
+    with pytest.raises(unprior.UsageError, match="adaption prompts"):
+        unprior.load(tmp_path / "adapter")

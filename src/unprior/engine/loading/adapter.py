@@ -72,7 +72,8 @@ class Adapter:
         unused = [key for key in report.unexpected_keys if not SAVED_TWICE.search(key)]
         if unmatched := report.missing_keys + unused:
             raise self._misfit(f"only one of them has {unmatched[0]}")
-        if network.dtype != torch.float32 or is_quantised(network):
+        shares_weights = self.settings.get("layer_replication")  # a merge would reach every copy
+        if network.dtype != torch.float32 or is_quantised(network) or shares_weights:
             return tuned.get_base_model()
         _untie(network)
         return tuned.merge_and_unload().requires_grad_()
@@ -118,9 +119,10 @@ def find_adapter(name: str) -> Adapter | None:
 
 
 def check_kind(config: Any) -> None:
-    if config.is_prompt_learning or getattr(config, "alora_invocation_tokens", None):
+    learns_prompt = config.is_prompt_learning or config.is_adaption_prompt
+    if learns_prompt or getattr(config, "alora_invocation_tokens", None):
         raise UsageError(
-            "prompt tuning, prefix tuning and activated LoRA are not supported: "
+            "prompt tuning, prefix tuning, adaption prompts and activated LoRA are not supported: "
             "use an adapter that changes the model's layers at every position, such as LoRA"
         )
 
