@@ -212,6 +212,7 @@ def test_neutral_values_are_harmless(served):
     [
         *[(name, {name: value}) for name, value in {
             "bad_words": ["a"], "skew": 0.5, "token_healing": True, "regex_pattern": "a",
+            "suppress_tokens": [5], "stop_regex": "a", "options": {"temperature": 0},
             "include_stop_str_in_output": True, "min_keep": 2,
             "prompt_logprobs": 0, "reasoning_budget_tokens": 0, "web_search_options": {},
             "adaptive_target": 0.3, "encoder_repetition_penalty": 1.1, "penalty_alpha": 0.6,

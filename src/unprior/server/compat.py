@@ -14,7 +14,7 @@ from unprior.server.errors import ApiError, JsonObject, unsupported
 # If several arrive, our own name wins, and then the first here.
 ALIASES = {
     "max_tokens": "max_completion_tokens max_new_tokens n_predict num_predict max_length",
-    "min_tokens": "min_length",
+    "min_tokens": "min_length min_new_tokens",
     "n": "n_cmpl",
     "logprobs": "n_probs",
     "seed": "sampler_seed",
@@ -38,6 +38,11 @@ PENALTY_RANGES = (
     "repeat_last_n",
 )
 CONTEXT_LENGTHS = ("truncation_length", "num_ctx")
+DYNAMIC_BOUNDS = (
+    ("min_temp", "max_temp"),
+    ("dynatemp_low", "dynatemp_high"),
+    ("dynatemp_min", "dynatemp_max"),
+)
 TEMPLATE_VARIABLES = ("reasoning_effort", "verbosity", "documents")
 PENALTIES_OFF = {"repetition_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0}
 
@@ -67,15 +72,18 @@ UNSUPPORTED = {
     **_fields("grammar grammar_string regex_pattern structured_outputs format"),
     **_fields("guided_json guided_grammar guided_regex guided_choice structural_tag n_indent"),
     **_fields("bad_words allowed_token_ids allowed_tokens token_healing"),
+    **_fields("regex ebnf bad_words_ids suppress_tokens"),
     # Samplers
     **_fields("mirostat_mode mirostat dynamic_temperature dynatemp_range smoothing_factor skew"),
     **_fields("top_a epsilon_cutoff no_repeat_ngram_size repetition_decay penalty_alpha"),
-    **_fields("use_beam_search watermarking sampler_order preset"),
+    **_fields("use_beam_search watermarking sampler_order preset top_h"),
+    **_fields("logits_processors custom_logit_processor generation_config options extra_body"),
     **_fields("top_n_sigma nsigma adaptive_target", _at_most(0)),
     **_fields("min_keep best_of num_beams", _at_most(1)),
     **_fields("tfs tfs_z encoder_repetition_penalty", _one_of(0, 1)),
     # Other ways to end a sample or its reasoning
     **_fields("repetition_detection loop_detect_window include_stop_str_in_output"),
+    **_fields("stop_regex no_stop_trim custom_stopping_strings"),
     "t_max_predict_ms": _at_most(0),
     **_fields("thinking_token_budget thinking_budget_tokens reasoning_budget_tokens", _one_of(-1)),
     # Other prompts and models
@@ -126,7 +134,7 @@ def _refuse_unsupported(fields: JsonObject, chat: bool) -> None:
         if name in fields and not is_neutral(fields[name]):
             raise unsupported(f"this value of {name}", name)
     # TabbyAPI has no switch for dynamic temperature: two different bounds turn it on.
-    for low, high in (("min_temp", "max_temp"), ("dynatemp_low", "dynatemp_high")):
+    for low, high in DYNAMIC_BOUNDS:
         if "dynamic_temperature" not in fields and fields.get(low, 1) != fields.get(high, 1):
             raise unsupported(f"dynamic temperature ({low} and {high})", high)
 
