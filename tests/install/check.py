@@ -34,7 +34,7 @@ peft.get_peft_model(base, peft.LoraConfig(r=2, task_type="CAUSAL_LM")).save_pret
 FILES = {
     "texts.csv": "prompt,text\nsea,The sea is calm tonight.\nsea,Grey waves break on the rocks.\n",
     "prompts.parquet": "PAR1",
-    "adapter/adapter_config.json": "{}",
+    "adapter/adapter_config.json": json.dumps({"base_model_name_or_path": MODEL}),
     "lessons.csv": "question,answer,rationale\nIs ice cold?,yes,Ice is frozen water.\n",
 }
 
