@@ -107,10 +107,6 @@ class CudaPath:
         path._may_compile = path._add("graphs", graphed, self_check)
         return path
 
-    @property
-    def in_use(self) -> list[str]:
-        return list(self._executors)
-
     def new_runner(self, keep: int, limits: Limits | None) -> KernelRunner:
         return KernelRunner(self, keep, limits)
 
