@@ -78,7 +78,8 @@ class Endpoint:
 
         Only a reply that reaches the closing tag shows this, so one easy question is asked.
         """
-        if self.architecture == OUR_SERVER or not request.chat:
+        # llama-server, which alone gives a count, divides replies by default, as ours does.
+        if self.architecture == OUR_SERVER or self.parameter_count or not request.chat:
             return False
         with _asking:
             if request.thinking not in self._opens:
