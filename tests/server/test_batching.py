@@ -11,7 +11,7 @@ import openai
 import pytest
 
 from unprior.engine.decoding.request import Request
-from unprior.sampling import filters
+from unprior.sampling import chain
 from unprior.server import responses
 
 
@@ -131,7 +131,7 @@ def test_a_fault_fails_only_its_own_request(served, monkeypatch, caplog):
 
     fields = {"seed": 0, "max_tokens": 150, "ignore_eos": True}
     expected = served.complete(**fields).choices[0].text
-    monkeypatch.setattr(filters, "apply_typical", broken)
+    monkeypatch.setitem(chain._TRUNCATIONS, "typical_p", (broken, 1))
     bystander = served.complete(stream=True, **fields)
     with pytest.raises(openai.InternalServerError):
         served.chat(typical_p=0.5)
