@@ -20,7 +20,7 @@ from transformers import PreTrainedModel
 from unprior.engine.cpu.packed_linear import is_original
 
 SAMPLE_TOKENS = 13  # a size that no other dimension is likely to have
-MOST_TOKENS, MOST_VALUES = 2**15, 2**25  # in the long input that a hook is tried on
+MOST_TOKENS, MOST_VALUES = 2**13, 2**25  # in the long input that a hook is tried on
 
 _suspended: ContextVar[bool] = ContextVar("suspended", default=False)
 
@@ -141,14 +141,13 @@ class _Guarded:
         shuffled = torch.randint(
             SAMPLE_TOKENS, (length,), generator=torch.Generator().manual_seed(0)
         )
+        # The long one comes last, since a hook that builds a mask fails sooner, and at less cost.
+        tries = (shuffled[:1], 2), (shuffled[:64], 1), (shuffled, 1)
         try:
             plain = self._effect(torch.clone)
             return all(
                 all(map(_close, self._effect(arrange), map(arrange, plain)))
-                for arrange in (
-                    partial(_arranged, shuffled, 1),
-                    partial(_arranged, shuffled[:1], 2),
-                )
+                for arrange in (partial(_arranged, *each) for each in tries)
             )
         except torch.OutOfMemoryError:
             raise
