@@ -289,3 +289,22 @@ def test_a_schema_file_that_is_not_json_is_refused_before_a_model_loads(tmp_path
     (path := tmp_path / "schema.json").write_text("type: object")
     assert main(["generate", "A pet", "--json-schema", str(path), "-m", "nowhere/none"]) == 2
     assert "is not a JSON schema" in capsys.readouterr().err
+
+
+def test_distinct_samples_stay_together_in_a_run_folder(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("unprior.client.sampling.BATCH_SAMPLES", 4)
+    output = run(
+        "What is it?",
+        "-n",
+        6,
+        "--distinct",
+        "--temperature",
+        0,
+        "--xtc-probability",
+        0,
+        "--out",
+        tmp_path,
+    )
+    assert "Only 1 of 6 samples" in output.err
+    assert "[6, a duplicate]" in output.out
+    assert pd.read_csv(tmp_path / "samples.csv")["duplicate"].tolist() == [False, *[True] * 5]

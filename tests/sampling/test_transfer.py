@@ -11,8 +11,9 @@ from torch.utils._pytree import tree_leaves
 from unprior import Sampling
 from unprior.engine import Batched, Contrast, EncodedPrompt, Request
 from unprior.engine.decoding import logprobs
+from unprior.engine.decoding import steering as steering_module
+from unprior.engine.decoding.distinct import DistinctRequest, Siblings
 from unprior.engine.decoding.mixing import mixed
-from unprior.engine.decoding.steered import SteeredRequest
 from unprior.engine.decoding.steering import Steering
 from unprior.engine.settings import Generation
 from unprior.sampling import chain
@@ -42,7 +43,7 @@ class NoBlockingCopies(TorchFunctionMode):
 
 @pytest.mark.parametrize("other", [EVERYTHING, Sampling(temperature=0)])
 def test_a_whole_choice_runs_on_a_device_that_cannot_be_read(monkeypatch, other):
-    for module in chain, logprobs:
+    for module in chain, logprobs, steering_module:
         monkeypatch.setattr(module, "to_host", lambda tensor: tensor)
     model, mix = tiny.pair()[1], Batched(Contrast(weight=1, plausibility=0.1))
     prompts, options = [EncodedPrompt([5, 6, 5, 6, 5], 4)] * 2, Generation(explain=True)
@@ -52,7 +53,8 @@ def test_a_whole_choice_runs_on_a_device_that_cannot_be_read(monkeypatch, other)
     ]
     options = Generation(ban="1", json_schema={"type": "integer"})
     sampler = chain.Sampler(other, np.random.default_rng(0))
-    steered = SteeredRequest(model, prompts, sampler, options, mix=mix)
+    siblings = Siblings(frozenset(), factual=False)
+    steered = DistinctRequest(model, prompts, sampler, options, mix=mix, siblings=siblings)
     steered.advance(tiny.tokenizer().vocab["1"])
     assert steered.blocked
     logits = torch.empty(6, tiny.VOCAB, device="meta")
@@ -63,6 +65,7 @@ def test_a_whole_choice_runs_on_a_device_that_cannot_be_read(monkeypatch, other)
         logits = mixed(requests, logits, together=True)
         apply_ban(logits, [0, 2], [1])
         steering.restrict(logits)
+        steering.fetch_rivals(logits, kept)
         choice = chain.Choice(logits, [each.sampler for each in requests], model.protection)
         kept.fetch(choice.tokens)
     assert (choice.tokens.shape, [each.error for each in requests]) == ((3,), [None] * 3)

@@ -44,3 +44,17 @@ def test_a_bad_constraint_is_refused_by_name(served, name, value):
     with pytest.raises(openai.BadRequestError) as caught:
         served.chat(**{name: value})
     assert caught.value.param == name
+
+
+def test_distinct_choices_are_those_of_generate_and_duplicates_are_marked(served, model):
+    options = {"n": 6, "max_tokens": 5, "distinct": True}
+    wordy = {"temperature": 0, "logit_bias": {model.tokenizer.vocab["\u0120cat"]: 30}}
+    prompts = ["A boat"] * 2
+    expected = unprior.generate(model, prompts, unprior.Sampling(**wordy), chat=False, **options)
+    choices = served.complete(prompts, **wordy, **options).choices
+    assert len({choice.text for choice in choices}) > 3
+    assert [(choice.text, choice.duplicate) for choice in choices] == [
+        (done.text, done.duplicate) for samples in expected for done in samples
+    ]
+    choices = served.chat("What is it?", temperature=0, **options).choices
+    assert [choice.duplicate for choice in choices] == [False, *[True] * 5]

@@ -91,7 +91,7 @@ def generate_rows(
             completions: list[Record] = []
             while len(completions) < options.n:
                 completions += next(rows)["completions"]
-            samples += _samples(number, prompt, completions) if run.out else []
+            samples += _samples(number, prompt, completions, options.distinct) if run.out else []
             yield {"prompt": prompt, "completions": completions}
         next(rows, None)  # lets the stream put its file in order
         if run.out:
@@ -127,11 +127,17 @@ def _parts(
 ) -> dict[str, Part]:
     from unprior.engine import first_numbers
 
+    def split(key: str) -> dict[str, range]:
+        # Distinct samples must be made together.
+        return (
+            {key: range(options.n)} if options.distinct else split_samples(key, options.n, stored)
+        )
+
     firsts = first_numbers(model, prompts, options, guide)
     return {
         key: Part(prompt, first + numbers.start, len(numbers))
         for number, (prompt, first) in enumerate(zip(prompts, firsts, strict=True), 1)
-        for key, numbers in split_samples(str(number), options.n, stored).items()
+        for key, numbers in split(str(number)).items()
     }
 
 
@@ -159,7 +165,7 @@ def _example(model: "Model", prompt: ChatPrompt, options: Generation) -> object:
 
 
 def _samples(
-    prompt_number: int, prompt: ChatPrompt, completions: list[Record]
+    prompt_number: int, prompt: ChatPrompt, completions: list[Record], distinct: bool
 ) -> list[dict[str, Any]]:
     return [
         {
@@ -169,6 +175,7 @@ def _samples(
             "text": completion["text"],
             "tokens": len(completion["token_ids"]),
             "finish_reason": completion["finish_reason"],
+            **({"duplicate": completion["duplicate"]} if distinct else {}),
             **({"reasoning": completion["reasoning"]} if completion.get("reasoning") else {}),
         }
         for number, completion in enumerate(completions, 1)

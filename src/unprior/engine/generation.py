@@ -3,13 +3,15 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Protocol, TypeGuard
 
 import numpy as np
 
 from unprior.engine.chat.messages import Conversation, for_template, is_message, messages_of
+from unprior.engine.decoding.distinct import DistinctRequest, Siblings
 from unprior.engine.decoding.request import Completion, EncodedPrompt, Mix, Request
 from unprior.engine.decoding.scheduler import Scheduler
 from unprior.engine.decoding.steered import SteeredRequest
@@ -65,7 +67,7 @@ def generate(
 
     A prompt is a string, a list of chat messages or a list of token ids. `sampling` is one setting
     for all prompts, or one for each. The options are the fields of `Generation`, such as `n`,
-    `max_tokens`, `stop`, `seed`, `chat`, `system`, `thinking`, `tools`, `ban` and `json_schema`.
+    `max_tokens`, `stop`, `seed`, `chat`, `thinking`, `tools`, `distinct`, `ban` and `json_schema`.
     """
     return list(generate_each(model, prompts, sampling, Generation(**options), guide=guide))
 
@@ -163,10 +165,11 @@ def requests_for(
     guide: Guide | None = None,
     streamed: bool = False,
     name: str = "the prompt",
+    first: int = 0,
 ) -> list[Request]:
-    """Return one prompt's `n` requests, which give what `generate` gives it."""
+    """Return one prompt's `n` requests, numbered from `first`. They give what `generate` gives."""
     contexts = _contexts(model, prompt, name, options, guide)
-    return list(_requests(model, contexts, sampling, options.seeded(), guide, streamed))
+    return list(_requests(model, contexts, sampling, options.seeded(), guide, streamed, first))
 
 
 def samplers_for(
@@ -223,10 +226,17 @@ def _requests(
     streamed: bool,
     first: int = 0,
 ) -> Iterator[Request]:
-    kind = SteeredRequest if options.ban or options.json_schema is not None else Request
-    for sampler in samplers_for(contexts[0], sampling, options, first):
+    kind: Callable[..., Request] = Request
+    if options.distinct:
+        kind = partial(DistinctRequest, siblings=Siblings.of(model, contexts[0]))
+    elif options.ban or options.json_schema is not None:
+        kind = SteeredRequest
+    for number, sampler in enumerate(samplers_for(contexts[0], sampling, options, first)):
         mix = None if guide is None else guide.mix()
-        yield kind(model, contexts, sampler, options, mix=mix, streamed=streamed)
+        request = kind(model, contexts, sampler, options, mix=mix, streamed=streamed)
+        if options.distinct and not number:  # in step, they take words in a fixed order
+            request.starts_with = options.n
+        yield request
 
 
 def _per_prompt(sampling: Samplings, count: int) -> list[Sampling]:
@@ -257,7 +267,8 @@ def encode_prompt(model: Model, prompt: Prompt, name: str, options: Generation) 
         tokens = tokenizer.conversation(messages, options)
         reply_format = tokenizer.template.reply_format(messages, tokens, options)
         continued = options.continue_final_message
-        return EncodedPrompt.checked(model, tokens, options, name, continued, reply_format)
+        encoded = EncodedPrompt.checked(model, tokens, options, name, continued, reply_format)
+        return replace(encoded, request=_last_request(messages)) if options.distinct else encoded
     if not isinstance(prompt, str) or options.system is not None or options.continue_final_message:
         raise UsageError(
             "messages and system prompts need a chat template, and "
@@ -268,6 +279,11 @@ def encode_prompt(model: Model, prompt: Prompt, name: str, options: Generation) 
     else:
         [tokens] = tokenizer.prompts([prompt], options.add_bos_token)
     return EncodedPrompt.checked(model, tokens, options, name)
+
+
+def _last_request(messages: Conversation) -> str:
+    asked = [message for message in messages if message["role"] == "user"]
+    return str(for_template(asked[-1])["content"]) if asked else ""
 
 
 def _is_token_ids(prompt: object) -> TypeGuard[Sequence[int]]:

@@ -34,6 +34,8 @@ class Generation(Options):
     """Strings that end a sample's answer, and are left out of it."""
     stop_token_ids: tuple[NonNegativeInt, ...] = _unstored(())
     """Tokens that end a sample, besides the model's own end tokens."""
+    distinct: bool = _unstored(False)
+    """Make a prompt's samples avoid each other's opening words."""
     ban: Strings = _unstored(())
     """Phrases that an answer may not hold, in any case. `regex:` before one makes it a pattern."""
     json_schema: dict[str, Any] | None = _unstored(None)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-import regex
+import regex  # type: ignore[import-untyped]
 
 from unprior.errors import UsageError
 

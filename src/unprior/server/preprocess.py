@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy, deepcopy
-from itertools import islice
 from typing import NamedTuple, TypeVar, cast
 
 from unprior.engine import Conversation, Guide, Model, Request, encode_prompt, requests_for
@@ -131,20 +130,19 @@ class Preprocessor:
         self, prompts: list[ApiPrompt], asked: ApiRequest, guide: Guide | None
     ) -> list[Request]:
         """A prompt that is given twice gets further samples, as in `generate`, and no copies."""
-        n, keys = asked.options.n, [*map(repr, prompts)]
-        prompt_of, samples = dict(zip(keys, prompts, strict=True)), {}
-        for key, count in Counter(keys).items():
-            samples[key] = iter(
-                requests_for(
-                    self._model,
-                    prompt_of[key],
-                    asked.sampling,
-                    asked.options.model_copy(update={"n": n * count}),
-                    guide=guide,
-                    streamed=asked.extras.stream,
-                )
+        requests, drawn = [], Counter[str]()
+        for prompt in prompts:
+            requests += requests_for(
+                self._model,
+                prompt,
+                asked.sampling,
+                asked.options,
+                guide=guide,
+                streamed=asked.extras.stream,
+                first=drawn[repr(prompt)],
             )
-        return [request for key in keys for request in islice(samples[key], n)]
+            drawn[repr(prompt)] += asked.options.n
+        return requests
 
     def _tokens(self, prompt: ApiPrompt, asked: ApiRequest) -> list[int]:
         """A prompt's tokens, however many there are."""

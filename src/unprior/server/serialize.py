@@ -121,6 +121,10 @@ class Serializer(ABC):
         sent, self._logprobs_sent[delta.choice] = self._logprobs_sent[delta.choice], delta.logprobs
         return self._requests[delta.choice].logprobs[sent : delta.logprobs]
 
+    def _duplicate(self, delta: Delta) -> JsonObject:
+        done = delta.finish_reason and self._requests[delta.choice].completion
+        return {"duplicate": done.duplicate} if done and self._asked.options.distinct else {}
+
     def _usage(self) -> JsonObject:
         firsts = self._requests[:: self._asked.options.n]  # a prompt counts once
         read = sum(request.prompt_tokens for request in firsts)
@@ -163,6 +167,7 @@ class ChatSerializer(Serializer):
             ),
             "logprobs": None if self._asked.options.logprobs is None else self._logprobs(delta),
             "finish_reason": reason,
+            **self._duplicate(delta),
         }
 
     def _tool_calls(self, choice: int) -> list[JsonObject]:
@@ -215,6 +220,7 @@ class TextSerializer(Serializer):
             "text": (echo or "") + delta.text,
             "logprobs": logprobs,
             "finish_reason": delta.finish_reason,
+            **self._duplicate(delta),
         }
 
     def _logprobs(self, delta: Delta) -> JsonObject:

@@ -39,7 +39,10 @@ def print_results(
 
     with progress("Generating") as bar, closing(make(bar)) as made:
         coming = iter(awaited, None)
-        results = chain([next(coming)], coming)  # any refusal comes before anything is printed
+        # Any refusal comes before anything is printed.
+        results: Iterable[PromptSamples] = chain([next(coming)], coming)
+        if options.distinct:
+            results = _noting_duplicates(results)
         if as_json:
             _print_json(results, model_name(), sampling, options)
         else:
@@ -78,13 +81,26 @@ def limit_met(completion: "Completion", options: Generation) -> str:
     return limit + " while thinking, with no answer" * completion.unanswered
 
 
+def _noting_duplicates(results: Iterable[PromptSamples]) -> Iterator[PromptSamples]:
+    duplicates: list[bool] = []
+    for result in results:
+        duplicates += [completion.duplicate for completion in result[1]]
+        yield result
+    if any(duplicates):
+        note(
+            f"Only {duplicates.count(False)} of {len(duplicates)} samples came out distinct: "
+            "no other answer was likely enough, or the prompt's wording leaves no choice"
+        )
+
+
 def _print_text(results: Iterable[PromptSamples], prompts: int, options: Generation) -> None:
     cuts: Counter[str] = Counter()
     for prompt, completions in results:
         if prompts > 1:
             write((f"> {prompt_text(prompt)}\n\n", "bold"))
         for number, completion in enumerate(completions, 1):
-            print_sample(completion, f"[{number}] " if options.n > 1 else "")
+            label = f"[{number}{', a duplicate' * completion.duplicate}] "
+            print_sample(completion, label if options.n > 1 else "")
             write(("\n" if prompts * options.n > 1 else "", ""))
             cuts[limit_met(completion, options)] += 1
     for limit, count in cuts.items():

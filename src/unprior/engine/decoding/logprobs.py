@@ -25,6 +25,14 @@ class Logprobs:
             most = min(max(self._wanted.values()), self._logprobs.shape[1])
             self._fetched = [to_host(part) for part in (chosen, *self._logprobs.topk(most))]
 
+    def fetch_others(self, requests: Sequence[int], ids: Tensor) -> Tensor | None:
+        """Start to copy the values of each request's `ids`. They hold only if it wanted any."""
+        if not self._wanted:
+            return None
+        row_of = {at: row for row, at in enumerate(self._wanted)}
+        rows = indices([row_of.get(at, 0) for at in requests], ids.device)
+        return to_host(self._logprobs[rows[:, None], ids])
+
     def of(self, tokens: Sequence[int]) -> list[TokenLogprob | None]:
         found: list[TokenLogprob | None] = [None] * len(tokens)
         if self._wanted:

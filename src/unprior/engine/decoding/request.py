@@ -86,6 +86,8 @@ class Completion:
     """With the option `tools`, the functions that the model asks to have called."""
     unanswered: bool = False
     """Whether it ended while the model was still thinking, so that `text` is empty."""
+    duplicate: bool = False
+    """With `distinct`, whether it repeats another sample, since nothing new was likely enough."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,8 @@ class EncodedPrompt:
     """Whether the sample carries on the prompt's text, or is a reply to it."""
     reply_format: ReplyFormat | None = None
     """How a chat reply divides. Any other sample is all answer."""
+    request: str = ""
+    """In a chat, what the user last wrote."""
 
     @staticmethod
     def checked(
@@ -130,6 +134,8 @@ class Request:
     """
 
     steered = False
+    starts_with = 1
+    """How many requests, this and the next ones, should join the batch in the same step."""
 
     def __init__(
         self,

@@ -229,6 +229,7 @@ class Scheduler:
         if too_short := [row for row, request in enumerate(requests) if not request.may_stop]:
             apply_ban(logits, too_short, [*self.model.eos_ids])
         steering.restrict(logits)
+        steering.fetch_rivals(logits, logprobs)
         choice = Choice(logits, [request.sampler for request in requests], self.model.protection)
         logprobs.fetch(choice.tokens)
         nans = to_host(nans)
@@ -237,6 +238,7 @@ class Scheduler:
             return None
 
         tokens = choice.commit()
+        steering.commit()
         many = sum([request.needs_text for request in requests]) >= MANY_ROWS
         pieces = self.model.protection.vocabulary.pieces if many else {}
         news, opened = [], [(request, request.contexts) for request in steered.values()]
@@ -337,7 +339,8 @@ class Scheduler:
 
     def _fits(self, request: Request, growth: int) -> bool:
         """`growth` is the room that the running requests have been promised."""
-        if self._rows + len(request.contexts) > self._most_rows:
+        together = min(request.starts_with * len(request.contexts), self._most_rows)
+        if self._rows + max(together, len(request.contexts)) > self._most_rows:
             return False
         cost = sum(map(self._runner.cost, request.contexts))
         return self._runner.held + growth + _growth(request) + cost <= self._budget

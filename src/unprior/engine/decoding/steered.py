@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,15 @@ from unprior.sampling.reasoning import ReplySplitter
 
 # A sample gives up after this many rewinds, and so many more for each token that it has kept.
 REWINDS, REWINDS_PER_TOKEN = 200, 8
+
+
+class Rivals(NamedTuple):
+    """The likeliest tokens that were allowed at one step, best first."""
+
+    ids: np.ndarray
+    probabilities: np.ndarray
+    unmodified: np.ndarray | None
+    """With the option `logprobs`, their log-probabilities before any mix or mask."""
 
 
 @dataclass(eq=False)
@@ -46,6 +56,11 @@ class Draft:
     """The tokens that were tried here, and led to a ban."""
     token: int = NO_TOKEN
     logprob: TokenLogprob | None = None
+    rivals: Rivals | None = None
+    claimed: int = 0
+    """For `distinct`: the place in the answer before which every word is settled."""
+    words: int = 0
+    """For `distinct`: how many of those count towards the opening."""
 
 
 class SteeredRequest(Request):
@@ -67,10 +82,10 @@ class SteeredRequest(Request):
         streamed: bool = False,
     ) -> None:
         super().__init__(model, prompts, sampler, options, mix=mix, streamed=True)
-        if options.ban and mix and not isinstance(mix, Batched):
+        if (options.ban or options.distinct) and mix and not isinstance(mix, Batched):
             raise UsageError(
-                "ban takes tokens back, which a guide's mix that keeps state cannot follow: "
-                "if it keeps none, wrap it in Batched"
+                "ban and distinct take tokens back, which a guide's mix that keeps state cannot "
+                "follow: if it keeps none, wrap it in Batched"
             )
         self._shows = streamed
         self._prompt = prompts[0]
@@ -87,9 +102,17 @@ class SteeredRequest(Request):
         """The tokens that may not come next."""
         return self._drafts[-1].blocked
 
+    @property
+    def wants_rivals(self) -> bool:
+        return False
+
+    def note_rivals(self, rivals: Rivals) -> None:
+        """Keep the coming token's rivals with it."""
+        self._drafts[-1].rivals = rivals
+
     def allowed(self) -> np.ndarray | None:
         """With a schema, a bit for each token, which is set if the token may come next."""
-        return self._json and self._json.allowed(self._splitter)
+        return self._json.allowed(self._splitter) if self._json else None
 
     @property
     def has_new_reasoning(self) -> bool:
@@ -207,5 +230,5 @@ class SteeredRequest(Request):
             self._xtc,
             copy(self._detokenizer),
             copy(splitter),
-            self._json and self._json.state,
+            self._json.state if self._json else None,
         )

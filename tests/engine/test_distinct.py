@@ -1,0 +1,111 @@
+import json
+
+import chat_models
+import pytest
+import tiny
+
+import unprior
+from unprior import Sampling
+from unprior.sampling.questions import leaves_a_choice
+
+GREEDY = Sampling(temperature=0)
+FRUITS = ["Mango", "Mangos", "Plum", "Fig", "Date", "Kiwi"]
+
+
+@pytest.fixture
+def answers(monkeypatch):
+    def generate(replies, prompt="Name a fruit.", gap=0.5, model=None, sampling=GREEDY, **options):
+        model = model or tiny.pair()[1]
+        chat_models.script(monkeypatch, model, *replies, gap=gap)
+        options = {"n": 4, "distinct": True, "seed": 0} | options
+        [whole] = unprior.generate(model, prompt, sampling, **options)
+        shown = [""] * len(whole)
+        for update in unprior.stream(model, prompt, sampling, **options):
+            shown[update.sample] += update.text
+        assert shown == [done.text for done in whole]
+        return [done.text + "=" * done.duplicate for done in whole]
+
+    return generate
+
+
+def test_samples_take_the_likeliest_answers_that_are_free(answers):
+    assert answers(FRUITS, distinct=False) == ["Mango"] * 4
+    assert answers(FRUITS) == ["Mango", "Plum", "Fig", "Date"]
+    assert sorted(answers(FRUITS, ban="fig")) == ["Date", "Kiwi", "Mango", "Plum"]
+
+
+def test_an_answer_may_follow_common_words_or_begin_with_one(answers):
+    assert answers(["It is: Mango", "It is: Plum"], n=2) == ["It is: Mango", "It is: Plum"]
+    assert answers(["New York", "Lima"], "Name a city.", n=2) == ["New York", "Lima"]
+
+
+def test_numbers_differ_in_any_digit(answers):
+    assert sorted(answers(["42", "47", "73"], "Pick a number.", n=3)) == ["42", "47", "73"]
+
+
+def test_when_answers_run_out_the_rest_are_marked(answers):
+    found = answers(FRUITS[2:4])
+    assert sorted(found)[::3] == ["Fig", "Plum="]
+    assert sum(text.endswith("=") for text in found) == 2
+
+
+def test_one_right_answer_is_left_alone(answers):
+    repeated = ["Lima", *["Lima="] * 3]
+    assert answers(["Lima", "Quito"], "What is the capital of Peru?") == repeated
+    assert answers(["Lima", "Quito"], "The capital of Peru:") == repeated
+    assert answers(["Lima", "Quito"], "Name a capital of Peru.", gap=4) == repeated
+
+
+def test_a_token_that_the_sampler_rules_out_is_no_stand_in(answers):
+    sampling = Sampling(temperature=0, logit_bias={tiny.tokenizer().vocab["P"]: -100})
+    assert answers(FRUITS, sampling=sampling, n=2) == ["Mango", "Fig"]
+
+
+def test_only_values_differ_in_json(answers):
+    replies = [json.dumps({key: fruit}) for fruit in FRUITS[1:] for key in ("label", "title")]
+    found = answers(replies, gap=0.2, n=3, json_schema={"type": "object"})
+    assert [*map(json.loads, found)] == [{"label": fruit} for fruit in FRUITS[1:4]]
+
+
+def test_reasoning_is_left_alone(answers):
+    replies = [f"<think>{one}</think>\n{other}" for one in ("Hm", "Er") for other in FRUITS[2:]]
+    found = answers(replies, model=chat_models.model("qwen3"), thinking=True, n=2)
+    assert found == ["Plum", "Fig"]
+
+
+def test_swaps_keep_true_logprobs_and_do_not_depend_on_other_prompts():
+    network, model = tiny.pair()
+    wordy = Sampling(temperature=0, logit_bias={tiny.tokenizer().vocab["\u0120cat"]: 30})
+    options = {"n": 24, "max_tokens": 3, "seed": 0, "chat": False, "logprobs": 1}
+    [plain] = unprior.generate(model, "A boat", wordy, **options)
+    [alone] = unprior.generate(model, "A boat", wordy, distinct=True, **options)
+    *_, among = unprior.generate(model, ["a", "b", "A boat"], wordy, distinct=True, **options)
+    assert [done.text for done in alone] == [done.text for done in among]
+    assert len({done.text for done in alone}) > 4 * len({done.text for done in plain})
+    for done in alone:
+        logits = tiny.plain_logits(network, tiny.tokenizer().encode("A boat"), done.token_ids)
+        expected = logits.log_softmax(1)[range(len(done.token_ids)), done.token_ids].tolist()
+        assert [each.logprob for each in done.logprobs] == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "factual"),
+    [
+        ("Who wrote Hamlet? Give a short answer.", True),
+        ("Name the capital of France.", True),
+        ("how many legs does a spider have", True),
+        ("Translate 'cat' into French.", True),
+        ("12 + 30 =", True),
+        ("Could you tell me the capital of Peru?", True),
+        ("The number of legs on a spider. Reply with a number.", True),
+        ("Nenne die Hauptstadt von Peru.", True),
+        ("Name a fruit. Give the name only.", False),
+        ("Can you name a fruit?", False),
+        ("What is a good name for a cat?", False),
+        ("Write a story about a man who asks: why me?", False),
+        ("Once upon a time", False),
+        ("Describe the sea.", False),
+    ],
+)
+def test_wording_tells_a_fact_from_a_choice(prompt, factual):
+    assert leaves_a_choice(prompt) != factual
