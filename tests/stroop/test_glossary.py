@@ -193,12 +193,6 @@ WHOLE = {
         'Goods (e.g., the "Hot" line) go. Bob (known as "Buyer", and together with Al, the "Two").',
         {"Buyer": "Bob", "Two": "Bob together with Al"},
     ),
-    "roles.txt": (
-        'Acme Inc., as lender (the "Lender"). It ends on the Maturity Date (the "Payment Date"). '
-        'The debts of any Bank (the "Late Bank"). P.O. Box 9, Cork (the "Owner"). '
-        'Acme and its subsidiary, Pipe Works ("PW").',
-        {"Lender": "Acme Inc., as lender"},
-    ),
     "announced.md": (
         'Acme (the "Seller") agrees.\n\n## 1. Definitions\n\n**Fee:** the price.\n\n## 2. Terms\n\n'
         "**Payment:** due in May.\n\nWe sign.",

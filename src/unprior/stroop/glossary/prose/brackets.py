@@ -9,7 +9,6 @@ from unprior.stroop.glossary.mentions import TermIndex, key_of
 from unprior.stroop.glossary.prose.clauses import CLAUSE, QUOTED, quoted_terms
 
 LOOK_BACK = 400  # characters
-SHORT_PHRASE = 12  # words
 _LEAD_WORD = (
     r"(?:the|this|these|an?|each|and|or|as|to|referred|called|collectively|together|individually"
     r"|jointly|hereinafter|hereafter|herein|also|being|such|known|defined|named)"
@@ -49,16 +48,6 @@ _NO_NOUN = re.compile(
     r"(?i:if|upon|when|where(?:as)?|subject|on|in|by|to|of|from|for|with(?:out|in)?|as|at|so|that|such"
     r"|we|under|after|notwithstanding|pursuant|then|but)\b|[a-z]+(?:ing|ly)\b|[\"\u201c]"
 )
-_OPENS_A_NOUN = re.compile(r"(?:an?|the|any|each|all|this|one) |(?!No |P\.O\.)[A-Z\[]")
-_AFTER_THE_HEAD = re.compile(r" (?:of|to|in|for|from|with|on|by|under|that|which|who) |[,(]")
-_ROLE = re.compile(r", as [a-z][a-z ]*$")  # as in: Acme Inc., as lender
-_SEVERAL = re.compile(r" (?:and|or) (?:the|its|you|[A-Z])")
-# Signs that the words run over from one phrase into another, or were cut short.
-_BROKEN = re.compile(
-    r", (?:and )?(?:to|in that) |\bof which\b|\b(?:the|and|or|of|to|by|called)$|__"
-    r"|^an? [\w ]+ (?:company|corporation),|^(?:CORPORATION|COMPANY|INC|LLC)\b"
-    r"|\b(?:INC|Inc)\., [A-Z]|\b(?i:consists|promises|relates|request that)\b"
-)
 _SUBCLAUSE = re.compile(r"\([^()]*\)|\b(?:that|which|who|whose|where)\b.*")
 _MODIFIERS = re.compile(
     r"(?:\b(?:an?|the|any|each|all|this|one or more)|^(?i:an?|the|any|each|all|this)) "
@@ -81,7 +70,7 @@ def bracket_entries(text: str, place: str) -> Iterator[Found | Skipped]:
         if terms and _only_quotes(bracket[1], terms[0], phrase):
             reason = 'it seems to quote a wording; if it defines a term, write (the "Term")'
             yield Skipped(place, bracket[1][:40], reason)
-        elif terms and (named := _named(phrase, terms[0], is_whole)) and _fits(named, terms[0]):
+        elif terms and (named := _named(phrase, terms[0], is_whole)):
             for term in quoted_terms(own):
                 yield Found(place, Entry(term, named), Standing.BRACKET)
             for term in quoted_terms(jointly[1]) if jointly else ():
@@ -112,23 +101,6 @@ def _named(phrase: str, term: str, is_whole: bool) -> str | None:
         if adds and is_head and not names_recipient and _is_noun_phrase(words):
             return words
     return None
-
-
-def _fits(named: str, term: str) -> bool:
-    """Whether a phrase is plainly what the term stands for. A doubtful one is listed instead."""
-    own = {*key_of(term)}
-    if _BROKEN.search(named) or not (_OPENS_A_NOUN.match(named) or own & {*key_of(named)[:1]}):
-        return False
-    # In `the Maturity Date (the "Payment Date")`, the phrase is another defined term.
-    rival = re.search(rf" ([A-Z]\w+) {re.escape(term.split()[-1])}\b", named)
-    if rival and re.match(r"[A-Z][a-z]\S* ", term) and not own >= {*key_of(rival[1])}:
-        return False
-    named = _ROLE.sub("", named, count=1)
-    if _COMPANY.fullmatch(named) or own & {*key_of(_AFTER_THE_HEAD.split(named)[0])}:
-        return True
-    # Otherwise the term, or one of several things, may stand within the phrase.
-    is_part = own & {*key_of(named)} and not named.isupper()
-    return len(named.split()) <= SHORT_PHRASE and not is_part and not _SEVERAL.search(named)
 
 
 def _is_noun_phrase(words: str) -> bool:
