@@ -72,9 +72,10 @@ def test_the_cpu_and_gpu_ways_to_a_cutoff_agree(mass):
 
 def test_rows_with_different_settings_draw_as_they_would_alone():
     settings = [Sampling(temperature=0), Sampling(top_p=0.5), Sampling(temperature=3)] * 4
-    together = choose(random_logits(), samplers(settings), None)
+    protection = Protection(tiny.tokenizer(), ())
+    together = choose(random_logits(), samplers(settings), protection)
     rows = zip(random_logits(), samplers(settings), strict=True)
-    assert together == [choose(row[None], [sampler], None)[0] for row, sampler in rows]
+    assert together == [choose(row[None], [sampler], protection)[0] for row, sampler in rows]
 
 
 def noise(rows, vocab):
@@ -113,7 +114,7 @@ def test_presets():
     assert Sampling.preset("medium", min_p=0.02) == Sampling(
         xtc_probability=0.5, xtc_threshold=0.1, min_p=0.02
     )
-    with pytest.raises(UsageError, match="choose from off, light"):
+    with pytest.raises(UsageError, match="choose from off, baseline, light"):
         Sampling.preset("mild")
 
 
