@@ -113,3 +113,18 @@ def test_patching_under_a_hook_that_works_by_position(switched_later):
         with block.register_forward_pre_hook(put):
             cat, mat = (tiny.plain_score(built, tokenizer, corrupted, w) for w in (" cat", " mat"))
         assert grid.margins[0, column].item() == pytest.approx(cat - mat, abs=2e-4)
+
+
+@slowly
+@pytest.mark.parametrize("hook", [at_ten, far_if_there, at_the_last, steering, lambda *_: None])
+def test_a_global_hook_is_checked_when_it_is_added(hook):
+    built = tiny.network()
+    model = unprior.Model(built, tiny.tokenizer())
+
+    def on_each_mlp(module, *given):
+        return hook(module, *given) if isinstance(module, type(built.model.layers[0].mlp)) else None
+
+    with torch.nn.modules.module.register_module_forward_hook(on_each_mlp):
+        assert_exact(built, model)
+        assert (model.path == "tree") == (hook.__name__ == "<lambda>")
+    assert (model.declined, model.path) == ({}, "tree")

@@ -176,6 +176,7 @@ class Model:
             raise UsageError(
                 f"{file} was written over, and this model still reads from it: load it again"
             )
+        self._backend.check_global_hooks()
         return self._backend
 
     def encode_prompts(self, texts: Sequence[str]) -> list[list[int]]:

@@ -13,7 +13,7 @@ from unprior.engine.cuda.check import check_kernels
 from unprior.engine.cuda.layers import find_layers
 from unprior.engine.cuda.plan import WORTH_SHARING, Plan, PlanShape
 from unprior.engine.cuda.runner import Executor, KernelRunner, Layers, fewest_heads, tile_for
-from unprior.engine.hooks.user_hooks import any_global_hook, is_hooked
+from unprior.engine.hooks.user_hooks import global_hooks, is_hooked
 from unprior.engine.runners.base import inference
 from unprior.engine.runners.limits import Limits
 from unprior.engine.runners.self_check import SelfCheck, reason
@@ -56,7 +56,7 @@ class Graphed(Eager):
         return self.graphs.shape_for(shape) or shape
 
     def run(self, shape: PlanShape, packed: Mapping[torch.device, Tensor], kept: Tensor) -> Tensor:
-        if self.graphs.shape_for(shape) != shape or any_global_hook():
+        if self.graphs.shape_for(shape) != shape or global_hooks():
             return super().run(shape, packed, kept)
         return self.graphs.replay(self._all_logits, shape, packed[self._device], kept)
 

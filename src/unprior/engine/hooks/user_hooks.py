@@ -21,6 +21,7 @@ from unprior.engine.cpu.packed_linear import is_original
 
 SAMPLE_TOKENS = 13  # a size that no other dimension is likely to have
 MOST_TOKENS, MOST_VALUES = 2**13, 2**25  # in the long input that a hook is tried on
+EVERY_MODULE = "every module"
 
 _suspended: ContextVar[bool] = ContextVar("suspended", default=False)
 
@@ -42,10 +43,10 @@ def is_hooked(network: nn.Module) -> bool:
     )
 
 
-def any_global_hook() -> bool:
-    return bool(
-        nn.modules.module._global_forward_hooks or nn.modules.module._global_forward_pre_hooks
-    )
+def global_hooks() -> list[Callable[..., Any]]:
+    """Those that torch calls on every module of every model."""
+    module = nn.modules.module
+    return [*module._global_forward_pre_hooks.values(), *module._global_forward_hooks.values()]
 
 
 @contextmanager
@@ -65,6 +66,7 @@ class HookGuard:
         self.positional: str | None = None
         """The name of a module whose hook needs whole texts, once one has been found."""
         self.hooks: list[_Guarded] = []
+        self._global_hooks: list[Callable[..., Any]] = []
         for name, module in network.named_modules():
             for hooks in module._forward_pre_hooks, module._forward_hooks:
                 for key, hook in hooks.items():
@@ -86,6 +88,22 @@ class HookGuard:
             "with a whole forward pass for each text and each new token",
             stacklevel=1,
         )
+
+    def check_global_hooks(self, self_check: Callable[[], None]) -> None:
+        """These cannot be wrapped, so the whole model is checked under each new set of them."""
+        hooks = [hook for hook in global_hooks() if not is_original(hook)]
+        if hooks == self._global_hooks:
+            return
+        if self.positional == EVERY_MODULE:
+            self.positional = None
+        try:
+            if hooks and not self.positional:
+                self_check()
+        except torch.OutOfMemoryError:
+            raise
+        except Exception:  # a hook that expects other shapes may fail in any way
+            self.found(EVERY_MODULE)
+        self._global_hooks = hooks
 
     def new_job(self) -> None:
         """A hook may read settings that its owner changes, so one that writes is tried again."""

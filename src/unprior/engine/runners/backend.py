@@ -10,15 +10,18 @@ from transformers import PreTrainedModel
 from unprior.engine.cpu.fused_llama import may_stay_fused
 from unprior.engine.cpu.packer import Packer
 from unprior.engine.hooks.user_hooks import HookGuard
-from unprior.engine.runners.base import Runner
+from unprior.engine.runners.base import Runner, inference
 from unprior.engine.runners.forking import Forking
 from unprior.engine.runners.limits import Limits
 from unprior.engine.runners.padded import PaddedRunner
+from unprior.engine.runners.self_check import SelfCheck
 from unprior.engine.runners.split import SplitRunner
 from unprior.engine.tree.runner import TreeRunner
 
 if TYPE_CHECKING:
     from unprior.engine.cuda.executors import CudaPath
+
+HOOKED_OPENING = 64  # tokens: as far as a global hook's positions are tried
 
 
 @dataclass(eq=False)
@@ -54,6 +57,13 @@ class Backend:
         storages = (weight.untyped_storage() for weight in self.network.parameters())
         return not (self.packer.done and all(storage.resizable() for storage in storages))
 
+    def check_global_hooks(self) -> None:
+        @inference()
+        def self_check() -> None:
+            SelfCheck(self.network, opening=HOOKED_OPENING).check(self.fastest_runner())
+
+        self.guard.check_global_hooks(self_check)
+
     def compile(self) -> None:
         if self.cuda:
             self.cuda.compile()
@@ -76,7 +86,7 @@ class Backend:
         if switch is not None:
             long = plain(caching=self.path != "uncached")
             runner = SplitRunner(runner, long, lambda context: len(context.tokens) > switch)
-        if (guard := self.guard).hooks:
+        if (guard := self.guard).hooks or guard.positional:
             guard.new_job()
             runner = SplitRunner(
                 runner, plain(caching=False, alone=True), lambda _: bool(guard.positional)
