@@ -184,7 +184,7 @@ def test_sheets_go_out_blind_and_come_back_with_kappa(distill, home):
         (["evaluate", "t5", "--questions", "example"], "holds no student"),
         (["evaluate", "scott", "--questions", "shown.csv"], "training or demonstrations"),
         (["ask", "scott"], "either a question or --questions"),
-        (["ask", "scott", "Which?", "--choices", "cat"], "2 to 26 different choices"),
+        (["ask", "scott", "Which?", "--choices", "cat"], "2 to 256 different choices"),
     ],
 )
 def test_mistakes_get_one_line(distill, arguments, message):

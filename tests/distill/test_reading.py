@@ -2,10 +2,11 @@ import json
 from collections import Counter
 
 import datasets
+import pandas as pd
 import pytest
 
 from unprior import UsageError
-from unprior.distill.questions import Question, at_most, split
+from unprior.distill.questions import Question, at_most, same_answer, split
 from unprior.distill.reading import read_questions
 from unprior.distill.settings import Reading
 from unprior.distill.training.dataset import read_training_set
@@ -43,11 +44,102 @@ def read(tmp_path):
         f"question,choices,Correct Answer\n{SKY},red; blue (pale),b",
         f'question,choices,answer\n{SKY},"(a) red, (b) blue (pale)",b',
         f"question,Option A,Option B,answer\n{SKY},red,blue (pale),Option B",
+        f"question,choices,answer\n{SKY},A)red|B)blue (pale),B",
+        f"question,choices,answer\n{SKY},B) blue (pale)|A) red,B",
+        f'question,choices,answer\n{SKY},"a ) red , b ) blue (pale)",b',
+        f"question,A,B,answer\n{SKY},A. red,B.blue (pale),B",
+        f"question,option1,option2,answer\n{SKY},red,blue (pale),2",
+        f"question,choice1,choice2,label\n{SKY},red,blue (pale),choice2",
+        f"question,choices,answer,rationale\n{SKY},red|blue (pale),b,N/A",
+        f"question,choices,answer,rationale\n{SKY},red|blue (pale),b,--",
         [{"query": SKY, "cands": ["red", "blue (pale)"], "answer": "blue (pale)"}],
     ],
 )
 def test_forms_of_one_question(read, content):
     assert read(content) == [Question(SKY, ("red", "blue (pale)"), "blue (pale)", id="row 1")]
+
+
+def test_labels_are_the_choices_and_a_test_file_gets_the_training_file_s(read, tmp_path):
+    labels = tuple(f"intent_{number:02}" for number in range(77))
+    train = read("text,label\n" + "\n".join(f"About {each},{each}" for each in labels[::-1]))
+    assert {each.choices for each in train} == {labels}
+    assert train[0].answer == "intent_76"
+    assert train[0].lettered.endswith("(by) intent_76")
+    [test] = read_questions([{"text": "Hm", "label": "Intent_03"}], like=train)
+    assert (test.choices, test.answer) == (labels, "intent_03")
+    for unknown in ("other", "b", "3"):
+        with pytest.raises(UsageError, match="labels that the student is trained on"):
+            read_questions([{"text": "Hm", "label": unknown}], like=train)
+
+
+def test_answers_that_repeat_are_labels_and_others_are_free_form(read):
+    rows = [{"question": f"Review {n}", "answer": ["good", "Bad", "bad"][n % 3]} for n in range(15)]
+    assert read(rows)[2] == Question("Review 2", ("Bad", "good"), "Bad", id="row 3")
+    assert read(rows[:2])[0] == Question("Review 0", (), "good", id="row 1")
+    assert read(rows[:2], answers="labels")[0].choices == ("Bad", "good")
+    assert read(rows, answers="free-form")[0].is_free_form
+    assert read_questions(rows, like=read(rows[:2]))[0].is_free_form
+
+
+def test_a_worked_solution_is_the_rationale(read):
+    [question] = read([{"question": "Eggs?", "answer": "2*3=<<2*3=6>>6 laid\nOne broke.\n#### 5"}])
+    assert question == Question("Eggs?", (), "5", "2*3=6 laid. One broke.", "row 1")
+    ours = vars(question) | {"answer": "yes", "more_rationales": []}
+    assert read([ours])[0].is_free_form
+
+
+@pytest.mark.parametrize(
+    ("one", "same", "different"),
+    [
+        ("1200", ["$1,200.00", "1200 dollars", "1200."], ["1.200", "-1200", "1200 or 5", "12 00"]),
+        ("0.5", ["1/2", ".50"], ["5", "0.5 million", "1/0", ""]),
+        ("5 km", ["5", "5.0 KM"], ["5 miles"]),
+        ("The Nile", ["nile.", '"Nile"'], ["Blue Nile"]),
+        ("C", ["c"], ["C++"]),
+    ],
+)
+def test_when_free_form_answers_are_the_same(one, same, different):
+    assert [each for each in same + different if same_answer(one, each)] == same
+    assert [each for each in same + different if same_answer(each, one)] == same
+
+
+def test_a_passage_is_joined_to_its_question(read):
+    rows = [{"question": "is it red", "passage": "It is\nblue.", "label": False}]
+    assert read(rows)[0].question == "Passage: It is blue. Question: is it red"
+    assert read(rows, column=["passage="])[0].question == "is it red"
+
+
+@pytest.mark.parametrize(
+    ("answers", "form", "expected"),
+    [
+        ([0, 1], None, "xy"),
+        ([3, 1], None, "zx"),
+        ([1, 2], "from-0", "yz"),
+        ([1, 2], "from-1", "xy"),
+    ],
+)
+def test_positions_are_counted_as_the_file_shows(read, answers, form, expected):
+    rows = [{"question": SKY, "choices": [*"xyz"], "answer": answer} for answer in answers]
+    assert "".join(each.answer for each in read(rows, answers=form)) == expected
+
+
+@pytest.mark.parametrize(
+    "choices",
+    [["it's", 'a "b" c', "x " * 50 + "y"], [7, -8, 9], {"label": [*"ABC"], "text": [*"xyz"]}],
+)
+def test_list_cells_as_pandas_and_datasets_write_them(tmp_path, choices):
+    rows = [{"question": SKY, "choices": choices, "answer": "B", "facts": ["One.", "Two."]}]
+    pd.DataFrame(rows).to_csv(tmp_path / "pandas.csv")
+    datasets.Dataset.from_list(rows).to_csv(tmp_path / "datasets.csv")
+    assert read_questions(tmp_path / "pandas.csv") == read_questions(rows)
+    assert read_questions(tmp_path / "datasets.csv") == read_questions(rows)
+
+
+def test_the_hub_s_classes_are_read_by_name(monkeypatch):
+    table = datasets.Dataset.from_dict({"text": ["Hi", "Bye"], "label": [1, 0]})
+    table = table.cast_column("label", datasets.ClassLabel(names=["leave", "greet"]))
+    monkeypatch.setattr(datasets, "load_dataset", lambda *_, split: table)
+    assert [each.answer for each in read_questions("a/b")] == ["greet", "leave"]
 
 
 def test_other_column_names_take_one_option(read):
@@ -75,12 +167,16 @@ def test_other_rows_decide_whether_an_answer_is_a_letter(read, other, expected):
     [
         ("One?,red|blue,red\nTwo?,red|blue,green", "row 3: the answer 'green' is not among"),
         ("One?,red|blue,c", "row 2: the answer 'c' is not among"),
-        ("One?,red|blue,1", "row 2: the answer '1' is not among"),
+        ("One?,red|blue,1", "row 2: the answer 1 may mean 'blue' .--answers from-0. or 'red'"),
+        ("One?,1|2|3,1\nTwo?,2|4|3,2", "may mean '1' .--answers text. or '2'"),
+        ("One?,red|blue,0\nTwo?,red|blue,2", "row 2: the answer '0' is not among"),
         ("Blood type?,O|A,A", "row 2: the answer 'A' is both a choice and the letter"),
-        ("One?,red|red,red", "row 2: a question needs 2 to 26 different choices"),
+        ("One?,red|red,red", "row 2: a question needs 2 to 256 different choices"),
         ("One?,Co|CO,co", "row 2: the answer 'co' is not among"),
         ("One?,red|blue,A) blue", "row 2: the answer 'A. blue' is not among"),
-        ("One?,,red", "row 2 has no choices"),
+        ("One?,,red\nTwo?,red|blue,red", "row 2 has no choices"),
+        ("One?,,yes\nTwo?,,no\nThree?,,ys", "row 4 has no choices"),
+        ("One?,,A\nTwo?,,C", "letters as answers, and no choices"),
         ("One?,red|blue,red\nTwo?,red|blue,", "row 3, column answer is empty"),
         ("One?,red|blue,red\n,red|blue,red", "row 3, column question is empty"),
         ("One?,red|blue,", "no filled column answer"),

@@ -222,6 +222,8 @@ def test_lists(cell):
 
 def test_a_numpy_array_is_not_taken_for_one_word():
     [row] = read_table(write("t.csv", "words\n['a' 'b']\n"), ["words"])
+    assert row.list("words") == ["a", "b"]
+    [row] = read_table(write("t.csv", "words\n['a' ... 'z']\n"), ["words"])
     with pytest.raises(UsageError, match="row 2, column words is not a readable list"):
         row.list("words")
 

@@ -1,10 +1,13 @@
-"""A question with its choices, and seeded draws over questions."""
+"""A question with its choices, when two answers are the same, and seeded draws over questions."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import lru_cache
 from string import ascii_lowercase
 from typing import Any, Self, TypeVar
+from unicodedata import normalize
 
 import numpy as np
 
@@ -12,18 +15,29 @@ from unprior.errors import UsageError
 from unprior.options import brief
 from unprior.runs.folder import Record, fingerprint
 
-LETTERS = ascii_lowercase
+MOST_CHOICES = 256
+# a to z, then aa, ab and so on, as a spreadsheet names its columns
+LETTERS = [a + b for a in ("", *ascii_lowercase) for b in ascii_lowercase][:MOST_CHOICES]
 TRUE_FALSE, YES_NO = ("true", "false"), ("yes", "no")
+_QUANTITY = re.compile(
+    r"(?P<sign>-?)(?P<currency>[$€£]?) ?"
+    r"(?P<number>-?(?:\d{1,30}/[1-9]\d{0,30}|(?:\d{1,3}(?:,\d{3}){1,9}|\d{1,30})(?:\.\d{1,30})?"
+    r"|\.\d{1,30}))"
+    r"(?P<unit> ?%| (?!hundred|thousand|[mb]illion|dozen)[a-z]+|)"
+)
 
 
 @dataclass(frozen=True)
 class Question:
-    """A question and its choices. The answer, a rationale and an id are optional."""
+    """A question and its choices. The answer, a rationale and an id are optional.
+
+    A free-form question has no choices, and any text as its answer.
+    """
 
     question: str
     choices: tuple[str, ...]
     answer: str = ""
-    """The text of the right choice, if it is known."""
+    """The text of the right choice or of the free-form answer, if it is known."""
     rationale: str = ""
     id: str = ""
 
@@ -34,9 +48,12 @@ class Question:
         for text in (self.question, *self.choices, self.answer, self.rationale):
             if not isinstance(text, str):
                 raise UsageError(f"a question's fields and choices should be text, got {text!r}")
-        if len(set(self.choices)) < 2 or len(self.choices) > len(LETTERS):
+        if self.is_free_form:
+            return
+        if len(set(self.choices)) < 2 or len(self.choices) > MOST_CHOICES:
             raise UsageError(
-                f"a question needs 2 to {len(LETTERS)} different choices, got {list(self.choices)}"
+                f"a question needs 2 to {MOST_CHOICES} different choices, "
+                f"got {brief(list(self.choices))}"
             )
         if self.answer and self.answer not in self.choices:
             raise UsageError(
@@ -46,6 +63,10 @@ class Question:
     @classmethod
     def of(cls, row: Record) -> Self:
         return cls(row["question"], row["choices"], row["answer"], row["rationale"], row["id"])
+
+    @property
+    def is_free_form(self) -> bool:
+        return not self.choices
 
     @property
     def key(self) -> str:
@@ -90,6 +111,35 @@ def _key(question: str, choices: tuple[str, ...]) -> str:
 
 def by_letter(choices: Sequence[str]) -> dict[str, str]:
     return dict(zip(LETTERS, choices, strict=False))
+
+
+def shared_choices(questions: Iterable[Question]) -> tuple[str, ...]:
+    """Return the choices that all the questions have, such as a file's labels; or none."""
+    offered = {question.choices for question in questions}
+    return offered.pop() if len(offered) == 1 else ()
+
+
+def same_answer(one: str, other: str) -> bool:
+    """Whether two free-form answers are the same.
+
+    Numbers are compared by value, so `$1,200.00` is `1200`, and a unit counts only if both have
+    one. Other text is compared without its case, a leading article and the punctuation around it.
+    """
+    one, other = _bare(one), _bare(other)
+    first, second = _QUANTITY.fullmatch(one), _QUANTITY.fullmatch(other)
+    if not (first and second):
+        return bool(one) and one == other
+    units = [(first[part].strip(), second[part].strip()) for part in ("currency", "unit")]
+    return _value(first) == _value(second) and all(a == b for a, b in units if a and b)
+
+
+def _bare(answer: str) -> str:
+    text = folded(normalize("NFKC", answer)).replace("\N{MINUS SIGN}", "-")
+    return re.sub(r"^(?:an?|the) ", "", text.lstrip("\"'“*").rstrip("\"'”*.,;!? "))
+
+
+def _value(quantity: re.Match[str]) -> Fraction:
+    return Fraction(quantity["number"].replace(",", "")) * (-1 if quantity["sign"] else 1)
 
 
 def folded(text: str) -> str:

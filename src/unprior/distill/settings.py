@@ -11,6 +11,7 @@ from unprior.options import Encoding, Options, Strings
 DEFAULT_STUDENT = "google/flan-t5-small"
 
 RationaleSource = Literal["cd-wrong", "cd-empty", "greedy", "human"]
+AnswerForm = Literal["text", "letters", "from-0", "from-1", "labels", "free-form"]
 Flaw = Literal["empty", "duplicated", "restating"]
 Precision = Literal["auto", "float32", "bfloat16"]
 
@@ -26,6 +27,8 @@ class Reading(Options):
     """Other names for columns, such as question=text or choices=first,second,third."""
     human: Strings = ()
     """Tables of human rationales, such as CoS-E, joined to the questions by id."""
+    answers: AnswerForm | None = None
+    """What the answer column holds, where the file leaves that in doubt."""
     encoding: Encoding = None
 
     @field_validator("human", mode="before")

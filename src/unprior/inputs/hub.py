@@ -50,7 +50,17 @@ def hub_rows(name: str, wanted: Sequence[str], extra: str, advice: str) -> list[
             f"the Hugging Face hub did not provide {name} ({cause}); {advice}"
         ) from error
     indices = Columns((), wanted).locate(table.column_names, name)
+    # A class is stored as its number, and -1 where a test split hides it.
+    classes = {
+        column: dict(enumerate(feature.names))
+        for column, feature in table.features.items()
+        if isinstance(feature, datasets.ClassLabel)
+    }
     return [
-        row_of(f"{name}, row {number}", list(record.values()), indices)
+        row_of(
+            f"{name}, row {number}",
+            [classes[key].get(cell) if key in classes else cell for key, cell in record.items()],
+            indices,
+        )
         for number, record in enumerate(table, start=1)
     ]

@@ -16,6 +16,7 @@ from unprior.distill.reading.choices import (
     choices_in_columns,
     lettered_columns,
 )
+from unprior.distill.reading.unlisted import with_unlisted_choices, worked_solution
 from unprior.distill.settings import Reading
 from unprior.errors import UsageError
 from unprior.inputs.hub import hub_rows, is_hub_id
@@ -28,11 +29,13 @@ DATA = Path(__file__).parents[1] / "data"
 EXAMPLE = "example"
 IN_MEMORY = "the table of questions"
 
-# Each field's own name, then its names in CommonsenseQA, CoS-E, StrategyQA, CREAK and QASC.
+LABEL_NAMES = ["label", "intent", "category", "class"]
+# Each field's own name, then its names in published data sets.
 NAMES = {
-    "question": ["question", "sentence", "query"],
+    "question": ["question", "sentence", "query", "text", "problem", "hypothesis"],
+    "passage": ["passage", "context", "article", "paragraph", "premise"],
     "choices": ["choices", "cands", "options"],
-    "answer": ["answer", "answerKey", "label", "correct answer"],
+    "answer": ["answer", "answerKey", "label", "correct answer", "correct", *LABEL_NAMES[1:]],
     "id": ["id", "qid", "ex_id"],
     "rationale": [
         "rationale",
@@ -44,7 +47,12 @@ NAMES = {
     ],
 }
 WRITTEN_BY_US = "more_rationales"  # such a file gives its answers as text
-_OPTION = re.compile(r"^(?:option|choice) (?=[a-z]$)", re.IGNORECASE)
+_OPTION = re.compile(r"(?:option|choice)(?: ([a-z])| ?([1-9]))", re.IGNORECASE)
+_NO_RATIONALE = re.compile(
+    r"\W*(?:n/?a|none|null|nil|nan|tbd|todo|unknown|missing|not (?:available|applicable|provided)"
+    r"|no (?:rationale|explanation|reason)(?: (?:given|provided|available))?)\W*|\W*",
+    re.IGNORECASE,
+)
 _NOT_ON_THE_HUB = "nor is it a file: give a path, or owner/name:config@split"
 
 
@@ -57,26 +65,37 @@ class QuestionColumns:
     answer: str | None
     id: str | None
     rationale: str | None
+    passage: str | None
 
 
 def read_questions(
-    source: TableSource, options: Reading | None = None, **keywords: Any
+    source: TableSource,
+    options: Reading | None = None,
+    *,
+    like: Sequence[Question] = (),
+    **keywords: Any,
 ) -> list[Question]:
     """Read questions with their answers.
 
     `source` is a file, a hub id such as `tau/commonsense_qa@validation`, `example`, a DataFrame,
-    or a list of dicts or `Question`s. The keywords are `column`, `human` and `encoding`.
+    or a list of dicts or `Question`s. The keywords are `column`, `human`, `answers` and `encoding`.
+
+    For a test file, give the training questions as `like`. A file that lists no choices then gets
+    their labels, also those that it lacks, or is free-form if they are.
     """
     options, source = merge_options(Reading, options, keywords), _listed(source)
     if _are_questions(source):
         return _with_human_rationales(source, IN_MEMORY, options)
-    return [question for question, _ in read_with_rows(source, options)]
+    return [question for question, _ in read_with_rows(source, options, like=like)]
 
 
 def read_unanswered(
     source: TableSource, choices: Sequence[str], options: Reading
 ) -> list[Question]:
-    """Read questions that need no answer. Those that list no choices get `choices`."""
+    """Read questions that need no answer. Those that list no choices get `choices`.
+
+    With none there either they are refused, unless `options.answers` is `free-form`.
+    """
     if _are_questions(source := _listed(source)):
         return source
     return [question for question, _ in read_with_rows(source, options, choices=choices)]
@@ -87,6 +106,7 @@ def read_with_rows(
     options: Reading,
     further: Sequence[str] = (),
     choices: Sequence[str] | None = None,
+    like: Sequence[Question] = (),
 ) -> list[tuple[Question, Row]]:
     """Return each question with its row, which also holds the `further` columns."""
     if isinstance(source := _listed(source), list):
@@ -98,14 +118,19 @@ def read_with_rows(
     answered = choices is None
     if answered and fields.answer is None:
         raise _missing(name, "answer")
-    given = [_raw_answer(row, fields, answered) for row in rows]
-    given = [replace(each, choices=each.choices or by_letter(choices or ())) for each in given]
+    given = [_raw_answer(row, fields, answered, options) for row in rows]
+    if choices:
+        given = [replace(each, choices=each.choices or by_letter(choices)) for each in given]
+    elif answered or options.answers == "free-form":
+        named_labels = fields.answer in LABEL_NAMES or fields.question == "text"
+        given = with_unlisted_choices(given, name, options.answers, named_labels, like)
     questions = []
     for number, (row, each, (offered, answer)) in enumerate(
         zip(rows, given, resolve_answers(given), strict=True), start=1
     ):
         identity = (fields.id and row[fields.id]) or f"row {number}"
-        rationale = _rationale(row, fields)
+        steps, answer = ("", answer) if offered else worked_solution(answer)
+        rationale = _rationale(row, fields) or steps
         with located(row.place):
             questions.append(Question(each.text, offered, answer, rationale, identity))
     _refuse_repeated_ids(rows, [question.id for question in questions])
@@ -150,7 +175,7 @@ def _table(
     used = {column for row in rows for column, cell in row.cells.items() if not is_empty(cell)}
     filled = {field: [c for c in names if c in used] for field, names in candidates.items()}
     for field in (needed, *chosen):
-        if not filled[field]:
+        if candidates[field] and not filled[field]:
             raise _missing(name, field, candidates[field][0])
     first = {field: next(iter(columns), None) for field, columns in filled.items()}
     choices: str | dict[str, str] | None = first["choices"]
@@ -158,6 +183,8 @@ def _table(
         choices = dict(zip(LETTERS, chosen["choices"], strict=False))
         if absent := [c for c in chosen["choices"] if all(row.raw(c) is None for row in rows)]:
             raise _missing(name, "choices", absent[0])
+    if first["passage"] in [first[field] for field in NAMES if field != "passage"]:
+        first["passage"] = None
     taken = {first[field] for field in NAMES}
     return rows, QuestionColumns(
         first["question"] or "",
@@ -165,6 +192,7 @@ def _table(
         first["answer"],
         first["id"],
         first["rationale"],
+        first["passage"],
     )
 
 
@@ -172,13 +200,13 @@ def _chosen_columns(settings: Sequence[str]) -> dict[str, list[str]]:
     chosen = {}
     for setting in settings:
         field, _, names = (part.strip() for part in setting.partition("="))
-        if field not in NAMES or not names:
+        if field not in NAMES or not (names or field == "passage"):
             raise UsageError(
                 f"--column takes FIELD=NAME, where FIELD is one of {', '.join(NAMES)}; "
                 f"got {setting!r}"
             )
         listed = names.split(",") if field == "choices" else [names]
-        chosen[field] = [_as_known(name.strip()) for name in listed]
+        chosen[field] = [_as_known(name.strip()) for name in listed if names]
     return chosen
 
 
@@ -195,9 +223,11 @@ def _missing(name: str, field: str, column: str | None = None) -> UsageError:
     )
 
 
-def _raw_answer(row: Row, fields: QuestionColumns, answered: bool) -> RawAnswer:
+def _raw_answer(row: Row, fields: QuestionColumns, answered: bool, options: Reading) -> RawAnswer:
     answer = row[fields.answer] if fields.answer else ""
     nested = row.raw(fields.question)
+    if isinstance(nested, str) and nested.startswith("{") and "stem" in nested:
+        nested = row.nested(fields.question)
     if isinstance(nested, dict):  # CommonsenseQA and QASC as their authors published them
         inner = Row(row.place, {"stem": nested.get("stem"), "choices": nested.get("choices")})
         text, choices = inner["stem"], choices_in_cell(inner, "choices")
@@ -208,32 +238,50 @@ def _raw_answer(row: Row, fields: QuestionColumns, answered: bool) -> RawAnswer:
     for column, value in ((fields.question, text), (fields.answer, answer or not answered)):
         if not value:
             raise row.empty_error(str(column))
-    if folded(answer) not in map(folded, choices.values()):
-        # 4.0 for the choice 4, or Option B for its letter
-        number = plain_number(answer)
-        answer = number if number in choices.values() else _OPTION.sub("", answer)
-    is_ours = row.raw(WRITTEN_BY_US) is not None
+    if choices and folded(answer) not in map(folded, choices.values()):
+        if option := _OPTION.fullmatch(answer):  # Option B, or choice2
+            answer = option[1] or LETTERS[int(option[2]) - 1]
+        elif plain_number(answer) in choices.values():  # 4.0 for the choice 4
+            answer = plain_number(answer)
+    if passage := _prose(row, fields.passage):
+        text = f"Passage: {passage} Question: {text}"
+    form = "letters" if fields.answer == "answerKey" else options.answers
+    if _is_ours(row):
+        form = "free-form" if not choices and row.nested("choices") == [] else form or "text"
     return RawAnswer(
         row.place,
         one_line(text),
         choices,
         answer,
-        "label" if fields.answer == "answerKey" else "text" if is_ours else None,
+        form,
         # StrategyQA stores its yes and no as true and false.
         asks_yes_or_no=(fields.id, fields.rationale) == ("qid", "facts"),
     )
 
 
+def _is_ours(row: Row) -> bool:
+    return row.raw(WRITTEN_BY_US) is not None
+
+
 def _rationale(row: Row, fields: QuestionColumns) -> str:
-    if fields.rationale is None:
+    text = _prose(row, fields.rationale)
+    return text if _is_ours(row) or not _NO_RATIONALE.fullmatch(text) else ""
+
+
+def _prose(row: Row, column: str | None) -> str:
+    """Return a cell's text on one line. A list of sentences is joined."""
+    if column is None:
         return ""
-    match row.raw(fields.rationale):
+    cell = row.raw(column)
+    if isinstance(cell, str) and cell.startswith(("['", '["', "{")) and not _is_ours(row):
+        cell = row.nested(column)
+    match cell:
         case {"open-ended": str(text)}:  # CoS-E
             return one_line(text)
         case list():
-            return one_line(" ".join(row.list(fields.rationale)))
+            return one_line(" ".join(row.list(column)))
         case _:
-            return one_line(row[fields.rationale])
+            return one_line(row[column])
 
 
 def _refuse_repeated_ids(rows: Sequence[Row], ids: Sequence[str]) -> None:

@@ -1,17 +1,20 @@
-"""Which choice an answer cell means: its text, its letter, or a plain yes or true."""
+"""Which choice an answer cell means: its text, its letter, its position, or a plain yes or true."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
-from unprior.distill.questions import TRUE_FALSE, YES_NO, folded
+from unprior.distill.questions import LETTERS, TRUE_FALSE, YES_NO, folded
 from unprior.distill.reading.choices import LABELLED
+from unprior.distill.settings import AnswerForm
 from unprior.errors import UsageError
+from unprior.inputs.tables.row import plain_number
 
 SAME_MEANING = dict(zip(TRUE_FALSE + YES_NO, YES_NO + TRUE_FALSE, strict=True))
 INITIALS = {word[0]: word for word in SAME_MEANING}
 LABEL = re.compile(r"\(?(\w)[.)]?")
+POSITION = re.compile(r"\d{1,3}")
+FIRST_POSITION = {"from-0": 0, "from-1": 1}
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class RawAnswer:
     choices: Mapping[str, str]
     """By label."""
     answer: str
-    form: Literal["text", "label"] | None = None
+    form: AnswerForm | None = None
     """How the file gives its answers, if that is known."""
     asks_yes_or_no: bool = False
 
@@ -32,7 +35,9 @@ class RawAnswer:
         """The choices or, where the row lists none, the two that its answer is one of."""
         if self.choices:
             return tuple(self.choices.values())
-        if self._word in SAME_MEANING:
+        if self.form == "free-form":
+            return ()
+        if self.is_yes_or_no:
             return YES_NO if self.asks_yes_or_no or self._word in YES_NO else TRUE_FALSE
         raise UsageError(
             f"{self.place} has no choices; add a column choices, as in red|green|blue, "
@@ -40,8 +45,12 @@ class RawAnswer:
         )
 
     @property
+    def is_yes_or_no(self) -> bool:
+        return self._word in SAME_MEANING
+
+    @property
     def by_text(self) -> str | None:
-        if self.answer in self.offered:
+        if self.answer in self.offered or not self.offered:
             return self.answer
         for word in (folded(self.answer), self._word, SAME_MEANING.get(self._word)):
             if alike := {choice for choice in self.offered if folded(choice) == word}:
@@ -57,6 +66,13 @@ class RawAnswer:
         match = LABEL.fullmatch(self.answer)
         return by_label.get(folded(match[1] if match else self.answer))
 
+    def by_position(self, first: int) -> str | None:
+        """The choice at that place, where the first is numbered `first`. Empty places count."""
+        number = plain_number(self.answer)
+        index = int(number) - first if POSITION.fullmatch(number) else -1
+        keys = LETTERS if self.choices.keys() <= {*LETTERS} else [*self.choices]
+        return self.choices.get(keys[index]) if 0 <= index < len(keys) else None
+
     @property
     def _word(self) -> str:
         word = folded(self.answer).removesuffix(".")
@@ -65,7 +81,8 @@ class RawAnswer:
 
 def resolve_answers(rows: Sequence[RawAnswer]) -> Iterator[tuple[tuple[str, ...], str]]:
     """Each row's choices and answer. "B" may be a letter or a blood type: the other rows decide."""
-    readings = [(row.by_text, row.by_label) for row in rows]
+    counted_from = _first_position(rows)
+    readings = [_readings(row, FIRST_POSITION.get(row.form or "", counted_from)) for row in rows]
     uses_text = any(text and not label for text, label in readings)
     uses_labels = any(label and not text for text, label in readings)
     for row, (text, label) in zip(rows, readings, strict=True):
@@ -73,15 +90,44 @@ def resolve_answers(rows: Sequence[RawAnswer]) -> Iterator[tuple[tuple[str, ...]
             if not row.form and uses_text == uses_labels:
                 raise UsageError(
                     f"{row.place}: the answer {row.answer!r} is both a choice and the letter of "
-                    f"{label!r}; give all answers as text or all as letters, or name a column of "
-                    "letters answerKey"
+                    f"{label!r}; say which with --answers text or --answers letters"
                 )
-            is_label = row.form == "label" if row.form else uses_labels
+            is_label = row.form == "letters" if row.form else uses_labels
             text = label if is_label else text
         if row.answer and not (text or label):
+            advice = (
+                "use the labels that the student is trained on"
+                if row.form == "labels"
+                else "give a choice's text, letter or position, and separate choices with |"
+            )
             raise UsageError(
                 f"{row.place}: the answer {row.answer!r} is not among the choices "
-                f"{list(row.offered)}; give a choice's text or its letter, and separate "
-                "choices with |"
+                f"{list(row.offered)}; {advice}"
             )
         yield row.offered, text or label or ""
+
+
+def _readings(row: RawAnswer, first: int | None) -> tuple[str | None, str | None]:
+    """Return the choice that the answer names by its text, and the one by its letter or place."""
+    if row.choices and first is not None:
+        return None, row.by_position(first)
+    return row.by_text, None if row.form == "labels" else row.by_label
+
+
+def _first_position(rows: Sequence[RawAnswer]) -> int | None:
+    """Return 0 or 1 if the answers are positions counted from it. One reading must fit all rows."""
+    rows = [row for row in rows if row.choices and row.answer and not row.form]
+    if all(row.by_label for row in rows):  # the file numbers its choices itself
+        return None
+    readings = {"text": [row.by_text for row in rows]} | {
+        form: [row.by_position(first) for row in rows] for form, first in FIRST_POSITION.items()
+    }
+    fitting = {form: answers for form, answers in readings.items() if all(answers)}
+    for row, meant in zip(rows, zip(*fitting.values(), strict=True), strict=False):
+        if len(set(meant)) > 1:
+            options = map("{!r} (--answers {})".format, meant, fitting)
+            raise UsageError(
+                f"{row.place}: the answer {row.answer} may mean {' or '.join(options)}, "
+                "and no other row decides; say which"
+            )
+    return FIRST_POSITION.get(next(iter(fitting), ""))

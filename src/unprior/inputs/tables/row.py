@@ -16,7 +16,11 @@ from unprior.errors import UsageError
 from unprior.inputs.files import MAX_DEPTH, MAX_FIELD
 
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
-_STRING = re.compile(r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?""")
+# pandas and `datasets` write an array to CSV as ['a' 'b'], or as array(['a', 'b'], dtype=object).
+_NUMPY = re.compile(
+    r"""(?P<item>'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|\d[\d.]*+)(?P<gap>\s++(?=[-'"\d]))?"""
+    r"|\barray(?=\()|,\s*+dtype=[\w<']++"
+)
 _WHOLE_NUMBER = re.compile(r"\d{1,15}[.,]0{1,2}|\d(?:\.\d{1,14})?E\+0\d")
 _LIST_START = re.compile(r"""\[\s*["'\]]""")
 
@@ -88,12 +92,14 @@ def _parsed(text: str) -> Any:
         try:
             return json.loads(text)
         except ValueError:
-            # Python would join the strings of ['a' 'b'], which is how numpy prints a list.
-            if re.search(r"'\s*'", _STRING.sub("'", text)):
-                return None
-            return json.loads(json.dumps(ast.literal_eval(text)))
+            return json.loads(json.dumps(ast.literal_eval(_NUMPY.sub(_as_python, text))))
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         return None
+
+
+def _as_python(found: re.Match[str]) -> str:
+    """Keep a string or a number, with the comma that numpy omits after it; drop numpy's words."""
+    return (found["item"] or "") + ("," if found["gap"] else "")
 
 
 def check_depth(value: Any, place: str) -> None:
