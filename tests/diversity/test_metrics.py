@@ -22,6 +22,7 @@ from unprior.diversity.metrics.lexical import (
     sample_metrics,
     text_metrics,
 )
+from unprior.diversity.metrics.meanings import partition
 from unprior.diversity.metrics.words import words_of
 from unprior.diversity.settings import EMBEDDER
 from unprior.diversity.sweeping.plan import BUNDLED
@@ -130,10 +131,31 @@ def test_embedding_distance_is_the_same_in_translation(tmp_path):
     assert english > 0.9 and others == pytest.approx([english] * 3, abs=0.06)
 
 
+@pytest.mark.parametrize(
+    ("prompt", "texts", "classes"),
+    [
+        ("Name a flower.", "Lily|The flower is a rose.| |**Lilies**|A flower.", [0, 1, None, 0, 2]),
+        ("Name a river.", "Danube|Rhine|The river Danube", [0, 1, 0]),
+        ("Pick a number, or a face.", "42|47|seven|42.|:)|:(", [0, 1, 2, 0, 3, 4]),
+        (
+            "Tell me a story.",
+            "Once upon a time a greedy king took every candle in the land to his castle."
+            "|Once upon a time a clever fox tricked a sleepy bear out of his honey."
+            "|There was a greedy king who had all the candles of his realm carried to his palace.",
+            [0, 1, 0],
+        ),
+        *(("", f"{each}|{each.split('|')[0]}", [0, 1, 2, 3, 0]) for each in UNRELATED.values()),
+    ],
+)
+def test_texts_are_partitioned_by_meaning(prompt, texts, classes):
+    assert partition(prompt, texts.split("|")) == classes
+
+
 def test_an_embedder_that_lacks_a_script_gives_it_no_distance():
     english_only = "sentence-transformers/all-MiniLM-L6-v2"
     result = measure(UNRELATED["Thai"].split("|"), embedding=True, embedder=english_only)
     assert math.isnan(result.summary["embedding_distance"].mean)
+    assert result.summary["distinct_meanings"].mean == 4  # told apart by their words
     assert "lacks their script: 1" in result.report.notes[-1]
 
 
@@ -146,15 +168,15 @@ def test_many_texts_of_one_prompt_are_saved_and_counted_in_parts(tmp_path, monke
 
     def interrupt(done, total):
         seen.append((done, total))
-        if done == 26:
+        if done == 37:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         measure(texts, tmp_path, progress=interrupt, **how)
-    assert sorted(set(seen)) == [(n, 33) for n in (0, 11, 13, 15, 17, 19, 21, 22, 24, 26)]
+    assert sorted(set(seen)) == [(n, 44) for n in (0, 11, 22, 24, 26, 28, 30, 32, 33, 35, 37)]
     assert [row["count"] for row in read_rows(tmp_path / "likelihood.jsonl")] == [2, 2]
     parts = measure(texts, tmp_path, **how).summary
-    for metric in ("logprob", "embedding_distance"):
+    for metric in ("logprob", "embedding_distance", "distinct_meanings"):
         assert parts[metric].mean == pytest.approx(whole[metric].mean, abs=1e-5)
 
 

@@ -5,6 +5,7 @@ from .comparing import compare as compare
 from .endpoint import connect as connect
 from .generating import generate_rows as generate_rows
 from .measuring import measure as measure
+from .metrics.meanings import partition as partition
 from .sweeping import sweep as sweep
 from .texts import Text as Text
 from .texts import read_texts as read_texts

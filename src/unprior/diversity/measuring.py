@@ -9,8 +9,9 @@ from unprior.diversity.conditions import BASELINE, label
 from unprior.diversity.metrics.embedding import embedding_distance, load_embedder, unread_note
 from unprior.diversity.metrics.lexical import text_metrics
 from unprior.diversity.metrics.likelihood import likelihood
+from unprior.diversity.metrics.meanings import distinct_meanings
 from unprior.diversity.metrics.model_based import ModelMetric, add_metric
-from unprior.diversity.metrics.scores import GAIN, Scores, prompt_rows, summarise
+from unprior.diversity.metrics.scores import GAIN, MEANINGS, Scores, prompt_rows, summarise
 from unprior.diversity.reporting import (
     INTERVALS,
     METRICS,
@@ -38,7 +39,7 @@ from unprior.runs.result import StudyResult
 from unprior.studies import ModelSource, model_loader, study
 
 COMMAND = "diversity measure"
-TESTED = [GAIN, "repeat_trigram_rate", "self_bleu_4", "embedding_distance"]
+TESTED = [MEANINGS, GAIN, "repeat_trigram_rate", "self_bleu_4", "embedding_distance"]
 WIDEST_TABLE = 3  # conditions
 
 
@@ -71,7 +72,7 @@ def measure(
         metrics = [likelihood(loaded)] if loaded else []
         if embedder:
             load_embedder(embedder)
-            metrics.insert(0, embedding_distance(embedder))
+            metrics[:0] = distinct_meanings(embedder), embedding_distance(embedder)
         run.begin(loaded, loaded and example_of(loaded, next(iter(groups[baseline]))))
         scores = _score(run, groups, metrics, progress)
         results = summarise(scores, baseline)
@@ -139,6 +140,11 @@ def _report(results: dict[str, Record], baseline: str, notes: list[str]) -> Repo
         f"Distinct-2 is {value_text(first, 'distinct_2')}, at {first['words'].mean:.0f} words a "
         f"text (texts: {first['texts']:,}; prompts: {first['prompts']:,})."
     )
+    if MEANINGS in first:
+        finding = (
+            f"A prompt's {first['texts'] / first['prompts']:.3g} texts have "
+            f"{value_text(first, MEANINGS)} distinct meanings. {finding}"
+        )
     tables = [
         Table(
             "Metrics",
@@ -171,7 +177,7 @@ def _notes(results: dict[str, Record], baseline: str) -> list[str]:
             notes.append(f"{caution}: {total:,}.")
     if apart := [name for name, each in results.items() if name != baseline and not each["change"]]:
         notes.append(f"No prompt in common with {baseline}, so no test: {'; '.join(apart)}.")
-    additions = {"embedding_distance": "--embedding", "logprob": "--model"}
+    additions = {MEANINGS: "--embedding", "logprob": "--model"}
     missing = [
         f"{flag} adds {heading(metric).lower()}"
         for metric, flag in additions.items()

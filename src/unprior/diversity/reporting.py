@@ -6,7 +6,7 @@ from dataclasses import asdict, astuple
 from typing import TYPE_CHECKING
 
 from unprior.diversity.conditions import label
-from unprior.diversity.metrics.scores import GAIN
+from unprior.diversity.metrics.scores import GAIN, MEANINGS
 from unprior.runs.folder import Record
 from unprior.runs.report import Table
 from unprior.runs.statistics import Estimate
@@ -18,6 +18,7 @@ PANELS_IN_A_ROW = 4
 UNKNOWN = Estimate(math.nan, math.nan, math.nan)
 # Each metric's heading, and how its numbers are written.
 METRICS = {
+    MEANINGS: ("Distinct meanings", ".2f"),
     "distinct_1": ("Distinct-1", ".3f"),
     "distinct_2": ("Distinct-2", ".3f"),
     "distinct_3": ("Distinct-3", ".3f"),

@@ -21,9 +21,9 @@ class TextOptions(Options):
 
     encoding: Encoding = None
     embedding: bool = False
-    """Measure how far apart the texts are in meaning, which loads an embedding model."""
+    """Count distinct meanings and measure their distance, which loads an embedding model."""
     embedder: str | None = None
-    """The sentence-transformers model for embedding distance. Default: one that reads 50
+    """The sentence-transformers model for both. Default: one that reads 50
     languages, paraphrase-multilingual-MiniLM-L12-v2."""
 
 

@@ -54,13 +54,13 @@ def unread_note(conditions: Mapping[str, Scores]) -> list[str]:
 def _unit_vectors(name: str, batch: list[PromptTexts]) -> list[Numbers]:
     """Empty texts have no meaning to compare, and nor have those that the embedder cannot read."""
     embedder = load_embedder(name)
-    groups = [[text for text in texts if _is_readable(embedder, text)] for _, texts in batch]
+    groups = [[text for text in texts if is_readable(embedder, text)] for _, texts in batch]
     texts = [text for group in groups for text in group]
     vectors = embedder.encode(texts, normalize_embeddings=True, show_progress_bar=False)
     return np.split(np.asarray(vectors, np.float64), np.cumsum([*map(len, groups)])[:-1])
 
 
-def _is_readable(embedder: Any, text: str) -> bool:
+def is_readable(embedder: Any, text: str) -> bool:
     """An embedder turns a script that it lacks into its unknown token, so all such texts agree."""
     tokenizer = embedder.tokenizer
     if getattr(tokenizer, "unk_token_id", None) is None:

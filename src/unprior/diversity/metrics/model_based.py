@@ -24,6 +24,8 @@ class ModelMetric:
     """For each prompt, an array with a row for each of its texts that counts."""
     from_sum: Callable[[Numbers, int], float | None]
     """The metric, from the sum of those rows and their number."""
+    in_parts: bool = True
+    """False if `values` must see all of a prompt's texts together."""
 
 
 def add_metric(
@@ -38,7 +40,8 @@ def add_metric(
     cells = []
     for name, scores in conditions.items():
         for number, (prompt, texts) in enumerate(scores.texts.items()):
-            parts = split_samples(f"{name} {number}", len(texts), stored)
+            key = f"{name} {number}"
+            parts = split_samples(key, len(texts), stored if metric.in_parts else [key])
             whole = len(parts) == 1
             tasks |= {
                 key: ((prompt, texts[at.start : at.stop]), whole) for key, at in parts.items()

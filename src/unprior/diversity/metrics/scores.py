@@ -19,6 +19,7 @@ from unprior.runs.statistics import (
     with_width,
 )
 
+MEANINGS = "distinct_meanings"
 GAIN = "distinct_2_equal_length"
 LEVEL = 1 - CONFIDENCE
 SHARES = ("accuracy", "cut_off", "unanswered", "replies_")  # how the names of shares begin
