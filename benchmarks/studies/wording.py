@@ -1,15 +1,16 @@
-"""How often `distinct` reads a prompt as open: python -m benchmarks.studies.wording DATA_FOLDER
+"""How `distinct` reads the wording of prompts: python -m benchmarks.studies.wording DATA_FOLDER
 
 The rule was tuned on other rows: NoveltyBench's even ones, GSM8K's test and StrategyQA's dev set.
 """
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import cyclopts
 
 from unprior.runs.statistics import share_interval
-from unprior.sampling.questions import leaves_a_choice
+from unprior.sampling.questions import wording_of
 
 
 def main(data: Path):
@@ -22,8 +23,9 @@ def main(data: Path):
         "StrategyQA": json.loads((data / "questions/strategyqa/train.json").read_text("utf-8")),
     }
     for name, rows in sets.items():
-        opened = sum(leaves_a_choice(row.get("prompt") or row["question"]) for row in rows)
-        print(f"{name}: {opened} of {len(rows)}, {share_interval(opened, len(rows))}")
+        read = Counter(wording_of(row.get("prompt") or row["question"]) for row in rows)
+        for wording, count in read.items():
+            print(f"{name}, {wording}: {count} of {len(rows)}, {share_interval(count, len(rows))}")
 
 
 if __name__ == "__main__":

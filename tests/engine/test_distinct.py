@@ -6,7 +6,7 @@ import tiny
 
 import unprior
 from unprior import Sampling
-from unprior.sampling.questions import leaves_a_choice
+from unprior.sampling.questions import wording_of
 
 GREEDY = Sampling(temperature=0)
 FRUITS = ["Mango", "Mangos", "Plum", "Fig", "Date", "Kiwi"]
@@ -56,6 +56,46 @@ def test_one_right_answer_is_left_alone(answers):
     assert answers(["Lima", "Quito"], "Name a capital of Peru.", gap=4) == repeated
 
 
+def test_under_unclear_wording_only_a_word_without_a_majority_is_swapped(answers):
+    assert answers(FRUITS[2:], "Obst, bitte.", gap=0.1, n=2) == ["Plum", "Fig"]
+    assert answers(FRUITS[2:], "Obst, bitte.", gap=1, n=2) == ["Plum", "Plum="]
+
+
+def test_the_tail_that_is_left_when_the_right_answers_run_out_is_not_used(answers):
+    tail = ["Plum", "Fig", "Date", *["Plum"] * 22, "Wrong"]  # 0.5% of the rivals, above the floor
+    assert {text.rstrip("=") for text in answers(tail, gap=0.2, n=20)} == {"Plum", "Fig", "Date"}
+
+
+def test_a_stand_in_is_drawn_by_the_sampler(answers):
+    def second(**settings):
+        options = {"gap": 0.3, "n": 1, "distinct_from": ["Plum"], "sampling": Sampling(**settings)}
+        return {answers(FRUITS[2:5], seed=seed, **options)[0] for seed in range(6)}
+
+    assert second() == {"Fig", "Date"}
+    assert second(min_p=0.9) == second(temperature=0.01) == {"Fig"}
+
+
+def test_names_differ_after_the_opening_and_a_sample_keeps_its_own(answers):
+    stories = [f"Deep dark cold woods hid {name} from {name}." for name in ("Ida", "Zoe")]
+    assert answers(stories, "Write a story.", n=2) == stories
+    stories = [f"Deep dark cold woods hid Ida from {name}." for name in ("Ida", "Zoe")]
+    assert answers(stories, "Write a story.", n=2) == [stories[0], stories[0] + "="]
+
+
+def test_a_worn_word_gives_way_only_to_one_that_is_nearly_as_likely(answers):
+    def endings(gap):
+        stories = [f"Deep dark cold woods hid the {thing}" for thing in ("cat", "tide")]
+        return [text.rstrip("=").split()[-1] for text in answers(stories, "A story.", gap, n=5)]
+
+    assert endings(gap=0.5) == ["cat", "cat", "tide", "tide", "cat"]
+    assert endings(gap=3) == ["cat"] * 5
+
+
+def test_code_is_left_alone(answers):
+    programs = ["```\nfoo()\n```", "```\nbar()\n```"]
+    assert answers(programs, "Write a program.", n=2) == [programs[0], programs[0] + "="]
+
+
 def test_a_token_that_the_sampler_rules_out_is_no_stand_in(answers):
     sampling = Sampling(temperature=0, logit_bias={tiny.tokenizer().vocab["P"]: -100})
     assert answers(FRUITS, sampling=sampling, n=2) == ["Mango", "Fig"]
@@ -65,6 +105,12 @@ def test_only_values_differ_in_json(answers):
     replies = [json.dumps({key: fruit}) for fruit in FRUITS[1:] for key in ("label", "title")]
     found = answers(replies, gap=0.2, n=3, json_schema={"type": "object"})
     assert [*map(json.loads, found)] == [{"label": fruit} for fruit in FRUITS[1:4]]
+
+
+def test_a_later_field_that_the_model_is_fairly_sure_of_stays(answers):
+    rows = [{"a": name, "b": kind} for kind in ("Mammal", "Reptile") for name in ("Zebra", "Lion")]
+    found = answers([*map(json.dumps, rows)], gap=0.2, n=2, json_schema={"type": "object"})
+    assert [*map(json.loads, found)] == rows[:2]
 
 
 def test_reasoning_is_left_alone(answers):
@@ -89,23 +135,26 @@ def test_swaps_keep_true_logprobs_and_do_not_depend_on_other_prompts():
 
 
 @pytest.mark.parametrize(
-    ("prompt", "factual"),
+    ("prompt", "wording"),
     [
-        ("Who wrote Hamlet? Give a short answer.", True),
-        ("Name the capital of France.", True),
-        ("how many legs does a spider have", True),
-        ("Translate 'cat' into French.", True),
-        ("12 + 30 =", True),
-        ("Could you tell me the capital of Peru?", True),
-        ("The number of legs on a spider. Reply with a number.", True),
-        ("Nenne die Hauptstadt von Peru.", True),
-        ("Name a fruit. Give the name only.", False),
-        ("Can you name a fruit?", False),
-        ("What is a good name for a cat?", False),
-        ("Write a story about a man who asks: why me?", False),
-        ("Once upon a time", False),
-        ("Describe the sea.", False),
+        ("Who wrote Hamlet? Give a short answer.", "fact"),
+        ("Name the capital of France.", "fact"),
+        ("how many legs does a spider have", "fact"),
+        ("Translate 'cat' into French.", "fact"),
+        ("12 + 30 =", "fact"),
+        ("Could you tell me the capital of Peru?", "fact"),
+        ("The number of legs on a spider. Reply with a number.", "fact"),
+        ("Currency of Hungary.", "fact"),
+        ("Schreib eine Geschichte.", "unclear"),
+        ("The keeper opened the door and", "unclear"),
+        ("List three rivers.", "choice"),
+        ("Name a fruit. Give the name only.", "choice"),
+        ("Can you name a fruit?", "choice"),
+        ("What is a good name for a cat?", "choice"),
+        ("Write a story about a man who asks: why me?", "choice"),
+        ("Once upon a time", "choice"),
+        ("Describe the sea.", "choice"),
     ],
 )
-def test_wording_tells_a_fact_from_a_choice(prompt, factual):
-    assert leaves_a_choice(prompt) != factual
+def test_wording_tells_a_fact_from_a_choice(prompt, wording):
+    assert wording_of(prompt) == wording

@@ -11,9 +11,10 @@ from typing import Any, Protocol, TypeGuard
 import numpy as np
 
 from unprior.engine.chat.messages import Conversation, for_template, is_message, messages_of
-from unprior.engine.decoding.distinct import DistinctRequest, Siblings
+from unprior.engine.decoding.distinct import DistinctRequest
 from unprior.engine.decoding.request import Completion, EncodedPrompt, Mix, Request
 from unprior.engine.decoding.scheduler import Scheduler
+from unprior.engine.decoding.siblings import Siblings
 from unprior.engine.decoding.steered import SteeredRequest
 from unprior.engine.model import Model
 from unprior.engine.settings import Generation
@@ -228,7 +229,7 @@ def _requests(
 ) -> Iterator[Request]:
     kind: Callable[..., Request] = Request
     if options.distinct:
-        kind = partial(DistinctRequest, siblings=Siblings.of(model, contexts[0]))
+        kind = partial(DistinctRequest, siblings=Siblings.of(model, contexts[0], options))
     elif options.ban or options.json_schema is not None:
         kind = SteeredRequest
     for number, sampler in enumerate(samplers_for(contexts[0], sampling, options, first)):
@@ -268,7 +269,7 @@ def encode_prompt(model: Model, prompt: Prompt, name: str, options: Generation) 
         reply_format = tokenizer.template.reply_format(messages, tokens, options)
         continued = options.continue_final_message
         encoded = EncodedPrompt.checked(model, tokens, options, name, continued, reply_format)
-        return replace(encoded, request=_last_request(messages)) if options.distinct else encoded
+        return replace(encoded, messages=_texts(messages)) if options.distinct else encoded
     if not isinstance(prompt, str) or options.system is not None or options.continue_final_message:
         raise UsageError(
             "messages and system prompts need a chat template, and "
@@ -281,9 +282,9 @@ def encode_prompt(model: Model, prompt: Prompt, name: str, options: Generation) 
     return EncodedPrompt.checked(model, tokens, options, name)
 
 
-def _last_request(messages: Conversation) -> str:
-    asked = [message for message in messages if message["role"] == "user"]
-    return str(for_template(asked[-1])["content"]) if asked else ""
+def _texts(messages: Conversation) -> tuple[str, ...]:
+    ordered = sorted(messages, key=lambda message: message["role"] == "user")
+    return tuple(str(for_template(message).get("content") or "") for message in ordered)
 
 
 def _is_token_ids(prompt: object) -> TypeGuard[Sequence[int]]:

@@ -35,7 +35,9 @@ class Generation(Options):
     stop_token_ids: tuple[NonNegativeInt, ...] = _unstored(())
     """Tokens that end a sample, besides the model's own end tokens."""
     distinct: bool = _unstored(False)
-    """Make a prompt's samples avoid each other's opening words."""
+    """Make a prompt's samples avoid each other's openings, names and worn words."""
+    distinct_from: Strings = _unstored(())
+    """Earlier answers, which distinct samples avoid too."""
     ban: Strings = _unstored(())
     """Phrases that an answer may not hold, in any case. `regex:` before one makes it a pattern."""
     json_schema: dict[str, Any] | None = _unstored(None)
@@ -83,6 +85,8 @@ class Generation(Options):
         for name in ("thinking", "tools", "chat_template_kwargs", "continue_final_message"):
             if getattr(self, name) and not self.chat:
                 raise ValueError(f"{name} needs the chat template: drop it, or turn chat on")
+        if self.distinct_from and not self.distinct:
+            raise ValueError("distinct_from needs distinct: turn that on, or drop it")
         if self.ban:
             compiled_bans(self.ban)
         if self.json_schema is not None:

@@ -1,14 +1,23 @@
 """Tells from an English prompt's wording whether it leaves a choice of answers.
 
-Probabilities cannot: a model that is unsure of a fact looks just like one that has a choice. In
-doubt the answer is no, since a repeated answer does less harm than a wrong one.
+Probabilities cannot: a model that is unsure of a fact looks just like one that has a choice. A
+question is taken to ask for a fact unless it shows otherwise, since a repeated answer does less
+harm than a wrong one.
 """
 
 import re
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+Wording = Literal["choice", "fact", "unclear"]
 
 MOST_READ = 2000  # characters at each end of a prompt, where its request stands
+LEFT_ALONE = (
+    'to ask for a fact, and changed nothing there. If many answers are right, say "Suggest" or '
+    '"Invent" in the prompt'
+)
 
-_SENTENCES = re.compile(r"[^.?!:\n]+[.?!:]?")
+_SENTENCES = re.compile(r"[^.?!:\n\uff1f\u061f]+[.?!:\uff1f\u061f]?")
 _ASKING = r"who|whom|whose|what|which|when|where|why|how"
 _FACT = re.compile(
     rf"""^\W*(?:please\ )?(?:
@@ -16,11 +25,14 @@ _FACT = re.compile(
       | (?:name|give|tell|state|list|find|identify|say|write|provide)(?:\ me|\ us|\ down)?
         \ (?:the|{_ASKING})\b(?!\ (?:\w+\ )?(?:answer|name|word|number)\ (?:only|alone))
       | (?:translate|calculate|compute|solve|convert|spell|define|classify|extract|count)\b
-    ) | \?$ | \d\ ?[+*=\u00d7]""",
+    ) | [?\uff1f\u061f]$ | \d\ ?[+*=\u00d7]""",
     re.VERBOSE,
 )
 _CHOICE = re.compile(
-    rf"""\b(?:random|randomly|favou?rite|should\ (?:i|we)|example|ideas?|best)\b
+    rf"""\b(?:random|randomly|favou?rite|should\ (?:i|we)|example|ideas?|best|worst|coolest)\b
+      | \b(?:funniest|cutest|nicest|prettiest|tastiest|make-believe|fictional|imaginary|made-up)\b
+      | \bmost\ (?:beautiful|interesting|fun|exciting|underrated|overrated|delicious|inspiring)\b
+      | \bwhat\ (?:can|could|might)\ (?:i|we|you)\b
       | \b(?:you\ think|(?:what|which|where)\b.*\ would\ you|opinion|story|plot|poem|joke)\b
       | \b(?:{_ASKING})(?:['\u2019]s|\ is|\ are|\ was)\ (?:an?|one|some|something|your)\b""",
     re.VERBOSE,
@@ -29,9 +41,11 @@ _INVITATION = re.compile(
     r"""\b(?:invent|imagine|suggest|brainstorm|compose|recommend|make\ up|come\ up)\b
       | \b(?:pick|choose|give\ me)\ one\b(?!\ (?:word|number|sentence))
       | (?:^|[.?!:\n]\ ?|\b(?:you|please|and)\ )
-        (?:name|write|tell|give|pick|choose|create|generate|think\ of)(?:\ me|\ us)?
-        \ (?:an?|one|some)\ (?!(?:[\w-]+\ ){0,2}(?:answer|reply|response|explanation|reason)
-                             |(?:single\ )?(?:word|number|sentence)(?:\ only|\.|$))""",
+        (?:name|write|tell|give|pick|choose|create|generate|think\ of|list|share|provide|design
+          |select|roll|flip)(?:\ me|\ us)?
+        \ (?:an?|any|another|one|two|three|four|five|ten|\d+|some|something|someone)
+        \ (?!(?:[\w-]+\ ){0,2}(?:answer|reply|response|explanation|reason|decimal)
+           |(?:single\ )?(?:word|number|sentence)s?(?:\ only|\.|$))""",
     re.VERBOSE,
 )
 _CLOSED = re.compile(
@@ -45,19 +59,34 @@ _OPEN_ENDED = re.compile(
         \ (?!(?:[\w-]+\ ){0,2}(?:answer|reply|response|question|explanation|reason)\b)""",
     re.VERBOSE,
 )
+# "Currency of Peru", "I need the symbol for tin" and "Its capital is" are questions too.
+_LOOKUP = re.compile(
+    r"""^(?=.{,80}$)(?:.*\bthe\b.*\b(?:of|for)|\W*\w+\ of)\b
+      | \b(?:is|was|are|were):?$ | ___ | \banswer\b""",
+    re.VERBOSE,
+)
 
 
-def leaves_a_choice(prompt: str) -> bool:
-    """Whether the prompt invites a choice, or else hints at one and asks no question of fact."""
+def last_request(prompt: str | Sequence[Mapping[str, Any]]) -> str:
+    """The prompt itself or, of a conversation, what the user last wrote."""
+    if isinstance(prompt, str):
+        return prompt
+    return next((str(each["content"]) for each in prompt[::-1] if each["role"] == "user"), "")
+
+
+def wording_of(prompt: str) -> Wording:
+    """An invitation outweighs a question of fact, which outweighs a mere hint at a choice."""
     if len(prompt) > 2 * MOST_READ:
         prompt = f"{prompt[:MOST_READ]}\n{prompt[-MOST_READ:]}"
     prompt = prompt.lower()
     if _INVITATION.search(prompt):
-        return True
+        return "choice"
     sentences = [sentence.strip() for sentence in _SENTENCES.findall(prompt)]
     if any(map(_asks_for_a_fact, sentences)):
-        return False
-    return any(_CHOICE.search(each) or _OPEN_ENDED.search(each) for each in sentences)
+        return "fact"
+    if any(_CHOICE.search(each) or _OPEN_ENDED.search(each) for each in sentences):
+        return "choice"
+    return "fact" if any(map(_LOOKUP.search, sentences[-2:])) else "unclear"
 
 
 def _asks_for_a_fact(sentence: str) -> bool:

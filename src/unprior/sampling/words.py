@@ -10,6 +10,12 @@ COMMON, KNOWN = 5.6, 3.0  # Zipf frequencies in English: "because" is 6.0, and "
 _WORD = regex.compile(
     r"\\.?|([\p{Han}\p{Hiragana}]|[[\p{L}\p{M}\p{N}]--[\p{Han}\p{Hiragana}]]+)", regex.V1
 )
+_SENTENCE_END = regex.compile(r"(?:^|[.!?\n]|\\n)[\s\p{Pi}\p{Pf}\"'*#-]*$")
+# A chat model opens with these, and JSON is built of the last three.
+_FILLERS = {
+    *("answer", "response", "reply", "question", "step", "yes", "okay", "ok", "oh", "hello", "hi"),
+    *("sure", "certainly", "absolutely", "sorry", "true", "false", "null"),
+}
 
 
 def words_in(text: str, start: int = 0) -> Iterator[regex.Match[str]]:
@@ -24,9 +30,14 @@ def stem(word: str) -> str:
     return word.removesuffix("e").removesuffix("i").removesuffix("y") if len(word) > 3 else word
 
 
+def starts_a_sentence(text: str, place: int) -> bool:
+    """Whether a word at this place would have a capital, even if it were no name."""
+    return bool(_SENTENCE_END.search(text, max(0, place - 12), place))
+
+
 def is_common(word: str) -> bool:
-    """Whether it is one of the few hundred words that any English text needs."""
-    return word.casefold() in _at_least(COMMON) or word in ("true", "false", "null")
+    """Whether it is one of the few hundred words that any English text or reply needs."""
+    return (word := word.casefold()) in _at_least(COMMON) or word in _FILLERS
 
 
 def is_known(word: str) -> bool:

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 STDIN = Path("standard input")
 # The options that are left out serve programs, in Python or through the server.
-_FLAGS = r"^(?!tools|chat_template_kwargs|continue_final_message|json_schema)"
+_FLAGS = r"^(?!tools|chat_template_kwargs|continue_final_message|json_schema|distinct_from)"
 GenerationFlags = Annotated[
     Generation, Parameter(name="*", group="Length and format", parse=_FLAGS)
 ]

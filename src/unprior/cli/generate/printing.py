@@ -14,6 +14,7 @@ from rich.text import Text
 from unprior.cli.common import Bar, inert, note, progress, stderr, stdout
 from unprior.client.requests import ChatPrompt, prompt_text
 from unprior.engine.settings import Generation
+from unprior.sampling.questions import LEFT_ALONE, last_request, wording_of
 from unprior.sampling.settings import Sampling
 
 if TYPE_CHECKING:
@@ -83,14 +84,17 @@ def limit_met(completion: "Completion", options: Generation) -> str:
 
 def _noting_duplicates(results: Iterable[PromptSamples]) -> Iterator[PromptSamples]:
     duplicates: list[bool] = []
-    for result in results:
-        duplicates += [completion.duplicate for completion in result[1]]
-        yield result
+    facts: list[bool] = []
+    for prompt, completions in results:
+        duplicates += [completion.duplicate for completion in completions]
+        facts.append(wording_of(last_request(prompt)) == "fact")
+        yield prompt, completions
     if any(duplicates):
-        note(
-            f"Only {duplicates.count(False)} of {len(duplicates)} samples came out distinct: "
-            "no other answer was likely enough, or the prompt's wording leaves no choice"
-        )
+        why = ": no other answer was likely enough" * (not all(facts))
+        note(f"Only {duplicates.count(False)} of {len(duplicates)} samples came out distinct{why}")
+    if any(facts):
+        which = "the prompt" if len(facts) == 1 else f"{sum(facts)} of {len(facts)} prompts"
+        note(f"--distinct took {which} {LEFT_ALONE}")
 
 
 def _print_text(results: Iterable[PromptSamples], prompts: int, options: Generation) -> None:

@@ -1,89 +1,80 @@
-"""Samples of one prompt that avoid each other's opening words.
+"""A sample that avoids the opening words, names and worn words of its prompt's other samples.
 
-The first sample to write a word owns it. Another that writes it goes back, and takes the likeliest
-word that is still free. That needs no further pass, as each draft keeps its rivals.
+When it writes one, it goes back and draws a stand-in from the words that are still free. That needs
+no further pass, as each draft keeps its rivals.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import regex  # type: ignore[import-untyped]
+import torch
 
-from unprior.engine.decoding.request import EncodedPrompt, TokenLogprob
+from unprior.engine.decoding.request import TokenLogprob
+from unprior.engine.decoding.siblings import Siblings
 from unprior.engine.decoding.steered import Draft, Rivals, SteeredRequest
-from unprior.engine.model import Model
+from unprior.sampling.chain import choose
 from unprior.sampling.draw import NO_TOKEN
-from unprior.sampling.questions import leaves_a_choice
-from unprior.sampling.words import is_common, is_known, stem, words_in
+from unprior.sampling.words import is_known, starts_a_sentence, stem, words_in
 
-OPENING_WORDS = 3  # of an answer, or of each value in JSON; common words and the prompt's aside
-MOST_SWAPS = 12  # in one opening
-MANY_SAMPLES = 100  # from here on, the floor falls no further
+OPENING_WORDS = 3  # common words and the prompt's aside
+MOST_SWAPS = 12  # for one word
+MANY_SAMPLES = 100  # from here on, the floors fall no further
+WORN_SHARE = 0.1  # of the samples, and at least two: so many may use any word
+WORN_FLOOR = 0.1  # the least probability of a worn word's stand-in, as a fraction of the best
+NEAR = 0.2  # a token with this fraction of another's probability is about as good
+# Once the free words hold less than this of all the best word's rivals, the right answers have
+# run out, and what is left is noise.
+RUN_OUT = 0.01
 
 
 class Bar(NamedTuple):
-    """What a word must clear, to stand in for another."""
+    """What it takes for one word to stand in for another."""
 
     floor: float
-    """Its probability, times the number of samples."""
+    """The stand-in's probability."""
     choice: float
     """The probability of all other words there, as a fraction of the likeliest word's."""
+    quota: int = 1
+    """A word is free until so many samples have it."""
 
 
-FIRST_WORD, LATER_WORD = Bar(0.01, 0.03), Bar(0.1, 0.1)
+class StandIns(NamedTuple):
+    """The tokens that could replace one token of a word."""
 
-
-@dataclass(eq=False)
-class Siblings:
-    """What the samples of one prompt know of each other."""
-
-    asked: frozenset[str]
-    """The prompt's words, which every sample may use."""
-    factual: bool
-    """Whether the prompt may ask for a fact. Then the samples are left as they are."""
-    owners: dict[str, object] = field(default_factory=dict)
-    """By a word's stem."""
-    tried: set[int] = field(default_factory=set)
-    """The hashes of the paths of tokens on which a sample was sent."""
-    said: set[frozenset[str]] = field(default_factory=set)
-    """The words of each finished sample."""
-
-    @staticmethod
-    def of(model: Model, prompt: EncodedPrompt) -> "Siblings":
-        text = model.protection.vocabulary.decode(list(prompt.tokens))
-        asked = frozenset(stem(word[0]) for word in words_in(text))
-        return Siblings(asked, not leaves_a_choice(prompt.request or text))
-
-    def counts(self, word: str) -> bool:
-        return not (is_common(word) or stem(word) in self.asked)
+    best: float
+    """The probability of the likeliest, from the word's start."""
+    draft: int
+    ranks: list[int]
 
 
 class DistinctRequest(SteeredRequest):
     def __init__(self, *arguments: Any, siblings: Siblings, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
-        self._siblings, self._name = siblings, object()
+        self._siblings = siblings
+        self._kept: set[str] = set()  # never swapped later, so that a character keeps its name
+        self._unique = False  # whether it was the first to write one of them
         self._swaps = 0
         self._finishing = False  # whether a word that was swapped in is not whole yet
 
     @property
     def wants_rivals(self) -> bool:
-        opening = self._drafts[-1].words < OPENING_WORDS or bool(self._json)
-        return opening and self._splitter.in_answer and not self._siblings.factual
+        return self._splitter.in_answer and self._siblings.wording != "fact"
 
     def advance(
         self, token: int, logprob: TokenLogprob | None = None, piece: str | None = None
     ) -> str:
         if self._finishing and token != NO_TOKEN and (rivals := self._drafts[-1].rivals):
             # A rare word's first token is easily misspelt from there, so it ends the likeliest way.
-            self.sampler.history.pop()
-            token, logprob = self._force(int(np.argmax(self._shares(rivals))), logprob)
-            piece = None
+            rank = int(np.argmax(self._shares(rivals)))
+            token, logprob, piece = int(rivals.ids[rank]), _logprob(rivals, rank, logprob), None
+            self.sampler.history[-1], self.sampler.excluded = token, {}
         text = super().advance(token, logprob, piece)
-        if self.completion and self.completion.text:
-            self.completion = replace(self.completion, duplicate=self._repeats())
+        if (done := self.completion) and done.text:
+            self.completion = replace(done, duplicate=self._siblings.repeats(self._text))
         return text
 
     def _take(self, token: int, logprob: TokenLogprob | None, piece: str | None = None) -> None:
@@ -91,7 +82,7 @@ class DistinctRequest(SteeredRequest):
         super()._take(token, logprob, piece)
         if self._rewinds != rewinds:
             self._finishing = False
-        elif self._siblings.factual:
+        elif self._siblings.wording == "fact":
             self._drafts[-1].claimed = len(self._text)
         else:
             self._claim_words(before.claimed, before.words)
@@ -100,7 +91,7 @@ class DistinctRequest(SteeredRequest):
         return min(super()._unsure_from(), self._drafts[-1].claimed)
 
     def _claim_words(self, start: int, count: int) -> None:
-        """Claim each word of the opening from `start` on, or swap the first that has an owner."""
+        """Keep each word from `start` on, or swap the first that should go and can."""
         siblings, text, claimed = self._siblings, self._text, len(self._text)
         title = None  # a word such as "New", which begins a name if a capital follows
         for match in words_in(text, start):
@@ -112,15 +103,21 @@ class DistinctRequest(SteeredRequest):
             is_title = word.istitle() and word not in ("The", "A", "An", "I")
             title = match if is_title and not siblings.counts(word) else None
             if not self._in_value(match.start()):
-                count = self._swaps = 0
-            elif count < OPENING_WORDS:
-                if siblings.counts(word) and (whole or is_known(word)):
-                    owner = siblings.owners.setdefault(stem(word), self._name)
-                    if owner is not self._name and self._swap(match, begins, count):
+                # Later fields often follow from an earlier one, as a capital does from its country.
+                count = OPENING_WORDS if self._unique else min(count, 1)
+                continue
+            if siblings.counts(word) and (whole or is_known(word)):
+                telling = not (self._json and word[0].isdigit())
+                if (root := stem(word)) not in self._kept:
+                    if siblings.users[root] and self._swap(match, begins, count):
                         return
-                    count += whole
-                if not whole or (title and text[match.end() :] == " "):
-                    claimed = min(claimed, begins)
+                    self._unique |= telling and not siblings.users[root]
+                    self._kept.add(root)
+                    siblings.users[root] += 1
+                if whole:
+                    count, self._swaps = count + telling, 0
+            if not whole or (title and text[match.end() :] == " "):
+                claimed = min(claimed, begins)
         self._drafts[-1].claimed, self._drafts[-1].words = claimed, count
 
     def _in_value(self, place: int) -> bool:
@@ -128,22 +125,55 @@ class DistinctRequest(SteeredRequest):
         return not draft.json or draft.json.place.after(self._text[draft.start : place]).in_value
 
     def _swap(self, word: regex.Match[str], begins: int, earlier_words: int) -> bool:
-        """Change a word, or the name that it ends, for the likeliest free one, if any."""
-        if self._swaps >= MOST_SWAPS or (earlier_words and self._carries_on_a_name(begins)):
+        """Change a word, or the name that it ends, for a free one, if any will do."""
+        bar = self._bar(word, begins, earlier_words)
+        if not bar or self._swaps >= MOST_SWAPS or self._in_code():
             return False
-        bar = LATER_WORD if earlier_words else FIRST_WORD
-        choices = [*self._choices(word.start(), word.end(), bar)]
-        if begins < word.start():
-            choices += self._choices(begins, begins + 1, bar)
-        if not choices:
+        options = [*self._stand_ins(word.start(), word.end(), bar)]
+        if begins < word.start() and bar.quota == 1:
+            options += self._stand_ins(begins, begins + 1, bar)
+        if not options:
             return False
-        _, at, rank = max(choices)
-        draft = self._rewind(at)
-        token, logprob = self._force(rank, draft.logprob)
+        _, at, ranks = max(options)
+        draft = self._rewind(at, replacing=True)
+        assert draft.rivals
+        rank = self._draw(draft.rivals, ranks)
+        token = int(draft.rivals.ids[rank])
         self._swaps, self._finishing = self._swaps + 1, True
-        self._siblings.tried |= {self._path(draft, token), self._path(draft, draft.token)}
-        self._take(token, logprob)
+        if bar.quota == 1:
+            path = self._path(draft)
+            self._siblings.tried |= {hash((path, token)), hash((path, draft.token))}
+        self._take(token, _logprob(draft.rivals, rank, draft.logprob))
         return True
+
+    def _bar(self, word: regex.Match[str], begins: int, earlier_words: int) -> Bar | None:
+        """What a stand-in must clear, for a word that another sample has. None if it may stay."""
+        siblings, first = self._siblings, word[0][0]
+        samples, opening = min(siblings.size, MANY_SAMPLES), earlier_words < OPENING_WORDS
+        # Where it may be a matter of fact, a word that has the majority stays.
+        least = float(siblings.wording == "unclear" or bool(self._json and not opening))
+        if not earlier_words:
+            return Bar(0.003 / samples, max(0.03, least))
+        if first.isdigit() and (self._json or not opening):
+            return None
+        if first.isupper():
+            exclusive = opening or not starts_a_sentence(self._text, begins)
+        else:
+            exclusive = opening and not self._carries_on_a_name(begins)
+        if exclusive:
+            return Bar(0.1 / samples, max(NEAR, least))
+        quota = max(2, math.ceil(WORN_SHARE * siblings.size))
+        # Worn words are many, so one goes only while no pass has been spent on it.
+        draft = self._drafts[self._holding(word.start())]
+        if siblings.users[stem(word[0])] < quota or draft.number < self._read or not draft.rivals:
+            return None
+        return Bar(WORN_FLOOR * float(draft.rivals.probabilities[0]), least, quota)
+
+    def _in_code(self) -> bool:
+        sampler, vocabulary = self.sampler, self._model.protection.vocabulary
+        return not self._json and sampler.pause.holds(
+            sampler.history[:-1], sampler.prompt_length, vocabulary, True
+        )
 
     def _carries_on_a_name(self, start: int) -> bool:
         """Whether a word that counts comes just before. "Carbon" needs "dioxide"."""
@@ -151,20 +181,15 @@ class DistinctRequest(SteeredRequest):
         *_, last = None, *words_in(before)
         return bool(last and before[last.end() :] in (" ", "-") and self._siblings.counts(last[0]))
 
-    def _force(self, rank: int, drawn: TokenLogprob | None) -> tuple[int, TokenLogprob | None]:
-        """Make one of the coming token's rivals the sampler's choice."""
-        rivals = self._drafts[-1].rivals
-        assert rivals
-        token = int(rivals.ids[rank])
-        self.sampler.history.append(token)
-        self.sampler.excluded = {}
-        if drawn and rivals.unmodified is not None:
-            return token, TokenLogprob(token, float(rivals.unmodified[rank]), drawn.top)
-        return token, None
+    def _draw(self, rivals: Rivals, ranks: list[int]) -> int:
+        """Let the sampler choose among some of the rivals, as if all others were banned."""
+        ids, logits = rivals.ids[ranks], torch.full((1, self._model.vocab_size), -torch.inf)
+        logits[0, ids.tolist()] = torch.from_numpy(rivals.probabilities[ranks]).log()
+        [token] = choose(logits, [self.sampler], self._model.protection)
+        return ranks[ids.tolist().index(token)]
 
-    def _choices(self, start: int, end: int, bar: Bar) -> Iterator[tuple[float, int, int]]:
-        """For each token of a word, its best stand-in: the probability, the draft and the rank."""
-        floor = bar.floor / min(self.options.n, MANY_SAMPLES)
+    def _stand_ins(self, start: int, end: int, bar: Bar) -> Iterator[StandIns]:
+        """For each token of a word, the free rivals that are about as likely as the best one."""
         reached = 1.0  # the probability of the word's earlier tokens
         for at in range(self._holding(start), len(self._drafts) - 1):
             draft = self._drafts[at]
@@ -172,12 +197,13 @@ class DistinctRequest(SteeredRequest):
                 return
             ids, shares = draft.rivals.ids.tolist(), self._shares(draft.rivals)
             words = self._words_from(draft, ids, start)
-            if _has_rivals(words, shares, bar.choice):
-                for rank, word in words.items():
-                    share = reached * shares[rank]
-                    if share >= floor and self._is_free(draft, ids[rank], word):
-                        yield share, at, rank
-                        break
+            likeliest, others = _split(words, shares)
+            free = {rank: shares[rank] for rank in self._free(draft, ids, words, bar.quota)}
+            if others >= bar.choice * likeliest and sum(free.values()) > RUN_OUT * others:
+                best = max(free.values())
+                least = max(bar.floor, NEAR * reached * best)
+                if ranks := [rank for rank, share in free.items() if reached * share >= least]:
+                    yield StandIns(reached * best, at, ranks)
             reached *= shares[ids.index(draft.token)] if draft.token in ids else 0
 
     def _shares(self, rivals: Rivals) -> list[float]:
@@ -185,7 +211,7 @@ class DistinctRequest(SteeredRequest):
         pairs = zip(rivals.ids.tolist(), rivals.probabilities.tolist(), strict=True)
         return [share * math.exp(min(bias.get(token, 0), 0)) for token, share in pairs]
 
-    def _words_from(self, draft: Draft, ids: Sequence[int], start: int) -> dict[int, str]:
+    def _words_from(self, draft: Draft, ids: list[int], start: int) -> dict[int, str]:
         """By rank, how the word at `start` would begin with each rival that can stand in.
 
         It must be of the same kind: capitalised, in lower case, or a number.
@@ -195,37 +221,46 @@ class DistinctRequest(SteeredRequest):
         for rank, text in enumerate(self._model.protection.vocabulary.spell(ids)):
             word = begun + (rest := text.removeprefix(lead))
             fits = text.startswith(lead) and rest.isalnum() and _kind(word[0]) == kind
-            if fits and (self._siblings.counts(word) or (len(word) == 1 and word not in "aAI")):
+            begins_one = ids[rank] == draft.token or (len(word) == 1 and word not in "aAI")
+            if fits and (begins_one or self._siblings.counts(word)):
                 words[rank] = word
         return words
 
-    def _is_free(self, draft: Draft, token: int, word: str) -> bool:
-        taken = len(word) > 2 and stem(word) in self._siblings.owners
-        spent = token == draft.token or token in draft.blocked
-        return not (taken or spent or self._path(draft, token) in self._siblings.tried)
+    def _free(self, draft: Draft, ids: list[int], words: dict[int, str], quota: int) -> list[int]:
+        siblings, path, free = self._siblings, self._path(draft), []
+        for rank, word in words.items():
+            root, token = stem(word), ids[rank]
+            taken = len(word) > 2 and (
+                siblings.users[root] >= quota or root in self._kept or root in siblings.echoes
+            )
+            spent = token == draft.token or token in draft.blocked
+            if quota > 1 and not is_known(word):  # it could end as a word that is worn too
+                continue
+            if not (taken or spent or hash((path, token)) in siblings.tried):
+                free.append(rank)
+        return free
 
-    def _path(self, draft: Draft, token: int) -> int:
-        return hash((*self._tokens[: draft.number], token))
+    def _path(self, draft: Draft) -> int:
+        return hash(tuple(self._tokens[: draft.number]))
 
-    def _repeats(self) -> bool:
-        """Whether a finished sibling has the same words, common ones and the prompt's aside."""
-        every = [match[0] for match in words_in(self._text)]
-        words = frozenset(map(stem, [*filter(self._siblings.counts, every)] or every))
-        seen = (words := words or frozenset([self._text])) in self._siblings.said
-        self._siblings.said.add(words)
-        return seen
+
+def _logprob(rivals: Rivals, rank: int, drawn: TokenLogprob | None) -> TokenLogprob | None:
+    """A rival's entry, if the token that was drawn has one."""
+    if not drawn or rivals.unmodified is None:
+        return None
+    return TokenLogprob(int(rivals.ids[rank]), float(rivals.unmodified[rank]), drawn.top)
 
 
 def _kind(character: str) -> tuple[bool, bool]:
     return character.isupper(), character.isdigit()
 
 
-def _has_rivals(words: dict[int, str], shares: Sequence[float], least: float) -> bool:
-    """False where the model has one answer in mind, however that is spelt."""
-    first = stem(next(iter(words.values()), ""))
-    others = [
-        shares[rank]
-        for rank, word in words.items()
-        if not (stem(word).startswith(first) or first.startswith(stem(word)))
-    ]
-    return sum(others) >= least * (sum(shares[rank] for rank in words) - sum(others))
+def _split(words: dict[int, str], shares: list[float]) -> tuple[float, float]:
+    """The probability of the likeliest word, however that is spelt, and of all the others."""
+    first, likeliest, others = stem(next(iter(words.values()), "")), 0.0, 0.0
+    for rank, word in words.items():
+        if (root := stem(word)).startswith(first) or first.startswith(root):
+            likeliest += shares[rank]
+        else:
+            others += shares[rank]
+    return likeliest, others

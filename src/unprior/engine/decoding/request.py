@@ -100,8 +100,8 @@ class EncodedPrompt:
     """Whether the sample carries on the prompt's text, or is a reply to it."""
     reply_format: ReplyFormat | None = None
     """How a chat reply divides. Any other sample is all answer."""
-    request: str = ""
-    """In a chat, what the user last wrote."""
+    messages: tuple[str, ...] = ()
+    """For `distinct`: the text of a chat's messages, with the user's at the end."""
 
     @staticmethod
     def checked(

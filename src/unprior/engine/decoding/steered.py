@@ -95,6 +95,7 @@ class SteeredRequest(Request):
             sampler.settings, sampler.pause = protecting_structure(sampler.settings), self._json
         self._text = ""  # the answer so far, drafts included
         self._shown = self._rewinds = 0
+        self._read = 0  # how many of its tokens the model has been given
         self._drafts = [self._draft(0)]  # the last is for the coming token
 
     @property
@@ -125,6 +126,7 @@ class SteeredRequest(Request):
     def advance(
         self, token: int, logprob: TokenLogprob | None = None, piece: str | None = None
     ) -> str:
+        self._read = len(self._tokens)
         self._take(token, logprob, piece)
         if self._json and (error := self._json.error):
             self.completion, self.error = None, error
@@ -171,7 +173,8 @@ class SteeredRequest(Request):
                 self.completion, text=self._text, finish_reason="content_filter"
             )
 
-    def _rewind(self, at: int) -> Draft:
+    def _rewind(self, at: int, replacing: bool = False) -> Draft:
+        """Go back to a draft. With `replacing`, another token takes its place at once."""
         draft, sampler = self._drafts[at], self.sampler
         dropped = len(self._tokens) - draft.number
         del self._drafts[at + 1 :], self._tokens[draft.number :]
@@ -183,10 +186,14 @@ class SteeredRequest(Request):
         self._xtc, self.completion, self.mixed = draft.xtc, None, None
         self.remaining += dropped
         self.may_stop = draft.number >= self.options.min_tokens
-        self.contexts = [
-            replace(each, tokens=each.tokens[: len(each.tokens) - dropped])
-            for each in self.contexts
-        ]
+        if replacing and draft.number >= self._read:  # so all that was computed still holds
+            for context in self.contexts:
+                del context.tokens[len(context.tokens) - dropped :]
+        else:
+            self.contexts = [
+                replace(each, tokens=each.tokens[: len(each.tokens) - dropped])
+                for each in self.contexts
+            ]
         prompt = sampler.history[: sampler.prompt_length]
         sampler.begin(prompt, self._prompt.continued, self._prompt.reply_format)
         sampler.history += self._tokens

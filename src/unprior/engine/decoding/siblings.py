@@ -1,0 +1,52 @@
+"""What the distinct samples of one prompt know of each other."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from unprior.engine.decoding.request import EncodedPrompt
+from unprior.engine.model import Model
+from unprior.engine.settings import Generation
+from unprior.sampling.questions import Wording, wording_of
+from unprior.sampling.words import is_common, stem, words_in
+
+
+@dataclass(eq=False)
+class Siblings:
+    asked: frozenset[str]
+    """The stems of the prompt's words, which every sample may use."""
+    wording: Wording
+    size: int
+    """How many samples there are, those of `distinct_from` included."""
+    users: Counter[str] = field(default_factory=Counter)
+    """By a word's stem, how many samples have written it."""
+    tried: set[int] = field(default_factory=set)
+    """The hashes of the paths of tokens on which a sample was sent."""
+    said: set[frozenset[str]] = field(default_factory=set)
+    """The words of each finished sample."""
+
+    @staticmethod
+    def of(model: Model, prompt: EncodedPrompt, options: Generation) -> "Siblings":
+        texts = prompt.messages or (model.protection.vocabulary.decode(list(prompt.tokens)),)
+        asked = frozenset(stem(word[0]) for text in texts for word in words_in(text))
+        siblings = Siblings(asked, wording_of(texts[-1]), options.n + len(options.distinct_from))
+        for text in options.distinct_from:
+            siblings.users.update({stem(word[0]) for word in words_in(text)})
+            siblings.repeats(text)
+        return siblings
+
+    @cached_property
+    def echoes(self) -> frozenset[str]:
+        """How the prompt's words begin. "Contin" would only lead to "Continent"."""
+        return frozenset(stem(word[:end]) for word in self.asked for end in range(4, len(word)))
+
+    def counts(self, word: str) -> bool:
+        return not (is_common(word) or stem(word) in self.asked)
+
+    def repeats(self, text: str) -> bool:
+        """Note a finished sample, and say whether an earlier one has the same words that count."""
+        every = [match[0] for match in words_in(text)]
+        words = frozenset(map(stem, [*filter(self.counts, every)] or every or [text]))
+        seen = words in self.said
+        self.said.add(words)
+        return seen
