@@ -191,7 +191,22 @@ WHOLE = {
     ),
     "brackets.txt": (
         'Goods (e.g., the "Hot" line) go. Bob (known as "Buyer", and together with Al, the "Two").',
-        {"Buyer": "Bob", "Two": "Bob together with Al"},
+        {"Buyer": "Bob"},
+    ),
+    "parties.txt": (
+        'It is made by Al Ltd, a company registered at: 1 Quay, Hull (the "Host"), and Bo, N.A., '
+        'as agent (the "Agent"), under an order of the Board of Trade and Industry (the "BTI"). '
+        'It starts on 1 May 2024 (the "Start Date").',
+        {"Host": "Al Ltd, a company registered at: 1 Quay, Hull", "Agent": "Bo, N.A., as agent"}
+        | {"BTI": "Board of Trade and Industry", "Start Date": "1 May 2024"},
+    ),
+    "contents.txt": (
+        'DEFINITIONS\n\nSECTION 1\nTerms\t\xa0\t1\nSECTION 2\nFees\t12\n\n"Fee" means a price.',
+        {"Fee": "a price"},
+    ),
+    "no-dash.yml": (
+        "- term: Fee\n  definition: a price\n  term: Kit\n  definition: pots",
+        {"Fee": "a price", "Kit": "pots"},
     ),
     "announced.md": (
         'Acme (the "Seller") agrees.\n\n## 1. Definitions\n\n**Fee:** the price.\n\n## 2. Terms\n\n'
@@ -338,8 +353,16 @@ def test_what_may_be_a_definition_is_listed_if_it_is_not_read(read):
         ("c.txt", 'We agree that "berth" includes a slip.', "berth"),
         ("c.txt", "(3) The term Quay means the landing place.", "Quay"),
         ("c.md", "We sail in May. In this Act the word *berth* means a slip.", "berth"),
+        ("c.md", "*Quay* includes a jetty.", "Quay"),
+        ("c.html", "<p>We sail. In this Act, <i>vessel</i> includes a raft.", "vessel"),
+        ("c.txt", 'The Host runs the hall in Hull (the "Venue").', "Venue"),
+        ("c.txt", 'Here is the button ("Send").', "Send"),
         ("c.txt", 'If a bank objects, the Host may replace it (the "Outgoing Party").', "Outgoing"),
         ("c.txt", 'We signed a lease between Al and Bo (the "Agreement").', "Agreement"),
+        ("c.txt", 'It ends on the first date (the "End Date") on which we agree.', "End Date"),
+        ("c.txt", 'Pay on any anniversary of the Start Date (each, a "Due Date").', "Due Date"),
+        ("c.txt", 'We shall give the Agent irrevocable notice (a "Loan Notice").', "Loan Notice"),
+        ("c.txt", 'We sell the stock of Acme Inc., a Delaware company (the "Shares").', "Shares"),
     ],
 )
 def test_a_definition_in_another_form_is_listed(read, name, text, term):
@@ -352,6 +375,11 @@ def test_a_definition_in_another_form_is_listed(read, name, text, term):
     ("name", "text", "dropped"),
     [
         ("g.csv", "term,definition\nFee,a price\nfee,a fine\n", "row 3"),
+        ("g.yml", "Fee: a price\nFee: a fine\n", "key 'Fee'"),
+        ("g.yml", "Fee: {definition: a price, definition: a fine}", "key 'Fee'"),
+        ("g.yml", "terms: {Fee: a price}\nterms: {Fee: a fine}", "key 'Fee'"),
+        ("g.json", '{"Fee": "a price", "Fee": "a fine"}', "key 'Fee'"),
+        ("g.json", '[{"term": "Fee", "def": "a price", "def": "a fine"}]', "entry 1"),
         ("c.txt", '"Fee" means a price.\n\n"Fee" means a fine.', "line 3"),
         ("c.txt", 'In this Section, "Fee" means a fine.\n\n"Fee" means a price.', "line 1"),
         ("c.txt", 'Parties: a price (the "Fee").\n\nAnnex: a fine (the "Fee").', "line 3"),
@@ -399,6 +427,7 @@ def test_word_s_hidden_text_is_left_out_and_its_equations_are_read(tmp_path):
     document.add_paragraph('"Strike" means a walkout.', style="Aside")
     paragraph = document.add_paragraph('"Margin" means ')
     paragraph.add_run("(ask about tax) ").font.hidden = True
+    paragraph.add_run("half of ").font.strike = True
     price, cost = (f"<m:r><m:t>{text}</m:t></m:r>" for text in ("P-C", "C"))
     fraction = f"<m:f><m:num>{price}</m:num><m:den>{cost}</m:den></m:f>"
     paragraph._p.append(parse_xml(f"<m:oMath {nsdecls('m')}>{fraction}</m:oMath>"))
@@ -479,8 +508,6 @@ REFUSED = {
     "wide.csv": ("a,b,c\n1,2,3\n", "no column term, definition"),
     "prose.txt": ("Note: we met.\nIt rained.\nWe left.\n", "no definitions"),
     "words.json": ('["a", "b"]', "no definitions"),
-    "twice.yml": ("fee: a price\nfee: a fine\n", "line 2: 'fee' is defined twice"),
-    "twice.json": ('{"fee": "a price", "fee": "a fine"}', "'fee' appears twice"),
     "same.csv": ("term,definition,target,distractor\na,b,c,C\n", "both target and distractor"),
     "swapped.csv": (f"{COVER},Cover\nthe counter by the door,Pass", "reads like the definitions"),
     "notes.tsv": (f"Cover\t{COVER}\tnew\nPass\t{PASS}\told", "no column term, definition"),

@@ -1,6 +1,6 @@
 """The paragraphs and tables of a Word document, as they read with tracked changes accepted.
 
-Hidden text is left out.
+Text that is hidden or struck through is left out.
 """
 
 import io
@@ -20,6 +20,7 @@ _BOLD = "w:r[w:t] and not(w:r[normalize-space(w:t)][not(w:rPr/w:b[not(@w:val=0)]
 BOLD_LEVEL = 10
 _NOT_TEXT = {_W + "del", _W + "moveFrom", _W + "pPr", _W + "txbxContent"}
 _STYLES = "w:rPr/w:rStyle/@w:val | ancestor::w:p[1]/w:pPr/w:pStyle/@w:val"
+_HIDING = "w:rPr/w:vanish | w:rPr/w:strike | w:rPr/w:dstrike"
 _NO_MARK = "w:pPr/w:rPr/*[self::w:del or self::w:moveFrom]"
 _EQUATION_PARTS = {
     "num": "({})/",
@@ -139,6 +140,7 @@ def _symbol(element: Any, name: str, default: str) -> str:
 
 def _is_hidden(run: Any, styles: set[str]) -> bool:
     """A run's own setting overrides its style and its paragraph's."""
-    if (own := run.find(f"{_W}rPr/{_W}vanish")) is not None:
-        return own.get(_W + "val") not in ("0", "false", "off")
-    return not styles.isdisjoint(run.xpath(_STYLES))
+    own = {each.tag.removeprefix(_W): each.get(_W + "val") for each in run.xpath(_HIDING)}
+    if any(value not in ("0", "false", "off") for value in own.values()):
+        return True
+    return "vanish" not in own and not styles.isdisjoint(run.xpath(_STYLES))

@@ -9,6 +9,7 @@ from yaml.composer import Composer
 
 from unprior.errors import UsageError
 from unprior.inputs.files import MAX_DEPTH
+from unprior.inputs.tables.json import with_repeats
 from unprior.inputs.tables.row import too_deep_error
 
 MAX_ALIASED = 10_000_000  # characters
@@ -73,8 +74,8 @@ class _TextLoader(Composer, yaml.CBaseLoader):
             )
 
     def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
-        """Merge `<<`, and refuse a repeated key, of which PyYAML would keep the last."""
-        own: dict[str, Any] = {}
+        """Merge `<<`, and keep each value of a repeated key, where PyYAML would keep the last."""
+        own: list[tuple[str, Any]] = []
         merged: list[Any] = []
         for (key, value), (key_node, value_node) in zip(
             self.construct_pairs(node), node.value, strict=True
@@ -85,13 +86,10 @@ class _TextLoader(Composer, yaml.CBaseLoader):
                 value = ""
             if key == "<<":
                 merged += value if isinstance(value, list) else [value]
-            elif own.setdefault(key, value) != value:
-                raise UsageError(
-                    f"{_line(key_node)}: {key!r} is defined twice, in different ways; "
-                    "keep one, or rename one"
-                )
+            else:
+                own.append((key, value))
         sources = (each for each in reversed(merged) if isinstance(each, dict))
-        return {key: value for source in sources for key, value in source.items()} | own
+        return {key: value for each in sources for key, value in each.items()} | with_repeats(own)
 
 
 def _line(part: Any) -> str:

@@ -98,9 +98,9 @@ def _holds_rows(key: str, value: object, columns: Columns) -> bool:
     return columns.is_header([key.lower().removesuffix("s")])
 
 
-def json_values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
-    """Each top-level value with the line that it starts on."""
-    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
+def json_values(text: str, path: Path, *, repeats: bool = False) -> Iterator[tuple[int, Any]]:
+    """Each top-level value with the line that it starts on. `repeats` allows a key twice."""
+    decoder = json.JSONDecoder(object_pairs_hook=with_repeats if repeats else _without_repeats)
     line, start, end = 1, 0, 0
     while found := _VALUE_START.search(text, end):
         line += text.count("\n", start, found.start())
@@ -121,6 +121,20 @@ def json_values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
             raise UsageError(f"{path}, from line {line}: a number is too long; quote it") from None
         check_depth(value, f"{path}, line {line}")
         yield line, value
+
+
+class _RepeatedKey(str):
+    """Equals only itself, so that a mapping can hold it beside the first."""
+
+    __hash__, __eq__ = object.__hash__, object.__eq__  # type: ignore[assignment]
+
+
+def with_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Return a mapping that keeps every pair. A key looks up its first value."""
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        mapping[_RepeatedKey(key) if key in mapping else key] = value
+    return mapping
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

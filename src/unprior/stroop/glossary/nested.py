@@ -44,14 +44,15 @@ def _is_listed_mapping(items: list[Any]) -> bool:
 def _listed(item: Any, place: str) -> FoundEntries:
     if isinstance(item, list) and len(item) == 2 and not any(map(is_nested, item)):
         yield entry_in(Row(place, dict(zip(NAMED.required, item, strict=True))))
-    elif isinstance(item, dict) and (found := _record(item, place)):
-        yield found
+    elif isinstance(item, dict) and (found := _records(item, place)):
+        yield from found
     else:
         yield from nested_entries(item, place)
 
 
 def _mapping(mapping: dict[str, Any], place: str) -> FoundEntries:
-    has_only_fields = len(NAMED.found_in(mapping)) == len(mapping) and NAMED.is_header(mapping)
+    keys = {*map(str, mapping)}
+    has_only_fields = NAMED.is_header(keys) and len(NAMED.found_in(keys)) == len(keys)
     if wrapped := _wrappers(mapping):
         for key, value in mapping.items():
             if key in wrapped:
@@ -60,9 +61,9 @@ def _mapping(mapping: dict[str, Any], place: str) -> FoundEntries:
                 yield Skipped(place, key, f"it is outside {wrapped[0]!r}")
     elif has_only_fields and all(map(is_nested, mapping.values())):
         yield from nested_entries(from_columns(mapping), place)
-    elif has_only_fields and (found := _record(mapping, place)):
+    elif has_only_fields and (found := _records(mapping, place)):
         _refuse_two_readings(mapping, place)
-        yield found
+        yield from found
     else:
         _refuse_unknown_fields(list(mapping.values()), place)
         has_parts = any(isinstance(value, dict) for value in mapping.values())
@@ -119,18 +120,31 @@ def _keyed(key: str, value: Any, place: str) -> FoundEntries:
     value = _in_english(value)
     if isinstance(value, dict):
         _refuse_two_readings(value, place)
-    if isinstance(value, dict) and (found := _record(value, place, key)):
-        yield found
+    if isinstance(value, dict) and (found := _records(value, place, key)):
+        yield from found
     elif is_nested(value := _joined(value)):
         yield from nested_entries(value, place)  # a section
     else:
         yield entry_in(Row(place, {"term": key, "definition": value}))
 
 
+def _records(mapping: dict[str, Any], place: str, key: str = "") -> list[Found | Skipped]:
+    """A mapping that repeats a field is read once more, with that field's next value."""
+    if isinstance(english := _in_english(mapping), dict):
+        mapping = mapping | english
+    records: list[dict[str, Any]] = [{}]
+    for name, value in zip(map(str, mapping), mapping.values(), strict=True):
+        if name in records[-1] and NAMED.found_in([name]):
+            records.append({})
+        records[-1].setdefault(name, value)
+    terms = {
+        name: value for name, value in records[0].items() if NAMED.found_in([name]) == ["term"]
+    }
+    return [found for each in records if (found := _record(terms | each, place, key))]
+
+
 def _record(record: dict[str, Any], place: str, key: str = "") -> Found | Skipped | None:
     """The entry in a mapping whose keys name fields. `key` is the term, unless it has its own."""
-    if isinstance(english := _in_english(record), dict):
-        record = record | english
     present = NAMED.found_in(record)
     if _wrappers(record):
         return None

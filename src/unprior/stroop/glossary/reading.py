@@ -102,7 +102,7 @@ def _findings(path: Path, encoding: str | None) -> Iterable[Found | Skipped]:
         return document_entries(html_parts(text, str(path)))
     if suffix not in MARKDOWN_SUFFIXES:
         if is_json(text, path):
-            return _in_values([value for _, value in json_values(text, path)], path)
+            return _in_values([each for _, each in json_values(text, path, repeats=True)], path)
         if suffix in TABLE_SUFFIXES or _opens_with_header(text) or is_tabbed(text):
             return table_entries(data, path, encoding)
         if _UNREAD_MARKUP.search(text):

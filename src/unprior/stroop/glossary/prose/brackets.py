@@ -1,115 +1,109 @@
-"""The terms that a contract names in brackets: `Acme Inc. (the "Seller")`."""
+"""The terms that a contract names in brackets: `Acme Inc. (the "Seller")`.
+
+Nothing marks where the named phrase starts. So a term is read only where the words before it have
+one of a few shapes that leave little doubt, and is otherwise listed.
+"""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
-from unprior.stroop.glossary.entries import QUOTES, Entry, Found, Skipped, Standing
+from unprior.stroop.glossary.entries import Entry, Found, Skipped, Standing
 from unprior.stroop.glossary.formats.blocks import MARKER
 from unprior.stroop.glossary.mentions import TermIndex, key_of
-from unprior.stroop.glossary.prose.clauses import CLAUSE, QUOTED, quoted_terms
+from unprior.stroop.glossary.prose.clauses import CLAUSE, LOOK_BACK, QUOTED, quoted_terms
 
-LOOK_BACK = 400  # characters
-_LEAD_WORD = (
-    r"(?:the|this|these|an?|each|and|or|as|to|referred|called|collectively|together|individually"
-    r"|jointly|hereinafter|hereafter|herein|also|being|such|known|defined|named)"
-)
-_BRACKET = re.compile(r"\(([^()]{3,300})\)")
-_NAMING = re.compile(
-    rf"(?:(?:{_LEAD_WORD},? )*|(?!e\.g\.|for example|such as|see )"
-    rf"[^\"\u201c]*(?:,| as| called)(?: the| an?|(?<!,)) ){QUOTED}.*",
+_BRACKET = re.compile(rf"\((?P<lead>[^()\"\u201c]{{0,200}}?){QUOTED}[^()]{{0,200}}\)")
+# Any other words before the term may say what it names, or that it is only an example.
+_LEAD = re.compile(
+    r"(?:(?:as (?:so )?amended|in such capacit|together with its)[^()]*(?:,| called) )?"
+    r"(?:(?:the|this|an?|each|as|to|referred|called|known|individually"
+    r"|herein(?:after)?|hereafter|sometimes),? )*",
     re.IGNORECASE,
 )
-_PHRASE_START = re.compile(
+_BREAK = re.compile(
     r"(?<!\b[A-Z])(?<!\bInc)(?<!\bLtd)(?<!\bCo)(?<!\bCorp)(?<!\bNo)(?<!\bSt)(?<!\bM[rs])(?<!\bDr)"
-    r"\. (?=[A-Z])|[;:] |\b(?:between|among) "
+    r"\. (?=[A-Z])|(?<! at)[;:] |\b(?:between|among) "
 )
-_LOOSE_START = re.compile(
-    rf"^(?:{MARKER}|[A-Z]\. (?=Each|The)|[\s,.;]|and\b|or\b"
-    r"|(?<=, )an? [\w ]{1, 30} (?:company|corporation),)+"
+_LOOSE_START = re.compile(rf"^(?:{MARKER}|[A-Z]\. (?=Each|The)|[\s,.;]|and\b|or\b)+")
+_DETERMINERS = "an?|the|any|each|all|this|that certain|one(?: or more)?"
+_DETERMINER = rf"(?:^(?i:{_DETERMINERS})|{_DETERMINERS})"  # in "Class A Shares", A is none
+_PREPOSITION = "(?:of|to|for|in|on|at|by|with|from|under)"
+_SUFFIX = r"(?i:inc|ltd|limited|llc|plc|gmbh|co|corp|l\.?l?\.?p|n\.a|s\.a)\b\.?"
+_NAME = rf"[A-Z][\w.&'\u2019-]*(?:(?: of| &)? [A-Z][\w.&'\u2019-]*){{0,8}}(?:, {_SUFFIX})?"
+_PARTY = re.compile(
+    rf"(?:^|(?<=\bby )|(?<=\band )|(?<=[a-z], ))(?!{_SUFFIX}){_NAME}"
+    r"(?:, an? (?:[\w.-]+ ){0,6}(?i:corporation|company|partnership|association|bank|trust)"
+    r"(?: (?:with|having|whose|organi[sz]ed|incorporated|registered) (?:(?! and [A-Z])[^()])+)?"
+    rf"|(?<=Inc\.|Ltd\.|.Ltd|.LLC|N\.A\.)|(?<=Bank|BANK)(?=, as ))(?:, as [\w -]{{1,60}})?$"
 )
-# After these, a bare bracket quotes what something reads, as in: press the button ("OK").
-_QUOTES_WORDING = re.compile(
-    r"\b(?:button|link|tab|menu|icon|checkbox|key|label|caption|heading|message|word|phrase"
-    r"|slogan|command|says|reads)s?$|^(?i:click|press|tap|select|choose)\b"
-)
-_JOINTLY = re.compile(
-    r"\b(?:together|collectively),? (with [^\"\u201c]*?),? (?:the |an? )?(?=[\"\u201c])"
-)
-_COMPANY = re.compile(
-    r"[A-Z][\w.&'\u2019-]*(?:,? (?:of |& )?[A-Z][\w.&'\u2019-]*){0,8}, an? (?:[\w.-]+ ){0,6}"
-    r"(?:corporation|company|partnership|association|bank|trust)\b[^,()]*$"
+_NO_PARTY = re.compile(r"(?i:agreement|amendment|contract|deed|lease|licen[cs]e|date|[^s]s)$")
+# Not in "give the Agent notice", and not a part of a longer phrase, as in "a day after the date".
+_MODIFIERS = re.compile(
+    rf"\b(?!(?<=give | pay )the [A-Z]|(?<= of )the)(?<! as )(?<!after )(?<!before ){_DETERMINER} "
+    rf"(?:(?!(?:{_DETERMINER}|{_PREPOSITION}|such|following) )[\w$-]+ ){{0,6}}$"
 )
 _VERB = re.compile(
-    r"\b(?:shall|will|may|must|is|are|was|were|has|have|means|agrees?|hereby|desires?|wishes)\b"
-    r"|\b(?:entered|warrants|represents|guarantees to)\b"
+    r"(?i:\b(?:shall|will|may|must|is|are|was|were|has|have|means|agrees?|hereby|consists?)\b)"
 )
-_DOCUMENTS = ("Agreement", "Amendment", "Contract", "Deed", "Lease", "Licence", "License", "Terms")
-_NO_NOUN = re.compile(
-    r"(?i:if|upon|when|where(?:as)?|subject|on|in|by|to|of|from|for|with(?:out|in)?|as|at|so|that|such"
-    r"|we|under|after|notwithstanding|pursuant|then|but)\b|[a-z]+(?:ing|ly)\b|[\"\u201c]"
+_SUBCLAUSE = re.compile(r"\([^()]*\)|(?<= )(?:that|which|who|whose|where)\b.*")
+# A second determiner comes after a preposition. After any other word, it may follow a verb.
+_SHORT = re.compile(
+    rf"{_DETERMINER}(?: (?:{_PREPOSITION} {_DETERMINER}(?= )"
+    rf"|(?!(?:and|or|{_DETERMINER}|[A-Z]\w+ [a-z]+s) )[^\s,_]+)){{1,10}}(?:, wh[^,]+)?"
 )
-_SUBCLAUSE = re.compile(r"\([^()]*\)|\b(?:that|which|who|whose|where)\b.*")
-_MODIFIERS = re.compile(
-    r"(?:\b(?:an?|the|any|each|all|this|one or more)|^(?i:an?|the|any|each|all|this)) "
-    r"(?:(?!(?:an?|the|any|each|all|of|to|for|in|by|with|such|following) )[\w$-]+ ){0,6}$"
-)
+_DATE = re.compile(r"\b(?:on|as of|dated) ((?:\d\d? [A-Z][a-z]+|[A-Z][a-z]+ \d\d?),? \d{4})$")
+_EMPTY_WORDS = re.compile(rf"^{_DETERMINER} (?:other |such )?| thereof$")
+_GOES_ON = re.compile(r" (?:(?:on|in|by) which|that|which|who|when|listed|of)\b")
 
 
 def bracket_entries(text: str, place: str) -> Iterator[Found | Skipped]:
-    """Yield each term in a bracket with the noun phrase before it, or the reason to skip it."""
-    previous, phrase = 0, ""
+    """Yield each term in a bracket with the phrase that it names, or list it."""
+    start = 0
     for bracket in _BRACKET.finditer(text):
-        if not _NAMING.fullmatch(bracket[1]) or CLAUSE.search(bracket[1]):
+        if CLAUSE.search(bracket[0]) or re.match("e\\.g|for example|such as|see ", bracket["lead"]):
             continue
-        start = max(previous, bracket.start() - LOOK_BACK)
-        *earlier, before = _PHRASE_START.split(text[start : bracket.start()])
-        is_whole = bool(earlier) or start == previous
-        previous, phrase = bracket.end(), _LOOSE_START.sub("", before).strip(" ,") or phrase
-        own, *jointly = _JOINTLY.split(bracket[1], maxsplit=1)
-        terms = quoted_terms(bracket[1])
-        if terms and _only_quotes(bracket[1], terms[0], phrase):
-            reason = 'it seems to quote a wording; if it defines a term, write (the "Term")'
-            yield Skipped(place, bracket[1][:40], reason)
-        elif terms and (named := _named(phrase, terms[0], is_whole)):
-            for term in quoted_terms(own):
+        before = text[max(start, bracket.start() - LOOK_BACK) : bracket.start()]
+        phrase = _LOOSE_START.sub("", _BREAK.split(before)[-1]).strip(" ,")
+        start, terms = bracket.end(), quoted_terms(bracket[0])
+        is_plain = _LEAD.fullmatch(bracket["lead"]) and not _GOES_ON.match(text, start)
+        named = None
+        if terms and is_plain:
+            named = _named(phrase, terms[0], f": {phrase}" in before, not bracket["lead"])
+        for term in terms:
+            # A second term is the first's plural, or else takes in more than the phrase.
+            if named and key_of(term) == key_of(terms[0]):
                 yield Found(place, Entry(term, named), Standing.BRACKET)
-            for term in quoted_terms(jointly[1]) if jointly else ():
-                yield Found(place, Entry(term, f"{named} together {jointly[0]}"), Standing.ASIDE)
-        else:
-            reason = f"it is unclear what its bracket names, in \u2026{phrase[-60:]!r}"
-            yield from (Skipped(place, term, reason) for term in terms)
+            else:
+                reason = f"it is unclear what its bracket names, in \u2026{phrase[-60:]!r}"
+                yield Skipped(place, term, reason)
 
 
-def _named(phrase: str, term: str, is_whole: bool) -> str | None:
-    """A company at the phrase's end, all of it if it is no clause, or the term's own noun."""
+def _named(phrase: str, term: str, after_colon: bool, is_bare: bool) -> str | None:
+    """Return what an acronym spells, a date, a party, the term's own noun, or a short phrase."""
+    initials = r" (?:(?:of|and|for|on|the) )*".join(rf"{re.escape(c)}[a-z-]+,?" for c in term)
+    if term.isupper() and (spelled := re.search(rf"\b{initials}$", phrase, re.IGNORECASE)):
+        return spelled[0]
     noun = re.split(" (?:of|to|in|for) ", term)[0].rpartition(" ")[2]
-    # In `a lease between A and B (the "Agreement")`, the words before the bracket are its parties.
-    if noun.title() not in _DOCUMENTS or re.search("|".join(_DOCUMENTS), phrase[:60].title()):
-        if company := _COMPANY.search(phrase):
-            return company[0]
-        if is_whole and _is_noun_phrase(phrase) and phrase.strip("_ ") not in ("", term):
-            return phrase
-    for mention in TermIndex([noun]).find(phrase):
-        lead = _MODIFIERS.search(phrase, 0, mention.start)
-        words = phrase[lead.start() :] if lead else ""
-        # "any Lender" says no more than the term, and in "the Loan Date" the noun is Date.
-        adds = {word for word in key_of(words) if len(word) > 3} - {*key_of(term), "other", "each"}
-        is_head = not re.match(r" [A-Z]|.* \(\w{1,3}\) ", phrase[mention.end :])
-        names_recipient = re.search(
-            r"\b(?:gives?|giving|pay|to) the [A-Z]", phrase[: mention.start][-60:]
-        )
-        if adds and is_head and not names_recipient and _is_noun_phrase(words):
-            return words
-    return None
+    if noun == "Date" and (date := _DATE.search(phrase)):
+        return date[1]
+    if (party := _PARTY.search(phrase)) and not _NO_PARTY.search(noun):
+        return party[0]
+    mentions = [*TermIndex([noun]).find(phrase)]
+    if len(mentions) == 1 and (lead := _MODIFIERS.search(phrase, 0, mentions[0].start)):
+        words, after = phrase[lead.start() :], phrase[mentions[0].end :]
+        # Before "Anniversary Date", "the Effective Date" is another term.
+        is_other = not after and phrase[mentions[0].start].isupper() and term not in words
+        if not (is_other or re.match(r" [A-Z]|.* \(\w{1,3}\) ", after)):
+            return words if _describes(words, term) else None
+    # A bare bracket may only quote a wording, as in: the button ("Send").
+    is_short = not is_bare and any(map(_SHORT.fullmatch, [phrase, "the " * after_colon + phrase]))
+    is_whole = (is_short or re.fullmatch(_NAME, phrase)) and not (term.isupper() and " " in phrase)
+    return phrase if is_whole and _describes(phrase, term) else None
 
 
-def _is_noun_phrase(words: str) -> bool:
-    is_clause = _NO_NOUN.match(words) or _VERB.search(_SUBCLAUSE.sub("", words))
-    return words.count("(") == words.count(")") and not is_clause
-
-
-def _only_quotes(bracket: str, term: str, phrase: str) -> bool:
-    """Whether a bracket quotes a wording. One that repeats the phrase's noun defines a term."""
-    if not (bracket[0] in QUOTES and _QUOTES_WORDING.search(phrase)):
-        return False
-    return term.casefold().rpartition(" ")[2] not in phrase.casefold().split()
+def _describes(words: str, term: str) -> bool:
+    """Whether the words are a whole noun phrase that says more than the term does."""
+    adds = Counter(key_of(_EMPTY_WORDS.sub("", words))) - Counter(key_of(term))
+    is_cut = words.count("(") != words.count(")") or "the following" in words
+    return bool(adds) and not (is_cut or _VERB.search(_SUBCLAUSE.sub("", words)))

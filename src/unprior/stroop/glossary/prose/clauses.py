@@ -42,10 +42,11 @@ _OPENING = re.compile(
 )
 _LIKE_OPENING = re.compile(
     rf"(?:{MARKER})*(?:(?!{_TITLE})[{QUOTES}]\w"
-    rf"|{_NO_TERM}(?:\S+ ){{1,5}}(?<!any )(?:means|shall mean) )"
+    rf"|{_NO_TERM}(?:\S+ ){{1,5}}(?<!any )(?:means|shall mean|includes) )"
 )
 _LIKE_CLAUSE = re.compile(
     rf"{QUOTED},? {_AUXILIARY}(?:also )?(?:includes?|denotes|(?:is|be) deemed to)\b"
+    r"|\b(?:[Ii]n this \w+,?|[Tt]he (?:term|word|expression))(?: \w+){1,3} includes\b"
     r"|(?<!\b[Tt]his)(?<!\b[Tt]hat)(?<!\bwhich)(?<!\b[Ii]t)(?<!\bany)(?<!\bother)(?<!\bby)"
     r" (?:means|shall mean)(?= (?:an?|any|the|all|each) |:)"
 )
@@ -60,7 +61,7 @@ _SUBORDINATE = re.compile(
     r"\b(?:where(?:in)?|in which|(?i:purposes?|provided|as used|if)\b[^.;\"\u201c]*?(?:,|that|then)"
     r"|purposes?\b[\w ]{0,30}),? (?:the |an? )?$"
 )
-_LOOK_BACK = 400  # characters
+LOOK_BACK = 400  # characters
 _CLOSED = re.compile(r"(?:[.;,][\"\u201d]?|\band|\bor|\)) $")
 _VERB = re.compile(rf"{MEANS}:? ?")
 _NEXT_MARKER = re.compile(rf"(?<=[.;]) (?:and |or )?{MARKER}$")
@@ -77,7 +78,7 @@ def clause_entries(text: str, place: str) -> list[Found | Skipped]:
     found: list[Found | Skipped] = []
     end = next_start = len(text)
     for head in reversed(heads):
-        before = text[max(0, head.start() - _LOOK_BACK) : head.start()]
+        before = text[max(0, head.start() - LOOK_BACK) : head.start()]
         in_bracket = head is not heads[0] and before.rfind("(") > before.rfind(")")
         is_inner = in_bracket or (head is not heads[0] and _SUBORDINATE.search(before[-200:]))
         definition = text[head.end() : next_start if is_inner else end]

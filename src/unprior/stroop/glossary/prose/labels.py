@@ -5,7 +5,8 @@ import re
 from unprior.stroop.glossary.entries import LONGEST_NAME, Entry, Found, Skipped
 from unprior.stroop.glossary.formats.blocks import MARKER, Line, Paragraph
 
-_SEPARATOR = r"(?: ?:\s| [-\u2013\u2014] |\u2014| = |\t)"
+# A tab before nothing but a number belongs to a table of contents.
+_SEPARATOR = r"(?: ?:\s| [-\u2013\u2014] |\u2014| = |\t(?![\s.]{0,200}\d+ *(?:\n|$)))"
 _AFTER_EMPHASIS = re.compile(rf"(?P<qualifier> \([^()]{{1,80}}\))?(?:{_SEPARATOR}|\s*\n)")
 _PLAIN = re.compile(
     rf"\s*+(?:{MARKER})*+(?P<term>(?![\d.]+\s)[^:\t#\n]{{1,60}}?){_SEPARATOR}(?P<definition>.+)",
