@@ -71,6 +71,17 @@ def test_a_padded_batch_gives_the_engine_s_tokens_each_time(network, tokenizer, 
     assert not more or expected != [each.token_ids for each in own(Sampling(**GREEDY_XTC))]
 
 
+def test_adaptive_p_steers_by_the_tokens_that_transformers_kept(tokenizer):
+    processor = XTCLogitsProcessor(tokenizer, Sampling(adaptive_target=0.45, min_p=0.1))
+    scores = torch.full((1, tiny.VOCAB), -torch.inf)
+    scores[0, 5:7] = torch.tensor([0.8, 0.2]).log()
+    ids = torch.tensor([[9]])
+    for _ in range(200):
+        ids = torch.cat([ids, processor(ids, scores).argmax(1, keepdim=True)], 1)
+    # With a fixed target, the likelier token would have 4% of the draws.
+    assert 0.3 < (ids[0, 1:] == 5).float().mean() < 0.45
+
+
 def test_a_batched_pipeline_gives_the_engine_s_text(network, tokenizer):
     sampling = Sampling(**GREEDY_XTC)
     pipe = transformers.pipeline("text-generation", network, tokenizer=tokenizer, device="cpu")

@@ -23,6 +23,7 @@ EVERYTHING = Sampling(
     **{"xtc_probability": 0.5, "temperature": 0.8, "top_k": 50, "top_p": 0.9, "min_p": 0.01},
     **{"typical_p": 0.9, "eta_cutoff": 0.01, "repetition_penalty": 1.1, "logit_bias": {7: 1}},
     **{"frequency_penalty": 0.5, "dry_multiplier": 1.0, "dry_allowed_length": 1},
+    **{"top_n_sigma": 2, "adaptive_target": 0.5},
 )
 
 

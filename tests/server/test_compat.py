@@ -21,6 +21,7 @@ from unprior.server.preprocess import Preprocessor
 from unprior.server.protocol import ServerFields
 from unprior.server.settings import ServerOptions
 
+ADAPTIVE = {"adaptive_target": 0.1, "top_k": 5}
 XTC = {"xtc_probability": 1, "xtc_threshold": 0.01}
 ORDER = [
     *("repetition_penalty", "presence_penalty", "frequency_penalty", "dry", "temperature"),
@@ -60,7 +61,7 @@ def text(served, prompt="The cat", **fields):
 
 def test_silly_tavern(served, model):
     meant = {name: SILLY_TAVERN[name] for name in Sampling.model_fields if name in SILLY_TAVERN}
-    meant |= {"dry_sequence_breakers": ["\n", '"'], "eta_cutoff": 0.0003}
+    meant |= {"dry_sequence_breakers": ["\n", '"'], "eta_cutoff": 0.0003, "adaptive_target": 0}
     [expected] = offline(model, Sampling(**meant), max_tokens=20, seed=3, chat=False)
     chunks = served.complete(stream=True, **SILLY_TAVERN)
     assert "".join(chunk.choices[0].text for chunk in chunks) == expected.text
@@ -142,6 +143,12 @@ def test_banned_tokens_are_never_drawn(served, network):
             {"min_p": 0.5, "temperature": 9},
         ),
         ({"repeat_last_n": 0, "repeat_penalty": 0.1, "top_k": 2}, {"top_k": 2}),
+        ({"nsigma": 0.5}, {"top_n_sigma": 0.5}),
+        (
+            {"samplers": ["adaptive_p", "top_k", "temperature"], **ADAPTIVE, "temperature": 3},
+            {**ADAPTIVE, "temperature": 3, "temperature_last": True},
+        ),
+        ({"samplers": ["top_k"], **ADAPTIVE, "top_n_sigma": 0.1}, {"top_k": 5}),
         ({"rep_pen_range": 64, "rep_pen": 0.1}, {"repetition_penalty": 0.1}),
     ],
 )
@@ -215,11 +222,12 @@ def test_neutral_values_are_harmless(served):
             "suppress_tokens": [5], "stop_regex": "a", "options": {"temperature": 0},
             "include_stop_str_in_output": True, "min_keep": 2,
             "prompt_logprobs": 0, "reasoning_budget_tokens": 0, "web_search_options": {},
-            "adaptive_target": 0.3, "encoder_repetition_penalty": 1.1, "penalty_alpha": 0.6,
+            "encoder_repetition_penalty": 1.1, "penalty_alpha": 0.6,
             "max_temp": 1.5, "lora": [{"id": 0}], "chat_template": "x", "tool_choice": "required",
             "reasoning": {"max_tokens": 9}, "add_bos_token": False, "num_ctx": 14, "format": "json",
             "response_format": {"type": "structural_tag"},
         }.items()],
+        ("sampler_priority", {"sampler_priority": ["adaptive_p", "xtc"], **ADAPTIVE, **XTC}),
         ("sampler_priority", {"sampler_priority": ["xtc", "min_p"], "min_p": 0.1, **XTC}),
     ],
 )  # fmt: skip

@@ -4,6 +4,7 @@ import openai
 import pytest
 
 import unprior
+from unprior.sampling.settings import Preset
 
 SCHEMA = {"type": "array", "items": {"type": "boolean"}, "minItems": 1, "maxItems": 2}
 
@@ -20,6 +21,13 @@ def test_banned_strings_are_never_streamed_nor_their_logprobs(served, model):
     assert "".join(choice.text for choice in choices) == expected.text != free
     tokens = [token for choice in choices for token in choice.logprobs.tokens]
     assert tokens == model.protection.vocabulary.spell(expected.token_ids)
+
+
+def test_a_preset_s_distinct_holds_unless_a_request_says_otherwise(serve):
+    served = serve(sampling=Preset.preset("distinct,temperature=0"))
+    for fields, marked in (({}, True), ({"distinct": False}, False)):
+        choices = served.complete(n=2, max_tokens=4, **fields).choices
+        assert any(choice.model_extra.get("duplicate") for choice in choices) == marked
 
 
 def test_response_format_holds_a_reply_to_json(served):

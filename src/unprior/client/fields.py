@@ -16,7 +16,6 @@ from unprior.sampling.settings import PLUGIN_OPTIONS, Sampling
 Fields = dict[str, Any]
 
 TEMPLATE_TOKENS = 4096  # room for what a chat template adds to the messages
-_PLAIN = Sampling().model_dump(exclude={"temperature", "top_p", "xtc_pause_in_code"})
 # How an error message speaks of a group of fields, where that is not by the fields' names.
 _MENTIONS = {
     "max_tokens": r"max_completion_tokens|(unsupported|unknown|unrecognized)[^.]*max_tokens",
@@ -74,7 +73,8 @@ def refused_group(error: str, optional: dict[str, Fields]) -> str | None:
 
 
 def _needs_samplers(sampling: Sampling) -> bool:
-    return sampling.model_dump(include=set(_PLAIN)) != _PLAIN
+    changed = sampling.model_dump(exclude_defaults=True)
+    return bool(changed.keys() - {"temperature", "top_p", "xtc_pause_in_code"})
 
 
 def _sampler_fields(sampling: Sampling, window: int) -> Fields:
@@ -83,9 +83,11 @@ def _sampler_fields(sampling: Sampling, window: int) -> Fields:
     llama-server has no value for "the whole context", and allocates the window that it is given.
     """
     ours = sampling.model_dump(exclude={"temperature", "top_p"})
-    chain = ["top_k", "top_p", "min_p", "typ_p", "xtc"]
+    chain = ["top_n_sigma"] * bool(sampling.top_n_sigma)
+    chain += ["top_k", "top_p", "min_p", "typ_p", "xtc"]
     last = sampling.temperature_last or sampling.temperature == 0
     order = [*chain, "temperature"] if last else ["temperature", *chain]
+    order += ["adaptive_p"] * bool(sampling.adaptive_target)
     dry_window = sampling.dry_penalty_last_n
     return ours | {
         "samplers": ["penalties", "dry", *order],
@@ -93,7 +95,9 @@ def _sampler_fields(sampling: Sampling, window: int) -> Fields:
         "dry_penalty_last_n": dry_window if dry_window > 0 else window,
         "repeat_penalty": sampling.repetition_penalty,
         "repeat_last_n": window,
-        "top_n_sigma": -1,
+        "top_n_sigma": sampling.top_n_sigma or -1,
+        "adaptive_target": sampling.adaptive_target or -1,
+        "adaptive_decay": sampling.adaptive_decay,
         "dynatemp_range": 0,
         "mirostat": 0,
         "vllm_xargs": {name: ours[name] for name in ours if name.startswith(PLUGIN_OPTIONS)},

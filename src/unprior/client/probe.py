@@ -26,6 +26,8 @@ EXTREMES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "top_p": ({"temperature": 2}, {"top_p": 0.00001}),
     "min_p": ({"temperature": 2}, {"min_p": 1}),
     "typical_p": ({"temperature": 2}, {"typical_p": 0.00001}),
+    "top_n_sigma": ({"temperature": 2}, {"top_n_sigma": 0.00001}),
+    "adaptive_target": ({"top_k": 4}, {"adaptive_target": 1}),  # nearly always the likeliest
     "repetition_penalty": ({"temperature": 0}, {"repetition_penalty": 0.2}),
 }
 

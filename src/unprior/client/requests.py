@@ -35,6 +35,8 @@ class SampleRequest:
     """If a server refuses `sampling`'s temperature, accept the server's own."""
     chat: bool = True
     """False continues the prompt's text, with no chat template."""
+    distinct: bool = False
+    """Make the samples avoid each other. Only a local model can."""
 
 
 @dataclass(frozen=True)

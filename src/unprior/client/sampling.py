@@ -95,6 +95,7 @@ def _stream(
             seed=request.seed,
             thinking=request.thinking,
             chat=request.chat,
+            distinct=request.distinct,
             explain=diagnose,
             logprobs=0 if diagnose else None,
         )

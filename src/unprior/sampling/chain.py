@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from unprior.sampling import filters
+from unprior.sampling.adaptive import MovingAverage, adaptive_logits
 from unprior.sampling.draw import best, draw, noise_width
 from unprior.sampling.dry import Repeats
 from unprior.sampling.pause import Pause
@@ -25,6 +26,7 @@ UNDRAWABLE = (
 )
 # Each option's filter, and the value at which it is off.
 _TRUNCATIONS: dict[str, tuple[Callable[..., object], int]] = {
+    "top_n_sigma": (filters.apply_top_n_sigma, 0),
     "top_k": (filters.apply_top_k, 0),
     "top_p": (filters.apply_top_p, 1),
     "min_p": (filters.apply_min_p, 0),
@@ -50,6 +52,8 @@ class Sampler:
     """The tokens that XTC removed at the last step, with their probabilities."""
     pause: Pause = field(default_factory=Pause)
     repeats: Repeats = field(default_factory=Repeats)
+    average: MovingAverage = field(default_factory=MovingAverage)
+    """For adaptive-p. It follows `history`, so it outlasts the `begin` of a rewind."""
     pending: np.ndarray | None = field(default=None, init=False)
     """The random numbers of a step that was not committed, for when it is repeated."""
     _packed: "array[int]" = field(default_factory=lambda: array("q"), init=False)
@@ -78,6 +82,7 @@ class Choice:
     def __init__(self, logits: Tensor, samplers: Sequence[Sampler], protection: Protection) -> None:
         self._samplers, self._protection = samplers, protection
         self._watched: list[tuple[Sequence[Sampler], TopChoices | None]] = []
+        self._adapted: list[tuple[Sequence[Sampler], Tensor, Tensor]] = []
         groups = _rows_by_settings(samplers)
         if len(groups) == 1:
             tokens = self._draw(logits, samplers)
@@ -92,6 +97,9 @@ class Choice:
 
     def commit(self) -> list[int]:
         """Add the tokens to their samplers' histories. Call it after `wait_for` the device."""
+        for samplers, drawn, shares in self._adapted:
+            for each, token, share in zip(samplers, drawn.tolist(), shares.tolist(), strict=True):
+                each.average.add(each.history, token, share, each.settings)
         tokens = self._on_host.tolist()
         for sampler, token in zip(self._samplers, tokens, strict=True):
             sampler.history.append(token)
@@ -107,7 +115,23 @@ class Choice:
         logits, choices = process_logits(logits, samplers, self._protection, numbers[:, 0])
         if any(sampler.watched for sampler in samplers):
             self._watched.append((samplers, choices and TopChoices(*map(to_host, choices))))
-        return best(logits) if greedy else draw(logits, to_device(numbers, logits.device)[:, 1:])
+        if greedy:
+            return best(logits)
+        noise = to_device(numbers, logits.device)[:, 1:]
+        if samplers[0].settings.adaptive_target:
+            return self._draw_adaptively(logits, samplers, noise)
+        return draw(logits, noise)
+
+    def _draw_adaptively(
+        self, logits: Tensor, samplers: Sequence[Sampler], noise: Tensor
+    ) -> Tensor:
+        aims = [each.average.target(each.history, each.settings) for each in samplers]
+        targets = to_device(np.array(aims, dtype=np.float32), logits.device)
+        probabilities = logits.softmax(1)
+        tokens = draw(adaptive_logits(probabilities, targets), noise)
+        shares = probabilities.gather(1, tokens.clamp(min=0)[:, None])[:, 0]
+        self._adapted.append((samplers, to_host(tokens), to_host(shares)))
+        return tokens
 
 
 def choose(logits: Tensor, samplers: Sequence[Sampler], protection: Protection) -> list[int]:

@@ -50,6 +50,13 @@ def apply_temperature(logits: Tensor, temperature: float) -> None:
     logits.div_(max(temperature, 1e-20))  # any smaller would overflow float32
 
 
+def apply_top_n_sigma(logits: Tensor, n: float) -> None:
+    """Keep the logits within `n` population deviations of the best. Those at -inf do not count."""
+    finite = logits.masked_fill(logits == -torch.inf, torch.nan)
+    variance = finite.sub_(finite.nanmean(1, keepdim=True)).square_().nanmean(1, keepdim=True)
+    _drop_below(logits, logits.amax(1, keepdim=True) - n * variance.sqrt())
+
+
 def apply_top_k(logits: Tensor, k: int) -> None:
     if k < logits.shape[1]:
         floors = logits.topk(k, sorted=False).values.amin(1, keepdim=True)

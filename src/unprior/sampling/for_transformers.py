@@ -10,8 +10,8 @@ from torch import Tensor
 from transformers import LogitsProcessor, LogitsProcessorList
 
 from unprior.errors import UsageError
-from unprior.sampling.chain import UNDRAWABLE, Sampler, process_logits
-from unprior.sampling.draw import best, leave_only
+from unprior.sampling.chain import UNDRAWABLE, Sampler, choose, process_logits
+from unprior.sampling.draw import NO_TOKEN, best, leave_only
 from unprior.sampling.protection import Protection
 from unprior.sampling.settings import Sampling
 
@@ -75,11 +75,23 @@ class XTCLogitsProcessor(LogitsProcessor):
         random = np.random.default_rng(int(torch.randint(2**62, ())))
         self._follow(input_ids.cpu(), random)
         logits, coins = scores.to(torch.float32, copy=True), random.random(len(scores), np.float32)
+        if self._sampling.adaptive_target:
+            return self._drawn(logits)
         logits, _ = process_logits(logits, self._samplers, self._protection, coins)
         if not logits.amax(1).isfinite().all():
             raise UsageError(UNDRAWABLE)
         if self._sampling.temperature == 0:
             leave_only(logits, range(len(logits)), best(logits).tolist())
+        return logits
+
+    def _drawn(self, logits: Tensor) -> Tensor:
+        """Make the draw too, since adaptive-p must know each drawn token's probability."""
+        tokens = choose(logits, self._samplers, self._protection)
+        for sampler in self._samplers:
+            sampler.history.pop()  # `_follow` adds the token that transformers keeps
+        if NO_TOKEN in tokens:
+            raise UsageError(UNDRAWABLE)
+        leave_only(logits, range(len(logits)), tokens)
         return logits
 
     def _follow(self, ids: Tensor, random: np.random.Generator) -> None:

@@ -97,6 +97,9 @@ class XTCLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
 
 def _settings(params: Any) -> Sampling | None:
     """A request's settings, if it names any of ours. vLLM applies penalties and bias itself."""
+    if (params.extra_args or {}).get("adaptive_target") not in (None, 0, -1):
+        # Drafted tokens are drawn side by side, and each would need the one before it.
+        raise UsageError("the vLLM plug-in has no adaptive-p: leave adaptive_target out")
     ours = {
         name: value
         for name, value in (params.extra_args or {}).items()

@@ -11,6 +11,8 @@ from unprior.options import Options, Strings
 
 MIN_P = 0.02
 """The min-p that is added to a preset wherever unprior picks the settings."""
+DEFAULT_PRESET = f"medium,min_p={MIN_P}"
+"""The label that `unprior generate` samples by, and that every sweep tries."""
 
 PRESETS: dict[str, dict[str, Any]] = {
     "off": {},
@@ -20,16 +22,28 @@ PRESETS: dict[str, dict[str, Any]] = {
     "strong": {"xtc_probability": 1.0},
     "hot": {"xtc_probability": 0.75, "xtc_threshold": 0.05, "temperature": 1.3},
 }
-PAUSES = {"pause": {"xtc_pause_in_code": True}, "no_pause": {"xtc_pause_in_code": False}}
+SWITCHES = {
+    "pause": {"xtc_pause_in_code": True},
+    "no_pause": {"xtc_pause_in_code": False},
+    "distinct": {"distinct": True},
+}
 SYMBOLS = {"xtc_probability": "ρ", "xtc_threshold": "τ", "temperature": "T"}
 """How reports shorten an option's name in a label."""
 
-TRUNCATIONS = ("top_k", "top_p", "min_p", "typical_p", "eta_cutoff")
+TRUNCATIONS = ("top_n_sigma", "top_k", "top_p", "min_p", "typical_p", "eta_cutoff")
 
 # How the options that vLLM lacks begin. They reach our plug-in through its `extra_args`.
-PLUGIN_OPTIONS = ("xtc_", "dry_", "typical_p", "eta_cutoff", "temperature_last", "protected_words")
+PLUGIN_OPTIONS = (
+    *("xtc_", "dry_", "top_n_sigma", "typical_p", "eta_cutoff"),
+    *("temperature_last", "protected_words"),
+)
 
 Bias = tuple[Annotated[int, Field(ge=0)], Annotated[float, Field(ge=-100, le=100)]]
+
+
+def _unstored(default: float, **limits: Any) -> Any:
+    """A field that is dumped only when it is changed, so that run folders without it resume."""
+    return Field(default=default, exclude_if=lambda value: value == default, **limits)
 
 
 class Sampling(Options):
@@ -37,6 +51,8 @@ class Sampling(Options):
 
     temperature: float = Field(default=1.0, ge=0)
     """Divides the logits; 0 is greedy."""
+    top_n_sigma: float = _unstored(0.0, ge=0)
+    """Keep tokens whose logit is within this many standard deviations of the best; 0 is off."""
     top_k: int = Field(default=0, ge=0)
     """Keep the k likeliest tokens; 0 is off."""
     top_p: float = Field(default=1.0, gt=0, le=1)
@@ -75,6 +91,10 @@ class Sampling(Options):
     """Words that XTC never excludes, besides line breaks and control tokens."""
     temperature_last: bool = False
     """Apply the temperature after truncation and XTC, as llama.cpp does."""
+    adaptive_target: float = _unstored(0.0, ge=0, le=1)
+    """Adaptive-p prefers tokens of about this probability, such as 0.5; 0 is off."""
+    adaptive_decay: float = _unstored(0.9, ge=0, le=0.99)
+    """Adaptive-p steers by the latest 1 / (1 - decay) tokens or so."""
 
     @field_validator("logit_bias", mode="before")
     @classmethod
@@ -86,9 +106,19 @@ class Sampling(Options):
         return () if bias is None else bias
 
     @model_validator(mode="after")
-    def _check_xtc(self) -> Self:
+    def _check(self) -> Self:
         check_xtc(self.xtc_threshold, self.xtc_probability)
+        if self.adaptive_target and self.temperature and not self._truncates():
+            raise ValueError(
+                "adaptive_target weighs all unlikely tokens alike, and so writes nonsense unless "
+                "they are cut off first: add min_p, such as 0.05"
+            )
         return self
+
+    def _truncates(self) -> bool:
+        return any(
+            getattr(self, name) != Sampling.model_fields[name].default for name in TRUNCATIONS
+        )
 
     def truncation_order(self) -> tuple[str, ...]:
         """The order of the truncations. Only a request to the server can name another."""
@@ -109,7 +139,23 @@ class Sampling(Options):
 
         A label is a preset, options, or both: `medium`, `temperature=1.1`, `strong,min_p=0.02`.
         """
-        return cls(**label_options(name) | changes)
+        options = label_options(name)
+        if "distinct" in options and "distinct" not in cls.model_fields:
+            raise UsageError(
+                f"distinct is an option of generate: take it out of {name!r}, and give generate "
+                "distinct=True"
+            )
+        return cls(**options | changes)
+
+
+class Preset(Sampling):
+    """All that a label can set. That includes `distinct`, which the engine takes as an option."""
+
+    distinct: bool = False
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(**self.model_dump(exclude={"distinct"}))
 
 
 def label_options(label: str) -> dict[str, Any]:
@@ -127,11 +173,11 @@ def label_options(label: str) -> dict[str, Any]:
             raise UsageError(f"{label!r} sets {option} twice: give it one value")
         if equals:
             written[option] = value.split("|") if option == "protected_words" else value
-        elif part in PRESETS | PAUSES:
-            named |= (PRESETS | PAUSES)[part]
+        elif part in PRESETS | SWITCHES:
+            named |= (PRESETS | SWITCHES)[part]
         else:
             raise UsageError(
-                f"unknown preset {part!r}: choose from {', '.join(PRESETS)}, "
+                f"unknown preset {part!r}: choose from {', '.join(PRESETS)}, distinct, "
                 "or write options as in xtc_probability=0.5,temperature=1.1"
             )
     return named | written

@@ -20,6 +20,7 @@ ALIASES = {
     "seed": "sampler_seed",
     "repetition_penalty": "rep_pen repeat_penalty",
     "typical_p": "typical",
+    "top_n_sigma": "nsigma",
     "dry_penalty_last_n": "dry_range",
     "banned_tokens": "custom_token_bans",
     "ban": "banned_strings",
@@ -78,7 +79,6 @@ UNSUPPORTED = {
     **_fields("top_a epsilon_cutoff no_repeat_ngram_size repetition_decay penalty_alpha"),
     **_fields("use_beam_search watermarking sampler_order preset top_h"),
     **_fields("logits_processors custom_logit_processor generation_config options extra_body"),
-    **_fields("top_n_sigma nsigma adaptive_target", _at_most(0)),
     **_fields("min_keep best_of num_beams", _at_most(1)),
     **_fields("tfs tfs_z encoder_repetition_penalty", _one_of(0, 1)),
     # Other ways to end a sample or its reasoning
@@ -144,6 +144,11 @@ def _normalize_sampling(fields: JsonObject) -> None:
         del fields["seed"]
     if fields.get("top_k") == -1:
         fields["top_k"] = 0
+    for name in ("top_n_sigma", "adaptive_target"):  # llama-server turns them off below 0
+        if _at_most(0)(fields.get(name)):
+            fields[name] = 0
+    if fields.get("adaptive_target") == 0:  # clients then send any decay
+        fields.pop("adaptive_decay", None)
     if fields.get("do_sample") is False:
         fields["temperature"] = 0
     if fields.get("api_type") == "ooba" and isinstance(fields.get("eta_cutoff"), int | float):

@@ -14,7 +14,7 @@ from unprior.engine.settings import Generation
 from unprior.errors import UsageError
 from unprior.options import Group
 from unprior.sampling.bans import PATTERN
-from unprior.sampling.settings import Sampling
+from unprior.sampling.settings import Preset, Sampling
 from unprior.server.compat import CONTEXT_LENGTHS, PENALTY_RANGES, normalize
 from unprior.server.errors import ApiError, JsonObject, as_field_error, unsupported
 from unprior.server.messages import (
@@ -86,6 +86,8 @@ def parse_request(
     body: JsonObject, chat: bool, model: Model, defaults: Sampling, limits: ServerOptions
 ) -> ApiRequest:
     fields = normalize(body, chat)
+    if isinstance(defaults, Preset) and fields.get("n", 1) != 1:
+        fields.setdefault("distinct", defaults.distinct)
     _check_lists(fields)
     _check_constraints(fields)
     prompts = (

@@ -8,7 +8,7 @@ from unprior.server.errors import ApiError, JsonObject
 # Our order, by the setting that turns each sampler on.
 CHAIN = (
     *("repetition_penalty", "presence_penalty", "frequency_penalty", "dry_multiplier"),
-    *("temperature", *TRUNCATIONS, "xtc_probability"),
+    *("temperature", *TRUNCATIONS, "xtc_probability", "adaptive_target"),
 )
 # Within each of these, the order is followed or makes no difference.
 FREELY_ORDERED = (
@@ -16,6 +16,7 @@ FREELY_ORDERED = (
     {"presence_penalty", "frequency_penalty", "dry_multiplier"},
     {"repetition_penalty", "temperature"},
     {"temperature", "top_k"},
+    {"temperature", "top_n_sigma"},
 )
 PENALTIES = CHAIN[:3]
 NAMES = {
@@ -25,6 +26,7 @@ NAMES = {
     "typ_p": ("typical_p",),
     "typical": ("typical_p",),
     "xtc": ("xtc_probability",),
+    "adaptive_p": ("adaptive_target",),
 }
 OFF = Sampling()
 
@@ -56,6 +58,9 @@ def with_sampler_order(sampling: ServedSampling, fields: JsonObject) -> ServedSa
             unlisted = (name for name in CHAIN if name not in listed and name != "eta_cutoff")
             sampling = sampling.model_copy(update={name: getattr(OFF, name) for name in unlisted})
         active = [name for name in CHAIN if getattr(sampling, name) != getattr(OFF, name)]
+        if field == "samplers" or listed[-1:] == ["adaptive_target"]:
+            # It is the draw, which llama-server makes last wherever it is listed.
+            active = [name for name in active if name != "adaptive_target"]
         order = [name for name in listed if name in active]
         last = order[-1:] if len(order) == len(active) else []  # unlisted ones would follow it
         if "temperature" in order and (
