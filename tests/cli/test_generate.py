@@ -231,7 +231,7 @@ def test_one_prompts_many_samples_are_saved_and_counted_in_parts(run, tmp_path, 
 def test_a_label_means_one_setting_everywhere(run, label):
     printed = json.loads(run("The cat", "--json", "--preset", label).out)["sampling"]
     [swept] = parse_conditions([label]).values()
-    assert unprior.Sampling(**printed) == unprior.Sampling.preset(label) == swept
+    assert unprior.Sampling(**printed) == unprior.Sampling.preset(label) == swept.sampling
 
 
 def test_a_run_begun_when_presets_had_min_p_resumes_with_it(run, tmp_path):

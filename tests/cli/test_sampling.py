@@ -1,10 +1,10 @@
 import pytest
 
-from unprior import Sampling
 from unprior.cli.main import main
+from unprior.sampling.settings import Preset
 
 
-@pytest.mark.parametrize("preset", ["off", "light", "strong,no_pause,min_p=0.02"])
+@pytest.mark.parametrize("preset", ["off", "light,distinct", "strong,no_pause,top_n_sigma=1"])
 def test_serve_reads_the_options_as_generate_does(monkeypatch, preset):
     given = []
 
@@ -16,7 +16,7 @@ def test_serve_reads_the_options_as_generate_does(monkeypatch, preset):
     monkeypatch.setattr("unprior.server.launcher.Server", server)
     monkeypatch.setattr("unprior.cli.serve.KERNEL_CACHES", ())
     assert main(["serve", "--port=0", "--preset", preset, "--dry-sequence-breakers", r"\n"]) == 130
-    assert given == [Sampling.preset(preset, dry_sequence_breakers="\n")]
+    assert given == [Preset.preset(preset, dry_sequence_breakers="\n")]
 
 
 @pytest.mark.parametrize(("flags", "expected"), [([], False), (["--pack"], True)])

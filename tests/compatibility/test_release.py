@@ -101,6 +101,15 @@ def test_a_released_sweep_compares_with_a_new_one():
     assert len(summary["conditions"]["medium"]) == 2
 
 
+def test_a_released_sweep_is_a_preset_with_the_setting_that_it_measured(capsys):
+    summary = json.loads((file := Path("sweep/summary.json")).read_text())
+    summary["recommendation"]["setting"] = "medium"
+    file.write_text(json.dumps(summary))
+    assert main(["generate", "Hi", "-m=llama", "--max-tokens=1", "--preset=sweep", "--json"]) == 0
+    used = json.loads(capsys.readouterr().out)["sampling"]
+    assert (used["xtc_probability"], used["min_p"], used["xtc_pause_in_code"]) == (0.5, 0, False)
+
+
 @pytest.mark.parametrize("name", ["trained", "distilled"])
 def test_a_released_student_answers_as_it_did(name, capsys):
     assert main(["distill", "ask", name, *ASK]) == 0

@@ -12,6 +12,7 @@ from toy_server import serving, toy_reply
 import unprior
 from unprior import Sampling, UsageError, diversity
 from unprior.diversity.judge.rubric import CRITERIA
+from unprior.sampling.settings import DEFAULT_PRESET
 
 TASKS = pd.DataFrame({"prompt": ["the sea", "the sky"], "max_words": [50, 50]})
 SMALL = {"prompts": ["the cat", "a dog"], "tasks": TASKS, "n": 2, "max_tokens": 8}
@@ -144,6 +145,7 @@ def test_a_sweep_stored_before_presets_paused_keeps_its_meaning(name):
     diversity.sweep(name, **how)
     manifest = json.loads(Path("old/run.json").read_text())
     del manifest["settings"]["presets_version"]  # as 0.1.0 wrote it
+    manifest["settings"]["conditions"].remove(DEFAULT_PRESET)
     Path("old/run.json").write_text(json.dumps(manifest))
     old, new = diversity.sweep(name, **how), diversity.sweep(name, **how | {"out": None})
     meant = [Sampling(**each.summary["conditions"]["medium"]["sampling"]) for each in (old, new)]

@@ -15,7 +15,7 @@ from unprior.cli.main import main
 from unprior.client.connection import Connection
 from unprior.client.requests import SampleRequest
 from unprior.client.sampling import draw
-from unprior.diversity.conditions import parse_condition, parse_conditions
+from unprior.diversity.conditions import parse_conditions
 from unprior.diversity.endpoint import check_support, connect
 
 GGUF = os.environ.get("UNPRIOR_TEST_GGUF")
@@ -43,15 +43,25 @@ def sweep_arguments(url, folder, *conditions):
 
 def test_sweep_recommends_and_keeps_the_key_to_itself(server, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("UNPRIOR_API_KEY", KEY)
-    arguments = sweep_arguments(server.url, tmp_path, "medium", "min_p=0.1", "medium,no_pause")
+    arguments = sweep_arguments(
+        server.url, tmp_path, "medium", "min_p=0.1", "medium,no_pause", "distinct"
+    )
     assert main([*arguments, "--match=none", "--max-perplexity=3"]) == 0
     printed = capsys.readouterr()
     text = " ".join(printed.out.split())
-    assert text.startswith("For a budget of 10 points of task accuracy, use medium.")
-    assert 'send {"temperature": 1.0, "xtc_probability": 0.5' in text
+    assert text.startswith("Use medium: it raises Distinct-2 by")
+    assert '. {"temperature": 1.0, "xtc_probability": 0.5' in text
     assert "unprior generate" not in text
     summary = json.loads((tmp_path / "out/summary.json").read_text())
-    assert summary["left_out"] == {"min_p=0.1": "min_p", "medium,no_pause": "xtc_pause_in_code"}
+    assert (
+        summary["left_out"].items()
+        >= {
+            "min_p=0.1": "min_p",
+            "medium,no_pause": "xtc_pause_in_code",
+            "distinct": "distinct",
+        }.items()
+    )
+    assert len(summary["conditions"]) == 2
     first, fresh = ((tmp_path / "out" / f"{p}samples.jsonl").read_text() for p in ("", "fresh_"))
     assert not set(first.splitlines()) & set(fresh.splitlines())
     assert server.headers[0]["Authorization"] == f"Bearer {KEY}"
@@ -73,6 +83,10 @@ def test_a_server_that_ignores_xtc_stops_the_sweep(server, tmp_path, capsys, ign
     assert main(sweep_arguments(server.url, tmp_path, "medium")) == 2
     assert "ignores xtc_probability" in capsys.readouterr().err
     assert not (tmp_path / "out/run.json").exists()
+    # The default setting, which nobody asked for, is only left out.
+    assert (
+        main([*sweep_arguments(server.url, tmp_path, "temperature=2"), "--confirm-samples=1"]) == 0
+    )
 
 
 def test_likelihood_after_sampling_is_not_used(server):
@@ -136,15 +150,14 @@ def test_llama_servers_own_xtc_and_drafts_change_no_result(smol):
 
 
 def test_llama_server(llama_server, smol, tmp_path, capsys):
-    asks = [SampleRequest("Describe the sea.", parse_condition("strong,temperature=0"), 8)]
+    asks = [SampleRequest("Describe the sea.", Sampling.preset("strong,temperature=0"), 8)]
     if llama_server.parameter_count == smol.parameter_count:
         [[served]], [[local]] = (draw(each, asks, diagnose=True) for each in (llama_server, smol))
         assert served.text == local.text
         assert served.logprob == pytest.approx(local.logprob, abs=0.02)
 
-    assert not check_support(llama_server, parse_conditions(["comparators"])).left_out.keys() - {
-        "eta_cutoff=0.0003"
-    }
+    support = check_support(llama_server, parse_conditions(["comparators", "rivals"]))
+    assert {*support.left_out.values()} == {"eta_cutoff", "distinct"}
     arguments = sweep_arguments(llama_server.connection.url, tmp_path, "strong")
     assert main([*arguments, "--match=none", "--confirm-samples=1", "--json"]) == 0
     results = json.loads(capsys.readouterr().out)["conditions"]

@@ -14,7 +14,7 @@ from unprior.cli.main import main
 from unprior.diversity.conditions import parse_condition
 from unprior.diversity.metrics.scores import GAIN, Paired, Scores, summarise
 from unprior.diversity.settings import SweepOptions
-from unprior.diversity.sweeping.finding import advice
+from unprior.diversity.sweeping.finding import command
 from unprior.diversity.sweeping.matching import gain_per_point, match_temperature
 from unprior.diversity.sweeping.recommendation import Trade, finalists, pareto_front, recommend
 from unprior.runs.statistics import sign_flip_test
@@ -149,11 +149,8 @@ def test_the_advised_command_samples_as_the_sweep_did(name, tmp_path, capsys):
     summary = {
         "recommendation": {"setting": name, "ties": [], "status": "recommended"},
         "conditions": {name: {"sampling": measured.model_dump(exclude_defaults=True)}},
+        "settings": {"n": 2},
         "model": {"name": str(folder), "architecture": "llama"},
     }
-    [note] = advice(summary)
-    assert (
-        main([*shlex.split(note.removeprefix("To use it: unprior")), "--json", "--max-tokens=1"])
-        == 0
-    )
-    assert Sampling(**json.loads(capsys.readouterr().out)["sampling"]) == measured
+    assert main([*shlex.split(command(summary))[1:], "--json", "--max-tokens=1"]) == 0
+    assert Sampling(**json.loads(capsys.readouterr().out)["sampling"]) == measured.sampling

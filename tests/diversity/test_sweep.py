@@ -2,8 +2,10 @@ import json
 import pickle
 import sys
 
+import pandas as pd
 import pytest
 import tiny
+import torch
 
 import unprior
 from unprior import Sampling, UsageError
@@ -18,6 +20,7 @@ from unprior.diversity.sweeping import sweep
 from unprior.diversity.sweeping.plan import plan_sweep
 from unprior.diversity.texts import read_texts
 from unprior.runs.folder import read_rows
+from unprior.sampling.settings import DEFAULT_PRESET, Preset
 
 PROMPTS = ["the cat", "<script>a dog", "=a tree"]
 
@@ -46,8 +49,11 @@ def swept(options, tmp_path_factory):
 
 
 def test_conditions():
-    assert parse_condition(" Medium, Min-P = 0.02") == Sampling(xtc_probability=0.5, min_p=0.02)
-    assert parse_condition("strong,pause") == Sampling(xtc_probability=1)
+    assert parse_condition(" Medium, Min-P = 0.02") == Preset(xtc_probability=0.5, min_p=0.02)
+    assert parse_condition("strong,pause") == Preset(xtc_probability=1)
+    assert parse_condition("Distinct,top-k=2") == Preset(distinct=True, top_k=2)
+    with pytest.raises(UsageError, match="give generate distinct=True"):
+        Sampling.preset("medium,distinct")
     assert list(parse_conditions(["presets,no_pause"]))[2] == "strong,no_pause"
     assert list(parse_conditions(["medium", "xtc_probability=0.5", "temperature=1.15"])) == [
         "medium",
@@ -55,14 +61,21 @@ def test_conditions():
     ]
 
 
-def test_the_default_plan_is_the_papers():
+def test_the_default_plan_is_the_papers_with_the_rivals_and_our_default():
     plan = plan_sweep(SweepOptions())
-    assert (len(plan.conditions), plan.match, len(plan.prompts)) == (20, "medium", 24)
+    assert (len(plan.conditions), plan.match, len(plan.prompts)) == (24, "medium", 24)
+    assert len(plan_sweep(SweepOptions(), old=True).conditions) == 20
     assert [name for name, each in plan.conditions.items() if not each.xtc_pause_in_code] == [
         "strong,no_pause"
     ]
     own = plan_sweep(SweepOptions(conditions="grid", probabilities=[0, 0.3], thresholds=[0.15]))
-    assert list(own.conditions) == ["baseline", "xtc_probability=0.3,xtc_threshold=0.15"]
+    assert list(own.conditions) == [
+        "baseline",
+        "xtc_probability=0.3,xtc_threshold=0.15",
+        DEFAULT_PRESET,
+    ]
+    respelt = ",".join(reversed(DEFAULT_PRESET.split(",")))
+    assert [*plan_sweep(SweepOptions(conditions=respelt)).conditions] == ["baseline", respelt]
 
 
 @pytest.mark.parametrize(
@@ -72,7 +85,7 @@ def test_the_default_plan_is_the_papers():
         (["--conditions", "light,medium"], "put spaces between"),
         (["--conditions", "temperature=hot"], "temperature should be a valid number"),
         (["--conditions", "xtc_threshold=0.2"], "leaves XTC off"),
-        (["--conditions", "baseline"], "besides the baseline"),
+        (["--conditions", "adaptive_target=0.5"], "add min_p"),
         (["--probabilities", "2"], "xtc_probability should be"),
         (["--match", "top_k=5"], "one setting with XTC"),
         (["-n", "1"], "n should be"),
@@ -123,10 +136,50 @@ def test_summary_and_report(swept, tmp_path):
         [each["distinct_2"].mean for each in results.values()]
     )
     page = (out / "report.html").read_text()
-    parts = ['class="finding"', "Pareto front:", "probability and threshold", "side by side"]
+    assert "<svg" not in page  # three prompts can show no difference
+    parts = ['class="finding"', "<pre>unprior generate", "(default)", "side by side"]
     assert sorted(parts, key=page.index) == parts
     assert "<script>" not in page and "&lt;script&gt;" in page
     assert ",'=a tree," in (out / "prompts.csv").read_text()
+
+
+def test_meanings_decide_and_the_folder_is_a_preset(tmp_path, capsys):
+    """The model names one of eight fruits, and mostly the first, whatever it is asked."""
+    fruits = ["Apple", "Mango", "Peach", "Lemon", "Grape", "Melon", "Cherry", "Papaya"]
+    tokenizer = tiny.tokenizer.__wrapped__()
+    tokenizer.add_tokens(fruits)
+    ids = tokenizer.convert_tokens_to_ids(fruits)
+    network = tiny.network("gpt2", vocab_size=len(tokenizer), tie_word_embeddings=False)
+    with torch.no_grad():
+        network.transformer.ln_f.weight.zero_()
+        network.transformer.ln_f.bias.copy_(torch.eye(32)[0])
+        network.lm_head.weight.fill_(-30)[ids, 0] = torch.tensor([4.0, *[0] * 7])
+    for part in (network, tokenizer):
+        part.save_pretrained(model := tmp_path / "model")
+    result = sweep(
+        model,
+        out := tmp_path / "out",
+        prompts=[f"Name a fruit for day {day}." for day in range(7)],
+        tasks=pd.DataFrame({"prompt": [f"Say {n}." for n in range(6)], "max_words": 9}),
+        conditions=["distinct", "temperature=0.1"],
+        **{"max_tokens": 2, "task_tokens": 1, "confirm_samples": 12},
+    )
+    found = {
+        name: each["distinct_meanings"].mean for name, each in result.summary["conditions"].items()
+    }
+    assert found["temperature=0.1"] == 1 <= found["baseline"] < 3 < found["distinct"]
+    assert result.report.finding.startswith("Use distinct: 4 samples have ")
+    assert result.report.command.endswith("--preset distinct")
+    assert [plot.title for plot in result.report.plots] == [
+        "Pareto front: variety against accuracy"
+    ]
+
+    arguments = ["generate", "Name a fruit.", f"-m={model}", "-n=4", "--max-tokens=1", "--json"]
+    for flags, distinct in (([], True), (["--no-distinct"], False)):
+        assert main([*arguments, f"--preset={out}", *flags]) == 0
+        assert json.loads(capsys.readouterr().out).get("distinct", False) == distinct
+    assert main([*arguments, f"--preset={model}"]) == 2
+    assert "is not a run folder" in capsys.readouterr().err
 
 
 def test_resumes_to_the_same_result(swept, options, tmp_path):

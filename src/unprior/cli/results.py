@@ -16,6 +16,8 @@ def show(report: Report, summary: object, json: bool, folder: Path) -> None:
         print(to_json(summary))
     else:
         stdout.print(inert(report.finding), style="bold")
+        if report.command:
+            stdout.print("\n  " + inert(report.command), soft_wrap=True)
         for table in report.tables:
             grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))
             for column in table.columns:

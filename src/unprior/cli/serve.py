@@ -8,7 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from unprior.cli.common import ModelOptions, note
-from unprior.cli.sampling import Changes, PresetName, sampling_of
+from unprior.cli.sampling import Changes, PresetName, preset_of
 from unprior.extras import require
 from unprior.sampling.settings import Sampling
 from unprior.server.settings import ServerOptions
@@ -36,7 +36,7 @@ def serve(
     memory
         MiB for the KV cache, which holds running requests and the prompts of earlier ones.
     """
-    defaults = sampling_of(preset, changes)
+    defaults = preset_of(preset, changes)
     for module in ("fastapi", "uvicorn"):
         require(module, "serve")
 

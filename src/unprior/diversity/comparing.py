@@ -4,15 +4,18 @@ import json
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from unprior.diversity.conditions import BASELINE, label
+from unprior.diversity.metrics.scores import GAIN, MEANINGS
 from unprior.diversity.reporting import (
-    GAIN_HEADING,
     INTERVALS,
     condition_rows,
+    gain_heading,
     gain_of,
+    heading,
     points_of,
     value_text,
     with_p,
@@ -168,6 +171,9 @@ def _report(sweeps: Sweeps, summary: Record) -> Report:
         ]
         return Table(title, rows, "Each sweep's change from its own baseline.")
 
+    counted = all(MEANINGS in each["conditions"][BASELINE] for each in sweeps.values())
+    gains = [MEANINGS, GAIN] if counted else [GAIN]
+    lead, *other = (table(gain_heading(each), partial(gain_of, metric=each)) for each in gains)
     notes = [INTERVALS]
     if summary["differences"]:
         differences = ", ".join(summary["differences"])
@@ -182,6 +188,7 @@ def _report(sweeps: Sweeps, summary: Record) -> Report:
             "setting said `pause`. The same setting may lose more accuracy on code there.",
         )
     details = [
+        *other,
         table("Distinct-2, %", lambda change: gain_of(change, "distinct_2")),
         table("Repeat trigram rate, %", lambda change: gain_of(change, "repeat_trigram_rate")),
         table("Self-BLEU-4, %", lambda change: gain_of(change, "self_bleu_4")),
@@ -191,8 +198,8 @@ def _report(sweeps: Sweeps, summary: Record) -> Report:
         title="Sampler sweeps compared",
         finding=" ".join(_verdict(name, each["recommendation"]) for name, each in sweeps.items()),
         notes=notes,
-        plots=[comparison_plot(changes)],
-        tables=[_baselines(sweeps), table(GAIN_HEADING, gain_of), table(ACCURACY, points_of)],
+        plots=[comparison_plot(changes, gains[0])],
+        tables=[_baselines(sweeps), lead, table(ACCURACY, points_of)],
         details=[each for each in details if each.rows],
         facts={name: "{name}, {dtype}".format(**each["model"]) for name, each in sweeps.items()},
     )
@@ -212,6 +219,11 @@ def _baselines(sweeps: Sweeps) -> Table:
         rows.append(
             {
                 "Sweep": name,
+                **(
+                    {heading(MEANINGS): value_text(baseline, MEANINGS)}
+                    if MEANINGS in baseline
+                    else {}
+                ),
                 "Distinct-2": value_text(baseline, "distinct_2"),
                 "Words": f"{baseline['words'].mean:.0f}",
                 "Tasks passed": value_text(baseline, "accuracy"),

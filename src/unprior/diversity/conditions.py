@@ -1,10 +1,10 @@
 """The sampler settings that a study compares, by label. Imports nothing heavy."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from unprior.errors import UsageError
-from unprior.sampling.settings import SYMBOLS, Sampling, label_options, label_parts
+from unprior.sampling.settings import MIN_P, SYMBOLS, Preset, label_options, label_parts
 
 BASELINE = "baseline"
 
@@ -31,15 +31,20 @@ GROUPS = {
         "min_p=0.1",
     ],
     "composed": ["medium,temperature=1.1", "hot"],
+    "rivals": [
+        f"distinct,min_p={MIN_P}",
+        "top_n_sigma=1,temperature=1.5",
+        f"adaptive_target=0.5,min_p={MIN_P}",
+    ],
 }
 
 
-def parse_conditions(names: Iterable[str], pause: bool = True) -> dict[str, Sampling]:
+def parse_conditions(names: Iterable[str], pause: bool = True) -> dict[str, Preset]:
     """Return each label's setting, in order. Of equal settings, the first label is kept.
 
     A group stands for its members: `presets,min_p=0.02` is three conditions.
     """
-    found: dict[Sampling, str] = {}
+    found: dict[Preset, str] = {}
     for given in names:
         first, *rest = label_parts(given)
         for member in GROUPS.get(first, [first]):
@@ -48,15 +53,15 @@ def parse_conditions(names: Iterable[str], pause: bool = True) -> dict[str, Samp
     return {name: sampling for sampling, name in found.items()}
 
 
-def parse_condition(name: str, pause: bool = True) -> Sampling:
-    """Return `Sampling.preset(name)`, unless the label sets XTC up and leaves it off.
+def parse_condition(name: str, pause: bool = True) -> Preset:
+    """Return `Preset.preset(name)`, unless the label sets XTC up and leaves it off.
 
     `pause` is whether XTC rests in code where the label does not say: see `has_old_presets`.
     """
     try:
         options = label_options(name)
         unsaid: dict[str, Any] = {"xtc_pause_in_code": pause}
-        sampling = Sampling(**unsaid | options)
+        sampling = Preset(**unsaid | options)
     except UsageError as error:
         groups = f" (groups: {', '.join(GROUPS)})" if "unknown preset" in str(error) else ""
         raise UsageError(f"condition {name!r}: {error}{groups}") from None
@@ -65,9 +70,13 @@ def parse_condition(name: str, pause: bool = True) -> Sampling:
     return sampling
 
 
-def preset_for(name: str, sampling: Sampling) -> str:
-    """Return the label that gives a stored condition's setting. Older sweeps did not pause."""
-    return name if Sampling.preset(name) == sampling else f"{name},no_pause"
+def recommended_preset(summary: Mapping[str, Any]) -> str:
+    """Return the label of a sweep's recommendation. Where it has none, that is plain sampling."""
+    if not (name := summary["recommendation"]["setting"]):
+        return "off"
+    measured = Preset(**summary["conditions"][name]["sampling"])
+    paused = Preset.preset(name).xtc_pause_in_code
+    return f"{name},no_pause" if paused and not measured.xtc_pause_in_code else name  # as in 0.1.0
 
 
 def label(name: str) -> str:

@@ -13,7 +13,7 @@ from unprior.client.sampling import ChatModel, chat_model_loader
 from unprior.client.settings import EndpointOptions
 from unprior.engine.settings import Dtype
 from unprior.errors import UsageError
-from unprior.sampling.settings import Sampling
+from unprior.sampling.settings import Preset
 from unprior.studies import model_loader
 
 PAUSE = "xtc_pause_in_code"
@@ -52,22 +52,27 @@ class Support:
 
 
 def check_support(
-    endpoint: Endpoint, conditions: Mapping[str, Sampling], likelihood: bool = True
+    endpoint: Endpoint,
+    conditions: Mapping[str, Preset],
+    likelihood: bool = True,
+    unasked: str | None = None,
 ) -> Support:
     """Test the fields that the conditions use and, if asked, the server's `likelihood`.
 
-    A server that ignores their XTC is an error.
+    A server that ignores their XTC is an error, unless only the `unasked` condition has XTC.
     """
+    # Each sample is a request of its own, so they cannot avoid each other.
+    left_out = dict.fromkeys(_users("distinct", conditions), "distinct")
+    conditions = {name: each for name, each in conditions.items() if name not in left_out}
     if endpoint.architecture == OUR_SERVER:  # it refuses any field that it would ignore
-        return Support({})
-    left_out: dict[str, str] = {}
+        return Support(left_out)
     forced: list[SampledText] = []
     for field in (*EXTREMES, *UNPROBED):
         if not (users := _users(field, conditions)):
             continue
         obeyed, samples = (False, []) if field in UNPROBED else obeys(endpoint, field)
         forced = forced or (samples if obeyed else [])
-        if not obeyed and field == XTC:
+        if not obeyed and field == XTC and users != [unasked]:
             raise UsageError(
                 f"{endpoint.connection.url} ignores xtc_probability and xtc_threshold, so there "
                 "is nothing to measure: use a server with XTC, such as llama-server"
@@ -79,12 +84,12 @@ def check_support(
     )
 
 
-def _users(field: str, conditions: Mapping[str, Sampling]) -> list[str]:
+def _users(field: str, conditions: Mapping[str, Preset]) -> list[str]:
     """The conditions that depend on a field. For the pause, the later of two that differ by it."""
     if field != PAUSE:
-        off = getattr(Sampling(), field)
+        off = getattr(Preset(), field)
         return [name for name, each in conditions.items() if getattr(each, field) != off]
-    first: dict[Sampling, str] = {}
+    first: dict[Preset, str] = {}
     return [
         name
         for name, each in conditions.items()

@@ -38,7 +38,6 @@ METRICS = {
     "replies_cut_off": ("Replies cut off", ".0%"),
     "replies_unanswered": ("Cut off while thinking", ".0%"),
 }
-GAIN_HEADING = "Distinct-2 at equal length, %"
 INTERVALS = "Brackets hold 95% bootstrap intervals over prompts or tasks."
 
 
@@ -46,6 +45,10 @@ def heading(metric: str) -> str:
     if metric == GAIN:
         return "Distinct-2 at equal length"
     return METRICS[metric][0] if metric in METRICS else metric.removeprefix("accuracy_")
+
+
+def gain_heading(metric: str) -> str:
+    return f"{heading(metric)}, %"
 
 
 def value_text(result: Record, metric: str) -> str:
@@ -56,7 +59,7 @@ def percent(estimate: Estimate) -> Estimate:
     return Estimate(*(100 * number + 0.0 for number in astuple(estimate)))
 
 
-def gain_of(change: Record, metric: str = GAIN) -> Estimate:
+def gain_of(change: Record, metric: str) -> Estimate:
     """A metric's change from the baseline, in percent. There is none from a baseline of 0."""
     relative = change[metric]["relative"] if metric in change else UNKNOWN
     return percent(relative) if math.isfinite(relative.mean) else UNKNOWN
@@ -66,9 +69,9 @@ def points_of(change: Record, metric: str = "accuracy") -> Estimate:
     return percent(change[metric]["difference"]) if metric in change else UNKNOWN
 
 
-def perplexity_of(change: Record) -> Estimate:
+def perplexity_of(change: Record, metric: str) -> Estimate:
     """A condition's perplexity, as a multiple of the baseline's."""
-    fall = change["logprob"]["difference"] if "logprob" in change else UNKNOWN
+    fall = change[metric]["difference"] if metric in change else UNKNOWN
     return Estimate(*(times(-number) for number in (fall.mean, fall.high, fall.low)))
 
 

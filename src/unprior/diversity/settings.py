@@ -39,8 +39,8 @@ class SweepOptions(TextOptions):
 
     conditions: Strings = ("all",)
     """Settings to set against the baseline: light, medium, strong, hot; the groups presets, grid,
-    comparators, composed; or your own, such as `medium,min_p=0.02`. `all` is every group, and
-    `strong,no_pause`."""
+    comparators, composed, rivals; or your own, such as `medium,distinct`. `all` is every group, and
+    `strong,no_pause`. The default of `generate` is always added."""
     probabilities: tuple[float, ...] = ()
     """The grid's XTC probabilities. Default: 0.25 0.5 1."""
     thresholds: tuple[float, ...] = ()
@@ -70,4 +70,4 @@ class SweepOptions(TextOptions):
     seed: int = 0
     """Another seed gives an independent sweep."""
     embedding: bool = True
-    """Measure how far apart the samples are in meaning, which loads an embedding model."""
+    """Judge variety by distinct meanings, which loads an embedding model, and not by Distinct-2."""

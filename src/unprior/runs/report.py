@@ -72,6 +72,8 @@ class Report:
     """Further tables, which the page shows and the terminal does not."""
     facts: Mapping[str, object] = field(default_factory=dict)
     """How the result was made, listed at the foot of the page."""
+    command: str = ""
+    """A line to copy, which acts on the finding and stands under it."""
 
     def html(self) -> str:
         return render("report.html.jinja", report=self, svg=_svg)

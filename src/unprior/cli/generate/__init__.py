@@ -13,7 +13,7 @@ from cyclopts import Parameter
 from pydantic import TypeAdapter, ValidationError
 
 from unprior.cli.common import EncodingFlag, ModelOptions, Ray, note
-from unprior.cli.sampling import Changes, PresetName, sampling_of, unescaped
+from unprior.cli.sampling import Changes, PresetName, preset_of, unescaped
 from unprior.client.requests import ChatPrompt
 from unprior.distributed.settings import Scaling
 from unprior.engine.settings import Generation
@@ -21,7 +21,7 @@ from unprior.errors import UsageError
 from unprior.inputs.files import decode, read_text
 from unprior.options import merge_options
 from unprior.runs.prompts import is_prompt_table, read_prompts
-from unprior.sampling.settings import MIN_P, Sampling
+from unprior.sampling.settings import DEFAULT_PRESET, Sampling
 from unprior.stroop.settings import GlossaryOptions
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def generate(
     model: ModelOptions = ModelOptions(),
     pack: Annotated[bool, Parameter(negative=(), group="Model")] = False,
     options: GenerationFlags = Generation(),
-    preset: PresetName = f"medium,min_p={MIN_P}",
+    preset: PresetName = DEFAULT_PRESET,
     changes: Changes = Sampling(),
     scaling: Ray = Scaling(),
 ) -> None:
@@ -85,7 +85,10 @@ def generate(
     from unprior.cli.generate.job import GenerateJob
     from unprior.diversity.generating import resumed_preset, seeded
 
-    sampling = sampling_of(resumed_preset(preset, out), changes)
+    chosen = preset_of(resumed_preset(preset, out), changes)
+    sampling = chosen.sampling
+    if chosen.distinct and "distinct" not in options.model_fields_set:
+        options = merge_options(Generation, options, {"distinct": options.n > 1})
     options = _constrained(options, ban_file, json_schema, encoding)
     texts = _prompts(prompt, prompts, encoding)
     if texts is None and (json or options.n > 1 or not options.chat or out or scaling.ray):

@@ -36,7 +36,7 @@ from unprior.runs.folder import Out, Progress, Record, RunFolder
 from unprior.runs.result import StudyResult
 from unprior.runs.tables import TableSource
 from unprior.sampling.reasoning import split_reply
-from unprior.sampling.settings import Sampling
+from unprior.sampling.settings import Preset
 from unprior.studies import study
 
 COMMAND = "diversity ifeval"
@@ -117,7 +117,9 @@ def evaluate(
     plan = [(name, prompt) for name in conditions for prompt in asked]
     sizes = options.model_dump(include={"max_tokens", "n", "seed", "thinking"})
     tasks = {
-        f"{name} {prompt.key}": SampleRequest(prompt.text, conditions[name], **sizes)
+        f"{name} {prompt.key}": SampleRequest(
+            prompt.text, conditions[name].sampling, distinct=conditions[name].distinct, **sizes
+        )
         for name, prompt in plan
     }
     settings = options.model_dump(exclude={"limit", "thinking"}) | {
@@ -145,7 +147,7 @@ def evaluate(
         return _finish(run, checker, asked, rows, BASELINE, facts)
 
 
-def _check_server(endpoint: Endpoint, conditions: dict[str, Sampling]) -> None:
+def _check_server(endpoint: Endpoint, conditions: dict[str, Preset]) -> None:
     for name, field in check_support(endpoint, conditions, likelihood=False).left_out.items():
         raise UsageError(
             f"{endpoint.connection.url} does not show that it obeys {field}: "

@@ -21,6 +21,8 @@ from unprior.runs.statistics import (
 
 MEANINGS = "distinct_meanings"
 GAIN = "distinct_2_equal_length"
+PADDED = "padded_logprob"
+PADDED_TOKENS = 16
 LEVEL = 1 - CONFIDENCE
 SHARES = ("accuracy", "cut_off", "unanswered", "replies_")  # how the names of shares begin
 Numbers = NDArray[np.float64]

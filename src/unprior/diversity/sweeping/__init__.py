@@ -15,7 +15,7 @@ from unprior.diversity.conditions import BASELINE
 from unprior.diversity.endpoint import Support, check_support, source_loader
 from unprior.diversity.metrics.embedding import embedding_distance, load_embedder
 from unprior.diversity.metrics.model_based import add_metric
-from unprior.diversity.metrics.scores import GAIN, Scores, prompt_rows, summarise
+from unprior.diversity.metrics.scores import Scores, prompt_rows, summarise
 from unprior.diversity.reporting import condition_rows
 from unprior.diversity.resuming import (
     embedder_of,
@@ -28,7 +28,7 @@ from unprior.diversity.settings import SweepOptions
 from unprior.diversity.sweeping.collecting import Collector
 from unprior.diversity.sweeping.matching import gain_per_point, match_temperature
 from unprior.diversity.sweeping.plan import SweepPlan, name_in, plan_sweep
-from unprior.diversity.sweeping.recommendation import pareto_front, recommend
+from unprior.diversity.sweeping.recommendation import criteria, pareto_front, recommend
 from unprior.diversity.sweeping.report import sweep_report
 from unprior.diversity.texts import SAMPLES, SWEEP_COMMAND, SweepResult, Text
 from unprior.engine.settings import Dtype
@@ -37,7 +37,7 @@ from unprior.options import merge_options
 from unprior.runs.folder import Out, Progress, Record, RunFolder
 from unprior.runs.tables import TableSource
 from unprior.runs.workers import perform_one
-from unprior.sampling.settings import Sampling
+from unprior.sampling.settings import Preset
 from unprior.studies import study
 
 # The budget is not among them: it changes no sample, and another can be tried on a finished sweep.
@@ -68,8 +68,8 @@ def sweep(
     prompts = options.prompts if prompts is None else prompts
     tasks = options.tasks if tasks is None else tasks
     stored = stored_settings(out, SWEEP_COMMAND)
-    pause, embedder = not has_old_presets(stored), embedder_of(options, stored)
-    plan = plan_sweep(options, prompts, tasks, pause)
+    old, embedder = has_old_presets(stored), embedder_of(options, stored)
+    plan = plan_sweep(options, prompts, tasks, old)
     settings = options.model_dump(include=SETTINGS) | {
         "conditions": list(plan.conditions),
         "match": plan.match,
@@ -77,7 +77,7 @@ def sweep(
         **newer_settings(stored, options.thinking),
     }
     with RunFolder(out, SWEEP_COMMAND, settings, inputs=[plan.prompts, plan.tasks]) as run:
-        if not pause:
+        if old:
             refuse_old_thinking(run.path / SAMPLES)
         source = load()
         support = _support(source, plan)
@@ -86,8 +86,10 @@ def sweep(
         run.begin(source, example_of(source, plan.prompts[0]))
 
         conditions = {n: each for n, each in plan.conditions.items() if n not in support.left_out}
-        collector = Collector(run, source, plan, options, support.likelihood, progress)
+        counting = None if old else embedder  # an old sweep ends by the criteria that it began with
+        collector = Collector(run, source, plan, options, support.likelihood, progress, counting)
         scores, matched, discarded = _sample(collector, conditions)
+        collector.add_meanings(scores)
         if embedder:
             add_metric(run, embedding_distance(embedder), scores)
         verdict = recommend(scores, options, partial(collector.resample, conditions))
@@ -100,6 +102,7 @@ def sweep(
             "tasks": len(plan.tasks),
             "bundled": {"prompts": prompts is None, "tasks": tasks is None},
             "generated_tokens": collector.tokens,
+            "default": plan.default,
             "recommendation": verdict,
             "matched": matched and _matched(scores, conditions, *matched),
             "pauses": _pauses(scores, conditions),
@@ -130,8 +133,9 @@ def _support(source: ChatModel, plan: SweepPlan) -> Support:
     if not isinstance(source, Endpoint):
         check_prompts(source, [*plan.prompts, *(task.prompt for task in plan.tasks)])
         return Support({})
-    support = check_support(source, plan.conditions)
-    if plan.match in support.left_out or len(support.left_out) == len(plan.conditions) - 1:
+    support = check_support(source, plan.conditions, unasked=plan.unasked)
+    asked = plan.conditions.keys() - {BASELINE, plan.unasked} or {plan.unasked}
+    if plan.match in support.left_out or asked <= support.left_out.keys():
         fields = " and ".join(dict.fromkeys(support.left_out.values()))
         raise UsageError(
             f"{source.connection.url} is not known to obey {fields}: choose other conditions, "
@@ -141,20 +145,22 @@ def _support(source: ChatModel, plan: SweepPlan) -> Support:
 
 
 def _sample(
-    collector: Collector, conditions: dict[str, Sampling]
+    collector: Collector, conditions: dict[str, Preset]
 ) -> tuple[dict[str, Scores], tuple[str, str] | None, list[str]]:
     """Scores, the matched pair, and temperatures tried in vain. The match joins `conditions`."""
     collector.expect(len(conditions) + bool(collector.plan.match))
     scores = collector.creative({BASELINE: conditions[BASELINE]})
-    if not scores[BASELINE].values["distinct_2"]:
+    counted = collector.embedder and scores[BASELINE].values["distinct_1"]
+    if not (counted or scores[BASELINE].values["distinct_2"]):
         raise UsageError(
             "the model's replies have under two words each: if it thinks first, raise "
-            "--max-tokens and --task-tokens until it can answer, and choose another --out"
+            "--max-tokens and --task-tokens until it can answer, and choose another --out; "
+            "for answers of one word, leave out --no-embedding"
         )
     scores |= collector.creative({n: each for n, each in conditions.items() if n != BASELINE})
     tried: dict[str, Scores] = {}
 
-    def at(temperature: float) -> tuple[str, Sampling]:
+    def at(temperature: float) -> tuple[str, Preset]:
         sampling = conditions[BASELINE].model_copy(update={"temperature": temperature})
         return name_in(conditions, sampling) or f"temperature={temperature:g}", sampling
 
@@ -164,7 +170,8 @@ def _sample(
         return tried[name].mean("distinct_2")
 
     matched = None
-    if (xtc := collector.plan.match) and scores[xtc].values["distinct_2"]:
+    xtc = collector.plan.match
+    if xtc and all(scores[name].values["distinct_2"] for name in (BASELINE, xtc)):
         known = {
             each.temperature: scores[name].mean("distinct_2")
             for name, each in conditions.items()
@@ -178,7 +185,7 @@ def _sample(
     return scores, matched, list(tried)
 
 
-def _results(conditions: Mapping[str, Sampling], scores: Mapping[str, Scores]) -> dict[str, Record]:
+def _results(conditions: Mapping[str, Preset], scores: Mapping[str, Scores]) -> dict[str, Record]:
     results = summarise(scores, BASELINE)
     for name, result in results.items():
         result["sampling"] = conditions[name].model_dump(exclude_defaults=True)
@@ -190,7 +197,7 @@ def _results(conditions: Mapping[str, Sampling], scores: Mapping[str, Scores]) -
 
 
 def _matched(
-    scores: Mapping[str, Scores], conditions: Mapping[str, Sampling], xtc: str, heated: str
+    scores: Mapping[str, Scores], conditions: Mapping[str, Preset], xtc: str, heated: str
 ) -> Record:
     def rate(name: str) -> object:
         versus = partial(scores[name].against, scores[BASELINE])
@@ -208,7 +215,7 @@ def _matched(
     }
 
 
-def _pauses(scores: Mapping[str, Scores], conditions: dict[str, Sampling]) -> dict[str, Record]:
+def _pauses(scores: Mapping[str, Scores], conditions: dict[str, Preset]) -> dict[str, Record]:
     """What the pause changes, for each condition that the sweep also has without it."""
     pauses = {}
     for name, sampling in conditions.items():
@@ -221,9 +228,10 @@ def _pauses(scores: Mapping[str, Scores], conditions: dict[str, Sampling]) -> di
 
 
 def _front(results: Mapping[str, Record]) -> list[str]:
+    gain = criteria(results[BASELINE])[0]
     points = {
-        name: (change[GAIN]["relative"].mean, -change["accuracy"]["difference"].mean)
+        name: (change[gain]["relative"].mean, -change["accuracy"]["difference"].mean)
         for name, result in results.items()
-        if GAIN in (change := result["change"])
+        if gain in (change := result["change"])
     }
     return pareto_front({BASELINE: (0.0, 0.0)} | points)

@@ -9,17 +9,19 @@ from statistics import fmean
 from unprior.client.requests import ChatPrompt, SampledText, SampleRequest, prompt_text
 from unprior.client.sampling import ChatModel, draw_rows, requests_in_batch
 from unprior.diversity.metrics.lexical import sample_metrics
-from unprior.diversity.metrics.scores import Scores
+from unprior.diversity.metrics.meanings import distinct_meanings
+from unprior.diversity.metrics.model_based import add_metric
+from unprior.diversity.metrics.scores import PADDED, PADDED_TOKENS, Scores
 from unprior.diversity.settings import SweepOptions
 from unprior.diversity.sweeping.plan import SweepPlan
 from unprior.diversity.sweeping.tasks import Task
 from unprior.diversity.texts import SAMPLES
 from unprior.runs.folder import Progress, Record, RunFolder
-from unprior.sampling.settings import Sampling
+from unprior.sampling.settings import Preset, Sampling
 
 FRESH_SEED = 1_000_003
 
-Conditions = Mapping[str, Sampling]
+Conditions = Mapping[str, Preset]
 
 
 @dataclass
@@ -32,6 +34,8 @@ class Collector:
     options: SweepOptions
     likelihood: bool = True
     progress: Progress | None = None
+    embedder: str | None = None
+    """With one, the samples' distinct meanings are counted."""
     tokens: int = 0
     _done: int = field(default=0, init=False)
     _ahead: int = field(default=0, init=False)
@@ -50,8 +54,14 @@ class Collector:
             found[name] = Scores.of_texts(texts)
             for prompt, samples in drawn.items():
                 unknown = {} if self.likelihood else {"logprob": None}
-                found[name].add(prompt, sample_metrics(samples) | unknown)
+                metrics = sample_metrics(samples) | unknown
+                found[name].add(prompt, metrics | (_padded(metrics) if self.embedder else {}))
         return found
+
+    def add_meanings(self, scores: Mapping[str, Scores], fresh: bool = False) -> None:
+        if self.embedder:
+            metric = distinct_meanings(self.embedder)
+            add_metric(self.run, replace(metric, file="fresh_" * fresh + metric.file), scores)
 
     def add_accuracy(
         self, scores: Mapping[str, Scores], conditions: Conditions, fresh: bool = False
@@ -69,6 +79,7 @@ class Collector:
         chosen = {name: conditions[name] for name in names}
         self.expect(len(chosen))
         scores = self.creative(chosen, fresh=True)
+        self.add_meanings(scores, fresh=True)
         self.add_accuracy(scores, chosen, fresh=True)
         return scores
 
@@ -86,10 +97,11 @@ class Collector:
         creative: bool,
     ) -> dict[str, dict[str, list[SampledText]]]:
         tasks = {
-            f"{name} {number}": (name, replace(request, prompt=prompt, sampling=sampling))
-            for (name, sampling), (number, prompt) in product(
-                conditions.items(), enumerate(prompts)
+            f"{name} {number}": (
+                name,
+                replace(request, prompt=prompt, sampling=each.sampling, distinct=each.distinct),
             )
+            for (name, each), (number, prompt) in product(conditions.items(), enumerate(prompts))
         }
         batch_size = requests_in_batch(request.n)
         if creative:  # a condition to a batch: a paused one then equals its twin, to the last bit
@@ -115,6 +127,15 @@ def _rows(
     drawn = draw_rows(source, [request for _, request in batch], diagnose)
     for (name, request), row in zip(batch, drawn, strict=True):
         yield {"condition": name, "prompt": prompt_text(request.prompt), **row}
+
+
+def _padded(metrics: Mapping[str, float | None]) -> dict[str, float | None]:
+    """Return the log-probability a token, as if short samples were padded with certain tokens.
+
+    A rare name is no sign of nonsense, but in an answer of two tokens it multiplies the perplexity.
+    """
+    logprob, tokens = metrics["logprob"], metrics["tokens"] or 0
+    return {PADDED: logprob and logprob * min(tokens / PADDED_TOKENS, 1)}
 
 
 def _task_metrics(task: Task, replies: Sequence[SampledText]) -> dict[str, float]:

@@ -17,7 +17,7 @@ from unprior.diversity.sweeping.tasks import Task, read_tasks
 from unprior.errors import UsageError
 from unprior.runs.prompts import read_prompts
 from unprior.runs.tables import TableSource
-from unprior.sampling.settings import Sampling, label_parts
+from unprior.sampling.settings import DEFAULT_PRESET, Preset, label_parts
 
 BUNDLED = Path(__file__).parents[1] / "data"
 MAX_CONDITIONS = 200
@@ -27,24 +27,35 @@ MAX_CONDITIONS = 200
 class SweepPlan:
     """A sweep's conditions, the one to match a temperature to, and its inputs."""
 
-    conditions: dict[str, Sampling]
+    conditions: dict[str, Preset]
     match: str | None
     prompts: list[ChatPrompt]
     tasks: list[Task]
+    default: str | None
+    """The condition that is the default of `unprior generate`."""
+    unasked: str | None
+    """The same, if it is there for that reason alone."""
 
 
 def plan_sweep(
     options: SweepOptions,
     prompts: TableSource | None = None,
     tasks: TableSource | None = None,
-    pause: bool = True,
+    old: bool = False,
 ) -> SweepPlan:
-    """Parse the conditions and read the inputs. The bundled ones stand in for None."""
-    conditions = parse_conditions([BASELINE, *_names(options, pause)], pause)
-    match = _match(conditions, options.match, pause)
-    if not 1 < len(conditions) <= MAX_CONDITIONS:
+    """Parse the conditions and read the inputs. The bundled ones stand in for None.
+
+    An `old` sweep, which 0.1.0 began, keeps the conditions that it had then.
+    """
+    conditions = parse_conditions([BASELINE, *_names(options, old)], pause=not old)
+    match = _match(conditions, options.match, pause=not old)
+    default = unasked = None
+    if not old and not (default := name_in(conditions, Preset.preset(DEFAULT_PRESET))):
+        default = unasked = DEFAULT_PRESET
+        conditions[default] = Preset.preset(default)
+    if len(conditions) > MAX_CONDITIONS:
         raise UsageError(
-            f"a sweep takes 1 to {MAX_CONDITIONS - 1} conditions besides the baseline, "
+            f"a sweep takes up to {MAX_CONDITIONS - 1} conditions besides the baseline, "
             f"got {len(conditions) - 1}: change --conditions"
         )
 
@@ -53,11 +64,13 @@ def plan_sweep(
 
     read = read_prompts(*given_or(prompts, "prompts.csv"), conversations=True)
     distinct: list[ChatPrompt] = list({prompt_text(prompt): prompt for prompt in read}.values())
-    return SweepPlan(conditions, match, distinct, read_tasks(*given_or(tasks, "tasks.jsonl")))
+    checked = read_tasks(*given_or(tasks, "tasks.jsonl"))
+    return SweepPlan(conditions, match, distinct, checked, default, unasked)
 
 
-def _names(options: SweepOptions, pause: bool) -> list[str]:
-    everything = [*GROUPS, "strong,no_pause" if pause else "strong,pause"]
+def _names(options: SweepOptions, old: bool) -> list[str]:
+    everything = [group for group in GROUPS if not (old and group == "rivals")]
+    everything.append("strong,pause" if old else "strong,no_pause")
     names = [
         ",".join(label_parts(part))
         for name in options.conditions
@@ -72,7 +85,7 @@ def _names(options: SweepOptions, pause: bool) -> list[str]:
     return [name for name in names if name not in grids] + own
 
 
-def _match(conditions: dict[str, Sampling], wanted: str | None, pause: bool) -> str | None:
+def _match(conditions: dict[str, Preset], wanted: str | None, pause: bool) -> str | None:
     """The condition to match. One that `conditions` lacks is added to it."""
     if wanted is None:
         with_xtc = [name for name, each in conditions.items() if each.xtc_probability]
@@ -87,5 +100,5 @@ def _match(conditions: dict[str, Sampling], wanted: str | None, pause: bool) -> 
     return name
 
 
-def name_in(conditions: dict[str, Sampling], sampling: Sampling) -> str | None:
+def name_in(conditions: dict[str, Preset], sampling: Preset) -> str | None:
     return next((name for name, each in conditions.items() if each == sampling), None)

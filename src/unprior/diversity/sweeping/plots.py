@@ -1,15 +1,17 @@
 """The plots of the sweep and comparison reports."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import astuple
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from unprior.diversity.conditions import BASELINE, label
-from unprior.diversity.reporting import GAIN_HEADING, UNKNOWN, gain_of, percent, points_of
-from unprior.diversity.sweeping.recommendation import pareto_front
+from unprior.diversity.metrics.scores import LEVEL
+from unprior.diversity.reporting import UNKNOWN, gain_heading, gain_of, percent, points_of
+from unprior.diversity.sweeping.recommendation import criteria, pareto_front
 from unprior.runs.folder import Record
 from unprior.runs.plots import MARKERS, bounds_of
 from unprior.runs.report import COLOURS, Plot
@@ -24,18 +26,33 @@ LEGEND_ROWS = 24
 Points = Mapping[str, tuple[Estimate, Estimate]]  # gain, cost
 
 
-def pareto_plot(summary: Record) -> Plot:
+def sweep_plots(summary: Record) -> list[Plot]:
+    """Return the plots that show something: a setting that differs from the baseline."""
+    changes = [result["change"] for result in summary["conditions"].values()]
+    gain = criteria(summary["conditions"][BASELINE])[0]
+    plots = [_pareto_plot(summary, gain)] if _any_differs(changes, gain, "accuracy") else []
+    plots += _heat_map(summary, gain)
+    if _any_differs(changes, "repeat_trigram_rate"):
+        plots.append(_repetition_plot(summary))
+    return plots
+
+
+def _any_differs(changes: Iterable[Record], *metrics: str) -> bool:
+    return any(each[name]["p"] <= LEVEL for each in changes for name in metrics if name in each)
+
+
+def _pareto_plot(summary: Record, gain: str) -> Plot:
     points = {BASELINE: (ZERO, ZERO)}
     for name, result in summary["conditions"].items():
         if change := result["change"]:
             kept = points_of(change)
-            points[name] = gain_of(change), Estimate(-kept.mean, -kept.high, -kept.low)
+            points[name] = gain_of(change, gain), Estimate(-kept.mean, -kept.high, -kept.low)
 
     def draw(figure: Figure) -> None:
         axes = _front(figure, points, summary)
         budget = summary["recommendation"]["budget"]
         axes.axvline(budget, color="#999", ls=":", lw=1, zorder=0)
-        axes.set(xlabel="Task accuracy lost, points", ylabel=GAIN_HEADING)
+        axes.set(xlabel="Task accuracy lost, points", ylabel=gain_heading(gain))
 
     caption = (
         "Up and left is better. The dashed line joins the settings that no other beats on both "
@@ -44,7 +61,7 @@ def pareto_plot(summary: Record) -> Plot:
     return Plot("Pareto front: variety against accuracy", draw, caption, (9, 5))
 
 
-def repetition_plot(summary: Record) -> Plot:
+def _repetition_plot(summary: Record) -> Plot:
     points = {
         name: (result["distinct_2"], percent(result["repeat_trigram_rate"]))
         for name, result in summary["conditions"].items()
@@ -73,8 +90,11 @@ def _front(figure: Figure, points: Points, summary: Record) -> Axes:
         if np.isfinite(gain.mean + cost.mean):
             style: Record = {"ha": "center", "va": "center_baseline", "color": "white", "size": 7}
             axes.annotate(str(number), place, zorder=2.5 + number, **style)
-        chosen = name == summary["recommendation"]["setting"]
-        names.append(f"{number}  {label(name)[:40]}" + " (recommended)" * chosen)
+        role = {
+            summary["default"]: " (default)",
+            summary["recommendation"]["setting"]: " (recommended)",
+        }
+        names.append(f"{number}  {label(name)[:40]}{role.get(name, '')}")
     columns = -(-len(names) // LEGEND_ROWS)
     figure.legend(
         marks, names, loc="outside right upper", fontsize=8, markerscale=0.6, ncols=columns
@@ -95,7 +115,7 @@ def _on_grid(sampling: Record) -> bool:
     return "xtc_probability" in sampling and set(sampling) <= GRID_OPTIONS
 
 
-def heat_map(summary: Record) -> list[Plot]:
+def _heat_map(summary: Record, gain: str) -> list[Plot]:
     cells: dict[tuple[float, float], Record] = {}  # of two that differ by the pause, the first
     for result in summary["conditions"].values():
         if _on_grid(result["sampling"]):
@@ -103,11 +123,12 @@ def heat_map(summary: Record) -> list[Plot]:
             cells.setdefault((setting.xtc_threshold, setting.xtc_probability), result["change"])
     thresholds, probabilities = (sorted({cell[axis] for cell in cells}) for axis in (0, 1))
 
+    is_grid = min(len(thresholds), len(probabilities)) > 1
+    if not (is_grid and _any_differs(cells.values(), gain, "accuracy")):
+        return []
+
     def draw(figure: Figure) -> None:
-        panels = zip(
-            figure.subplots(1, 2), (gain_of, points_of), (GAIN_HEADING, ACCURACY), strict=True
-        )
-        for axes, read, title in panels:
+        for axes, (title, read) in zip(figure.subplots(1, 2), _panels(gain).items(), strict=True):
             grid = [[read(cells.get((t, p), {})) for p in probabilities] for t in thresholds]
             _heat(axes, grid)
             axes.set_xticks(range(len(probabilities)), [f"{each:g}" for each in probabilities])
@@ -116,7 +137,11 @@ def heat_map(summary: Record) -> list[Plot]:
 
     caption = "Change from the baseline, with intervals. Blue is better and red is worse."
     inches = (9, 1.3 + 0.75 * len(thresholds))
-    return [Plot("XTC's probability and threshold", draw, caption, inches)] if cells else []
+    return [Plot("XTC's probability and threshold", draw, caption, inches)]
+
+
+def _panels(gain: str) -> dict[str, Callable[[Record], Estimate]]:
+    return {gain_heading(gain): partial(gain_of, metric=gain), ACCURACY: points_of}
 
 
 def _heat(axes: Axes, grid: Sequence[Sequence[Estimate]]) -> None:
@@ -134,15 +159,13 @@ def _heat(axes: Axes, grid: Sequence[Sequence[Estimate]]) -> None:
             axes.text(column, row, text, ha="center", va="center", size=size, color=colour)
 
 
-def comparison_plot(changes: Mapping[str, Mapping[str, Record]]) -> Plot:
+def comparison_plot(changes: Mapping[str, Mapping[str, Record]], gain: str) -> Plot:
     """Plot each sweep's gain and cost, from `changes[setting][sweep]`."""
     sweeps = list(dict.fromkeys(sweep for each in changes.values() for sweep in each))
 
     def draw(figure: Figure) -> None:
         both = figure.subplots(1, 2, sharey=True)
-        for axes, read, title in zip(
-            both, (gain_of, points_of), (GAIN_HEADING, ACCURACY), strict=True
-        ):
+        for axes, (title, read) in zip(both, _panels(gain).items(), strict=True):
             marks = []
             for number, sweep in enumerate(sweeps):
                 found = [

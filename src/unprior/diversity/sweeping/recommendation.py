@@ -4,13 +4,13 @@ The sweep's estimates name a few finalists. Those are judged on fresh samples al
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import astuple, dataclass
 
 from scipy import stats
 
 from unprior.diversity.conditions import BASELINE
-from unprior.diversity.metrics.scores import GAIN, LEVEL, Numbers, Scores
+from unprior.diversity.metrics.scores import GAIN, LEVEL, MEANINGS, PADDED, Numbers, Scores
 from unprior.diversity.settings import SweepOptions
 from unprior.runs.folder import Record
 from unprior.runs.statistics import sign_flip_test
@@ -24,7 +24,7 @@ class Trade:
     """A setting's gain and costs against the baseline. `nats` is NaN without likelihoods."""
 
     gain: float
-    """In Distinct-2 at equal length."""
+    """In distinct meanings, or else in Distinct-2 at equal length."""
     loss: float
     """In points of accuracy."""
     nats: float
@@ -38,6 +38,11 @@ class Trade:
     def within(self, options: SweepOptions, share: float = 1) -> bool:
         too_unlikely = self.nats > share * math.log(options.max_perplexity)
         return self.loss <= share * options.budget + 1e-9 and not too_unlikely
+
+
+def criteria(metrics: Container[str]) -> tuple[str, str, str]:
+    """Return the metrics of a `Trade`, for a sweep that has measured these."""
+    return (MEANINGS, "accuracy", PADDED) if MEANINGS in metrics else (GAIN, "accuracy", "logprob")
 
 
 def recommend(
@@ -89,15 +94,14 @@ def finalists(trades: Mapping[str, Trade], options: SweepOptions) -> list[str]:
 
 def _estimate(scores: Scores, baseline: Scores) -> Trade:
     gain, accuracy, logprob = (
-        scores.against(baseline, metric).difference for metric in (GAIN, "accuracy", "logprob")
+        scores.against(baseline, metric).difference for metric in criteria(baseline.values)
     )
     return Trade(gain, -100 * accuracy, -logprob)
 
 
 def _test(scores: Scores, baseline: Scores, options: SweepOptions, level: float) -> Record:
-    gain, accuracy, logprob = (
-        scores.against(baseline, metric) for metric in (GAIN, "accuracy", "logprob")
-    )
+    pairs = {metric: scores.against(baseline, metric) for metric in criteria(baseline.values)}
+    gain, accuracy, logprob = pairs.values()
     # If every reply ties, the t bound is 0. But a loss under about 3/n can hide from n replies.
     unseen = 1 - level ** (1 / (len(accuracy.ours) * options.confirm_samples))
     loss = max(_at_most(-accuracy.differences, level), unseen - accuracy.difference)
@@ -107,9 +111,8 @@ def _test(scores: Scores, baseline: Scores, options: SweepOptions, level: float)
         nats=_at_most(-logprob.differences, level) if len(logprob.ours) else math.nan,
     )
     return {
-        GAIN: gain.change(),
-        "accuracy": accuracy.change(),
-        "logprob": logprob.change(),
+        **{metric: paired.change() for metric, paired in pairs.items()},
+        "means": [float(each.mean()) if len(each) else math.nan for each in astuple(gain)],
         "worst_case": worst,
         "confirmed": worst.gain > 0 and worst.within(options),
     }
@@ -123,7 +126,7 @@ def _at_most(values: Numbers, level: float) -> float:
 
 
 def _gains_less(scores: Mapping[str, Scores], name: str, best: str) -> bool:
-    paired = scores[name].against(scores[best], GAIN)
+    paired = scores[name].against(scores[best], criteria(scores[best].values)[0])
     return paired.difference < 0 and sign_flip_test(paired.differences) <= LEVEL
 
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 
 from unprior.diversity.conditions import BASELINE, label
 from unprior.diversity.metrics.embedding import unread_note
-from unprior.diversity.metrics.scores import Scores
+from unprior.diversity.metrics.scores import MEANINGS, Scores
 from unprior.diversity.reporting import (
-    GAIN_HEADING,
     INTERVALS,
+    gain_heading,
     gain_of,
     heading,
     metric_table,
@@ -19,19 +19,26 @@ from unprior.diversity.reporting import (
     times,
     with_p,
 )
-from unprior.diversity.sweeping.finding import advice, finding, shortfalls
-from unprior.diversity.sweeping.plots import ACCURACY, heat_map, pareto_plot, repetition_plot
-from unprior.diversity.sweeping.recommendation import Trade
+from unprior.diversity.sweeping.finding import advice, command, finding, shortfalls
+from unprior.diversity.sweeping.plots import ACCURACY, sweep_plots
+from unprior.diversity.sweeping.recommendation import Trade, criteria
 from unprior.runs.folder import Record
 from unprior.runs.report import Report, Table
 
 PROMPTS_SHOWN = 4
 NEAR_CEILING = 0.9
-VARIETY = ["distinct_1", "distinct_2", "distinct_3", "embedding_distance"]
+VARIETY = [MEANINGS, "distinct_1", "distinct_2", "distinct_3", "embedding_distance"]
 REPETITION = ["repeat_trigram_rate", "self_bleu_4", "compression_ratio"]
 LENGTH = ["words", "tokens", "cut_off", "logprob"]
 DIAGNOSTICS = ["xtc_could_act", "xtc_acted", "xtc_mass_removed"]
-TESTED = ["distinct_2", "repeat_trigram_rate", "self_bleu_4", "embedding_distance", "accuracy"]
+TESTED = [
+    MEANINGS,
+    "distinct_2",
+    "repeat_trigram_rate",
+    "self_bleu_4",
+    "embedding_distance",
+    "accuracy",
+]
 
 TextsByCondition = Mapping[str, Mapping[str, Sequence[str]]]  # by condition, then prompt
 
@@ -43,9 +50,11 @@ def sweep_report(summary: Record, scores: Mapping[str, Scores]) -> Report:
     with_xtc = {
         name: each for name, each in results.items() if "xtc_probability" in each["sampling"]
     }
-    tables = [_overview(summary), _finalists(summary), _matched(summary), _pauses(summary)]
+    tables = [_overview(summary), _finalists(summary)]
     details = [
         _samples(summary, texts),
+        _matched(summary),
+        _pauses(summary),
         metric_table("Variety", results, VARIETY, "Higher is more varied."),
         metric_table("Repetition", results, REPETITION, "Higher is more redundant."),
         metric_table("Length and likelihood", results, LENGTH, "Under the unmodified model."),
@@ -56,8 +65,9 @@ def sweep_report(summary: Record, scores: Mapping[str, Scores]) -> Report:
     return Report(
         title=f"Sampler sweep: {model['name']}",
         finding=finding(summary),
+        command=command(summary),
         notes=[*advice(summary), *_cautions(summary), *unread_note(scores), _method(summary)],
-        plots=[pareto_plot(summary), *heat_map(summary), repetition_plot(summary)],
+        plots=sweep_plots(summary),
         tables=[table for table in tables if table.rows],
         details=[table for table in details if len(table.columns) > 1],
         facts={
@@ -85,14 +95,20 @@ def _method(summary: Record) -> str:
 
 def _cautions(summary: Record) -> list[str]:
     notes, baseline = [], summary["conditions"][BASELINE]
-    if (distinct := baseline["distinct_2"].mean) > NEAR_CEILING:
+    if MEANINGS in baseline:
+        if (found := baseline[MEANINGS].mean) > NEAR_CEILING * (n := summary["settings"]["n"]):
+            notes.append(
+                f"Plain sampling already gives {found:.1f} meanings in {n} samples, so there is "
+                "little to gain. A larger -n leaves more room."
+            )
+    elif (distinct := baseline["distinct_2"].mean) > NEAR_CEILING:
         notes.append(
             f"The baseline's Distinct-2 is already {distinct:.2f}, so no setting can add more than "
             f"{1 / distinct - 1:.0%}. A larger -n or --max-tokens leaves more room."
         )
     if left_out := summary["left_out"]:
         names = "; ".join(map(label, left_out))
-        notes.append(f"Left out, since the server is not known to obey them: {names}.")
+        notes.append(f"Left out, since they are not known to work through this server: {names}.")
     if summary["model"]["architecture"] == "endpoint":
         notes.append(
             "XTC is the server's own, which may not protect line breaks or the end token, or "
@@ -115,34 +131,44 @@ def _cautions(summary: Record) -> list[str]:
     return notes
 
 
-def _trade(change: Record) -> dict[str, str]:
-    return {
-        GAIN_HEADING: f"{gain_of(change):+.1f}",
-        ACCURACY: f"{points_of(change):+.1f}",
-        "Perplexity, ×": f"{perplexity_of(change).mean:.2f}".replace("nan", "n/a"),
-    }
-
-
 def _overview(summary: Record) -> Table:
-    rows = [
-        {"Setting": label(name) + " *" * (name in summary["pareto_front"])}
-        | _trade(result["change"])
-        | {"Words": f"{result['words'].mean:.0f}"}
-        for name, result in summary["conditions"].items()
-        if name != BASELINE
-    ]
-    words = summary["conditions"][BASELINE]["words"].mean
-    return Table(f"Change from the baseline, of {words:.0f} words (* is on the Pareto front)", rows)
+    results = summary["conditions"]
+    gain, _, likelihood = criteria(results[BASELINE])
+
+    def row(name: str) -> dict[str, str]:
+        result, change = results[name], results[name]["change"]
+        marks = " (default)" * (name == summary["default"]) + " *" * (
+            name in summary["pareto_front"]
+        )
+        cells = {"Setting": label(name) + marks}
+        if gain == MEANINGS:
+            cells[f"Meanings of {summary['settings']['n']}"] = f"{result[gain].mean:.1f}"
+        trade = {
+            gain_heading(gain): f"{gain_of(change, gain):+.1f}",
+            ACCURACY: f"{points_of(change):+.1f}",
+            "Perplexity, ×": f"{perplexity_of(change, likelihood).mean:.2f}".replace("nan", "n/a"),
+        }
+        cells |= trade if change else dict.fromkeys(trade, "")
+        return cells | {"Words": f"{result['words'].mean:.0f}"}
+
+    def merit(name: str) -> float:
+        change = results[name]["change"]
+        return change[gain]["difference"].mean if gain in change else 0
+
+    rows = [*map(row, sorted(results, key=merit, reverse=True))]
+    return Table(
+        "Settings against the baseline, most varied first (* is on the Pareto front)", rows
+    )
 
 
 def _finalists(summary: Record) -> Table:
-    verdict = summary["recommendation"]
+    verdict, gain = summary["recommendation"], criteria(summary["conditions"][BASELINE])[0]
     rows = [
         {
             "Setting": label(name),
-            GAIN_HEADING: f"{gain_of(test):+.1f}",
+            gain_heading(gain): f"{gain_of(test, gain):+.1f}",
             ACCURACY: f"{points_of(test):+.1f}",
-            "At worst": _bounds(test["worst_case"]),
+            "At worst": _bounds(test["worst_case"], gain),
             "Verdict": "; ".join(shortfalls(verdict, name)) or "confirmed",
         }
         for name, test in verdict["finalists"].items()
@@ -154,10 +180,11 @@ def _finalists(summary: Record) -> Table:
     return Table("Finalists, on fresh samples", rows, caption)
 
 
-def _bounds(worst: Trade) -> str:
+def _bounds(worst: Trade, gain: str) -> str:
     """The worst case in words. With one prompt, gain and perplexity have no bound."""
+    gained = f"{worst.gain:+.2f} meanings" if gain == MEANINGS else f"Distinct-2 {worst.gain:+.3f}"
     bounds = [
-        f"Distinct-2 {worst.gain:+.3f}" if math.isfinite(worst.gain) else "too few prompts to tell",
+        gained if math.isfinite(worst.gain) else "too few prompts to tell",
         f"loses {worst.loss:.1f} points",
         f"perplexity ×{times(worst.nats):.2f}" if math.isfinite(worst.nats) else "",
     ]
