@@ -18,7 +18,6 @@ import pandas as pd
 import unprior
 from unprior import Sampling
 from unprior.engine import Scheduler, decode, in_order
-from unprior.engine.cpu import packer
 from unprior.engine.settings import Generation
 from unprior.runs.statistics import mean_interval, ratio_interval
 
@@ -51,7 +50,6 @@ app = cyclopts.App()
 @app.command
 def names(out: Path, model: str = MODEL):
     """Ten samples for "Name a ...", plain and distinct, in batches of four prompts."""
-    packer.REPAID_AFTER = sys.maxsize  # packing would fall within one condition's time
     asked = {thing: f"Name {thing}. Reply with the name only." for thing in THINGS}
     groups = [{thing: asked[thing] for thing in THINGS[at : at + 4]} for at in (0, 4, 8)]
     groups.append({prompt: prompt for prompt in UNCLEAR})

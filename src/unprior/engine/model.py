@@ -10,7 +10,6 @@ import torch
 from transformers import PreTrainedModel
 
 from unprior.engine.chat.messages import Conversation
-from unprior.engine.cpu.packer import Packer
 from unprior.engine.identity import identity_of
 from unprior.engine.loading.adapter import check_kind
 from unprior.engine.loading.checkpoint_files import CheckpointFiles
@@ -44,7 +43,6 @@ class Model:
         _owned: bool = False,
         _commit: str | None = None,
         _int8: bool = False,
-        _pack_later: bool = False,
         _read_float32: Callable[[], tuple[PreTrainedModel, Any, str | None]] | None = None,
     ) -> None:
         if (
@@ -78,9 +76,7 @@ class Model:
         self._files = CheckpointFiles(*(str(hf_model.name_or_path), self.name) if _owned else ())
         self._original = None if _owned else hf_model
         self._fingerprint = None if _owned else fingerprint(hf_model)
-        self._backend = choose_backend(
-            hf_model, owned=_owned, fast=fast, int8=_int8, pack_later=_pack_later
-        )
+        self._backend = choose_backend(hf_model, owned=_owned, fast=fast, int8=_int8)
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, device={self.device}, dtype={self.dtype}, path={self.path!r})"
@@ -157,15 +153,12 @@ class Model:
 
     def pack(self) -> None:
         """On a CPU, pack the weights now. Otherwise that happens once enough work has asked."""
-        self._backend.packer.finish()
+        for product in self._backend.products:
+            product.pack()
 
     def compile(self) -> None:
         """On a GPU, compile the layers now. Otherwise that happens once enough work has asked."""
         self.backend().compile()
-
-    @property
-    def packer(self) -> Packer:
-        return self._backend.packer
 
     def backend(self) -> Backend:
         """How to run the model as it is now: its owner may have trained, moved or hooked it."""

@@ -16,7 +16,6 @@ from unprior.engine.scoring import encode_pairs
 from unprior.engine.tokenization import checked_pairs, shared_length
 from unprior.errors import UsageError
 
-PASSES_PER_COLUMN = 8  # about: half of the prompt, through half of the layers, for each layer
 FLOAT32_NOISE = 2e-4
 LEAST_NOISE = 32  # times the dtype's epsilon
 JITTERED_RUNS = 8
@@ -84,7 +83,6 @@ def patch(
     chosen = range(len(prompt)) if positions is None else _several(positions)
     columns = [sorted(set(_indices(each, len(prompt), "position"))) for each in chosen]
 
-    model.packer.before_reading(len(prompt) * (2 + PASSES_PER_COLUMN * len(columns)))
     source = Run(model, donor, answers, [site])
     rows = _indices(range(source.layers) if layers is None else layers, source.layers, "layer")
     donated, clean_margin = [source.at(site, layer) for layer in rows], margin(source.answers)

@@ -97,7 +97,6 @@ def score_tokens(
     model: Model, items: Sequence[Scored], progress: Callable[[int, int], None] | None = None
 ) -> list[float]:
     """`score` for pairs that are already tokenized."""
-    model.packer.before_reading(sum(len(part) for item in items for part in item))
     return _scores(model, items, progress)
 
 

@@ -32,8 +32,6 @@ def perform(
     batches = [listed[start : start + batch_size] for start in range(0, len(keys), batch_size)]
     if workers := workers_of(model):
         return ((keys[place], row) for place, row in workers.map(work, batches))
-    if batches and (pack := getattr(model, "pack", None)):
-        pack()  # or the last digits would depend on where a run was resumed
     return zip(keys, chain.from_iterable(rows_of(work, batch) for batch in batches), strict=True)
 
 

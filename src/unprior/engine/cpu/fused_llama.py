@@ -1,26 +1,34 @@
-"""The Llama family's decoder layer in a third of the operators, for packed weights on the tree.
+"""The Llama family's decoder layer as steps for the CPU's kernels, on the tree.
 
-With few rows, a step's time goes to calling small operators rather than to their arithmetic. This
-is the only copy of a model's own code, and like every path it must pass the self-check.
+With few rows, a step's time would go to calling small operators rather than to their arithmetic.
+This is the only copy of a model's own code, and like every path it must pass the self-check.
 """
 
 import sys
-from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.module import _global_forward_hooks, _global_forward_pre_hooks
 from transformers import PreTrainedModel
+from transformers.activations import SiLUActivation
 
+from unprior.engine.cpu.attention import Heads, MaskRule
+from unprior.engine.cpu.kernels import elementwise
+from unprior.engine.cpu.kernels.program import Program, float_bits
 from unprior.engine.cpu.packed_linear import PackedLinear, is_original, is_untouched
 from unprior.engine.runners.shared_copy import shared_copy
-from unprior.engine.tree.attention import MaskRule, ScoreRule, current_pass
+from unprior.engine.tree.attention import current_pass
+from unprior.engine.tree.kv_cache import UnsupportedError
 
 FAMILY = {
-    f"transformers.models.{name}.modeling_{name}" for name in ("llama", "mistral", "qwen2", "qwen3")
+    f"transformers.models.{name}.modeling_{name}"
+    for name in ("llama", "mistral", "qwen2", "qwen3", "smollm3")
 }
 COMMON_PARTS = {PackedLinear.__module__, "transformers.activations", "torch.nn.modules.activation"}
 HELPERS = ("apply_rotary_pos_emb", "rotate_half")  # functions that a fused layer stands in for
+RUN_TOGETHER = 16  # tokens: a longer pass returns to Python after each layer, and can be stopped
 
 
 def fuse_layers(network: PreTrainedModel) -> PreTrainedModel | None:
@@ -29,8 +37,11 @@ def fuse_layers(network: PreTrainedModel) -> PreTrainedModel | None:
     if not (isinstance(layers, nn.ModuleList) and layers and all(map(_is_usual, layers))):
         return None
     network = shared_copy(network)
-    copies = network.base_model.get_submodule("layers").children()
-    network.base_model.layers = nn.ModuleList(map(FusedLayer, copies))
+    fused = [*map(FusedLayer, network.base_model.get_submodule("layers").children())]
+    if len({layer.widths for layer in fused}) > 1 or len(fused) != network.config.num_hidden_layers:
+        return None
+    fused[-1].is_last = True
+    network.base_model.layers = nn.ModuleList(fused)
     return network
 
 
@@ -39,23 +50,39 @@ def may_stay_fused(network: PreTrainedModel) -> bool:
     return _is_usual(network.base_model.get_submodule("layers.0"))
 
 
+class Workspace:
+    """What the layers of one pass share: its program, and room for their states in float32."""
+
+    def __init__(
+        self, stream: Tensor, rotation: tuple[Tensor, Tensor], widths: tuple[int, ...], size: int
+    ) -> None:
+        if any(each.shape != (1, stream.shape[1], size) for each in rotation):
+            raise UnsupportedError("it rotates only part of each head")
+        self.program, self.tokens = Program(), stream.shape[1]
+        self.stream = stream.to(torch.float32, memory_format=torch.contiguous_format, copy=True)
+        self.rotation = [each.float().contiguous() for each in rotation]
+        self._memory = self.stream.new_empty(self.tokens * sum(widths))
+        sizes = (4 * self.tokens * width for width in widths[:-1])
+        self.addresses = [*accumulate(sizes, initial=self._memory.data_ptr())]
+        self.dtype = stream.dtype
+
+
 class FusedLayer(nn.Module):
-    """One decoder layer, which uses the packed weights of the layer that it replaces."""
+    """One decoder layer, which uses the products of the layer that it replaces.
+
+    It changes the stream in place, and may leave its steps for the last layer to run.
+    """
 
     def __init__(self, layer: Any) -> None:
         super().__init__()
-        attention, mlp = layer.self_attn, layer.mlp
-        self._scoring, self._size = ScoreRule(attention.scaling), attention.head_dim
-        self._heads = attention.q_proj.out_features // self._size
-        self._key_heads = attention.k_proj.out_features // self._size
-        self._activate = mlp.act_fn.forward
-        self._before_attention = Norm(layer.input_layernorm)
-        self._before_mlp = Norm(layer.post_attention_layernorm)
+        attention, size = layer.self_attn, layer.self_attn.head_dim
+        self._products = q, k, v, o, gate, up, _ = [each.product for each in _linears(layer)]
+        self._heads = Heads(k.outputs // size, q.outputs // k.outputs, size, size)
+        self._scale, self._rotates = attention.scaling, getattr(attention, "use_rope", True)
+        self._norms = [Norm(layer.input_layernorm), Norm(layer.post_attention_layernorm)]
         self._head_norms = [Norm(each) for each in attention.children() if _is_norm(each)]
-        self._qkv_proj, self._o_proj, self._gate_up_proj, self._down_proj = (
-            linear.product.multiply
-            for linear in (attention.q_proj, attention.o_proj, mlp.gate_proj, mlp.down_proj)
-        )
+        self.widths = q.inputs, q.outputs, k.outputs, v.outputs, o.inputs, gate.outputs, up.outputs
+        self.is_last = False
 
     def forward(
         self,
@@ -64,44 +91,71 @@ class FusedLayer(nn.Module):
         position_embeddings: tuple[Tensor, Tensor],
         **_: Any,
     ) -> Tensor:
-        heads, key_heads, size = self._heads, self._key_heads, self._size
-        mixed = self._qkv_proj(self._before_attention(stream)).view(-1, heads + 2 * key_heads, size)
-        turned = mixed[:, : heads + key_heads]  # queries and keys; the values follow
-        if self._head_norms:
-            for norm, part in zip(
-                self._head_norms, turned.split([heads, key_heads], 1), strict=True
-            ):
-                part.copy_(norm(part))
-        cos, sin = _rotation(*position_embeddings)
-        swapped = turned.roll(size // 2, 2)
-        turned.mul_(cos).addcmul_(swapped, sin)
+        attending = current_pass.get()
+        if (work := attending.workspace) is None:
+            work = attending.workspace = Workspace(
+                stream, position_embeddings, self.widths, self._heads.key_size
+            )
+        elif stream is not work.stream:  # a global hook has replaced it
+            work.stream.copy_(stream)
+        program, tokens, residual = work.program, work.tokens, work.stream.data_ptr()
+        normed, query, key, value, attended, gate, up = work.addresses
+        q_proj, k_proj, v_proj, o_proj, gate_proj, up_proj, down_proj = self._products
+        heads, sharing, size, _ = self._heads
 
-        query, states = mixed.split_with_sizes((heads, 2 * key_heads), 1)
-        attended = current_pass.get().attend(
-            self, query, states.flatten(1), key_heads, attention_mask, self._scoring
-        )
-        stream = self._o_proj(attended[None]).add_(stream)
-        gate, up = self._gate_up_proj(self._before_mlp(stream)).chunk(2, 2)
-        return self._down_proj(self._activate(gate).mul_(up)).add_(stream)
+        self._norms[0].add_to(program, residual, normed, tokens, 1)
+        q_proj.add_to(program, normed, query, tokens)
+        k_proj.add_to(program, normed, key, tokens, waits=False)
+        v_proj.add_to(program, normed, value, tokens, waits=False)
+        turned = (query, heads * sharing), (key, heads)
+        for norm, (states, count) in zip(self._head_norms, turned, strict=False):
+            norm.add_to(program, states, states, tokens, count)
+        cos, sin = (each.data_ptr() for each in work.rotation)
+        for states, count in turned if self._rotates else ():
+            program.add(
+                elementwise.rotate, tokens, states, count, size, cos, sin, waits=states == query
+            )
+
+        plan, width = attending.plan, heads * size
+        stored = attending.stored(self, 2 * width, torch.float32, stream.device)
+        for states, start in (key, 0), (value, 4 * width):
+            places = states, width, stored.data_ptr() + start, 2 * width, plan.slots
+            program.add(elementwise.scatter, tokens, *places, waits=not start)
+        firsts = plan.firsts(attention_mask)
+        plan.add_to(program, query, attended, stored, self._heads, firsts, self._scale)
+        o_proj.add_to(program, attended, residual, tokens, adds=True)
+
+        self._norms[1].add_to(program, residual, normed, tokens, 1)
+        gate_proj.add_to(program, normed, gate, tokens)
+        up_proj.add_to(program, normed, up, tokens, waits=False)
+        program.add(elementwise.gated_silu, tokens, gate, up, up_proj.outputs)
+        down_proj.add_to(program, up, residual, tokens, adds=True)
+        if (
+            self.is_last
+            or tokens > RUN_TOGETHER
+            or _global_forward_hooks
+            or _global_forward_pre_hooks
+        ):
+            program.run()
+        return work.stream.to(work.dtype) if self.is_last else work.stream
 
 
 class Norm:
-    """RMS norm in fewer operators: √(mean x² + ε) is hypot(‖x‖, √(nε)) / √n."""
+    """An RMS norm, as a step."""
 
     def __init__(self, norm: Any) -> None:
         self._weight = norm.weight  # no copy, since its owner may change it
-        self._root = norm.weight.new_tensor(len(norm.weight) ** 0.5)
-        self._floor = self._root * norm.variance_epsilon**0.5
+        self._width, self._epsilon = len(norm.weight), float_bits(norm.variance_epsilon)
 
-    def __call__(self, states: Tensor) -> Tensor:
-        size = torch.linalg.vector_norm(states, 2, -1, True).hypot_(self._floor).div_(self._root)
-        return (states / size).mul_(self._weight)
+    def add_to(self, program: Program, source: int, target: int, tokens: int, parts: int) -> None:
+        program.keep(weight := self._weight.float().contiguous())
+        places = source, target, parts, self._width, weight.data_ptr(), self._epsilon
+        program.add(elementwise.rms_norm, tokens, *places)
 
 
-@lru_cache(maxsize=1)  # every layer of a pass gets the same two tensors
-def _rotation(cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor]:
-    first, second = sin.chunk(2, 2)
-    return cos.transpose(0, 1), torch.cat([-first, second], 2).transpose(0, 1)
+def _linears(layer: Any) -> list[Any]:
+    attention = (getattr(layer.self_attn, f"{name}_proj") for name in "qkvo")
+    return [*attention, layer.mlp.gate_proj, layer.mlp.up_proj, layer.mlp.down_proj]
 
 
 def _is_norm(module: nn.Module) -> bool:
@@ -117,8 +171,5 @@ def _is_usual(layer: Any) -> bool:
     known = {home, *COMMON_PARTS}
     if not all(type(part).__module__ in known and is_untouched(part) for part in layer.modules()):
         return False
-    fused = {layer.self_attn.q_proj: 3, layer.mlp.gate_proj: 2}
-    return all(
-        isinstance(linear, PackedLinear) and len(linear.product.sizes) == parts
-        for linear, parts in fused.items()
-    )
+    is_silu = type(layer.mlp.act_fn) in (SiLUActivation, nn.SiLU)
+    return is_silu and all(isinstance(linear, PackedLinear) for linear in _linears(layer))

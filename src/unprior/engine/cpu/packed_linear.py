@@ -1,82 +1,54 @@
-"""Swaps a network's float32 linear layers for ones that can be packed, for speed on a CPU."""
+"""Swaps a network's linear layers for ones that run on the CPU's kernels."""
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-from unprior.engine.cpu import kernels
 from unprior.engine.cpu.lazy_upcast import awaits_upcast
+from unprior.engine.cpu.product import Product
 
-# Siblings that read the same input, and so can be one matrix product.
-FUSIBLE = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"))
 LIBRARIES = {"torch", "transformers", "kernels", "unprior"}  # `kernels` wraps some of transformers
-
-
-class MergedLinear:
-    """The matrix product of one or more linear layers with a common input."""
-
-    def __init__(self, layers: list[Any]) -> None:
-        self._weights = [
-            (layer.weight.T if type(layer) is Conv1D else layer.weight).detach() for layer in layers
-        ]
-        self.sizes = [len(weight) for weight in self._weights]
-        self.weight_count = sum(weight.numel() for weight in self._weights)
-        self._bias = None
-        if layers[0].bias is not None:
-            self._bias = torch.cat([layer.bias.detach() for layer in layers])
-        self.kernel = kernels.unpacked(self._weights, self._bias)
-        self._pending: tuple[Tensor | None, dict[int, Tensor]] = None, {}
-
-    def pack(self, scratch: Tensor, *, int8: bool) -> None:
-        """Pack the layers' weights and let go of them. `scratch` is float32, and is overwritten."""
-        if not self._weights:
-            return
-        weight, *others = self._weights
-        if others or weight.dtype != scratch.dtype or not weight.is_contiguous():
-            weight = torch.cat(self._weights, out=scratch.resize_(0))
-        self.kernel, self._weights = kernels.kernel_for(weight, self._bias, int8=int8), []
-
-    def __deepcopy__(self, memo: Any) -> Self:
-        return self
-
-    def multiply(self, inputs: Tensor) -> Tensor:
-        return self.kernel.multiply(inputs)
-
-    def output(self, part: int, inputs: Tensor) -> Tensor:
-        if len(self.sizes) == 1:
-            return self.multiply(inputs)
-        source, outputs = self._pending
-        if source is not inputs or part not in outputs:
-            whole = self.multiply(inputs)
-            outputs = dict(enumerate(whole.split_with_sizes(self.sizes, -1)))
-        output = outputs.pop(part)
-        self._pending = inputs if outputs else None, outputs
-        return output.contiguous()
+DTYPES = {torch.float32, torch.float16}
+if not torch.cpu.get_capabilities().get("amx_bf16"):  # which PyTorch's own product uses
+    DTYPES.add(torch.bfloat16)
 
 
 class PackedLinear(nn.Module):
-    """Stands in for a linear layer, as one part of a `MergedLinear`."""
+    """Stands in for a linear layer. It has a gradient for its input, and none for its weight."""
 
-    def __init__(self, layer: Any, product: MergedLinear, part: int) -> None:
+    def __init__(self, layer: Any, *, int8: bool = False) -> None:
         super().__init__()
-        self.bias = layer.bias
-        self.product, self._part, self._transposed = product, part, type(layer) is Conv1D
-        self.out_features = product.sizes[part]
-        self.in_features = layer.weight.shape[0 if self._transposed else 1]
+        weight, self.bias, self._transposed = layer.weight, layer.bias, type(layer) is Conv1D
+        self._dtype = torch.float32 if awaits_upcast(weight) else weight.dtype
+        self.product = Product(weight.T if self._transposed else weight, self.bias, int8=int8)
+        self.out_features, self.in_features = self.product.outputs, self.product.inputs
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.product.output(self._part, inputs)
+        if inputs.requires_grad and torch.is_grad_enabled():
+            return _Differentiable.apply(inputs, self.product)
+        return self.product.multiply(inputs)
 
     @cached_property
     def weight(self) -> Tensor:
         """The weight, unpacked on demand for the few models that read it directly."""
-        weight = self.product.kernel.unpack().split(self.product.sizes)[self._part]
+        weight = self.product.unpack().to(self._dtype)
         return weight.T if self._transposed else weight
+
+
+class _Differentiable(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, product: Product) -> Tensor:
+        context.product = product
+        return product.multiply(inputs)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return context.product.multiply_transposed(gradients[0]), None
 
 
 def is_untouched(module: nn.Module) -> bool:
@@ -94,35 +66,26 @@ def is_original(function: Any) -> bool:
 
 def packable(network: nn.Module) -> Iterator[tuple[nn.Module, str]]:
     """Each layer that `swap_layers` would replace, as its parent and its name there."""
-    for parent in list(network.modules()) if kernels.available() else []:
+    for parent in list(network.modules()):
         for name, layer in parent.named_children():
             if (
                 type(layer) in (nn.Linear, Conv1D)
                 and type(weight := getattr(layer, "weight", None)) is nn.Parameter
                 and weight.is_cpu
-                and (weight.dtype == torch.float32 or awaits_upcast(weight))
+                and weight.numel()
+                and (weight.dtype in DTYPES or awaits_upcast(weight))
                 and is_untouched(layer)
             ):
                 yield parent, name
 
 
-def swap_layers(network: nn.Module, *, fuse: bool) -> list[MergedLinear]:
-    """Replace layers in place. Their products run at once, and faster when packed."""
-    families: dict[tuple[nn.Module, Any], list[str]] = {}
-    for parent, name in packable(network):
-        layer: Any = getattr(parent, name)
-        family = next((names for names in FUSIBLE if fuse and name in names), name)
-        families.setdefault(
-            (parent, (family, layer.weight.shape[1], layer.bias is None)), []
-        ).append(name)
-
+def swap_layers(network: nn.Module, *, int8: bool = False) -> list[Product]:
+    """Replace layers in place, and return their products."""
     products = []
-    for (parent, _), names in families.items():
-        products.append(MergedLinear([getattr(parent, name) for name in names]))
-        for part, name in enumerate(names):
-            setattr(parent, name, PackedLinear(getattr(parent, name), products[-1], part))
-    for parent, _ in families:
-        for name, child in parent.named_children():
+    for parent, name in list(packable(network)):
+        setattr(parent, name, swapped := PackedLinear(getattr(parent, name), int8=int8))
+        products.append(swapped.product)
+        for sibling, child in parent.named_children():
             if type(child) is NewGELUActivation and is_untouched(child):
-                setattr(parent, name, nn.GELU(approximate="tanh"))  # one operator for eight
+                setattr(parent, sibling, nn.GELU(approximate="tanh"))  # one operator for eight
     return products

@@ -7,7 +7,9 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from unprior.engine.tree.attention import MaskRule, ScoreRule, forward
+from unprior.engine.cpu.attention import MaskRule
+from unprior.engine.tree.attention import forward
+from unprior.engine.tree.gathered import ScoreRule
 from unprior.engine.tree.kv_cache import UnsupportedError
 
 UNLIMITED = 2**30  # a window or a chunk that no context fills

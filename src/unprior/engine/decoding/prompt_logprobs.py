@@ -73,7 +73,6 @@ class PromptScorer:
             prompt, *others = request.contexts
             contexts += [replace(prompt, reads=len(prompt.tokens) - known), *map(replace, others)]
             targets += [*prompt.tokens[known + 1 :], *[None] * len(request.contexts)]
-        self._backend.packer.before_reading(len(targets))
 
         top, unread = max(map(_top_count, batch)), len(targets)
         found: list[TokenLogprob] = [TokenLogprob(0, 0.0, [])] * len(targets)

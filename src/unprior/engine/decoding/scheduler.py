@@ -1,6 +1,5 @@
 """The scheduler, for continuous batching: at each step, requests leave and join."""
 
-import math
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
@@ -29,7 +28,6 @@ from unprior.sampling.transfer import to_host, wait_for
 # would leave the batch nearly empty, since most samples end long before.
 HEADROOM = 128
 # One sample may end at any step, but the more there are, the likelier is a long one.
-LIKELY_STEPS = 16
 MANY_ROWS = 48  # from here on, a table of every token's text soon repays the time to make it
 
 
@@ -150,7 +148,6 @@ class Scheduler:
         ready = self._ready(scored)
         if not ready:
             return []
-        self._pack_for(ready)
         logits = _read(self._runner, ready)
         nans = logits[:, 0].isnan()
         news = self._advance(ready, logits, nans)
@@ -181,16 +178,6 @@ class Scheduler:
             if request.finished:
                 self._remove(request)
         return news
-
-    def _pack_for(self, ready: list[Request]) -> None:
-        if (packer := self._backend.packer).done:
-            return
-        most = max(request.remaining for request in ready)
-        most *= math.ceil(1 + len(self._waiting) / len(self._running))
-        if not any(request.started for request in ready):
-            least = max(request.options.min_tokens for request in ready)
-            packer.foresee(max(least, min(most, LIKELY_STEPS * len(ready))))
-        packer.before_step(most)
 
     def _ready(self, requests: list[Request]) -> list[Request]:
         """The requests, less any whose prompt would hold the others up for over a pass.

@@ -29,7 +29,6 @@ from transformers import (
 from transformers.utils.hub import extract_commit_hash
 from transformers.utils.logging import is_progress_bar_enabled
 
-from unprior.engine.cpu import kernels
 from unprior.engine.cpu.lazy_upcast import read_without_upcast
 from unprior.engine.loading import gpt_oss
 from unprior.engine.loading.adapter import ADAPTER_CONFIG, Adapter, find_adapter
@@ -66,11 +65,11 @@ def load(
     dtype = _dtype(dtype, place)
     if int8 := dtype == torch.int8:
         dtype = torch.float32
-    packing = fast and place.type == "cpu" and kernels.available()
+    packing = fast and place.type == "cpu"
     read = partial(load_network, name, device)
     network, tokenizer, commit = read(dtype, for_packing=packing and dtype == torch.float32)
     try:
-        return Model(
+        model = Model(
             network,
             tokenizer,
             memory=memory,
@@ -78,11 +77,13 @@ def load(
             _owned=True,
             _commit=commit,
             _int8=int8,
-            _pack_later=not (pack or int8),
             _read_float32=partial(read, torch.float32, for_packing=packing),
         )
     except torch.OutOfMemoryError as error:
         raise _too_large(str(name)) from error
+    if pack:
+        model.pack()
+    return model
 
 
 def load_network(
@@ -274,9 +275,9 @@ def _dtype(name: str | torch.dtype | None, device: torch.device) -> Any:
         return torch.float32 if device.type == "cpu" else "auto"
     if (label := str(name).removeprefix("torch.")) not in get_args(Dtype):
         raise UsageError(f"unknown dtype {name!r}: choose from {', '.join(get_args(Dtype))}")
-    if label == "int8" and not (device.type == "cpu" and kernels.int8_available()):
+    if label == "int8" and device.type != "cpu":
         raise UsageError(
-            f"the dtype int8 needs a CPU that oneDNN serves, and this {device.type} is not one: "
+            f"the dtype int8 needs a CPU, and the device is {device.type}: "
             "choose another dtype or device, or load a quantised checkpoint"
         )
     return getattr(torch, label)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from transformers import PreTrainedModel
 
 from unprior.engine.cpu.fused_llama import may_stay_fused
-from unprior.engine.cpu.packer import Packer
+from unprior.engine.cpu.product import Product
 from unprior.engine.hooks.user_hooks import HookGuard
 from unprior.engine.runners.base import Runner, inference
 from unprior.engine.runners.forking import Forking
@@ -28,7 +28,8 @@ HOOKED_OPENING = 64  # tokens: as far as a global hook's positions are tried
 class Backend:
     network: PreTrainedModel
     """With the model's own attention."""
-    packer: Packer
+    products: list[Product]
+    """Those of its linear layers that run on the CPU's kernels."""
     guard: HookGuard
     tree_network: PreTrainedModel | None = None
     fused_network: PreTrainedModel | None = None
@@ -55,7 +56,8 @@ class Backend:
         transformers copies only weights that it converts or moves. Others cannot be resized.
         """
         storages = (weight.untyped_storage() for weight in self.network.parameters())
-        return not (self.packer.done and all(storage.resizable() for storage in storages))
+        packed = all(product.packed for product in self.products)
+        return not (packed and all(storage.resizable() for storage in storages))
 
     def check_global_hooks(self) -> None:
         @inference()
@@ -70,7 +72,7 @@ class Backend:
 
     def rewired(self, change: Callable[[PreTrainedModel], PreTrainedModel]) -> "Backend":
         """A backend for patching: on changed copies of the networks, with no fusion or graphs."""
-        backend = Backend(change(self.network), self.packer, self.guard)
+        backend = Backend(change(self.network), self.products, self.guard)
         if self.path == "tree" and self.tree_network and self.rope_switch is None:
             backend.path = "tree"
             if self.cuda:

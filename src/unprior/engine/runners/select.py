@@ -15,7 +15,6 @@ from transformers import PreTrainedModel
 from unprior.engine.cpu.fused_llama import fuse_layers
 from unprior.engine.cpu.lazy_upcast import awaits_upcast
 from unprior.engine.cpu.packed_linear import packable, swap_layers
-from unprior.engine.cpu.packer import Packer
 from unprior.engine.hooks.user_hooks import HookGuard, hooks_suspended
 from unprior.engine.runners.backend import Backend
 from unprior.engine.runners.base import inference
@@ -39,7 +38,6 @@ def choose_backend(
     fast: bool,
     int8: bool = False,
     packing: bool = True,
-    pack_later: bool = False,
 ) -> Backend:
     """Try each path on a small branching input. A network that is not `owned` stays as it is."""
     network = (original if owned else shared_copy(original)).eval()
@@ -48,19 +46,17 @@ def choose_backend(
     if guard.positional:
         with hooks_suspended():
             SelfCheck(network)  # for the models that it refuses
-        return Backend(network, Packer(), guard, token_bytes=_token_bytes(network))
+        return Backend(network, [], guard, token_bytes=_token_bytes(network))
 
     causal = not network.config.is_encoder_decoder
     packing = packing and fast and (owned or _room_for_packed_copy(network))
     # The check's reference has the model's own layers, unless those cannot run or are rounded.
     must_swap = int8 or any(map(awaits_upcast, network.parameters()))
     own_check = None if must_swap else SelfCheck(network)
-    packer = Packer(swap_layers(network, fuse=causal) if packing or must_swap else [], int8=int8)
-    if not pack_later:
-        packer.finish()
+    products = swap_layers(network, int8=int8) if packing or must_swap else []
     self_check = own_check or SelfCheck(network, int8=int8)
 
-    backend = Backend(network, packer, guard, token_bytes=_token_bytes(network))
+    backend = Backend(network, products, guard, token_bytes=_token_bytes(network))
     if not (fast and causal):
         backend.declined["tree"] = "it is for causal models" if fast else "fast is off"
     elif attention.is_custom(network.config.get_text_config()._attn_implementation):

@@ -15,6 +15,7 @@ from transformers import PreTrainedModel
 
 from unprior.engine.cpu.lazy_upcast import awaits_upcast
 from unprior.engine.cpu.packed_linear import packable
+from unprior.engine.cpu.product import Product
 from unprior.engine.loading.placement import gather_outputs
 from unprior.engine.loading.quantised import is_quantised
 from unprior.engine.runners.base import inference
@@ -52,7 +53,7 @@ def fingerprint(network: PreTrainedModel) -> list[Any]:
             for tensor in _tensors(network)
             if not tensor.is_meta
         ),
-        *((p.detach() @ _probe(p.shape[-1])).numpy().tobytes() for p in packed),
+        *(_probed(weight.detach()).numpy().tobytes() for weight in packed),
     ]
 
 
@@ -99,9 +100,16 @@ def _stored(weight: Any) -> Iterator[Tensor]:
         yield weight.flatten()
 
 
+def _probed(weight: Tensor) -> Tensor:
+    """A product with a fixed random vector notices edits that a sum misses, such as a swap."""
+    probe = _probe(weight.shape[-1])
+    if weight.dtype == probe.dtype:
+        return weight @ probe
+    return Product(torch.atleast_2d(weight), None).multiply(probe)  # 16-bit sums would hide some
+
+
 @cache
 def _probe(width: int) -> Tensor:
-    """A fixed random vector. A product with it notices edits that a sum misses, such as a swap."""
     return torch.randn(width, generator=torch.Generator().manual_seed(0), dtype=torch.float32)
 
 

@@ -6,67 +6,33 @@ that rule to depths keeps sliding windows and chunks exact without knowing the a
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
+from unprior.engine.cpu.attention import AttentionPlan, Heads, MaskRule
+from unprior.engine.cpu.kernels.program import Program
 from unprior.engine.cpu.packed_linear import is_original
+from unprior.engine.runners.limits import Limits
+from unprior.engine.tree.gathered import GatheredAttention, RowIndex, ScoreRule
 from unprior.engine.tree.kv_cache import EmptyCache, KVCache, UnsupportedError
-from unprior.engine.tree.layout import AttentionCall
+from unprior.engine.tree.layout import lay_out
 from unprior.engine.tree.slot_table import Queries
 
 NAME = "unprior_tree"
 # Arguments that leave the result alone. The window is already part of the mask rule.
 HARMLESS = {"dropout", "sliding_window", "position_ids", "use_cache", "logits_to_keep"}
 
-MaskRule = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]  # batch, head, query, key -> visible
-
-
-class ScoreRule(NamedTuple):
-    """How a layer turns the products of queries and keys into weights."""
-
-    scale: float
-    cap: float | None = None
-    sinks: Tensor | None = None
-    """For each query head, a score that takes its share of the softmax and has no value."""
-
 
 def is_custom(implementation: str) -> bool:
     """Whether a user registered this attention or its mask. The tree would take their place."""
     interfaces = AttentionInterface(), AttentionMaskInterface()
     return not all(is_original(x[implementation]) for x in interfaces if implementation in x)
-
-
-class RowIndex:
-    """A choice of rows, which is a view where they happen to be adjacent."""
-
-    def __init__(self, rows: np.ndarray) -> None:
-        rows = rows.ravel()
-        adjacent = bool((np.diff(rows) == 1).all())
-        self._slice = slice(int(rows[0]), int(rows[-1]) + 1) if adjacent else None
-        self._index = torch.from_numpy(rows)
-
-    def take(self, tensor: Tensor) -> Tensor:
-        if not self._slice:
-            return tensor.index_select(0, self._beside(tensor))
-        return tensor if self._slice == slice(0, tensor.shape[0]) else tensor[self._slice]
-
-    def put(self, tensor: Tensor, values: Tensor) -> None:
-        if self._slice:
-            tensor[self._slice] = values
-        else:
-            tensor.index_copy_(0, self._beside(tensor), values)
-
-    def _beside(self, tensor: Tensor) -> Tensor:
-        if self._index.device != tensor.device:
-            self._index = self._index.to(tensor.device)
-        return self._index
 
 
 current_pass: ContextVar[Any] = ContextVar("current_pass")
@@ -90,20 +56,29 @@ def forward(
 
 
 class TreePass:
-    """One forward pass's attention, by PyTorch's operators on gathered copies of the keys."""
+    """One forward pass's attention: by the CPU's kernel where that serves, or else by PyTorch."""
 
-    def __init__(self, cache: KVCache, queries: Queries, calls: Sequence[AttentionCall]) -> None:
-        self._cache, self._slots, self._positions = (
-            cache,
-            RowIndex(queries.slots),
-            queries.positions,
-        )
-        self._calls = [(call, RowIndex(call.queries), RowIndex(call.slots)) for call in calls]
-        asking = np.concatenate([call.queries.ravel() for call in calls])
-        real = np.flatnonzero(np.concatenate([call.real.ravel() for call in calls]))
-        self._token_order = RowIndex(real[np.argsort(asking[real])])
-        self._masks: dict[Hashable, list[Tensor | None]] = {}
+    def __init__(self, cache: KVCache, queries: Queries, table: np.ndarray, limits: Limits) -> None:
+        self._cache, self._queries, self._table, self._limits = cache, queries, table, limits
+        self._slots = RowIndex(queries.slots)
         self._uses: Counter[int] = Counter()
+        self.workspace: Any = None
+        """What fused layers hand on to each other."""
+
+    @cached_property
+    def plan(self) -> AttentionPlan:
+        return AttentionPlan(self._queries, self._table)
+
+    @cached_property
+    def _gathered(self) -> GatheredAttention:
+        return GatheredAttention(self._queries, lay_out(self._queries, self._table, self._limits))
+
+    def stored(
+        self, layer: nn.Module, width: int, dtype: torch.dtype, device: torch.device
+    ) -> Tensor:
+        """The part of the cache for a layer's next call."""
+        self._uses[id(layer)] += 1  # some models call one module several times
+        return self._cache.layer((id(layer), self._uses[id(layer)]), width, dtype, device)
 
     def attend(
         self,
@@ -115,74 +90,23 @@ class TreePass:
         scoring: ScoreRule,
     ) -> Tensor:
         """Keep the tokens' states, and return [tokens, each query head's output]."""
-        self._uses[id(layer)] += 1  # some models call one module several times
-        name = id(layer), self._uses[id(layer)]
-        stored = self._cache.layer(name, states.shape[1], states.dtype, states.device)
+        stored = self.stored(layer, states.shape[1], states.dtype, states.device)
         self._slots.put(stored, states)
-
-        _, query_heads, size = query.shape
-        sharing = query_heads // heads  # query heads to a key head, folded into the queries
-        masks = self._masks_for(rule, sharing, query)
-        outputs = []
-        for (call, queries, slots), mask in zip(self._calls, masks, strict=True):
-            groups, height, width = call.ancestry.shape
-            keys, values = _by_head(slots.take(stored), groups, width, heads, size)
-            asked = queries.take(query)
-            if height > 1:
-                asked = asked.reshape(groups, height, heads, sharing, size).transpose(1, 2)
-            output = _attention(asked.reshape(groups, heads, -1, size), keys, values, mask, scoring)
-            if height > 1:
-                output = output.view(groups, heads, height, sharing, -1).transpose(1, 2)
-            outputs.append(output.reshape(groups * height, -1))
-        return self._token_order.take(torch.cat(outputs) if outputs[1:] else outputs[0])
-
-    def _masks_for(self, rule: MaskRule, sharing: int, like: Tensor) -> list[Tensor | None]:
-        key = rule, sharing, like.device, like.dtype
-        if key not in self._masks:
-            self._masks[key] = [self._mask(call, rule, sharing, like) for call, *_ in self._calls]
-        return self._masks[key]
-
-    def _mask(
-        self, call: AttentionCall, rule: MaskRule, sharing: int, like: Tensor
-    ) -> Tensor | None:
-        ancestry, query_positions, key_positions = (
-            torch.from_numpy(array).to(like.device)
-            for array in (call.ancestry, self._positions[call.queries], call.key_positions)
+        plain = scoring.cap is None and scoring.sinks is None
+        fits = all(
+            x.is_cpu and x.dtype == torch.float32 and not x.requires_grad for x in (query, stored)
         )
-        zero = key_positions.new_zeros(())
-        hidden = ~(ancestry & rule(zero, zero, query_positions[:, :, None], key_positions[:, None]))
-        if not hidden.any():
-            return None
-        mask = like.new_zeros(hidden.shape).masked_fill_(hidden, torch.finfo(like.dtype).min)
-        return mask.repeat_interleave(sharing, 1)[:, None]
-
-
-def _by_head(states: Tensor, groups: int, width: int, heads: int, size: int) -> list[Tensor]:
-    """Contiguous rows of the cache as views of keys and values: [groups, heads, width, size]."""
-    row, start = states.shape[1], states.storage_offset()
-    return [
-        states.as_strided((groups, heads, width, each), (width * row, each, row, 1), start + offset)
-        for each, offset in ((size, 0), (row // heads - size, heads * size))
-    ]
-
-
-def _attention(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scoring: ScoreRule
-) -> Tensor:
-    scale, cap, sinks = scoring
-    if cap is None and sinks is None:
-        return scaled_dot_product_attention(query, key, value, mask, scale=scale)
-    scores = query @ key.mT * scale
-    if cap is not None:
-        scores = torch.tanh(scores / cap) * cap
-    if mask is not None:
-        scores += mask
-    if sinks is not None:
-        groups, heads, rows, _ = scores.shape
-        sinks = sinks.to(scores).view(heads, -1).repeat(1, rows * heads // len(sinks))
-        scores = torch.cat([scores, sinks[:, :, None].expand(groups, -1, -1, -1)], 3)
-    weights = scores.softmax(3, dtype=torch.float32)[..., : key.shape[2]]
-    return weights.to(value.dtype) @ value
+        if not (plain and fits) or (firsts := self.plan.firsts(rule)) is None:
+            return self._gathered.attend(query, stored, heads, rule, scoring)
+        tokens, query_heads, size = query.shape
+        if tokens != self.plan.tokens or query_heads % heads:
+            raise UnsupportedError("its queries do not match its tokens and keys")
+        shape = Heads(heads, query_heads // heads, size, states.shape[1] // heads - size)
+        query, output = query.contiguous(), query.new_empty(tokens, query_heads * shape.value_size)
+        program, places = Program(), (query.data_ptr(), output.data_ptr())
+        self.plan.add_to(program, *places, stored, shape, firsts, float(scoring.scale))
+        program.run()
+        return output
 
 
 def _tree_attention(

@@ -13,7 +13,6 @@ from unprior.engine.runners.limits import Limits, limits_for
 from unprior.engine.tokenization import shared_length
 from unprior.engine.tree.attention import TreePass, forward
 from unprior.engine.tree.kv_cache import KVCache
-from unprior.engine.tree.layout import lay_out
 from unprior.engine.tree.prefix_tree import ROOT, PrefixTree
 from unprior.engine.tree.slot_table import Queries, SlotTable, TreePath, leading, ranges
 from unprior.sampling.transfer import indices
@@ -215,9 +214,9 @@ class TreeRunner:
 
     def _forward(self, queries: Queries, kept: np.ndarray) -> Tensor:
         """Run the network, and return the float32 logits of the tokens `kept`."""
-        calls = lay_out(queries, self._table.slots, self._limits)
+        attending = TreePass(self._cache, queries, self._table.slots, self._limits)
         inputs = (indices(each, self._device) for each in (queries.tokens, queries.positions, kept))
-        return forward(self._network, TreePass(self._cache, queries, calls), *inputs).float()
+        return forward(self._network, attending, *inputs).float()
 
 
 def _first_of_each(values: np.ndarray) -> np.ndarray:

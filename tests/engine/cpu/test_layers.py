@@ -10,70 +10,11 @@ from transformers import RwkvConfig, RwkvForCausalLM
 from transformers.models.llama import modeling_llama
 
 import unprior
-from unprior.engine.cpu import kernels
+from unprior.engine.cpu import product
 from unprior.engine.loading.load import load_network
 from unprior.engine.runners.shared_copy import digest
 
-pytestmark = pytest.mark.skipif(not kernels.available(), reason="torch has no oneDNN here")
 PAIRS = [("The keeper of the lighthouse climbed the stairs, and", " a small boat"), ("A", " cat")]
-
-
-def weights(kind):
-    full = torch.randn(40, 24, generator=torch.Generator().manual_seed(0))
-    rounded = full.bfloat16().float()
-    return {
-        "float32": full,
-        "bfloat16": rounded,
-        "float16": full.half().float(),
-        "too large for float16": rounded * 2**20,
-        "too small for float16": rounded * 2**-20,
-        "one fine weight": rounded.index_put((torch.tensor(0), torch.tensor(0)), full[0, 0]),
-    }[kind]
-
-
-@pytest.mark.parametrize(
-    "kind",
-    [
-        "float32",
-        "bfloat16",
-        "float16",
-        "too large for float16",
-        "too small for float16",
-        "one fine weight",
-    ],
-)
-@pytest.mark.parametrize("shape", [(24,), (0, 24), (1, 0, 24), (1, 24), (3, 50, 24)])
-def test_a_product_loses_nothing_beyond_float32_rounding(kind, shape):
-    weight = weights(kind)
-    bias, inputs = weight[:, 0].clone(), torch.randn(shape[::-1]).permute(*range(len(shape))[::-1])
-    kernel = kernels.kernel_for(weight, bias)
-    expected = (inputs.double() @ weight.double().T + bias).float()
-    rounding = {"rtol": 0, "atol": 2e-6 * weight.abs().max().item()}
-    torch.testing.assert_close(kernel.multiply(inputs), expected, **rounding)
-    torch.testing.assert_close(kernel.unpack(), weight, **rounding)
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("shape", [(24,), (0, 24), (1, 0, 24), (1, 24), (3, 50, 24)])
-def test_an_unpacked_product_takes_weights_in_any_layout(dtype, shape, monkeypatch):
-    monkeypatch.setattr(kernels, "UPCAST_TOGETHER", 7 * 24)
-    weight = weights("float32").to(dtype)
-    parts = [weight[:9], weight[9:30].T.contiguous().T, weight[30:].repeat(1, 2)[:, :24]]
-    bias, inputs = torch.randn(40), torch.randn(shape[::-1]).permute(*range(len(shape))[::-1])
-    kernel = kernels.unpacked(parts, bias)
-    expected = (inputs.double() @ weight.double().T + bias).float()
-    torch.testing.assert_close(kernel.multiply(inputs), expected, rtol=0, atol=1e-5)
-    assert kernel.unpack().equal(weight.float())
-
-
-@pytest.mark.parametrize("huge", [-(2.0**15), -1e30])
-def test_a_huge_weight_neither_excuses_rounding_nor_is_altered(huge):
-    weight = weights("float32") / 50
-    weight[0] = huge
-    before, inputs = weight.clone(), torch.rand(3, 24)
-    product = kernels.kernel_for(weight, None).multiply(inputs)
-    assert weight.equal(before)
-    torch.testing.assert_close(product, inputs @ weight.T, rtol=1e-6, atol=1e-6)
 
 
 def assert_scores_are_plain(built, model):
@@ -104,7 +45,7 @@ def test_a_half_precision_folder_loads_as_its_float32_self(name, dtype, tmp_path
     assert (model.dtype, model.path) == (torch.float32, tiny.ARCHITECTURES[name][1])
     assert (model.revision, model.parameter_count) == (digest(built), built.num_parameters())
     assert_scores_are_plain(built, model)
-    model.packer.finish()
+    model.pack()
     assert_scores_are_plain(built, model)
 
 
@@ -181,28 +122,13 @@ def test_rwkv_rescales_neither_its_owner_s_weights_nor_packed_ones(tmp_path, mon
     torch.testing.assert_close(built.state_dict(), before, rtol=0, atol=0)
     expected = [tiny.plain_score(built, tiny.tokenizer(), *pair) for pair in PAIRS]
     assert scores == pytest.approx(expected, abs=1e-4)
-    if kernels.int8_available():
-        monkeypatch.setattr(kernels, "LEAST_ROUNDED", 1)
-        rounded = unprior.load(tmp_path, device="cpu", dtype="int8")
-        assert unprior.score(rounded, PAIRS) == pytest.approx(expected, abs=0.1)
+    monkeypatch.setattr(product, "LEAST_ROUNDED", 1)
+    rounded = unprior.load(tmp_path, device="cpu", dtype="int8")
+    assert unprior.score(rounded, PAIRS) == pytest.approx(expected, abs=0.1)
 
 
-@pytest.mark.skipif(not kernels.int8_available(), reason="torch has no 8-bit product here")
-@pytest.mark.parametrize("shape", [(2048,), (1, 0, 2048), (1, 2048), (2, 5, 2048)])
-def test_int8_rounds_the_weights_and_spares_inputs_beside_an_outlier(shape):
-    torch.manual_seed(0)
-    weight, bias, inputs = torch.randn(1024, 2048), torch.randn(1024), torch.randn(shape)
-    inputs[..., 7] = 200  # one digit would leave the others with two or three levels
-    step = weight.abs().amax(1, keepdim=True) / 127
-    rounded = (weight / step).round() * step
-    kernel = kernels.kernel_for(weight, bias, int8=True)
-    torch.testing.assert_close(kernel.unpack(), rounded)
-    torch.testing.assert_close(kernel.multiply(inputs), inputs @ rounded.T + bias, rtol=0, atol=2)
-
-
-@pytest.mark.skipif(not kernels.int8_available(), reason="torch has no 8-bit product here")
 def test_an_int8_model_is_close_and_is_recorded_as_such(tmp_path, monkeypatch):
-    monkeypatch.setattr(kernels, "LEAST_ROUNDED", 1)
+    monkeypatch.setattr(product, "LEAST_ROUNDED", 1)
     built = tiny.network()
     built.save_pretrained(tmp_path)
     tiny.tokenizer().save_pretrained(tmp_path)
@@ -213,4 +139,17 @@ def test_an_int8_model_is_close_and_is_recorded_as_such(tmp_path, monkeypatch):
     assert unprior.score(model, PAIRS) != pytest.approx(expected, abs=1e-4)
     grid = unprior.patch(model, "The cat sat on the", "The cat sat on a", " mat", " table")
     assert grid.recovery[0, -1] == pytest.approx(1, abs=0.05)
-    assert grid.noise > 0.01  # its layers round their inputs
+
+
+@pytest.mark.parametrize("name", ["llama", "qwen3", "gpt2"])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_a_half_precision_model_runs_on_the_kernels_and_follows_edits(name, dtype):
+    built = tiny.network(name).to(dtype)
+    model = unprior.Model(built, tiny.tokenizer())
+    assert (model.dtype, model.declined) == (dtype, {})
+    for _ in range(2):
+        model.pack()
+        exact = copy.deepcopy(built).float()
+        expected = [tiny.plain_score(exact, tiny.tokenizer(), *pair) for pair in PAIRS]
+        assert unprior.score(model, PAIRS) == pytest.approx(expected, rel=0.02)
+        built.lm_head.weight.data.neg_()

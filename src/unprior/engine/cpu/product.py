@@ -1,0 +1,165 @@
+"""A linear layer's matrix product, by the CPU's kernels."""
+
+import threading
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unprior.engine.cpu.kernels import matmul, tile
+from unprior.engine.cpu.kernels.program import Program
+from unprior.engine.cpu.kernels.vectors import LANES
+
+KERNELS = {
+    torch.float32: matmul.linear_kernel(tile.FLOAT32),
+    torch.bfloat16: matmul.linear_kernel(tile.BFLOAT16),
+    torch.float16: matmul.linear_kernel(tile.FLOAT16),
+    torch.int8: matmul.linear_kernel(tile.INT8),
+}
+FEW_ROWS = 128  # with more, making the panels on the way costs next to nothing
+PACK_AFTER = 16  # products of few rows, which have by then lost about what packing takes
+SLICE = 2**20  # weights
+LEAST_ROUNDED = 2**21  # weights: a smaller layer gains little from 8 bits
+
+
+class _Stored(NamedTuple):
+    values: Tensor
+    packed: bool
+
+
+class Product:
+    """Multiplies float32 rows by a weight [outputs, inputs] of 32, 16 or 8 bits.
+
+    It reads the weight where it lies, until it has had enough small jobs to repay a packed copy.
+    Packing changes no result. `int8` rounds a large weight, and is the one choice that does.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, *, int8: bool = False) -> None:
+        self.outputs, self.inputs = weight.shape
+        self._bias = None if bias is None else bias.detach().float().contiguous()
+        self._scales, self._small_jobs, self._lock = None, 0, threading.Lock()
+        values = weight.detach()
+        if int8 and values.numel() >= LEAST_ROUNDED and self.inputs % 4 == 0:
+            self._scales = values.abs().amax(1).float().clamp_(min=1e-30).div_(127)
+            values = (values / self._scales[:, None]).round_().to(torch.int8)
+        elif self.inputs * values.itemsize % 4:
+            values = values.float()
+        self._stored = _Stored(values.contiguous(), packed=False)
+        if self._stored.values.data_ptr() != weight.data_ptr():  # a copy in any case
+            self.pack()
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    @property
+    def packed(self) -> bool:
+        return self._stored.packed
+
+    def pack(self) -> None:
+        """Keep the weight as panels, in 16 bits if that loses nothing, and drop the original."""
+        with self._lock:
+            if not self.packed:
+                rows = _narrowest(self._stored.values)
+                panels = _fresh(-(-self.outputs // LANES) * LANES, self.inputs, rows.dtype)
+                _repack(rows, panels, back=False)
+                self._stored = _Stored(panels, packed=True)
+
+    def unpack(self) -> Tensor:
+        """The weight in float32, which may be the original's own memory."""
+        rows = self._rows(self._stored, 0, self.outputs)
+        return rows.float() if self._scales is None else rows * self._scales[:, None]
+
+    def multiply_transposed(self, gradient: Tensor) -> Tensor:
+        """The gradient of the inputs, from that of the outputs. It widens a slice at a time."""
+        stored, rows = self._stored, gradient.reshape(-1, self.outputs).float()
+        rows = rows if self._scales is None else rows * self._scales
+        total, step = (
+            rows.new_zeros(len(rows), self.inputs),
+            LANES * -(-SLICE // (LANES * self.inputs)),
+        )
+        for start in range(0, self.outputs, step):
+            weight = self._rows(stored, start, min(step, self.outputs - start))
+            total.addmm_(rows[:, start : start + step], weight.float())
+        return total.view(*gradient.shape[:-1], self.inputs).to(gradient.dtype)
+
+    def multiply(self, inputs: Tensor) -> Tensor:
+        if inputs.shape[-1] != self.inputs or not inputs.is_cpu:
+            raise ValueError(f"expected rows of {self.inputs} on the cpu, got {inputs.shape}")
+        rows, program = inputs.float().contiguous(), Program()
+        outputs = rows.new_empty(*rows.shape[:-1], self.outputs)
+        if outputs.numel():
+            self.add_to(program, rows.data_ptr(), outputs.data_ptr(), rows.numel() // self.inputs)
+            program.run()
+        return outputs.to(inputs.dtype)
+
+    def add_to(
+        self,
+        program: Program,
+        source: int,
+        target: int,
+        rows: int,
+        *,
+        adds: bool = False,
+        waits: bool = True,
+    ) -> None:
+        """Add a step that multiplies the rows at one address, and writes or `adds` to another."""
+        if rows < FEW_ROWS and not self._stored.packed:
+            self._small_jobs += 1
+            if self._small_jobs > PACK_AFTER:
+                self.pack()
+        values, packed = self._stored
+        program.keep(values)  # another thread may pack meanwhile
+        panels, group = -(-self.outputs // LANES), 1
+        if rows >= 2 * FEW_ROWS:  # they overflow the cache, so each is read once for several panels
+            group = max(1, min(matmul.MOST_PANELS, panels // (8 * program.threads)))
+        program.add(
+            KERNELS[values.dtype],
+            -(-panels // group),
+            *(
+                source,
+                target,
+                rows,
+                adds,
+                group,
+                values.data_ptr(),
+                packed,
+                self.outputs,
+                self.inputs,
+            ),
+            0 if self._bias is None else self._bias.data_ptr(),
+            0 if self._scales is None else self._scales.data_ptr(),
+            scratch=matmul.SCRATCH + tile.TILE_ROWS * LANES,
+            waits=waits,
+        )
+
+    def _rows(self, stored: _Stored, start: int, count: int) -> Tensor:
+        if not stored.packed:
+            return stored.values[start : start + count]
+        rows = stored.values.new_empty(count, self.inputs)
+        _repack(rows, stored.values[start:], back=True)
+        return rows
+
+
+def _repack(rows: Tensor, panels: Tensor, *, back: bool) -> None:
+    program, places = Program(), (rows.data_ptr(), panels.data_ptr())
+    program.add(
+        matmul.repack, -(-len(rows) // LANES), *places, len(rows), rows[0].nbytes // 4, back
+    )
+    program.run()
+
+
+def _narrowest(weight: Tensor) -> Tensor:
+    """A float32 weight that came from a 16-bit checkpoint, in those bits again."""
+    if weight.dtype == torch.float32 and weight.shape[1] % 2 == 0:
+        for dtype in torch.bfloat16, torch.float16:
+            if all(part.to(dtype).float().equal(part) for part in weight.view(-1).split(2**17)):
+                return weight.to(dtype)
+    return weight
+
+
+def _fresh(rows: int, width: int, dtype: torch.dtype) -> Tensor:
+    """From NumPy, which asks for huge pages: they are quicker both to fill and to read."""
+    size = rows * width * dtype.itemsize
+    memory = torch.from_numpy(np.empty(size + 64, dtype=np.uint8))
+    return memory[-memory.data_ptr() % 64 :][:size].view(dtype).view(rows, width)
