@@ -1,4 +1,4 @@
-"""`diversity sweep`, cut down to the baseline and one setting, with no embeddings."""
+"""`diversity sweep`, cut down to the baseline and the default setting, with no embeddings."""
 
 from benchmarks.case import Contest, case
 from benchmarks.clients import HOST
@@ -11,6 +11,7 @@ from unprior.client.connection import Connection
 from unprior.diversity.endpoint import connect
 from unprior.diversity.settings import SweepOptions
 from unprior.diversity.sweeping import sweep
+from unprior.sampling.settings import DEFAULT_PRESET
 
 BUNDLED = ROOT / "src" / "unprior" / "diversity" / "data"
 
@@ -21,7 +22,7 @@ def choices(bench):
     for file, lines in ((prompts, count + 1), (tasks, count)):
         file.write_bytes(b"\n".join((BUNDLED / file.name).read_bytes().splitlines()[:lines]))
     sizes = {"max_tokens": tokens, "task_tokens": tokens, "confirm_samples": 2}
-    return {"conditions": "medium", "match": "none", "prompts": prompts, "tasks": tasks, **sizes}
+    return {"conditions": DEFAULT_PRESET, "match": "none", "prompts": prompts, "tasks": tasks, **sizes}
 
 
 @case("library", 14)
