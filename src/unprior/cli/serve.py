@@ -3,7 +3,8 @@
 import gc
 import os
 import signal
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter, validators
 
@@ -12,6 +13,10 @@ from unprior.cli.sampling import Changes, PresetName, preset_of
 from unprior.extras import require
 from unprior.sampling.settings import Sampling
 from unprior.server.settings import ServerOptions
+
+if TYPE_CHECKING:
+    from unprior.distill.student import Student
+    from unprior.engine import Model
 
 # oneDNN and torch each keep a kernel for every shape of batch: up to 1,024, and hundreds of MiB.
 KERNEL_CACHES = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY")
@@ -30,6 +35,7 @@ def serve(
     """Serve a model through an OpenAI-compatible API, with the XTC and DRY samplers.
 
     The preset and the sampling options are defaults, for whatever a request leaves out.
+    A student from `distill` answers chat requests with its rationale, answer and probabilities.
 
     Parameters
     ----------
@@ -48,9 +54,19 @@ def serve(
     with listen(options, key) as listener:
         from unprior.server.launcher import Server
 
-        server = Server(model.load(memory and memory * 2**20), defaults, options, key)
+        server = Server(_load(model, memory and memory * 2**20), defaults, options, key)
         gc.freeze()  # a full collection of what is loaded would halt every stream
         signal.signal(signal.SIGTERM, lambda *_: server.stop())
         access = "with the API key" if key else "to this machine"
         note(f"Serving {model.model} {access} at {url_of(listener)}/v1 (Ctrl-C stops it)")
         server.run(listener)
+
+
+def _load(model: ModelOptions, memory: int | None) -> "Model | Student":
+    from unprior.distill.student import Student
+    from unprior.distill.student_folder import find_student, holds_student
+
+    if not holds_student(Path(model.model)):
+        return model.load(memory)
+    folder, config = find_student(model.model)
+    return Student(model.model_copy(update={"model": str(folder)}).load(memory), config)

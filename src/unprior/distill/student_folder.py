@@ -1,4 +1,4 @@
-"""A student on disk: an ordinary Hugging Face folder, and a file that says how to ask it."""
+"""A student on disk: a Hugging Face folder, its card, and a file that says how to ask it."""
 
 import shutil
 from dataclasses import dataclass
@@ -31,6 +31,10 @@ class StudentConfig:
 
 def write_student(network: Any, tokenizer: Any, config: StudentConfig, folder: Path) -> None:
     """Save a student. The folder appears whole or not at all."""
+    from unprior.distill.model_card import model_card
+    from unprior.distill.student import Student
+    from unprior.engine import Model
+
     partial = folder.with_name(folder.name + PARTIAL_SUFFIX)
     # So that a plain `generate` is greedy and runs on to the answer, whatever the base model did.
     network.generation_config = type(network.generation_config)(
@@ -44,8 +48,17 @@ def write_student(network: Any, tokenizer: Any, config: StudentConfig, folder: P
     network.save_pretrained(partial)
     tokenizer.save_pretrained(partial)
     (partial / CONFIG).write_text(to_json(config) + "\n", encoding="utf-8")
+    card = model_card(Student(Model(network, tokenizer, fast=False), config))
+    (partial / "README.md").write_text(card, encoding="utf-8")
+    for weights in partial.glob("*.safetensors"):  # written for their owner alone
+        shutil.copymode(partial / CONFIG, weights)
     shutil.rmtree(folder, ignore_errors=True)
     partial.rename(folder)
+
+
+def holds_student(path: Path) -> bool:
+    """Whether this is a student's folder, or that of a run with one."""
+    return (path / CONFIG).exists() or (path / STUDENT / CONFIG).exists()
 
 
 def find_student(source: RunSource) -> tuple[Path, StudentConfig]:

@@ -18,6 +18,7 @@ from unprior.server.preprocess import Parsed, Preprocessor
 from unprior.server.responses import GenerationResponse, json_response, read_body
 from unprior.server.serialize import ChatSerializer, TextSerializer, TokenTexts
 from unprior.server.settings import ServerOptions
+from unprior.server.student_chat import StudentChat
 
 LARGE_BODY = 2**16  # these have a thread of their own, so that small ones never wait behind them
 STOPPING = "the server is stopping"
@@ -27,9 +28,14 @@ class Routes:
     """The route handlers, and the requests that are open. For the event loop's thread only."""
 
     def __init__(
-        self, model: Model, engine: EngineLoop, defaults: Sampling, options: ServerOptions
+        self,
+        model: Model,
+        engine: EngineLoop,
+        defaults: Sampling,
+        options: ServerOptions,
+        student: StudentChat | None,
     ) -> None:
-        self._engine, self._options = engine, options
+        self._engine, self._options, self._student = engine, options, student
         folder = Path(model.name).resolve()  # callers need not learn where it is kept
         self._name = folder.name if model.name and folder.is_dir() else model.name or "unprior"
         self._card: JsonObject = {
@@ -93,7 +99,15 @@ class Routes:
         return ApiError(message, "model", status=404, code="model_not_found").response()
 
     async def _chat(self, request: Request) -> Response:
-        return await self._generate(request, chat=True)
+        if (student := self._student) is None:
+            return await self._generate(request, chat=True)
+        group = RequestGroup()
+        asked = await self._preprocess(request, lambda _, body: student.parse(body), group)
+        self._groups.add(group)
+        try:
+            return await student.respond(asked, group, self._name)
+        finally:
+            self._groups.discard(group)
 
     async def _complete(self, request: Request) -> Response:
         return await self._generate(request, chat=False)

@@ -67,7 +67,7 @@ Outputs = list[tuple[RequestGroup, Delta | ApiError]]
 class EngineLoop:
     """Steps the scheduler while there is work, and puts the output in its group on `loop`.
 
-    `add`, `cancel` and `stop` may be called from any thread.
+    `add`, `cancel`, `call` and `stop` may be called from any thread.
     """
 
     def __init__(self, model: Model, loop: AbstractEventLoop) -> None:
@@ -86,6 +86,10 @@ class EngineLoop:
     def cancel(self, group: RequestGroup) -> None:
         self._inbox.put(partial(self._cancel, group))
 
+    def call(self, work: Callable[[], None]) -> None:
+        """Do other work with the model, between two steps."""
+        self._inbox.put(work)
+
     def stop(self) -> None:
         self._inbox.put(None)
 
@@ -96,9 +100,9 @@ class EngineLoop:
                     return
                 command()
             if outputs := self._outputs():
-                self._hand_over(outputs)
+                self.hand_over(outputs)
 
-    def _hand_over(self, outputs: Outputs) -> None:
+    def hand_over(self, outputs: Outputs) -> None:
         """Wake the event loop once for the batch. On a CPU, wait: sending would stall a step."""
         sent = Event()
         self._loop.call_soon_threadsafe(_deliver, outputs, self._loop, sent)

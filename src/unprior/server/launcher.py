@@ -7,12 +7,14 @@ from threading import Thread
 import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
+from unprior.distill.student import Student
 from unprior.engine import Model
 from unprior.sampling.settings import Sampling
 from unprior.server import responses
 from unprior.server.app import Routes
 from unprior.server.engine_loop import EngineLoop
 from unprior.server.settings import ServerOptions
+from unprior.server.student_chat import StudentChat
 
 GRACE = 2  # seconds for callers to take their last bytes
 
@@ -50,13 +52,15 @@ class Server:
     """The engine loop, and an HTTP server on a thread beside it."""
 
     def __init__(
-        self, model: Model, defaults: Sampling, options: ServerOptions, key: str | None
+        self, served: Model | Student, defaults: Sampling, options: ServerOptions, key: str | None
     ) -> None:
+        model = served.model if isinstance(served, Student) else served
         defaults.check_ids(model.vocab_size)
         model.protection.mask((), model.vocab_size, model.device)  # slow the first time
         self._loop = asyncio.new_event_loop()
         self._engine = EngineLoop(model, self._loop)
-        self._api = Routes(model, self._engine, defaults, options)
+        student = StudentChat(served, self._engine) if isinstance(served, Student) else None
+        self._api = Routes(model, self._engine, defaults, options, student)
         config = uvicorn.Config(
             self._api.app(key),
             http=IdleTimeoutProtocol,

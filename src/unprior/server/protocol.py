@@ -93,7 +93,7 @@ def parse_request(
     prompts = (
         [parse_messages(fields.get("messages"))] if chat else parse_prompts(fields.get("prompt"))
     )
-    extras = _server_fields(fields)
+    extras = server_fields(fields)
     echo_only = extras.echo and fields.get("max_tokens") == 0
     options = _generation(fields | ({"max_tokens": 1} if echo_only else {}), chat, limits)
     _check_size(len(prompts) * options.n, options, limits)
@@ -164,7 +164,7 @@ def _logprobs(fields: JsonObject) -> Any:
     return wanted
 
 
-def _server_fields(fields: JsonObject) -> ServerFields:
+def server_fields(fields: JsonObject) -> ServerFields:
     streaming = fields.get("stream_options", {})
     if not isinstance(streaming, dict):
         raise ApiError("stream_options should be an object", "stream_options")

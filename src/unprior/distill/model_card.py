@@ -1,0 +1,77 @@
+"""A student's model card. Its prompt is decoded from the template's tokens, so the two agree."""
+
+import re
+from pathlib import Path
+
+import yaml
+
+from unprior.distill.questions import Question
+from unprior.distill.student import Student
+
+CARD = """\
+---
+{metadata}---
+
+# A student distilled with unprior
+
+This model answers a question by writing a rationale, and then the answer that follows from it.
+Its accuracy is in the `report.html` of the run that evaluated it.
+
+## Prompt format
+
+Put your text in place of the words in capitals, on one line. The model reads:
+
+{prompt}
+
+It writes:
+
+{reply}
+
+## Use
+
+In this folder, unprior gives the rationale, the answer and the probability of each choice:
+
+```sh
+unprior distill ask . "QUESTION"{choices}
+unprior serve -m .
+```
+
+With transformers alone, the answer is the text that the model writes, which may be no choice:
+
+{program}
+"""
+PROGRAM = """\
+from transformers import {loader}, AutoTokenizer
+
+tokenizer = AutoTokenizer.from_pretrained(".")
+model = {loader}.from_pretrained(".")
+inputs = tokenizer({prompt!r}, return_tensors="pt")
+print(tokenizer.decode(model.generate(**inputs)[0], skip_special_tokens=True))"""
+
+
+def model_card(student: Student) -> str:
+    """Return the text of the folder's `README.md`. It quotes no training question."""
+    model, template, labels = student.model, student.template, student.config.choices
+    question = Question("QUESTION", labels or ("FIRST", "SECOND"))
+    prefix = template.prefix(question, template.tokens("RATIONALE"))
+    prompt, reply = (
+        model.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        for tokens in (prefix.source, [*prefix.lead, *template.tokens("ANSWER")])
+    )
+    metadata = {"library_name": "transformers", "tags": ["unprior", "distillation"]}
+    if model.name and not Path(model.name).exists():  # a folder's path means nothing to others
+        metadata["base_model"] = model.name
+    loader = "AutoModelForSeq2SeqLM" if model.is_encoder_decoder else "AutoModelForCausalLM"
+    return CARD.format(
+        metadata=yaml.safe_dump(metadata),
+        prompt=_fenced(prompt, "text"),
+        reply=_fenced(reply.strip(), "text"),
+        choices="" if labels else " --choices FIRST SECOND",
+        program=_fenced(PROGRAM.format(loader=loader, prompt=prompt), "python"),
+    )
+
+
+def _fenced(text: str, language: str) -> str:
+    """Put text in a code block, with a fence that no backticks in a label can close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text}\n{fence}"
