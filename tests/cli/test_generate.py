@@ -308,3 +308,11 @@ def test_distinct_samples_stay_together_in_a_run_folder(run, tmp_path, monkeypat
     assert "Only 1 of 6 samples" in output.err
     assert "[6, a duplicate]" in output.out
     assert pd.read_csv(tmp_path / "samples.csv")["duplicate"].tolist() == [False, *[True] * 5]
+
+
+def test_distinct_with_a_schema_and_a_folder_makes_a_data_set(run, tmp_path):
+    (schema := tmp_path / "schema.json").write_text(json.dumps({"enum": ["ox", "cat"]}))
+    output = run("A pet", "-n", 3, "--distinct", "--json-schema", schema, "--out", tmp_path / "run")
+    assert sorted(pd.read_csv(tmp_path / "run/dataset.csv")["value"]) == ["cat", "ox"]
+    assert "2 of the 3 rows wanted, from 16 samples" in output.err
+    assert "14 were near-duplicates" in output.err

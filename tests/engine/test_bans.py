@@ -54,6 +54,21 @@ def test_a_pattern_waits_for_what_follows(text, final, found):
     assert Bans([r"regex:\bcat\b", "it's"]).find(text, 0, final) == found
 
 
+@settings(max_examples=60, deadline=None)
+@given(
+    st.lists(st.sampled_from(["a", "ab", "a b", "b.a"]), min_size=1), st.text("aB .", max_size=8)
+)
+def test_whole_words_match_as_a_pattern_would_however_the_text_grows(words, text):
+    bans, start = Bans([f"word:{word}" for word in words]), 0
+    for end in range(len(text) + 1):
+        start, matched = bans.find(text[:end], start, final=end == len(text))
+        if matched:
+            break
+    found = [re.search(rf"\b{re.escape(word)}\b", text, re.IGNORECASE) for word in words]
+    assert matched == any(found)
+    assert not matched or start in [each.start() for each in found if each]
+
+
 @pytest.mark.parametrize("name", ["llama", "lfm2", "t5"])
 def test_a_rewind_matches_backtracking_over_plain_passes(name):
     network, model = tiny.pair(name)

@@ -1,6 +1,7 @@
 """Studies of how much variety a sampler setting gives, and what it costs.
 
 `measure` scores texts, `sweep` tries settings on a model and `compare` sets sweeps side by side.
+`cliches` lists what texts overuse, and `dataset` makes rows of JSON that do not repeat.
 `ifeval`, `judge` and `study` check quality: by program, by models and by people.
 """
 

@@ -6,6 +6,8 @@ from .endpoint import connect as connect
 from .generating import generate_rows as generate_rows
 from .measuring import measure as measure
 from .metrics.meanings import partition as partition
+from .overuse import cliches as cliches
 from .sweeping import sweep as sweep
 from .texts import Text as Text
 from .texts import read_texts as read_texts
+from .topping_up import dataset as dataset

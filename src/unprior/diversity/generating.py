@@ -1,6 +1,7 @@
 """Samples for many prompts, in batches: into a run folder, on workers, or both."""
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import groupby
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 COMMAND = "generate"
 COMPLETIONS = "completions.jsonl"
+SAMPLES = "samples.csv"
 SHOWN = 50
 
 
@@ -40,6 +42,19 @@ class Part:
     first: int
     """The number that the first sample's random draws follow from."""
     count: int
+    earlier: tuple[str, ...] = ()
+    """Answers that distinct samples are to avoid."""
+
+
+@dataclass(frozen=True)
+class SampleRun:
+    """An open run folder with its model loaded, and the work that turns parts into its rows."""
+
+    run: RunFolder
+    prompts: Sequence[ChatPrompt]
+    firsts: list[int]
+    """The number of each prompt's first sample."""
+    work: Callable[[list[Part]], Iterator[Record]]
 
 
 def generate_rows(
@@ -61,32 +76,13 @@ def generate_rows(
     `guide` makes a guide for the model, and `guidance` has its settings, for the folder to record.
     `progress` counts samples.
     """
-    load = model_loader(model)
-    if isinstance(prompts, str):
-        raise UsageError("prompts should be a list, a DataFrame or a Path, got one string")
-    if not isinstance(sampling, Sampling | None):
-        raise UsageError(f"sampling should be a Sampling, got {type(sampling).__name__}")
-    if guide and out is not None and not guidance:
-        raise UsageError("a run folder must tell one guide from another: give `guidance` too")
-    texts = _checked(prompts)
-    sampling = sampling or Sampling()
-    options = seeded(merge_options(Generation, options, keywords), out)
-    settings = options.model_dump() | sampling.model_dump() | dict(guidance or {})
-    settings |= newer_settings(stored_settings(out, COMMAND))
-    with RunFolder(out, COMMAND, settings, inputs=texts) as run:
-        if options.chat:
-            refuse_old_thinking(run.path / COMPLETIONS)
-        loaded = load()
-        guided = guide(loaded) if guide else None
-        sampling.check_ids(loaded.vocab_size)
-        stored = {row["id"] for row in read_rows(run.path / COMPLETIONS)}
-        parts = _parts(loaded, texts, options, guided, stored)
-        run.begin(loaded, _example(loaded, texts[0], options))
+    options = merge_options(Generation, options, keywords)
+    with sample_run(model, prompts, out, sampling, options, guide, guidance) as job:
+        run, texts, parts = job.run, job.prompts, _parts(job, options)
         sizes = [part.count for part in parts.values()]
-        work = partial(_rows, loaded, sampling, options, guided)
         batch_size, report = requests_in_batch(max(sizes)), by_size(progress, sizes)
         samples = []
-        rows = run.stream(COMPLETIONS, parts, work, batch_size, report)
+        rows = run.stream(COMPLETIONS, parts, job.work, batch_size, report)
         for number, prompt in enumerate(texts, 1):
             completions: list[Record] = []
             while len(completions) < options.n:
@@ -96,6 +92,53 @@ def generate_rows(
         next(rows, None)  # lets the stream put its file in order
         if run.out:
             _finish(run, samples, len(texts))
+
+
+@contextmanager
+def sample_run(
+    model: "ModelSource",
+    prompts: TableSource,
+    out: Out,
+    sampling: Sampling | None,
+    options: Generation,
+    guide: "Callable[[Model], Guide | None] | None",
+    guidance: Mapping[str, object] | None,
+    **more_settings: object,
+) -> Iterator[SampleRun]:
+    """Check the arguments of `generate_rows` and the folder, and only then load the model."""
+    load = model_loader(model)
+    if isinstance(prompts, str):
+        raise UsageError("prompts should be a list, a DataFrame or a Path, got one string")
+    if not isinstance(sampling, Sampling | None):
+        raise UsageError(f"sampling should be a Sampling, got {type(sampling).__name__}")
+    if guide and out is not None and not guidance:
+        raise UsageError("a run folder must tell one guide from another: give `guidance` too")
+    texts, sampling, options = _checked(prompts), sampling or Sampling(), seeded(options, out)
+    settings = options.model_dump() | sampling.model_dump() | dict(guidance or {}) | more_settings
+    settings |= newer_settings(stored_settings(out, COMMAND))
+    with RunFolder(out, COMMAND, settings, inputs=texts) as run:
+        if options.chat:
+            refuse_old_thinking(run.path / COMPLETIONS)
+        loaded = load()
+
+        from unprior.engine import first_numbers
+
+        guided = guide(loaded) if guide else None
+        sampling.check_ids(loaded.vocab_size)
+        firsts = first_numbers(loaded, texts, options, guided)
+        run.begin(loaded, _example(loaded, texts[0], options))
+        yield SampleRun(run, texts, firsts, partial(_rows, loaded, sampling, options, guided))
+
+
+def changed_settings(run: RunFolder) -> Record:
+    """Return a report's facts: the model, and the settings that are not at their defaults."""
+    usual = Sampling().model_dump(mode="json") | Generation().model_dump(mode="json")
+    usual |= newer_settings(None)
+    settings = run.manifest["settings"].items()
+    facts = {name: value for name, value in settings if value != usual.get(name)}
+    if len(bans := facts.get("ban", ())) > SHOWN:
+        facts["ban"] = f"{len(bans):,}, listed in run.json"
+    return {"model": run.manifest["model"]["name"]} | facts
 
 
 def seeded(options: Generation, out: Out) -> Generation:
@@ -118,14 +161,8 @@ def _checked(prompts: TableSource) -> Sequence[ChatPrompt]:
     return read_prompts(prompts, conversations=True)
 
 
-def _parts(
-    model: "Model",
-    prompts: Sequence[ChatPrompt],
-    options: Generation,
-    guide: "Guide | None",
-    stored: set[str],
-) -> dict[str, Part]:
-    from unprior.engine import first_numbers
+def _parts(job: SampleRun, options: Generation) -> dict[str, Part]:
+    stored = {row["id"] for row in read_rows(job.run.path / COMPLETIONS)}
 
     def split(key: str) -> dict[str, range]:
         # Distinct samples must be made together.
@@ -133,10 +170,9 @@ def _parts(
             {key: range(options.n)} if options.distinct else split_samples(key, options.n, stored)
         )
 
-    firsts = first_numbers(model, prompts, options, guide)
     return {
         key: Part(prompt, first + numbers.start, len(numbers))
-        for number, (prompt, first) in enumerate(zip(prompts, firsts, strict=True), 1)
+        for number, (prompt, first) in enumerate(zip(job.prompts, job.firsts, strict=True), 1)
         for key, numbers in split(str(number)).items()
     }
 
@@ -150,9 +186,10 @@ def _rows(
 ) -> Iterator[Record]:
     from unprior.engine import generate_each
 
-    for count, alike in groupby(batch, lambda part: part.count):
+    for (count, earlier), alike in groupby(batch, lambda part: (part.count, part.earlier)):
         prompts, firsts = zip(*((part.prompt, part.first) for part in alike), strict=True)
-        sized = options.model_copy(update={"n": count})
+        changes = {"n": count, "distinct_from": options.distinct_from + earlier}
+        sized = options.model_copy(update=changes)
         samples = generate_each(model, prompts, sampling, sized, guide=guide, firsts=firsts)
         for prompt, completions in zip(prompts, samples, strict=True):
             yield {"prompt": prompt, "completions": [*map(asdict, completions)]}
@@ -199,8 +236,6 @@ def _finish(run: RunFolder, samples: list[Record], prompts: int) -> None:
         {name: each[name] for name in ("prompt", "sample", "text")} for each in samples[:SHOWN]
     ]
     lost = summary["unanswered"]
-    usual = Sampling().model_dump(mode="json") | Generation().model_dump(mode="json")
-    usual |= newer_settings(None)
     report = Report(
         "Samples",
         f"samples.csv has {_count(len(samples), 'sample')} for {_count(prompts, 'prompt')}.",
@@ -210,10 +245,9 @@ def _finish(run: RunFolder, samples: list[Record], prompts: int) -> None:
             + (f" Ended while thinking, with no answer: {lost:,}." if lost else "")
         ],
         details=[Table(f"The first {len(shown)} samples", shown)],
-        facts={"model": summary["model"]["name"]}
-        | {name: value for name, value in settings.items() if value != usual.get(name)},
+        facts=changed_settings(run),
     )
-    run.write_csv("samples.csv", samples)
+    run.write_csv(SAMPLES, samples)
     run.finish(summary, report.html())
 
 

@@ -34,6 +34,24 @@ class MetricOptions(TextOptions):
     """The condition that others are compared with. Default: `baseline`, or else the first."""
 
 
+class ClicheOptions(Options):
+    """The options of `cliches`."""
+
+    min_share: float = Field(default=0.04, gt=0, le=1)
+    """The share of the texts that a cliché must be in."""
+    encoding: Encoding = None
+    prompts: Path | None = None
+    """Prompts for the model, one a line or in a table. Default: the bundled 24."""
+    n: int = Field(default=8, ge=1)
+    """Samples for each prompt."""
+    max_tokens: int = Field(default=96, ge=1)
+    """The most tokens in a sample."""
+    preset: str = "off"
+    """The sampling, as `generate` takes it."""
+    seed: int = 0
+    """Another seed gives other samples."""
+
+
 class SweepOptions(TextOptions):
     """The options of `sweep`."""
 

@@ -39,7 +39,8 @@ class Generation(Options):
     distinct_from: Strings = _unstored(())
     """Earlier answers, which distinct samples avoid too."""
     ban: Strings = _unstored(())
-    """Phrases that an answer may not hold, in any case. `regex:` before one makes it a pattern."""
+    """Phrases that an answer may not hold, in any case. Put `word:` before one to match only whole
+    words, or `regex:` to make it a pattern."""
     json_schema: dict[str, Any] | None = _unstored(None)
     """A JSON schema that every finished answer follows."""
     seed: int | None = None

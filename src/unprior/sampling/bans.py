@@ -1,7 +1,7 @@
 """Finds banned phrases and patterns in text that is still being written. It needs no torch."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -11,9 +11,11 @@ import regex  # type: ignore[import-untyped]
 from unprior.errors import UsageError
 
 PATTERN = "regex:"  # marks a ban as a regular expression
+WHOLE_WORDS = "word:"  # marks a phrase that does not match inside a longer word
 MOST_PATTERNS = 256  # each is searched for at every step; phrases cost the same in any number
 LONGEST_PHRASE = 1000
 LOOKBACK = 64  # characters that are searched again, for a match that depends on what follows it
+_LETTER, _BETWEEN_WORDS = regex.compile(r"[\p{L}\p{M}\p{N}]"), regex.compile(r"[^\p{L}\p{M}\p{N}]")
 _FLAGS = {"a": re.ASCII, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
 
 
@@ -32,17 +34,25 @@ class Bans:
         if len(written) > MOST_PATTERNS:
             raise UsageError(f"ban should have at most {MOST_PATTERNS} patterns: join some with |")
         self._patterns = [*map(_compiled, written)]
+        phrases = [ban for ban in bans if not ban.startswith(PATTERN)]
+        if any(len(_folded(phrase)) > LONGEST_PHRASE for phrase in phrases):
+            raise UsageError(f"ban should have phrases of at most {LONGEST_PHRASE} characters")
+        whole = {ban for ban in phrases if ban.startswith(WHOLE_WORDS)}
+        self._words = sorted(_folded(ban.removeprefix(WHOLE_WORDS).strip()) for ban in whole)
+        self._word_set = frozenset(self._words)
+        if "" in self._word_set:
+            raise UsageError(f"ban has {WHOLE_WORDS!r} with no word after it")
         # Sorted, and none begins another. So only a text's two neighbours can match its start.
         self._phrases: list[str] = []
-        for phrase in sorted(_folded(ban) for ban in bans if not ban.startswith(PATTERN)):
-            if len(phrase) > LONGEST_PHRASE:
-                raise UsageError(f"ban should have phrases of at most {LONGEST_PHRASE} characters")
+        for phrase in sorted(map(_folded, {*phrases} - whole)):
             if not (self._phrases and phrase.startswith(self._phrases[-1])):
                 self._phrases.append(phrase)
 
     def find(self, text: str, start: int, final: bool) -> Finding:
         """Search `text`, in which no match begins before `start`. A `final` text will not grow."""
         findings = [self._find_phrase(text, start)]
+        if self._words:
+            findings.append(self._find_words(text, start, final))
         for whole, followed in self._patterns:
             if final:
                 match = whole.search(text)
@@ -60,6 +70,19 @@ class Bans:
             if after and rest.startswith(phrases[after - 1]):
                 return Finding(place, True)
             if after < len(phrases) and phrases[after].startswith(rest):
+                undecided = min(undecided, place)
+        return Finding(undecided, False)
+
+    def _find_words(self, text: str, start: int, final: bool) -> Finding:
+        words, undecided = self._words, len(text)
+        for place in range(start, len(text)):
+            if place and _LETTER.match(text, place - 1):
+                continue
+            rest = _folded(text[place : place + LONGEST_PHRASE + 1])
+            ends = _BETWEEN_WORDS.finditer(rest + " " * final)
+            if any(rest[: end.start()] in self._word_set for end in ends):
+                return Finding(place, True)
+            if (at := bisect_left(words, rest)) < len(words) and words[at].startswith(rest):
                 undecided = min(undecided, place)
         return Finding(undecided, False)
 

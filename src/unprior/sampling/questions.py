@@ -6,16 +6,11 @@ harm than a wrong one.
 """
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 Wording = Literal["choice", "fact", "unclear"]
 
 MOST_READ = 2000  # characters at each end of a prompt, where its request stands
-LEFT_ALONE = (
-    'to ask for a fact, and changed nothing there. If many answers are right, say "Suggest" or '
-    '"Invent" in the prompt'
-)
 
 _SENTENCES = re.compile(r"[^.?!:\n\uff1f\u061f]+[.?!:\uff1f\u061f]?")
 _ASKING = r"who|whom|whose|what|which|when|where|why|how"
@@ -65,13 +60,6 @@ _LOOKUP = re.compile(
       | \b(?:is|was|are|were):?$ | ___ | \banswer\b""",
     re.VERBOSE,
 )
-
-
-def last_request(prompt: str | Sequence[Mapping[str, Any]]) -> str:
-    """The prompt itself or, of a conversation, what the user last wrote."""
-    if isinstance(prompt, str):
-        return prompt
-    return next((str(each["content"]) for each in prompt[::-1] if each["role"] == "user"), "")
 
 
 def wording_of(prompt: str) -> Wording:

@@ -3,7 +3,7 @@
 import datetime
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import nullcontext
 from functools import cache, partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 from pydantic import TypeAdapter, ValidationError
 
-from unprior.cli.common import EncodingFlag, ModelOptions, Ray, note
+from unprior.cli.common import Bar, EncodingFlag, ModelOptions, Ray, note
 from unprior.cli.sampling import Changes, PresetName, preset_of, unescaped
 from unprior.client.requests import ChatPrompt
 from unprior.distributed.settings import Scaling
@@ -26,6 +26,7 @@ from unprior.stroop.settings import GlossaryOptions
 
 if TYPE_CHECKING:
     from unprior.cli.generate.job import GenerateJob
+    from unprior.cli.generate.printing import PromptSamples
     from unprior.stroop.glossary.entries import Glossary
 
 STDIN = Path("standard input")
@@ -45,6 +46,7 @@ def generate(
     encoding: EncodingFlag = None,
     ban_file: Annotated[Path | None, Parameter(group="Length and format")] = None,
     json_schema: Annotated[Path | None, Parameter(group="Length and format")] = None,
+    max_samples: Annotated[int | None, Parameter(group="Length and format")] = None,
     glossary: Annotated[Path | None, Parameter(group="Glossary")] = None,
     guiding: Annotated[GlossaryOptions, Parameter(name="*", group="Glossary")] = GlossaryOptions(),
     json: Annotated[bool, Parameter(negative=())] = False,
@@ -74,7 +76,10 @@ def generate(
     ban_file
         A text file with more bans, one a line.
     json_schema
-        A file with a JSON schema, which every finished answer follows.
+        A file with a JSON schema, which every finished answer follows. With --distinct and --out,
+        you get a data set: n valid rows with no near-duplicates, as JSON Lines and CSV.
+    max_samples
+        The most samples that a data set may take for each prompt. By default, 3 times n.
     glossary
         Hold the model to this file's definitions of the terms that a prompt uses.
     json
@@ -85,6 +90,9 @@ def generate(
     from unprior.cli.generate.job import GenerateJob
     from unprior.diversity.generating import resumed_preset, seeded
 
+    is_dataset = bool(options.distinct and json_schema and out)
+    if max_samples is not None and not is_dataset:
+        raise UsageError("--max-samples is for a data set: add --distinct, --json-schema and --out")
     chosen = preset_of(resumed_preset(preset, out), changes)
     sampling = chosen.sampling
     if chosen.distinct and "distinct" not in options.model_fields_set:
@@ -105,17 +113,21 @@ def generate(
         job = GenerateJob(cache(load), sampling, options, terms, guiding.glossary_strength)
         if texts is None:
             job.converse()
+        elif out and is_dataset:
+            _print(job, texts, out, partial(job.dataset, texts, out, max_samples), json)
         else:
-            _print(job, texts, out, batched=bool(out or scaling.ray), as_json=json)
+            batched = partial(job.in_batches, texts, out) if out or scaling.ray else None
+            _print(job, texts, out, batched, json)
 
 
 def _print(
     job: "GenerateJob",
     prompts: Sequence[ChatPrompt],
     out: Path | None,
-    batched: bool,
+    batched: "Callable[[Bar], Generator[PromptSamples]] | None",
     as_json: bool,
 ) -> None:
+    """`batched` makes the samples, where one running batch will not do."""
     from unprior.cli.generate.printing import print_results
     from unprior.runs.folder import REPORT
     from unprior.runs.storage import resumable
@@ -123,9 +135,7 @@ def _print(
     if len(prompts) == job.options.n == 1 and not (as_json or batched):
         job.reply(prompts[0])
     else:
-        make = (
-            partial(job.in_batches, prompts, out) if batched else partial(job.all_at_once, prompts)
-        )
+        make = batched or partial(job.all_at_once, prompts)
         with resumable(out) if out else nullcontext():
             print_results(
                 make, len(prompts), lambda: job.load().name, job.sampling, job.options, as_json

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 
 from pydantic import TypeAdapter
 
-from unprior.cli.common import Bar
+from unprior.cli.common import Bar, note
 from unprior.cli.generate.printing import PromptSamples
 from unprior.client.requests import ChatPrompt
 from unprior.diversity.generating import generate_rows
+from unprior.diversity.topping_up import dataset
 from unprior.engine.settings import Generation
 from unprior.runs.folder import fingerprint
 from unprior.sampling.settings import Sampling
@@ -74,6 +75,24 @@ class GenerateJob:
         with closing(rows):
             for row in rows:
                 yield row["prompt"], _completions()(row["completions"])
+
+    def dataset(
+        self, prompts: Sequence[ChatPrompt], out: Path, max_samples: int | None, bar: Bar
+    ) -> Generator[PromptSamples]:
+        """Yield the samples that became a data set's rows, and then say how it went."""
+        result = dataset(
+            self.load,
+            prompts,
+            out,
+            self.sampling,
+            self.options,
+            max_samples=max_samples,
+            guide=self._guide if self.glossary else None,
+            guidance=self._guidance(),
+            progress=bar,
+        )
+        yield from ((prompt, _completions()(kept)) for prompt, kept in result.samples)
+        note(" ".join([result.report.finding, *result.report.notes]))
 
     def _guidance(self) -> dict[str, object]:
         if not self.glossary:

@@ -12,9 +12,9 @@ from rich.table import Table
 from rich.text import Text
 
 from unprior.cli.common import Bar, inert, note, progress, stderr, stdout
-from unprior.client.requests import ChatPrompt, prompt_text
+from unprior.client.requests import ChatPrompt, messages_of, prompt_text
 from unprior.engine.settings import Generation
-from unprior.sampling.questions import LEFT_ALONE, last_request, wording_of
+from unprior.sampling.questions import wording_of
 from unprior.sampling.settings import Sampling
 
 if TYPE_CHECKING:
@@ -87,14 +87,18 @@ def _noting_duplicates(results: Iterable[PromptSamples]) -> Iterator[PromptSampl
     facts: list[bool] = []
     for prompt, completions in results:
         duplicates += [completion.duplicate for completion in completions]
-        facts.append(wording_of(last_request(prompt)) == "fact")
+        asked = [each["content"] for each in messages_of(prompt) if each["role"] == "user"]
+        facts.append(wording_of(str(asked[-1]) if asked else "") == "fact")
         yield prompt, completions
     if any(duplicates):
         why = ": no other answer was likely enough" * (not all(facts))
         note(f"Only {duplicates.count(False)} of {len(duplicates)} samples came out distinct{why}")
     if any(facts):
         which = "the prompt" if len(facts) == 1 else f"{sum(facts)} of {len(facts)} prompts"
-        note(f"--distinct took {which} {LEFT_ALONE}")
+        note(
+            f"Distinct sampling took {which} to ask for a fact, and changed nothing there. "
+            'If many answers are right, say "Suggest" or "Invent" in the prompt'
+        )
 
 
 def _print_text(results: Iterable[PromptSamples], prompts: int, options: Generation) -> None:
