@@ -210,16 +210,13 @@ def _report(found: list[Cliche], summary: Record, out: Path | None) -> Report:
         f"{summary['with_a_cliche'].mean:.0%} of {total:,} texts have a cliché. Of the "
         f'{len(found):,} found, "{found[0].text}" leads, in {len(found[0].holders) / total:.0%}.'
     )
-    command = shlex.join(
-        ["unprior", "generate", "PROMPT", "--ban-file", str((out or Path()) / BANS)]
-    )
-    use = f"To ban them: {command}"
     return Report(
         "Clichés",
         finding,
-        [use, rule] if out else [rule],
+        [rule],
         [Plot("The commonest", bars, inches=(8.5, 0.8 + 0.22 * len(found[:SHOWN])))],
         table("The commonest clichés", found[:SHOWN]),
         table("The others", found[SHOWN:]),
         facts,
+        shlex.join(["unprior", "generate", "--ban-file", str(out / BANS)]) if out else "",
     )
