@@ -3,6 +3,8 @@ BIN := .venv/bin
 PUNKT := .venv/nltk_data/tokenizers/punkt_tab
 
 PEERS := .venv-peers
+# Without its dependencies, which leaves out its telemetry.
+OPENVINO := openvino==2026.4.1 openvino-genai==2026.4.1.0 openvino-tokenizers==2026.4.1.0
 GGUF := $(PEERS)/SmolLM2-135M-f32.gguf
 
 .PHONY: setup run test lint bench gpu check-install
@@ -49,4 +51,5 @@ gpu:
 $(GGUF): benchmarks/peers.txt
 	$(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/pip install --quiet --requirement $<
+	$(PEERS)/bin/pip install --quiet --no-deps $(OPENVINO)
 	$(PEERS)/bin/python benchmarks/write_gguf.py HuggingFaceTB/SmolLM2-135M-Instruct $@

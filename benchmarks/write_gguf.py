@@ -1,4 +1,4 @@
-"""Writes a SmolLM2 checkpoint as a float32 GGUF file: write_gguf.py MODEL OUT.
+"""Writes a SmolLM2 checkpoint as a GGUF file: write_gguf.py MODEL OUT [f16].
 
 Runs in the peers' environment, which has the gguf package.
 """
@@ -17,13 +17,14 @@ def interleave_rotary(weight, heads):
     return weight.view(heads, 2, -1, weight.shape[1]).transpose(1, 2).reshape(weight.shape)
 
 
-def main(model, out):
+def main(model, out, matrices="f32"):
     config, tokenizer, chat = (
         json.loads(Path(hf_hub_download(model, name)).read_bytes())
         for name in ("config.json", "tokenizer.json", "tokenizer_config.json")
     )
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     writer = gguf.GGUFWriter(out, "llama")
+    writer.add_file_type(int(matrices == "f16"))
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
     writer.add_block_count(config["num_hidden_layers"])
@@ -50,7 +51,8 @@ def main(model, out):
     for name, weight in load_file(hf_hub_download(model, "model.safetensors")).items():
         if (layer := name.split(".")[-2]) in heads:
             weight = interleave_rotary(weight, heads[layer])
-        writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), weight.float().numpy())
+        weight = weight.half() if matrices == "f16" and weight.ndim == 2 else weight.float()
+        writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), weight.numpy())
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -11,7 +11,12 @@ from benchmarks.timing import Lap
 from benchmarks.workloads import ROOT
 
 ENVIRONMENT = ROOT / ".venv-peers"
-NAMES = {"lm_eval": "lm-eval", "transformer_lens": "TransformerLens", "nnsight": "nnsight"}
+NAMES = {
+    "lm_eval": "lm-eval",
+    "transformer_lens": "TransformerLens",
+    "nnsight": "nnsight",
+    "openvino": "OpenVINO",
+}
 
 
 def outside_peer(bench: Bench, tool: str, model: str, **job) -> Peer:

@@ -7,6 +7,27 @@ import time
 import torch
 
 
+def openvino(model):
+    import openvino_genai as genai
+    from openvino import Tensor
+
+    pipelines = {}
+
+    def generate(rows, n, tokens, properties):
+        if (key := str(properties)) not in pipelines:
+            scheduler = genai.SchedulerConfig()
+            scheduler.cache_size, scheduler.max_num_batched_tokens = 1, 512
+            pipelines[key] = genai.ContinuousBatchingPipeline(model, scheduler, "CPU", properties)
+        sampling = {"do_sample": True, "top_k": 50, "num_return_sequences": n}
+        config = genai.GenerationConfig(max_new_tokens=tokens, ignore_eos=True, **sampling)
+        inputs = [Tensor(torch.tensor([row]).numpy()) for row in rows]
+        results = pipelines[key].generate(inputs, [config] * len(rows))
+        lengths = [len(ids) for result in results for ids in result.m_generation_ids]
+        assert lengths == [tokens] * (n * len(rows)), lengths
+
+    return generate
+
+
 def lm_eval(model):
     from lm_eval.api.instance import Instance
     from lm_eval.models.huggingface import HFLM

@@ -1,5 +1,6 @@
 """Plans one pass's attention for the CPU's kernel."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -72,7 +73,7 @@ class AttentionPlan:
         scale: float,
     ) -> None:
         """Add attention as a step, from the queries at one address to the outputs at another."""
-        least_tiles = 1 if program.threads == 1 else -(-3 * program.threads // heads.count)
+        least_tiles = program.threads // math.gcd(program.threads, heads.count)  # to share evenly
         most = max(1, min(MOST_QUERIES // heads.sharing, 64, -(-self.tokens // least_tiles)))
         program.add(
             attention.attend,

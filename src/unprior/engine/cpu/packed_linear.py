@@ -81,6 +81,9 @@ def packable(network: nn.Module) -> Iterator[tuple[nn.Module, str]]:
 
 def swap_layers(network: nn.Module, *, int8: bool = False) -> list[Product]:
     """Replace layers in place, and return their products."""
+    # Once glibc has freed a block this large, it reuses the memory of each step's logits.
+    # Until then it maps them afresh, which makes sampling twice as slow.
+    torch.empty(30 * 2**20, dtype=torch.uint8, device="cpu")
     products = []
     for parent, name in list(packable(network)):
         setattr(parent, name, swapped := PackedLinear(getattr(parent, name), int8=int8))

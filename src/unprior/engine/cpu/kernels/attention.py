@@ -6,6 +6,7 @@ fetched once for all of them, a block at a time, under a running softmax.
 # mypy: ignore-errors
 
 import math
+from collections import namedtuple
 
 from numba import int64
 
@@ -15,10 +16,7 @@ from unprior.engine.cpu.kernels.vectors import (
     LANES,
     at_least,
     exp,
-    floats,
-    from_bits,
     inlined,
-    integers,
     kernel,
     largest,
     load,
@@ -29,19 +27,26 @@ from unprior.engine.cpu.kernels.vectors import (
     store,
     store_some,
     total,
+    unpack,
     within,
 )
 
-BLOCK = 128  # keys
+BLOCK = 256  # keys
 WORTH_SHARING = 8  # keys
 SAME_PATH = 2**40  # what a token shares with the one before it in its span
-AHEAD = 8  # keys
+AHEAD = 12  # keys
 LOWEST = -3e38  # not infinity, from which a masked score could not be taken
+
+
+# A query's row in the scratch holds the query, then its output, and then its state: the largest
+# score, how deep it has attended, and from the next vector on, its sum of weights.
+Row = namedtuple("Row", "key_size value_size output state stride")
+Block = namedtuple("Block", "start count keys values")  # at a depth, as panels
 
 
 def scratch_size(rows: int, key_size: int, value_size: int) -> int:
     """For a task of so many queries."""
-    return (rows + 2 * BLOCK + 2 * TILE_ROWS) * (key_size + value_size + 3 * LANES + BLOCK)
+    return (rows + 2 * BLOCK) * (key_size + value_size + 4 * LANES) + TILE_ROWS * (BLOCK + LANES)
 
 
 @inlined
@@ -49,33 +54,30 @@ def _padded(count):
     return -(-count // LANES) * LANES
 
 
-@kernel
+@inlined
 def _product(rows, x, stride, panel, depth, sums, sums_stride):
-    tile(FLOAT32, rows, x, stride, panel, depth, panel, int64(0), sums, sums_stride)
+    tile(FLOAT32, rows, x, stride, panel, depth, panel + 8 * LANES, LANES, sums, sums_stride)
 
 
 @kernel
-def _fetch(slots, count, width, keys, key_size, values, value_size, rows, key_panels, value_panels):
-    """Copy a block's keys and values out of the cache, as panels."""
-    for start in range(0, count, LANES):
-        some = min(LANES, count - start)
+def _fetch(block, slots, slot_count, width, keys, values, row, spare):
+    """Copy a block's keys and values out of the cache."""
+    key_size, value_size = row.key_size, row.value_size
+    for start in range(0, block.count, LANES):
+        some = min(LANES, block.count - start)
         for key in range(start, start + some):
-            slot, later = slots[key] * width, slots[min(key + AHEAD, count - 1)] * width
+            slot, later = slots[key] * width, slots[min(key + AHEAD, slot_count - 1)] * width
             for at in range(0, key_size, LINE):
                 prefetch(keys + (later + at))
             for at in range(0, value_size, LINE):
                 prefetch(values + (later + at))
             for at in range(0, key_size, LANES):
-                store(
-                    rows + ((key - start) * key_size + at),
-                    load_some(keys + (slot + at), key_size - at),
-                )
+                part = load_some(keys + (slot + at), key_size - at)
+                store(spare + ((key - start) * key_size + at), part)
             for at in range(0, value_size, LANES):
-                store(
-                    value_panels + (at * BLOCK + key * LANES),
-                    load_some(values + (slot + at), value_size - at),
-                )
-        transpose(rows, key_size, key_panels + start * key_size, int64(LANES), some, key_size)
+                part = load_some(values + (slot + at), value_size - at)
+                store(block.values + (at * BLOCK + key * LANES), part)
+        transpose(spare, key_size, block.keys + start * key_size, int64(LANES), some, key_size)
 
 
 @kernel
@@ -102,118 +104,82 @@ def _weigh(scores, count, start, end, state):
     return shrink
 
 
+@kernel
+def _attend_block(block, queries, rows, sharing, positions, firsts, row, scores):
+    """Add a block to the outputs of `rows` queries, of which each token has `sharing`."""
+    tiles, top, sums = -(-rows // TILE_ROWS), 0, scores + TILE_ROWS * BLOCK
+    for number in range(tiles):
+        height, asking, seen = (rows + number) // tiles, queries + top * row.stride, 0
+        first, top = top, top + height
+        for token in range(first // sharing, (top - 1) // sharing + 1):
+            seen = max(seen, min(block.count, positions[token] + 1 - block.start))
+        if not seen:
+            continue
+        for key in range(0, seen, LANES):
+            panel = block.keys + key * row.key_size
+            _product(height, asking, row.stride, panel, row.key_size, scores + key, int64(BLOCK))
+        for at in range(height):
+            token, own = (first + at) // sharing, asking + at * row.stride
+            start, end = firsts[token] - block.start, min(seen, positions[token] + 1 - block.start)
+            shrink = _weigh(scores + at * BLOCK, seen, start, end, own + row.state)
+            for part in range(row.output, row.state, LANES):
+                store(own + part, load(own + part) * shrink)
+        for part in range(0, row.value_size, LANES):
+            panel = block.values + part * BLOCK
+            _product(height, scores, int64(BLOCK), panel, seen, sums, int64(LANES))
+            for at in range(height):
+                target = asking + (at * row.stride + row.output + part)
+                store(target, load(target) + load(sums + at * LANES))
+
+
 def attend(task, scratch, arguments):
-    query, out, cache, table = (
-        floats(arguments[0]),
-        floats(arguments[1]),
-        floats(arguments[2]),
-        integers(arguments[3]),
-    )
-    plan, firsts, tokens, most = (
-        integers(arguments[4]),
-        integers(arguments[5]),
-        arguments[6],
-        arguments[7],
-    )
-    heads, sharing, key_size, value_size = arguments[8], arguments[9], arguments[10], arguments[11]
-    scale = splat(from_bits(arguments[12]))
-    positions, offsets, shared = plan, plan + tokens, plan + 2 * tokens
+    query, out, cache, table, positions, firsts, tokens, most = unpack(arguments, "FFFIIInn")
+    heads, sharing, key_size, value_size, scale = unpack(arguments + 8, "nnnnx")
+    offsets, shared = positions + tokens, positions + 2 * tokens
     head, begin = task % heads, task // heads * most
     finish, width = min(begin + most, tokens), heads * (key_size + value_size)
     keys, values = cache + head * key_size, cache + (heads * key_size + head * value_size)
 
-    # Each query has a row: itself, its output, its largest score and its sum of weights.
-    output = _padded(key_size)
-    state = output + _padded(value_size)
-    stride, done = state + 2 * LANES, state + 1  # and beside the score, how deep it has attended
-    scores, sums = scratch, scratch + TILE_ROWS * BLOCK
-    key_rows = sums + TILE_ROWS * LANES
-    key_panels = key_rows + (LANES + 1) * output
-    value_panels = key_panels + BLOCK * output
-    queries = value_panels + BLOCK * _padded(value_size)
-    for row in range((finish - begin) * sharing):
-        number = ((begin + row // sharing) * heads + head) * sharing + row % sharing
-        for at in range(0, stride, LANES):
-            part = (
-                load_some(query + (number * key_size + at), key_size - at) * scale
-                if at < key_size
-                else splat(0)
-            )
-            store(queries + (row * stride + at), part)
-        queries[row * stride + state] = LOWEST
+    first = (begin * heads + head) * sharing  # among the queries of the pass
+    state = _padded(key_size) + _padded(value_size)
+    row = Row(key_size, value_size, _padded(key_size), state, state + 2 * LANES)
+    spare = scratch + TILE_ROWS * (BLOCK + LANES)
+    key_panels = spare + (LANES + 1) * row.output
+    value_panels, queries = key_panels + BLOCK * row.output, key_panels + BLOCK * state
+    for at in range((finish - begin) * sharing):
+        source = query + (first + at // sharing * heads * sharing + at % sharing) * key_size
+        own = queries + at * row.stride
+        for part in range(0, key_size, LANES):
+            store(own + part, load_some(source + part, key_size - part) * splat(scale))
+        for part in range(row.output, row.stride, LANES):
+            store(own + part, splat(0))
+        own[state] = LOWEST
 
     token = begin
     while token < finish:
-        # The longest run of tokens from here that share the next keys, and how many those are.
-        low, high, end = (
-            int(queries[(token - begin) * sharing * stride + done]),
-            SAME_PATH,
-            token + 1,
-        )
+        # The longest run of tokens from here that share the next keys, and how deep those go.
+        own, end = queries + (token - begin) * sharing * row.stride, token + 1
+        low, fork = int(own[state + 1]), SAME_PATH
         deepest, nearest = positions[token] + 1, firsts[token]
         while end < finish and shared[end] >= low + WORTH_SHARING:
-            high, deepest, nearest = (
-                min(high, shared[end]),
-                max(deepest, positions[end] + 1),
-                min(nearest, firsts[end]),
+            deepest, nearest = max(deepest, positions[end] + 1), min(nearest, firsts[end])
+            fork, end = min(fork, shared[end]), end + 1
+        rows, high = (end - token) * sharing, min(fork, deepest)
+        for start in range(max(low, nearest), high, BLOCK):
+            block = Block(start, min(BLOCK, high - start), key_panels, value_panels)
+            slots = table + (offsets[token] + start)
+            _fetch(block, slots, high - start, width, keys, values, row, spare)
+            _attend_block(
+                block, own, rows, sharing, positions + token, firsts + token, row, scratch
             )
-            end += 1
-        top, rows = (token - begin) * sharing, (end - token) * sharing
-        tiles, limit = -(-rows // TILE_ROWS), min(high, deepest)
-
-        for block in range(max(low, nearest), limit, BLOCK):
-            count = min(BLOCK, limit - block)
-            slots = table + (offsets[token] + block)
-            _fetch(
-                slots,
-                count,
-                width,
-                keys,
-                key_size,
-                values,
-                value_size,
-                key_rows,
-                key_panels,
-                value_panels,
-            )
-            row = top
-            for number in range(tiles):
-                height, asking, seen = (rows + number) // tiles, queries + row * stride, 0
-                for at in range(height):
-                    seen = max(
-                        seen, min(count, positions[begin + (row + at) // sharing] + 1 - block)
-                    )
-                for key in range(0, seen, LANES):
-                    panel = key_panels + key * key_size
-                    _product(height, asking, stride, panel, key_size, scores + key, int64(BLOCK))
-                for at in range(height if seen else 0):
-                    owner, own = begin + (row + at) // sharing, asking + at * stride
-                    visible = min(count, positions[owner] + 1 - block)
-                    shrink = _weigh(
-                        scores + at * BLOCK, seen, firsts[owner] - block, visible, own + state
-                    )
-                    for part in range(output, state, LANES):
-                        store(own + part, load(own + part) * shrink)
-                for part in range(0, value_size if seen else 0, LANES):
-                    panel = value_panels + part * BLOCK
-                    _product(height, scores, int64(BLOCK), panel, seen, sums, int64(LANES))
-                    for at in range(height):
-                        target = asking + (at * stride + output + part)
-                        store(target, load(target) + load(sums + at * LANES))
-                row += height
-
-        for row in range(top, top + rows, sharing):
-            queries[row * stride + done] = limit
-        if high == SAME_PATH:
+        for at in range(0, rows, sharing):
+            own[at * row.stride + state + 1] = high
+        if fork == SAME_PATH:
             token = end
 
-    for row in range((finish - begin) * sharing):
-        number = ((begin + row // sharing) * heads + head) * sharing + row % sharing
-        own = queries + row * stride
+    for at in range((finish - begin) * sharing):
+        target = out + (first + at // sharing * heads * sharing + at % sharing) * value_size
+        own = queries + at * row.stride
         weights = splat(total(load(own + (state + LANES))))
-        for at in range(0, value_size, LANES):
-            store_some(
-                out + (number * value_size + at),
-                load(own + (output + at)) / weights,
-                value_size - at,
-            )
+        for part in range(0, value_size, LANES):
+            store_some(target + part, load(own + (row.output + part)) / weights, value_size - part)

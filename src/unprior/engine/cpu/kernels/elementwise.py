@@ -6,26 +6,18 @@ import math
 from unprior.engine.cpu.kernels.vectors import (
     LANES,
     exp,
-    floats,
-    from_bits,
-    integers,
     load_some,
     multiply_add,
     splat,
     store_some,
     total,
+    unpack,
 )
 
 
 def rms_norm(token, _, arguments):
     """Normalise each of a token's `parts`."""
-    source, target, parts, width = (
-        floats(arguments[0]),
-        floats(arguments[1]),
-        arguments[2],
-        arguments[3],
-    )
-    weight, epsilon = floats(arguments[4]), from_bits(arguments[5])
+    source, target, parts, width, weight, epsilon = unpack(arguments, "FFnnFx")
     for start in range(token * parts * width, (token + 1) * parts * width, width):
         squares = splat(0)
         for at in range(0, width, LANES):
@@ -39,8 +31,8 @@ def rms_norm(token, _, arguments):
 
 def rotate(token, _, arguments):
     """Rotary positions, in place."""
-    states, heads, size = floats(arguments[0]), arguments[1], arguments[2]
-    cosines, sines = floats(arguments[3]) + token * size, floats(arguments[4]) + token * size
+    states, heads, size, cosines, sines = unpack(arguments, "FnnFF")
+    cosines, sines = cosines + token * size, sines + token * size
     half = size // 2
     for start in range(token * heads * size, (token + 1) * heads * size, size):
         for at in range(0, half, LANES):
@@ -53,16 +45,16 @@ def rotate(token, _, arguments):
 
 def scatter(token, _, arguments):
     """Copy a token's row to its slot of the KV cache."""
-    source, width = floats(arguments[0]) + token * arguments[1], arguments[1]
-    target = floats(arguments[2]) + integers(arguments[4])[token] * arguments[3]
+    source, width, cache, slot_width, slots = unpack(arguments, "FnFnI")
+    source, target = source + token * width, cache + slots[token] * slot_width
     for at in range(0, width, LANES):
         store_some(target + at, load_some(source + at, width - at), width - at)
 
 
 def gated_silu(token, _, arguments):
     """Multiply `up` by the SiLU of `gate`, in place."""
-    width = arguments[2]
-    gate, up = floats(arguments[0]) + token * width, floats(arguments[1]) + token * width
+    gate, up, width = unpack(arguments, "FFn")
+    gate, up = gate + token * width, up + token * width
     for at in range(0, width, LANES):
         x = load_some(gate + at, width - at)
         result = x / (splat(1) + exp(splat(0) - x)) * load_some(up + at, width - at)

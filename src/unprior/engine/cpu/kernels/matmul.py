@@ -25,6 +25,7 @@ from unprior.engine.cpu.kernels.vectors import (
     load_some,
     store_some,
     transpose_8x8,
+    unpack,
 )
 
 MOST_DEPTH = 768  # inputs summed in one go, so that a panel's part stays in the nearest cache
@@ -52,13 +53,7 @@ def transpose(source, source_stride, target, target_stride, rows, columns):
 
 def repack(task, _, arguments):
     """Turn one panel's rows of a weight into the panel, or back."""
-    rows, panels, outputs, words, back = (
-        floats(arguments[0]),
-        floats(arguments[1]),
-        arguments[2],
-        arguments[3],
-        arguments[4],
-    )
+    rows, panels, outputs, words, back = unpack(arguments, "FFnnn")
     start, count = task * LANES * words, min(LANES, outputs - task * LANES)
     if back:
         transpose(panels + start, int64(LANES), rows + start, words, words, count)
@@ -71,20 +66,8 @@ def linear_kernel(kind):
     count = PER_WORD[kind]
 
     def linear(task, scratch, arguments):
-        x, out, rows, adds, group = (
-            floats(arguments[0]),
-            floats(arguments[1]),
-            arguments[2],
-            arguments[3],
-            arguments[4],
-        )
-        weight, packed, outputs, inputs = (
-            floats(arguments[5]),
-            arguments[6],
-            arguments[7],
-            arguments[8],
-        )
-        bias, scales = arguments[9], arguments[10]
+        x, out, rows, adds, group = unpack(arguments, "FFnnn")
+        weight, packed, outputs, inputs, bias, scales = unpack(arguments + 5, "Fnnnnn")
         first, words = task * group * LANES, inputs // count
         end = min(first + group * LANES, outputs)
         depth = -(-inputs // (32 * -(-inputs // MOST_DEPTH))) * 32 // count  # in words

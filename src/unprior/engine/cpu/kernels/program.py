@@ -29,9 +29,8 @@ from unprior.engine.cpu.kernels.vectors import (
     POINTER,
     call_task,
     fetch_add,
-    floats,
-    integers,
     peek,
+    unpack,
 )
 
 HEAD = 4  # a step's words before its arguments: its length, kernel, tasks, and the tasks to await
@@ -96,12 +95,11 @@ def float_bits(value: float) -> int:
     return struct.unpack("i", struct.pack("f", value))[0]
 
 
-def _work(address):
-    state = integers(address)
-    step, steps, threads, pitch = integers(state[0]), state[1], state[2], state[5]
+def _work(state):
+    step, steps, threads, scratch, size, pitch = unpack(state, "InnFnn")
     arrived, done, claimed = state + 6, state + 22, state + 38
     me = fetch_add(arrived, 1)
-    scratch = floats(state[3]) + me * state[4]
+    scratch = scratch + me * size
     for number in range(steps):
         tasks, spins, finished = step[2], 0, 0
         while peek(done) < step[3]:
@@ -125,7 +123,7 @@ def _work(address):
 @cache
 def _address(function: Callable[..., Any]) -> int:
     """Compile a kernel, or read it from Numba's cache."""
-    signature = types.void(INT) if function is _work else types.void(INT, POINTER, INTEGERS)
+    signature = types.void(INTEGERS) if function is _work else types.void(INT, POINTER, INTEGERS)
     # The cache goes by name, and would not notice a change in another file.
     sources = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
     function.__qualname__ = f"{function.__name__}{LANES}_{hashlib.sha256(sources).hexdigest()[:12]}"

@@ -7,6 +7,7 @@ They are LLVM's own portable operations, so they compile for any processor.
 import math
 import operator
 from collections.abc import Callable
+from itertools import starmap
 from typing import Any
 
 import numba
@@ -102,8 +103,6 @@ store = _operation(types.void(POINTER, VECTOR))(store_at)
 multiply_add = _operation(VECTOR(VECTOR, VECTOR, VECTOR))(fused)
 prefetch = _operation(types.void(POINTER))(prefetch_at)
 floats = _operation(POINTER(INT))(lambda b, address: b.inttoptr(address, _FLOAT.as_pointer()))
-integers = _operation(INTEGERS(INT))(lambda b, at: b.inttoptr(at, at.type.as_pointer()))
-from_bits = _operation(FLOAT(INT))(lambda b, bits: b.bitcast(b.trunc(bits, _WORD), _FLOAT))
 splat = _operation(VECTOR(FLOAT))(spread)
 load = _operation(VECTOR(POINTER))(lambda b, pointer: b.load(_at(b, pointer), align=1))
 
@@ -224,6 +223,25 @@ peek = _operation(INT(INTEGERS))(lambda b, at: b.load_atomic(at, "acquire", 8))
 def call_task(builder, address, *values):
     kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
     builder.call(builder.inttoptr(address, kind.as_pointer()), values)
+
+
+@intrinsic(prefer_literal=True)
+def unpack(_, words, letters):
+    """A step's arguments: `n` is a number, `x` a float, `F` and `I` point to floats and numbers."""
+    kinds = [{"n": INT, "x": FLOAT, "F": POINTER, "I": INTEGERS}[c] for c in letters.literal_value]
+
+    def lower(context, builder, signature, values):
+        def read(number, kind):
+            word, wanted = builder.gep(values[0], [_WORD(number)]), context.get_value_type(kind)
+            if kind == FLOAT:
+                return builder.bitcast(builder.trunc(builder.load(word), _WORD), wanted)
+            return builder.load(_at(builder, word, wanted))
+
+        return context.make_tuple(
+            builder, signature.return_type, [*starmap(read, enumerate(kinds))]
+        )
+
+    return types.Tuple(kinds)(INTEGERS, letters), lower
 
 
 def _define(symbol: Callable[..., Any], signature: Any, build: Callable[..., Any]) -> None:
