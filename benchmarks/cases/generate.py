@@ -1,11 +1,15 @@
 """Sampling text: ours with XTC behind min-p, and the peers with no filter."""
 
+from functools import partial
 from statistics import mean
+
+import torch
 
 import unprior
 from benchmarks.bench import UNPRIOR, USUAL, command
-from benchmarks.case import Contest, Skip, case
+from benchmarks.case import Contest, Peer, Skip, case
 from benchmarks.peers.llama import llama_peer
+from benchmarks.peers.openvino import openvino_peers
 from benchmarks.peers.plain import UNFILTERED, generated, plain_peer, script_peer
 from benchmarks.timing import clocked
 from benchmarks.workloads import PROMPTS, SAMPLING, unrelated
@@ -30,18 +34,23 @@ def streamed(model, prompts, sampling, **options):
     return [[update.completion for update in updates if update.completion]]
 
 
-@case("one-stream", 26, prompts=PROMPTS[:1], llama=F32 + Q8, way=streamed)
-@case("one-stream-1.7B", 35, prompts=PROMPTS[:1], tokens=32, model="1.7B")
-@case("one-stream-1.7B-int8", 35, prompts=PROMPTS[:1], tokens=32, model="1.7B", dtype="int8")
-@case("batch", 40, prompts=PROMPTS, n=8, llama=F32)
-@case("batch-1.7B", 38, prompts=PROMPTS[:2], n=4, tokens=12, model="1.7B")
-@case("batch-1.7B-int8", 35, prompts=PROMPTS[:2], n=4, tokens=12, model="1.7B", dtype="int8")
+CONTESTED = {"llama": F32, "openvino": True}
+LARGE = {"model": "1.7B", "openvino": True}
+
+
+@case("one-stream", 40, prompts=PROMPTS[:1], llama=F32 + Q8, openvino=True, way=streamed)
+@case("one-stream-1.7B", 90, prompts=PROMPTS[:1], tokens=16, **LARGE)
+@case("one-stream-1.7B-int8", 35, prompts=PROMPTS[:1], tokens=16, model="1.7B", dtype="int8")
+@case("batch", 70, prompts=PROMPTS, n=8, **CONTESTED)
+@case("batch-1.7B", 90, prompts=PROMPTS[:2], n=4, tokens=12, **LARGE)
 @case("batch-150k", 28, prompts=PROMPTS[:2], n=8, tokens=16, model="random-150k")
 @case("batch-t5", 12, prompts=unrelated(32, 48), tokens=32, model="flan-t5-small")
 @case("batch-x10", 22, prompts=unrelated(40, 48), n=8, tokens=16)
-@case("unshared", 26, prompts=unrelated(32, 48), tokens=24, llama=F32)
-@case("long-prompt", 30, prompts=unrelated(1, 2000), tokens=16, llama=F32)
-@case("long-output", 60, prompts=PROMPTS[:1], n=2, tokens=512, llama=F32)
+@case("unshared", 60, prompts=unrelated(32, 48), tokens=24, **CONTESTED)
+@case("unshared-1.7B", 100, prompts=unrelated(8, 24), tokens=8, **LARGE)
+@case("long-prompt", 60, prompts=unrelated(1, 2000), tokens=16, **CONTESTED)
+@case("long-prompt-1.7B", 120, prompts=unrelated(1, 400), tokens=4, **LARGE)
+@case("long-output", 90, prompts=PROMPTS[:1], n=2, tokens=512, **CONTESTED)
 def library(
     bench,
     prompts,
@@ -50,6 +59,7 @@ def library(
     model=USUAL,
     dtype=None,
     llama=(),
+    openvino=False,
     way=None,
     plain_rows=64,
     **plainly,
@@ -59,8 +69,17 @@ def library(
     length = round(mean(map(len, loaded.tokenizer(prompts).input_ids)))
     options = {"n": n, "max_tokens": tokens, "min_tokens": tokens, "chat": False, "seed": 0}
 
-    def plain():
-        generated(bench, model, part, tokens, num_return_sequences=n, **UNFILTERED, **plainly)
+    def plain(dtype=None):
+        sampling = {"num_return_sequences": n, **UNFILTERED, **plainly}
+        generated(bench, model, part, tokens, dtype, **sampling)
+
+    def in_bfloat16():
+        unprior.generate(bench.model(model, "bfloat16"), prompts, SAMPLING, **options)
+
+    def contested():
+        yield from openvino_peers(bench, model, prompts, n, tokens)
+        yield Peer("unprior, bfloat16", clocked(in_bfloat16), "own")
+        yield Peer("transformers, bfloat16", partial(_where_native, partial(plain, "bfloat16")))
 
     def work(done):
         return bench.shape(model, dtype and 1).completing(loaded.tokenizer, prompts, done)
@@ -71,9 +90,16 @@ def library(
         [
             plain_peer(plain, len(prompts), len(part)),
             *(llama_peer(bench, weights, len(prompts), length, n, tokens) for weights in llama),
+            *(contested() if openvino and bench.setup.device == "cpu" else ()),
         ],
         work,
     )
+
+
+def _where_native(job):
+    if not any(name.endswith("bf16") and has for name, has in torch.cpu.get_capabilities().items()):
+        raise Skip("this processor has no bfloat16 arithmetic, so float32 is its faster way")
+    return clocked(job)()
 
 
 def _loaded(bench, model, dtype):

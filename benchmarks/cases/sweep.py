@@ -22,7 +22,13 @@ def choices(bench):
     for file, lines in ((prompts, count + 1), (tasks, count)):
         file.write_bytes(b"\n".join((BUNDLED / file.name).read_bytes().splitlines()[:lines]))
     sizes = {"max_tokens": tokens, "task_tokens": tokens, "confirm_samples": 2}
-    return {"conditions": DEFAULT_PRESET, "match": "none", "prompts": prompts, "tasks": tasks, **sizes}
+    return {
+        "conditions": DEFAULT_PRESET,
+        "match": "none",
+        "prompts": prompts,
+        "tasks": tasks,
+        **sizes,
+    }
 
 
 @case("library", 14)

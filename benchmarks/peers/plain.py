@@ -25,9 +25,11 @@ def padded(bench: Bench, model: str, texts, side: str = "left"):
     return inputs.to(bench.setup.device)
 
 
-def generated(bench: Bench, model: str, prompts, tokens: int, **options) -> list[list[int]]:
+def generated(
+    bench: Bench, model: str, prompts, tokens: int, dtype=None, **options
+) -> list[list[int]]:
     """Exactly `tokens` new ones, unless the options let it stop."""
-    network = bench.plain(model)
+    network = bench.plain(model, dtype)
     inputs = padded(bench, model, prompts, "right" if network.config.is_encoder_decoder else "left")
     lengths = {"max_new_tokens": tokens, "min_new_tokens": tokens}
     start = 1 if network.config.is_encoder_decoder else inputs.input_ids.shape[1]

@@ -23,7 +23,7 @@ def log_probabilities(name, dtype):
         return model.backend().network(passages, use_cache=False).logits.float().log_softmax(2)
 
 
-def main(sizes: tuple[str, ...] = ("360M", "1.7B")):
+def main(sizes: tuple[str, ...] = ("360M",)):
     for size in sizes:
         exact = log_probabilities(PUBLISHED[size], "float32")
         for dtype in ("int8", "bfloat16"):

@@ -20,8 +20,7 @@ MOST_QUERIES = 192  # in a task: enough that fetching the keys costs little besi
 class Heads(NamedTuple):
     """The shape of an attention layer."""
 
-    count: int
-    """Of keys and values."""
+    key_heads: int
     sharing: int
     """Query heads to each of those."""
     key_size: int
@@ -52,7 +51,7 @@ class AttentionPlan:
         if rule not in self._firsts:
             positions = torch.from_numpy(self._positions)
             firsts: Tensor | None = torch.zeros_like(positions)
-            if rule is not causal_mask_function:
+            if rule is not causal_mask_function:  # type: ignore[comparison-overlap]
                 keys = torch.arange(int(positions.max()) + 1, device="cpu")
                 earlier = keys <= positions[:, None]
                 seen = rule(keys[0], keys[0], positions[:, None], keys) & earlier
@@ -73,11 +72,13 @@ class AttentionPlan:
         scale: float,
     ) -> None:
         """Add attention as a step, from the queries at one address to the outputs at another."""
-        least_tiles = program.threads // math.gcd(program.threads, heads.count)  # to share evenly
+        least_tiles = program.threads // math.gcd(
+            program.threads, heads.key_heads
+        )  # to share evenly
         most = max(1, min(MOST_QUERIES // heads.sharing, 64, -(-self.tokens // least_tiles)))
         program.add(
             attention.attend,
-            heads.count * -(-self.tokens // most),
+            heads.key_heads * -(-self.tokens // most),
             *(query, target, stored.data_ptr(), *self._addresses, firsts.data_ptr()),
             *(self.tokens, most, *heads, float_bits(scale)),
             scratch=attention.scratch_size(most * heads.sharing, heads.key_size, heads.value_size),

@@ -101,7 +101,7 @@ class FusedLayer(nn.Module):
         program, tokens, residual = work.program, work.tokens, work.stream.data_ptr()
         normed, query, key, value, attended, gate, up = work.addresses
         q_proj, k_proj, v_proj, o_proj, gate_proj, up_proj, down_proj = self._products
-        heads, sharing, size, _ = self._heads
+        heads, sharing, size = self._heads[:3]
 
         self._norms[0].add_to(program, residual, normed, tokens, 1)
         q_proj.add_to(program, normed, query, tokens)
