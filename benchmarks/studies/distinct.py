@@ -40,8 +40,9 @@ RIVALS = {
     "plain": "off",
     "distinct": "off",
     "XTC": "strong,min_p=0.02",
-    "temperature": "temperature=2,min_p=0.02",
+    "temperature 2": "temperature=2,min_p=0.02",
     "listing": "off",
+    "temperature 1.3": "temperature=1.3,min_p=0.02",
 }
 
 app = cyclopts.App()
