@@ -72,7 +72,7 @@ def test_a_stand_in_is_drawn_by_the_sampler(answers):
         return {answers(FRUITS[2:5], seed=seed, **options)[0] for seed in range(6)}
 
     assert second() == {"Fig", "Date"}
-    assert second(min_p=0.9) == second(temperature=0.01) == {"Fig"}
+    assert second(min_p=0.9) == second(temperature=0.01) == second(top_n_sigma=1) == {"Fig"}
 
 
 def test_names_differ_after_the_opening_and_a_sample_keeps_its_own(answers):
@@ -119,8 +119,9 @@ def test_reasoning_is_left_alone(answers):
     assert found == ["Plum", "Fig"]
 
 
-def test_swaps_keep_true_logprobs_and_do_not_depend_on_other_prompts():
-    network, model = tiny.pair()
+@pytest.mark.parametrize("name", ["llama", "lfm2"])
+def test_swaps_keep_true_logprobs_and_do_not_depend_on_other_prompts(name):
+    network, model = tiny.pair(name)
     wordy = Sampling(temperature=0, logit_bias={tiny.tokenizer().vocab["\u0120cat"]: 30})
     options = {"n": 24, "max_tokens": 3, "seed": 0, "chat": False, "logprobs": 1}
     [plain] = unprior.generate(model, "A boat", wordy, **options)
