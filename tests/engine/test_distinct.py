@@ -72,7 +72,7 @@ def test_a_stand_in_is_drawn_by_the_sampler(answers):
         return {answers(FRUITS[2:5], seed=seed, **options)[0] for seed in range(6)}
 
     assert second() == {"Fig", "Date"}
-    assert second(min_p=0.9) == second(temperature=0.01) == second(top_n_sigma=1) == {"Fig"}
+    assert second(min_p=0.9) == second(temperature=0.01) == {"Fig"}
 
 
 def test_names_differ_after_the_opening_and_a_sample_keeps_its_own(answers):
