@@ -8,7 +8,6 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 import unprior
-from unprior.engine.intervention import SITES
 
 PROMPTS = ["The cat", "A small boat came in", tiny.CORPUS + "The"]
 PAIRS = [(prompt, " cat sat on") for prompt in PROMPTS]
@@ -27,7 +26,11 @@ def results(model):
     """Texts from `generate` and `contrast`, and numbers from `score` and `patch`."""
     pairs = [(prompt + " sat", prompt + " came in") for prompt in PROMPTS]
     samples = unprior.generate(model, PROMPTS, n=2, max_tokens=5, seed=0, chat=False)
-    sites = [] if model.is_encoder_decoder else SITES
+    sites = (
+        []
+        if model.is_encoder_decoder
+        else ["resid_pre", "head", "attn_out", "resid_mid", "mlp_out", "resid_post"]
+    )
     grids = [unprior.patch(model, *PATCHING, site).margins.flatten() for site in sites]
     numbers = torch.cat([torch.tensor(unprior.score(model, PAIRS)), *grids])
     return (samples, unprior.contrast(model, pairs, max_tokens=5)), numbers

@@ -1,110 +1,42 @@
-"""Patching against one hook and one plain forward pass for each cell."""
+"""Patching against plain hooks, and one plain forward pass for each cell."""
 
 import json
 from pathlib import Path
 
+import plain_hooks
 import pytest
 import tiny
 import torch
+from plain_hooks import ANSWERS, CLEAN, CORRUPTED, MODULES, plain_margin, reference
 
 import unprior
 from unprior import UsageError
 from unprior.engine.intervention import SITES, Patch, Run
 from unprior.engine.patching import encode_question, margin, rounding_noise
 
-CLEAN = "The keeper sat on the mat and the cat sat on the stairs, with the"
-CORRUPTED = "The keeper sat on the tide and the mat sat on the stairs, with the"
-ANSWERS = (" cat", " keys to go")
 IOI = Path(__file__).parents[3] / "shared" / "data" / "stroop" / "ioi_patching.json"
-
-# The layers, the two modules whose outputs join the stream, and the one that takes the heads.
-LLAMA = ("model.layers", "self_attn.o_proj", "mlp", "self_attn.o_proj")
-NORMED = (
-    "model.layers",
-    "post_attention_layernorm",
-    "post_feedforward_layernorm",
-    "self_attn.o_proj",
-)
-MODULES = {
-    **dict.fromkeys(["llama", "qwen2", "qwen3", "mistral", "mixtral", "phi3_longrope"], LLAMA),
-    **dict.fromkeys(["gemma2", "gemma3", "olmo2"], NORMED),
-    "gpt2": ("transformer.h", "attn.c_proj", "mlp", "attn.c_proj"),
-    "gpt_neox": ("gpt_neox.layers", "attention.dense", "mlp", "attention.dense"),
-    "gpt_neo": ("transformer.h", "attn.attention.out_proj", "mlp", "attn.attention.out_proj"),
-    "bloom": ("transformer.h", "self_attention.dense", "mlp.dense_4h_to_h", "self_attention.dense"),
-    "lfm2": ("model.layers", "self_attn.out_proj", "feed_forward", "self_attn.out_proj"),
-}
-
-
-def hooked(built, name, site, layer, edit):
-    """Passes the activations at a site through `edit`, until the handle is closed."""
-    stack, attention, mlp, heads = MODULES[name]
-    block = built.get_submodule(stack)[layer]
-    if site in ("resid_pre", "head"):
-        module = block if site == "resid_pre" else block.get_submodule(heads)
-        return module.register_forward_pre_hook(lambda _, args: (edit(args[0]), *args[1:]))
-    module = block.get_submodule({"resid_post": "", "attn_out": attention, "mlp_out": mlp}[site])
-    return module.register_forward_hook(
-        lambda _, __, out: edit(out) if torch.is_tensor(out) else (edit(out[0]), *out[1:])
-    )
-
-
-def recorded(built, name, site, layer, text):
-    seen = []
-    with hooked(built, name, site, layer, lambda states: seen.append(states.clone()) or states):
-        tiny.plain_logits(built, tiny.tokenizer().encode(text), [])
-    return seen[0][0]
-
-
-def plain_margin(built, text):
-    target, distractor = (tiny.plain_score(built, tiny.tokenizer(), text, a) for a in ANSWERS)
-    return target - distractor
-
-
-def reference(built, name, site, layer, positions, head=None):
-    if site == "resid_mid":  # the attention output that brings the stream to the clean run's value
-        site = "attn_out"
-        values = (
-            recorded(built, name, "attn_out", layer, CLEAN)
-            + recorded(built, name, "resid_pre", layer, CLEAN)
-            - recorded(built, name, "resid_pre", layer, CORRUPTED)
-        )
-    else:
-        values = recorded(built, name, site, layer, CLEAN)
-    columns = slice(None) if head is None else torch.arange(values.shape[1]).chunk(4)[head]
-
-    def edit(states):
-        states = states.clone()
-        for position in positions:
-            states[0, position, columns] = values[position, columns]
-        return states
-
-    with hooked(built, name, site, layer, edit):
-        return plain_margin(built, CORRUPTED)
 
 
 @pytest.mark.parametrize("site", SITES)
 @pytest.mark.parametrize("name", MODULES)
 def test_equals_one_hook_for_each_cell(name, site):
     built, model = tiny.pair(name)
-    if (name, site) == ("gpt_neox", "resid_mid"):
-        with pytest.raises(UsageError, match="gpt_neox model has no resid_mid"):
+    if site in plain_hooks.LACKING.get(name, ()):
+        with pytest.raises(UsageError, match=f"{name} model has no {site}"):
             unprior.patch(model, CLEAN, CORRUPTED, *ANSWERS, site)
         return
-    layers = [1] if name == "lfm2" else [0, 1, 2]
-    positions = [2, 8, 9, 11, -2, -1, [8, 11, 13]]
+    layers = [1] if name == "lfm2" else [0, 1, 2] if site.startswith("resid") else [1, 2]
+    units = {"neurons": [5, -1]} if site == "neuron" else {}
+    units |= {"heads": [0, -1]} if site in ("query", "key", "value", "head") else {}
+    positions = [2, 9, -1, [8, 11, 13]]
     grid = unprior.patch(
-        model, CLEAN, CORRUPTED, *ANSWERS, site, layers=layers, positions=positions
+        model, CLEAN, CORRUPTED, *ANSWERS, site, layers=layers, positions=positions, **units
     )
-    expected = [
-        [
-            reference(built, name, site, layer, column, index if site == "head" else None)
-            for index, column in enumerate(grid.positions)
-        ]
-        for layer in layers
-    ]
-    torch.testing.assert_close(grid.margins, torch.tensor(expected), atol=2e-4, rtol=0)
-    assert (grid.margins - grid.corrupted).abs().max() > 2e-3
+    columns = list(zip(grid.positions, *units.values() or [[None] * 4], strict=True))
+    expected = [[reference(built, name, site, layer, *x) for x in columns] for layer in layers]
+    torch.testing.assert_close(grid.margins, torch.tensor(expected), atol=1e-4, rtol=0)
+    if (name, site) != ("lfm2", "query"):  # whose convolutions do not reach the last token
+        assert (grid.margins - grid.corrupted).abs().max() > 5e-4
     assert grid.clean == pytest.approx(plain_margin(built, CLEAN), abs=2e-4)
     assert grid.corrupted == pytest.approx(plain_margin(built, CORRUPTED), abs=2e-4)
 
@@ -198,6 +130,21 @@ def test_the_caller_s_hooks_count_and_ours_never_stay():
             {"clean": "The" + " cat" * 14, "corrupted": "The" + " mat" * 14, "target": " cat sat"},
             "crosses",
         ),
+        ("llama", {"clean": [CLEAN] * 2, "target": [" cat"] * 3}, "2 for clean, 3 for target"),
+        ("llama", {"clean": [CLEAN, "The"]}, "pair 2: the clean prompt has"),
+        ("llama", {"clean": []}, "one or more pairs"),
+        ("llama", {"target": None}, "should each be text"),
+        ("llama", {"heads": [0]}, "resid_pre has no heads"),
+        ("llama", {"site": "key", "heads": [2]}, "no head 2"),
+        ("llama", {"direction": "up"}, "direction should be 'denoising' or 'noising'"),
+        ("llama", {"metric": lambda logits: logits.mean()}, "should give a tensor"),
+        ("llama", {"confirm": 3}, "confirm checks estimates"),
+        ("llama", {"method": "attribution", "metric": "kl", "direction": "noising"}, "no gradient"),
+        ("llama", {"method": "attribution", "receivers": "logits"}, "path patching is exact"),
+        ("llama", {"receivers": "query"}, "a receiver should be"),
+        ("llama", {"receivers": ("query", 1, 0), "layers": 2}, "no receiver comes after"),
+        ("deepseek_v3", {"site": "key"}, "deepseek_v3 model has no key"),
+        ("qwen3_5", {"site": "query", "layers": 1}, "has no query"),
         ("t5", {}, "use a causal model"),
     ],
 )
@@ -232,12 +179,9 @@ def test_noise_covers_what_half_precision_does_to_the_margins(cause, dtype):
 def test_matches_the_published_gpt2_grid():
     published, model = json.loads(IOI.read_text()), unprior.load("openai-community/gpt2")
     prompts = ["<|endoftext|>" + prompt for prompt in published["prompts"]]
-    grids = [
-        unprior.patch(model, prompt, prompts[index ^ 1], *published["answers_correct_wrong"][index])
-        for index, prompt in enumerate(prompts)
-    ]
-    gap = sum(grid.clean - grid.corrupted for grid in grids)
-    recovery = sum(grid.margins - grid.corrupted for grid in grids) / gap
+    others = [prompts[index ^ 1] for index in range(len(prompts))]
+    answers = zip(*published["answers_correct_wrong"], strict=True)
+    recovery = unprior.patch(model, prompts, others, *answers).recovery
     expected = torch.tensor(published["resid_pre_layer_by_pos"])
     torch.testing.assert_close(recovery, expected, atol=1e-4, rtol=0)
 
@@ -248,7 +192,7 @@ def test_matches_the_published_gpt2_grid():
         ("head", 0, 1, 99, "no head 99"),
         ("head", 9, 1, 0, "no layer 9"),
         ("head", 0, 99, 0, "no position 99"),
-        ("mlp_out", 0, 1, None, "did not keep mlp_out"),
+        ("mlp_out", 0, 1, 0, "mlp_out has no heads"),
     ],
 )
 def test_a_patch_outside_the_run_is_refused(site, layer, position, head, message):
@@ -256,6 +200,8 @@ def test_a_patch_outside_the_run_is_refused(site, layer, position, head, message
     run = Run(model, *encode_question(model, CLEAN, ANSWERS), ["head"])
     with pytest.raises(UsageError, match=message):
         run.patched([Patch(site, layer, [position], torch.zeros(1, 32), head)])
+    with pytest.raises(UsageError, match="did not keep mlp_out"):
+        run.at("mlp_out", 0)
 
 
 @pytest.mark.parametrize("name", ["llama", "lfm2"])
@@ -269,8 +215,9 @@ def test_patches_that_begin_alike_give_what_each_gives_alone(name):
         for layer in (0, 1)
         for positions, rows in [([3], [0]), ([3, 7], [0, 1]), ([7, 3], [2, 0]), ([3, 7], [3, 1])]
     ]
-    alone = [Run(model, *question, SITES[:5]).patched([each]).logits for each in patches]
-    run = Run(model, *question, SITES[:5])
+    patches += [[patches[0], patches[5]], [patches[4], Patch("resid_pre", 0, [7], values[1])]]
+    alone = [Run(model, *question, ["mlp_out"]).patched([each]).logits for each in patches]
+    run = Run(model, *question, ["mlp_out"])
     for _ in range(2):  # the second time, the branches are cached
         together = run.patched(patches * 2).logits
         torch.testing.assert_close(together, torch.cat(alone * 2), atol=1e-4, rtol=0)

@@ -34,6 +34,7 @@ FILES = {
     "prompts.txt": "The cat\nA boat\nThe wine\nThe cat\nThe tide\n",
     "many.txt": "".join(f"The boat {number % 500}\n" for number in range(1200)),
     "tasks.csv": "prompt,max_words\nthe sea,3\nthe sky,50\na hill,50\n",
+    "pairs.csv": "clean,corrupted,target,distractor\n" + "The cat sat,The mat sat,on,the\n" * 17,
     "terms.csv": "term,definition\nwine,a small boat\ntide,a cabinet for keys\n",
     "shown.csv": "question,choices,answer,rationale\nIs ice cold?,yes|no,yes,It is frozen.\n",
     "ifeval.jsonl": "".join(
@@ -48,6 +49,7 @@ COMMANDS = [
     "diversity ifeval --prompts ifeval.jsonl -n 32 --max-tokens 4",
     "stroop measure --per-family 4 --neutrals 1",
     "stroop patch --per-family 1 --neutrals 2",
+    "patch pairs.csv --site head --method attribution --confirm 2",
     "audit terms.csv",
     "distill rationalize example --limit 6 --max-tokens 4 --demonstrations shown.csv",
 ]

@@ -3,6 +3,7 @@ import json
 import pandas as pd
 import pytest
 import tiny
+from transformers import AutoModelForCausalLM
 
 import unprior
 from unprior.errors import UsageError
@@ -117,14 +118,23 @@ def test_scores_that_overflow_are_refused(tmp_path):
         measure(model, tmp_path, stimuli=STIMULI)
 
 
-def test_smollm2_on_the_papers_stimuli(tmp_path, paper_data, smol):
-    """The expected values come from a separate prototype."""
-    options = MeasureOptions(
-        items=paper_data / "items.csv",
-        styles=paper_data / "styles.csv",
-        only_family="domain",
-        chat=False,
-    )
-    overall = measure(smol, tmp_path, options).summary["overall"]
-    assert overall["interference"].mean == pytest.approx(1.59, abs=0.01)
-    assert overall["distractor_wins"].mean == pytest.approx(0.225, abs=0.001)
+def test_smollm2_on_the_papers_stimuli(paper_data, smol):
+    """Against the paper's templates filled by hand, and plain forward passes."""
+    files = {"items": paper_data / "items.csv", "styles": paper_data / "styles.csv"}
+    chosen = {"only_family": "domain", "per_family": 1, "only_style": ["game_rule", "glossary"]}
+    table = measure(smol, **files, **chosen, neutrals=2, chat=False).table
+    items, templates = pd.read_csv(files["items"]), pd.read_csv(files["styles"], index_col="style")
+    built = AutoModelForCausalLM.from_pretrained(smol.name, dtype="float32")
+    assert len(table) == 2
+    for row in table.itertuples():
+        [item] = items.query("word == @row.word and family == 'domain'").to_dict("records")
+        margins = []
+        for word in (row.word, *item["neutrals"].split("|")[:2]):
+            prompt = templates.loc[row.style, "template"].format(**item | {"word": word})
+            target, distractor = (
+                tiny.plain_score(built, smol.tokenizer, prompt, f" {item[name]}")
+                for name in ("target", "distractor")
+            )
+            margins.append(target - distractor)
+        assert row.interference == pytest.approx(sum(margins[1:]) / 2 - margins[0], abs=1e-3)
+        assert row.distractor_wins == (margins[0] < 0)

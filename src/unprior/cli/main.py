@@ -13,6 +13,7 @@ from unprior.cli import (
     distill,
     diversity,
     generate,
+    patch,
     serve,
     stroop,
 )
@@ -35,6 +36,7 @@ app = App(
 )
 app.command(generate.generate)
 app.command(stroop.app)
+app.command(patch.patch)
 app.command(audit.audit)
 app.command(serve.serve)
 app.command(distill.app)

@@ -64,6 +64,9 @@ class RemoteModel(Model):
 
     @property
     def _backend(self) -> NoReturn:  # type: ignore[override]
+        self.backend()
+
+    def backend(self) -> NoReturn:
         raise UsageError(
             "this model's weights are on Ray workers, and this call needs them here: "
             "use unprior.load, or one of the functions that docs/scaling.md lists"

@@ -25,7 +25,6 @@ from .generation import stream as stream
 from .intervention import Answers as Answers
 from .intervention import Patch as Patch
 from .intervention import Run as Run
-from .intervention import Site as Site
 from .loading.load import load as load
 from .loading.load import load_config as load_config
 from .loading.load import load_network as load_network
@@ -33,9 +32,11 @@ from .loading.placement import choose_device as choose_device
 from .loading.quantised import is_quantised as is_quantised
 from .model import Model as Model
 from .model import checked_model as checked_model
-from .patching import PatchGrid as PatchGrid
+from .patching import encode_pair as encode_pair
 from .patching import encode_question as encode_question
+from .patching import grid_of as grid_of
 from .patching import margin as margin
+from .patching import pair_noise as pair_noise
 from .patching import patch as patch
 from .patching import rounding_noise as rounding_noise
 from .runners.limits import too_large as too_large
@@ -43,5 +44,16 @@ from .scoring import Scored as Scored
 from .scoring import next_token_logits as next_token_logits
 from .scoring import score as score
 from .scoring import score_tokens as score_tokens
+from .settings import Site as Site
 from .tokenization import PromptTokenizer as PromptTokenizer
 from .tokenization import shared_length as shared_length
+from .tracing.activations import Lens as Lens
+from .tracing.activations import activations as activations
+from .tracing.activations import logit_lens as logit_lens
+from .tracing.activations import stream_activations as stream_activations
+from .tracing.grid import PatchGrid as PatchGrid
+from .tracing.grid_layout import EncodedPair as EncodedPair
+from .tracing.grid_layout import GridLayout as GridLayout
+from .tracing.grid_layout import lay_out_grid as lay_out_grid
+from .tracing.pairs import PairResult as PairResult
+from .tracing.pairs import patch_pairs as patch_pairs

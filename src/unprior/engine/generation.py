@@ -16,7 +16,8 @@ from unprior.engine.decoding.request import Completion, EncodedPrompt, Mix, Requ
 from unprior.engine.decoding.scheduler import Scheduler
 from unprior.engine.decoding.siblings import Siblings
 from unprior.engine.decoding.steered import SteeredRequest
-from unprior.engine.model import Model
+from unprior.engine.intervention import Patch, under_patches
+from unprior.engine.model import Model, checked_model
 from unprior.engine.settings import Generation
 from unprior.engine.tokenization import listed
 from unprior.errors import UsageError
@@ -62,6 +63,7 @@ def generate(
     sampling: Samplings = None,
     *,
     guide: Guide | None = None,
+    patches: Patch | Iterable[Patch] | None = None,
     **options: Any,
 ) -> list[list[Completion]]:
     """Return `n` completions for each prompt.
@@ -69,8 +71,10 @@ def generate(
     A prompt is a string, a list of chat messages or a list of token ids. `sampling` is one setting
     for all prompts, or one for each. The options are the fields of `Generation`, such as `n`,
     `max_tokens`, `stop`, `seed`, `chat`, `thinking`, `tools`, `distinct`, `ban` and `json_schema`.
+    All `patches` apply together, to every sample.
     """
-    return list(generate_each(model, prompts, sampling, Generation(**options), guide=guide))
+    settings = Generation(**options)
+    return list(generate_each(model, prompts, sampling, settings, guide=guide, patches=patches))
 
 
 def stream(
@@ -79,10 +83,12 @@ def stream(
     sampling: Samplings = None,
     *,
     guide: Guide | None = None,
+    patches: Patch | Iterable[Patch] | None = None,
     **options: Any,
 ) -> Iterator[Update]:
     """Generate as `generate` does, and yield the text as it is made."""
-    return decode(model, prompts, sampling, Generation(**options), streamed=True, guide=guide)
+    settings = Generation(**options)
+    return decode(model, prompts, sampling, settings, streamed=True, guide=guide, patches=patches)
 
 
 def generate_each(
@@ -105,6 +111,7 @@ def decode(
     *,
     streamed: bool = False,
     guide: Guide | None = None,
+    patches: Patch | Iterable[Patch] | None = None,
     firsts: Iterable[int] | None = None,
     scheduler: Scheduler | None = None,
 ) -> Iterator[Update]:
@@ -116,8 +123,11 @@ def decode(
     given = [prompts] if isinstance(prompts, str) else listed(prompts, "prompts")
     if given and all(map(is_message, given)):
         given = [given]  # one conversation
-    scheduler, options = scheduler or Scheduler(model), options.seeded()
-    encoded = list(_encoded(model, given, options, guide))
+    options = options.seeded()
+    encoded = list(_encoded(checked_model(model), given, options, guide))
+    every_context = (context.tokens for contexts in encoded for context in contexts)
+    model = under_patches(model, patches, every_context, options.max_tokens - 1)
+    scheduler = Scheduler(model) if patches or not scheduler else scheduler
     firsts = _firsts(encoded, options) if firsts is None else firsts
     samplings = _per_prompt(sampling, len(given))
     for each in set(samplings):

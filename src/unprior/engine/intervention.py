@@ -1,55 +1,188 @@
-"""One prompt's run, whose activations can be read, and replaced in any number of variants.
+"""`Patch`, which changes a model's activations, and `Run`, which tries many on one prompt."""
 
-A patch changes nothing below its layer or before its first position. So a variant is a branch of
-the prefix tree that starts there, and whose pass resumes from that layer. Patches that begin alike
-share that branch until they differ.
-"""
-
-import sys
-from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property, partial
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from hashlib import blake2b
-from typing import Any, Literal, NamedTuple, TypeVar, get_args
-from weakref import WeakKeyDictionary
+from numbers import Real
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from unprior.engine.hooks.hook_points import find_hook_points
-from unprior.engine.hooks.hooks import HookPoints, Listener, hooked, listening
-from unprior.engine.hooks.user_hooks import hooks_suspended
-from unprior.engine.model import Model
+from unprior.engine.hooks.editing import Edit, HookedContext, Onward
+from unprior.engine.hooks.hook_points import with_hook_points
+from unprior.engine.hooks.sites import SITES as SITES
+from unprior.engine.hooks.sites import (
+    Channels,
+    HookPoints,
+    as_indices,
+    checked_site,
+    several,
+    unit_of,
+    whole_numbers,
+)
+from unprior.engine.model import Model, checked_model
 from unprior.engine.runners.backend import Backend
-from unprior.engine.runners.base import Context, Place, Runner, inference, open_in_batches, summed
-from unprior.engine.runners.limits import after_overflow, limits_for
+from unprior.engine.settings import Site
+from unprior.engine.tracing.tracer import Trace, Tracer, read_answers, variant
 from unprior.errors import UsageError
-
-Site = Literal["resid_pre", "resid_mid", "resid_post", "attn_out", "mlp_out", "head"]
-SITES: tuple[Site, ...] = get_args(Site)
-
-# What a sublayer adds to the stream, after any norm or scaling, lies between two hook points.
-BETWEEN = {"attn_out": ("resid_pre", "resid_mid"), "mlp_out": ("resid_mid", "resid_post")}
 
 
 @dataclass(frozen=True, eq=False)
 class Patch:
-    """Values to write over the activations at some positions of one site and layer."""
+    """A change at one site: the activations become (`values`, or themselves) × `scale` + `add`.
+
+    `values` and `add` are a number, a vector, or a row for each position. A vector is as wide as
+    the site, or as the chosen heads or neurons.
+    """
 
     site: Site
-    layer: int
-    positions: Sequence[int]
-    values: Tensor
-    """[positions, width], from `Run.at` on any donors."""
-    head: int | None = None
-    """At the site `head`, the one head to take from `values`."""
+    layer: int | Sequence[int]
+    positions: int | Sequence[int] | slice | None = None
+    """Negative ones count from the prompt's end. None, or an open slice, goes on past it."""
+    values: Any = None
+    head: int | Sequence[int] | None = None
+    """At the sites `query`, `key`, `value` and `head`, the heads to change. By default, all."""
+    _: KW_ONLY
+    neuron: int | Sequence[int] | None = None
+    scale: float | None = None
+    add: Any = None
 
-    @cached_property
-    def rows(self) -> dict[int, int]:
-        """For each position, its row of `values`."""
-        return {position: row for row, position in enumerate(self.positions)}
+    def __post_init__(self) -> None:
+        checked_site(self.site)
+        if self.values is None and self.scale is None and self.add is None:
+            raise UsageError("a Patch needs values, scale or add: scale=0 knocks a site out")
+        if self.scale is not None and not (
+            isinstance(self.scale, Real) and math.isfinite(self.scale)
+        ):
+            raise UsageError(f"scale should be a finite number, got {self.scale!r:.60}")
+        for unit in ("head", "neuron"):
+            if getattr(self, unit) is not None and unit_of(self.site) != unit:
+                raise UsageError(f"the site {self.site} has no {unit}s: use the site {unit!r}")
+        if isinstance(self.positions, Iterator):  # it is read once for each prompt
+            object.__setattr__(self, "positions", list(self.positions))
+
+    def edits(self, points: HookPoints, length: int, beyond: int = 0) -> Iterator[Edit]:
+        """The patch on a prompt of `length` tokens, after which up to `beyond` more follow."""
+        positions, goes_on = self._positions(length, beyond)
+        units = self.head if self.neuron is None else self.neuron
+        for layer in as_indices(self.layer, len(points.layers), "layer"):
+            width = points.width(self.site, layer)
+            channels = points.channels(self.site, layer, units)
+            tensors = [
+                _as_rows(getattr(self, name), name, len(positions), width, channels)
+                for name in ("values", "add")
+            ]
+            rows: dict[int, int] | Onward = {at: row for row, at in enumerate(positions)}
+            if goes_on is not None and all(x is None or len(x) == 1 for x in tensors):
+                rows = Onward(goes_on)
+            else:
+                tensors = [x if x is None else x.expand(len(positions), -1) for x in tensors]
+            scale = 1 if self.scale is None else float(self.scale)
+            yield Edit(self.site, layer, rows, tensors[0], channels, scale, tensors[1])
+
+    def _positions(self, length: int, beyond: int) -> tuple[Sequence[int], int | None]:
+        """The positions and, if they have no end, the first."""
+        span = slice(None) if self.positions is None else self.positions
+        if not isinstance(span, slice):
+            return as_indices(span, length, "position", beyond), None
+        if span.step is not None:
+            raise UsageError("a slice of positions takes no step: give a list or a range")
+        [start] = whole_numbers(span.start or 0, "position")
+        start = max(0, start + length) if start < 0 else start
+        if span.stop is None:
+            return range(start, length), start
+        [stop] = whole_numbers(span.stop, "position")
+        return range(start, stop + length if stop < 0 else min(stop, length + beyond)), None
+
+
+def _as_rows(given: Any, name: str, count: int, width: int, channels: Channels) -> Tensor | None:
+    """A patch's `values` or `add` as [1 or count, width]."""
+    if given is None:
+        return None
+    try:
+        tensor = torch.atleast_2d(torch.as_tensor(given).detach())
+    except (TypeError, ValueError, RuntimeError):
+        raise UsageError(f"{name} should be a tensor or a number, got {given!r:.60}") from None
+    chosen = len(range(width)[channels] if isinstance(channels, slice) else channels)
+    if (
+        tensor.ndim > 2
+        or len(tensor) not in (1, count)
+        or tensor.shape[1] not in (1, chosen, width)
+    ):
+        widths = " or ".join(map(str, dict.fromkeys([width, chosen])))
+        raise UsageError(
+            f"{name} has the shape {list(torch.as_tensor(given).shape)}: give a vector of width "
+            f"{widths}, or a row of that width for each of the {count} positions"
+        )
+    if tensor.shape[1] in (1, width):
+        return tensor.expand(-1, width)
+    whole = tensor.new_zeros(len(tensor), width)
+    whole[:, channels] = tensor
+    return whole
+
+
+def checked_patches(patches: object) -> list[Patch]:
+    given = [] if patches is None else several(patches)
+    for each in given:
+        if not isinstance(each, Patch):
+            raise UsageError(f"patches should be a list of unprior.Patch, got {each!r:.60}")
+    return given
+
+
+def _tags(edits: Iterable[Edit]) -> Iterator[tuple[int, Hashable]]:
+    """A tag for each position at which an edit acts or begins, equal only for equal changes."""
+    for edit in edits:
+        onward = isinstance(edit.rows, Onward)
+        what = edit.site, edit.layer, str(edit.channels), edit.scale, onward
+        parts = [
+            None if x is None else (x.dtype, x[:, edit.channels].cpu().contiguous())
+            for x in (edit.values, edit.add)
+        ]
+        rows = {edit.rows.start: 0} if isinstance(edit.rows, Onward) else edit.rows
+        for position, row in rows.items():
+            digests = (x and (x[0], _digest(x[1][row])) for x in parts)
+            yield position, (what, *digests)
+
+
+def _digest(values: Tensor) -> bytes:
+    plain = values.clone(memory_format=torch.contiguous_format)
+    return blake2b(plain.view(torch.uint8).numpy().data).digest()
+
+
+class PatchedModel(Model):
+    """A model under patches: every context that it makes carries them."""
+
+    def __init__(self, model: Model, patches: Sequence[Patch], beyond: int) -> None:
+        vars(self).update(vars(model))
+        self._points, self._hooked = with_hook_points(model.backend(), [x.site for x in patches])
+        self._patches, self._beyond = patches, beyond
+        self._by_length: dict[int, tuple[list[Edit], Any]] = {}
+
+    def backend(self) -> Backend:
+        return self._hooked
+
+    def context(self, prompt: Sequence[int]) -> HookedContext:
+        if (length := len(prompt)) not in self._by_length:
+            edits = [x for p in self._patches for x in p.edits(self._points, length, self._beyond)]
+            self._by_length[length] = edits, tuple(_tags(edits))
+        edits, branch = self._by_length[length]
+        return HookedContext(list(prompt), branch=branch, points=self._points, edits=edits)
+
+
+def under_patches(
+    model: Model, patches: object, prompts: Iterable[Sequence[int]], beyond: int
+) -> Model:
+    """The model with the patches applied, once they are known to fit all of the `prompts`."""
+    if not (given := checked_patches(patches)):
+        return model
+    patched = PatchedModel(checked_model(model), given, beyond)
+    for prompt in {len(prompt): prompt for prompt in prompts}.values():
+        patched.context(prompt)
+    return patched
 
 
 class Answers(NamedTuple):
@@ -59,24 +192,9 @@ class Answers(NamedTuple):
     logits: Tensor
 
 
-@dataclass(eq=False)
-class Variant(Context):
-    """The prompt and one answer, under one patch or none."""
-
-    answer: int = 0
-    patch: Patch | None = None
-    index: int = 0  # the patch's, in the caller's list
-
-
-# Gets a hook point, a layer, its activations, and the token that each of their rows belongs to.
-Visit = Callable[[str, int, Tensor, Sequence[Place]], None]
-Result = TypeVar("Result")
-
-
 class Run:
     """Runs a prompt, scores `answers` after it, and keeps its activations at `sites`."""
 
-    @inference()
     def __init__(
         self,
         model: Model,
@@ -84,211 +202,59 @@ class Run:
         answers: Sequence[Sequence[int]],
         sites: Iterable[Site],
     ) -> None:
-        self._prompt, self._answers, sites = list(prompt), answers, {"resid_pre", *sites}
-        if unknown := sites.difference(SITES):
-            raise UsageError(f"unknown site {unknown.pop()!r}: choose from {', '.join(SITES)}")
-        self._sites = sites
-        self._architecture, self._batch_tokens = model.architecture, model.batch_tokens()
-        backend = model.backend()
-        if len(prompt) <= (backend.rope_switch or 0) < len(prompt) + max(map(len, answers)) - 1:
-            raise UsageError(
-                f"an answer crosses position {backend.rope_switch}, where this model changes how "
-                "it encodes the whole prompt: make the prompt a few tokens longer or shorter"
-            )
-        self._points, backend = _with_hook_points(backend)
-        self.layers = len(self._points.extras)
-        self.heads: int = getattr(
-            backend.network.config.get_text_config(), "num_attention_heads", 0
-        )
-        self._new_runner = backend.new_runner
-        self._device, self._limits = model.device, limits_for(model.device)
-        self._runner: Runner | None = None
-        self._most_rows, self._last_rows = sys.maxsize, 1
-        # By hook point and layer, on the first device: a row for each distinct token.
-        self._states: dict[tuple[str, int], Tensor] = {}
-        self._rows: dict[tuple[int, ...], int] = {}
-        for answer in answers:
-            for end in range(1, len(answer)):
-                self._rows.setdefault(tuple(answer[:end]), len(prompt) + len(self._rows))
+        self._sites = {"resid_pre", *map(checked_site, sites)}
+        self._tracer = tracer = Tracer(model)
+        self._points, self._length = tracer.points, len(prompt)
+        self.layers = len(self._points.layers)
+        attending = (layer for layer in range(self.layers) if self.has("head", layer))
+        self.heads = next((self._points.units("head", layer) for layer in attending), 0)
 
-        self._kept = {
-            (point, layer)
-            for layer in range(self.layers)
-            for site in sites
-            if self._points.has(site, layer)
-            for point in self._hook_points(site, layer)
-        }
-        self._unpatched = self._retrying_smaller(partial(self._start, self._keep))
+        self._trace, self._read = tracer.trace(prompt, answers), partial(read_answers, len(answers))
+        kept = [(site, n) for site in self._sites for n in range(self.layers) if self.has(site, n)]
+        self._recording = tracer.recording([self._trace], [0], kept)
+        [self._unpatched] = tracer.run([self._trace], self._read, tracer.extent(), hold=True)
         self.answers = Answers(*self._unpatched.T)
 
     def has(self, site: Site, layer: int) -> bool:
         return self._points.has(site, layer)
 
     def at(self, site: Site, layer: int, positions: Iterable[int] | None = None) -> Tensor:
-        """Activations [position, width]. At the site `head`, the heads lie side by side."""
-        check_indices("layer", [layer], self.layers)
+        """Activations [position, width]. Heads lie side by side."""
+        [layer] = self._points.chosen(site, [layer])
         if site not in self._sites:
             raise UsageError(f"this run did not keep {site}: name it in `sites`")
-        if not self.has(site, layer):
-            sites = ", ".join(other for other in SITES if self.has(other, layer))
-            raise UsageError(
-                f"layer {layer} of this {self._architecture} model has no {site}: it has {sites}"
-            )
-        rows = slice(None) if positions is None else list(positions)
-        points = self._hook_points(site, layer)
-        states = [self._states[point, layer][: len(self._prompt)][rows] for point in points]
-        return states[1] - states[0] if states[1:] else states[0]
+        chosen = range(self._length) if positions is None else positions
+        rows = [self._trace[0].rows[at] for at in as_indices(chosen, self._length, "position")]
+        return self._recording.states[site, layer][rows]
 
-    @inference()
-    def patched(self, patches: Sequence[Patch]) -> Answers:
-        """The answers under each patch, applied alone: [patch, answer]."""
+    def patched(self, patches: Sequence[Patch | Sequence[Patch]]) -> Answers:
+        """The answers under each patch alone, or each list of them together: [patch, answer]."""
+        by_layer: dict[int, dict[int, Trace]] = defaultdict(dict)
+        for number, together in enumerate(map(checked_patches, patches)):
+            edits = [edit for each in together for edit in each.edits(self._points, self._length)]
+            if any(map(self._matters, edits)):
+                layer = min(edit.layer for edit in edits)
+                # Skipped layers leave no keys, so a branch serves only passes that start alike.
+                branch: list[tuple[int, Hashable]] = [
+                    (position, (layer, tag)) for position, tag in _tags(edits)
+                ]
+                if min(position for position, _ in branch) >= self._length:
+                    branch.append((self._length - 1, layer))  # which is read, and so computed
+                by_layer[layer][number] = [variant(base, edits, branch) for base in self._trace]
         results = self._unpatched.repeat(len(patches), 1, 1)
-        by_layer: dict[int, list[int]] = defaultdict(list)
-        for index, patch in enumerate(patches):
-            if self._matters(patch):
-                by_layer[patch.layer].append(index)
-        for layer, indices in by_layer.items():
-            waiting = deque(each for at in indices for each in self._variants(patches[at], at))
-            self._retrying_smaller(partial(self._read_patched, waiting, layer, results))
+        for layer, variants in by_layer.items():
+            extent = self._tracer.extent(first_layer=layer)
+            results[[*variants]] = self._tracer.run([*variants.values()], self._read, extent)
         return Answers(*results.unbind(-1))
 
-    def _retrying_smaller(self, work: Callable[[], Result]) -> Result:
-        """Repeats `work`, in batches and passes of half the size, while memory runs out."""
-        while True:
-            with suppress(torch.OutOfMemoryError):
-                return work()
-            self._runner = None  # a pass that broke off leaves its store half written
-            tokens = len(self._prompt) + max(map(len, self._answers)) - 1
-            self._limits, rows = after_overflow(self._limits, self._last_rows, tokens, self._device)
-            if self._last_rows > 1:
-                self._most_rows = rows
-
-    def _start(self, visit: Visit) -> Tensor:
-        """The unpatched answers. Their contexts stay open, for every branch to grow from."""
-        self._runner, self._last_rows = self._new_runner(limits=self._limits), 1
-        base = list(self._variants(None))
-        for variant in base:
-            self._runner.open(variant)
-        return self._read(base, visit, first_layer=0)
-
-    def _read_patched(self, waiting: deque[Variant], layer: int, results: Tensor) -> None:
-        if self._runner is None:
-            self._start(lambda *_: None)
-        assert self._runner is not None
-        for batch in open_in_batches(self._runner, [*waiting], self._batch_tokens, self._most_rows):
-            self._last_rows = len(batch)
-            values = self._read(batch, partial(self._replace, layer), self._first_layer(layer))
-            results[[each.index for each in batch], [each.answer for each in batch]] = values
-            for _ in batch:
-                waiting.popleft()
-
-    def _hook_points(self, site: Site, layer: int) -> tuple[str, ...]:
-        """The hook point that a site is read at, or the two that it is the difference of."""
-        return BETWEEN[site] if site in BETWEEN and not self._points.outputs[layer] else (site,)
-
-    def _first_layer(self, patched_layer: int) -> int:
-        return patched_layer if self._points.resumable else 0
-
-    def _columns(self, patch: Patch) -> slice:
-        if patch.head is None:
-            return slice(None)
-        size = patch.values.shape[1] // self.heads
-        return slice(patch.head * size, (patch.head + 1) * size)
-
-    def _matters(self, patch: Patch) -> bool:
-        """Whether a patch can change the answers. Refuses one that does not fit this run."""
-        check_indices("position", patch.positions, len(self._prompt))
-        if patch.head is not None:
-            check_indices("head", [patch.head], self.heads)
-        own, columns = self.at(patch.site, patch.layer, patch.positions), self._columns(patch)
-        if own.shape != patch.values.shape:
-            raise UsageError(
-                "a patch needs a row of values, as wide as its site, for each position"
-            )
-        # Past the last attention, a position reaches the output only if it is read itself.
-        past_attention = patch.layer == self.layers - 1 and patch.site != "resid_pre"
-        if past_attention and len(self._prompt) - 1 not in patch.positions:
+    def _matters(self, edit: Edit) -> bool:
+        """Whether an edit may change the answers."""
+        if isinstance(edit.rows, Onward):
+            return True
+        if self._points.stays_in_place(edit.site, edit.layer) and self._length - 1 not in edit.rows:
             return False
-        return not torch.equal(own[:, columns], patch.values[:, columns])
-
-    def _variants(self, patch: Patch | None, index: int = 0) -> Iterator[Variant]:
-        branch = self._branch(patch) if patch else ()
-        for number, answer in enumerate(self._answers):
-            tokens = [*self._prompt, *answer[:-1]]
-            yield Variant(
-                tokens, len(answer), branch=branch, answer=number, patch=patch, index=index
-            )
-
-    def _branch(self, patch: Patch) -> tuple[tuple[int, Hashable], ...]:
-        """A tag for each patched position, equal only where the same values are written."""
-        where = patch.site, patch.layer, patch.head, patch.values.dtype
-        rows = patch.values[:, self._columns(patch)].cpu().contiguous().view(torch.uint8).numpy()
-        return tuple((at, (where, blake2b(rows[row]).digest())) for at, row in patch.rows.items())
-
-    def _read(self, variants: list[Variant], visit: Visit, first_layer: int) -> Tensor:
-        """For each variant, its answer's log-probability and logit."""
-        places: list[Place] = []
-
-        def watch(coming: Sequence[Place]) -> None:
-            places[:] = coming
-
-        def on_hook(point: str, layer: int, states: Tensor) -> None:
-            visit(point, layer, states.view(-1, states.shape[-1]), places)
-
-        assert self._runner is not None
-        with listening(Listener(on_hook, first_layer)):
-            readouts = self._runner.run(variants, last=True, watch=watch)
-            return summed(readouts, [self._answers[variant.answer] for variant in variants])
-
-    def _row(self, place: Place) -> int:
-        context, position = place
-        if position < len(self._prompt):
-            return position
-        return self._rows[tuple(context.tokens[len(self._prompt) : position + 1])]
-
-    def _keep(self, point: str, layer: int, states: Tensor, places: Sequence[Place]) -> None:
-        if (point, layer) in self._kept:
-            if (point, layer) not in self._states:
-                rows = len(self._prompt) + len(self._rows)
-                self._states[point, layer] = states.new_empty(
-                    rows, states.shape[1], device=self._device
-                )
-            self._states[point, layer][[*map(self._row, places)]] = states.to(self._device)
-
-    def _replace(
-        self, patched_layer: int, point: str, layer: int, states: Tensor, places: Sequence[Any]
-    ) -> None:
-        if layer != patched_layer:
-            return
-        if point == "resid_pre" and self._first_layer(layer):
-            states.copy_(self._states[point, layer][[*map(self._row, places)]])
-        cells: dict[Patch, list[tuple[int, int, int]]] = defaultdict(list)
-        for row, (variant, position) in enumerate(places):
-            if (source := variant.patch.rows.get(position)) is not None:
-                cells[variant.patch].append((row, position, source))
-        for patch, found in cells.items():
-            if (points := self._hook_points(patch.site, layer))[-1] == point:
-                rows, positions, sources = map(list, zip(*found, strict=True))
-                columns = self._columns(patch)
-                values = patch.values[sources, columns]
-                if points[1:]:
-                    values = values + self._states[points[0], layer][positions, columns]
-                states[rows, columns] = values.to(states)
-
-
-def check_indices(name: str, indices: Iterable[int], size: int) -> None:
-    for index in indices:
-        if not 0 <= index < size:
-            raise UsageError(f"there is no {name} {index}: choose from 0 to {size - 1}")
-
-
-_hooked: WeakKeyDictionary[Backend, tuple[HookPoints, Backend]] = WeakKeyDictionary()
-
-
-def _with_hook_points(backend: Backend) -> tuple[HookPoints, Backend]:
-    """The model's hook points, and a backend whose networks have our hooks at them."""
-    if backend not in _hooked:
-        with hooks_suspended():
-            points = find_hook_points(backend.network)
-        _hooked[backend] = points, backend.rewired(lambda network: hooked(network, points))
-    return _hooked[backend]
+        only_sets = edit.scale == 1 and edit.add is None and edit.site in self._sites
+        if edit.values is None or not only_sets:
+            return bool(edit.rows)
+        own = self.at(edit.site, edit.layer, edit.rows)[:, edit.channels]  # type: ignore[arg-type]
+        return not torch.equal(own, edit.values[[*edit.rows.values()]][:, edit.channels].to(own))

@@ -1,19 +1,23 @@
-"""`patch`: which activations of a clean run restore a corrupted run's answer."""
+"""`patch`: which activations of one prompt's run carry its answer over to another's."""
 
 import math
-import operator
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from unprior.engine.intervention import Answers, Patch, Run, Site, check_indices
+from unprior.engine.hooks.sites import checked_site, several, whole_numbers
+from unprior.engine.intervention import Answers, Patch, Run
 from unprior.engine.loading.quantised import precision
 from unprior.engine.model import Model, checked_model
 from unprior.engine.scoring import encode_pairs
-from unprior.engine.tokenization import checked_pairs, shared_length
+from unprior.engine.settings import Direction, Patching, PatchMethod, Site
+from unprior.engine.tokenization import checked_pairs, listed
+from unprior.engine.tracing.activations import encode_texts
+from unprior.engine.tracing.grid import PatchGrid
+from unprior.engine.tracing.grid_layout import EncodedPair, GridLayout, lay_out_grid
+from unprior.engine.tracing.pairs import PairResult, patch_pairs
 from unprior.errors import UsageError
 
 FLOAT32_NOISE = 2e-4
@@ -22,95 +26,115 @@ JITTERED_RUNS = 8
 DEVIATIONS = 8  # a large grid spans about five, and few runs may underestimate them
 
 
-@dataclass(frozen=True)
-class PatchGrid:
-    """The result of `patch`. A margin is log P(target) - log P(distractor)."""
-
-    margins: Tensor
-    """[layer, position], or [layer, head] at the site `head`."""
-    clean: float
-    corrupted: float
-    noise: float
-    """A gap between two margins that is this small may be rounding alone."""
-    layers: list[int]
-    positions: list[list[int]]
-    """For each column, the positions patched together."""
-    tokens: list[str]
-    """The corrupted prompt's, by position."""
-
-    @property
-    def degenerate(self) -> bool:
-        """Whether the clean and corrupted margins are too close for `recovery` to mean anything."""
-        return abs(self.clean - self.corrupted) <= self.noise
-
-    @property
-    def recovery(self) -> Tensor:
-        """0 at the corrupted margin and 1 at the clean one; NaN throughout if `degenerate`."""
-        gap = torch.nan if self.degenerate else self.clean - self.corrupted
-        return (self.margins - self.corrupted) / gap
+Texts = str | Iterable[str]
 
 
 def patch(
     model: Model,
-    clean: str,
-    corrupted: str,
-    target: str,
-    distractor: str,
+    clean: Texts,
+    corrupted: Texts,
+    target: Texts | None = None,
+    distractor: Texts | None = None,
     site: Site = "resid_pre",
     *,
     layers: int | Iterable[int] | None = None,
     positions: int | Iterable[int | Sequence[int]] | None = None,
+    heads: int | Iterable[int] | None = None,
+    neurons: int | Iterable[int] | None = None,
+    direction: Direction = "denoising",
+    metric: str | Callable[..., Tensor] = "margin",
+    method: PatchMethod = "exact",
+    confirm: int = 0,
+    receivers: str | Iterable[Any] = (),
     chat_formatted: bool = False,
 ) -> PatchGrid:
     """Put the clean run's activations into the corrupted run, one cell of a grid at a time.
 
-    An entry of `positions` that is a list patches those positions together. At the site `head` the
-    columns are heads, each patched at all of `positions`. Negative numbers count from the end.
+    Each of the four texts is a list with one for each pair, or one string for all pairs. The
+    options are those of `Patching`. `metric` may also be a function of logits [runs, vocabulary]
+    and, if it takes it, the pair; it gives a tensor [runs].
     """
     checked_model(model)
-    _check_texts(clean=clean, corrupted=corrupted, target=target, distractor=distractor, site=site)
-    (donor, answers), (prompt, same_answers) = (
-        encode_question(model, text, [target, distractor], chat_formatted)
-        for text in (clean, corrupted)
+    function = metric if callable(metric) else None
+    groups = positions if positions is None else several(positions)
+    given: dict[str, Any] = {
+        "layers": _numbers(layers, "layer"),
+        "positions": groups and [whole_numbers(group, "position") for group in groups],
+        "heads": _numbers(heads, "head"),
+        "neurons": _numbers(neurons, "neuron"),
+        "metric": "margin" if function else metric,
+        "receivers": receivers,
+    }
+    options = Patching(
+        site=checked_site(site), direction=direction, method=method, confirm=confirm, **given
     )
-    if len(donor) != len(prompt):
+    rows = _rows(clean=clean, corrupted=corrupted, target=target, distractor=distractor)
+    pairs = []
+    for number, row in enumerate(rows):
+        try:
+            pairs.append(encode_pair(model, number, row, metric == "margin", chat_formatted))
+        except UsageError as error:
+            raise UsageError(f"pair {number + 1}: {error}" if rows[1:] else str(error)) from None
+    layout = lay_out_grid(model, [len(pair.clean) for pair in pairs], options, function)
+    results = patch_pairs(model, layout, pairs)
+    grid = grid_of(model, layout, pairs, results, pair_noise(model, pairs[0]))
+    if cells := grid.top(confirm):
+        return grid.with_confirmed(cells, patch_pairs(model, layout, pairs, cells))
+    return grid
+
+
+def _numbers(given: Any, name: str) -> list[int] | None:
+    return None if given is None else whole_numbers(given, name)
+
+
+def _rows(**columns: Any) -> list[tuple[Any, ...]]:
+    """The four texts of each pair."""
+    lists = {}
+    for name, given in columns.items():
+        if isinstance(given, Iterable) and not isinstance(given, str):
+            lists[name] = listed(given, "strings")
+        may_lack = given is None and name in ("target", "distractor")
+        for text in () if may_lack else lists.get(name, [given]):
+            if not isinstance(text, str):
+                raise UsageError(f"{name} should be a string or a list of them, got {text!r:.60}")
+    counts = {len(each) for each in lists.values()} or {1}
+    if len(counts) > 1 or counts == {0}:
+        sizes = ", ".join(f"{len(each)} for {name}" for name, each in lists.items())
+        raise UsageError(f"give lists of one length, with one or more pairs: got {sizes}")
+    return list(zip(*(lists.get(x, [y] * max(counts)) for x, y in columns.items()), strict=True))
+
+
+def encode_pair(
+    model: Model, number: int, texts: Sequence[Any], needs_answers: bool, chat_formatted: bool
+) -> EncodedPair:
+    """Tokenize and check a clean prompt, a corrupted one, a target and a distractor."""
+    prompts, answers = texts[:2], texts[2:]
+    if needs_answers or any(answers):
+        (clean, tokens), (corrupted, same) = (
+            encode_question(model, prompt, answers, chat_formatted) for prompt in prompts
+        )
+    else:
+        (clean, corrupted), tokens, same = encode_texts(model, prompts, chat_formatted), [], []
+    if len(clean) != len(corrupted):
         raise UsageError(
-            f"the clean prompt has {len(donor)} tokens and the corrupted one {len(prompt)}: "
+            f"the clean prompt has {len(clean)} tokens and the corrupted one {len(corrupted)}: "
             "choose words of the same length in tokens"
         )
-    if answers != same_answers:
+    if tokens != same:
         raise UsageError("the answers split into other tokens after each prompt: end both alike")
-    chosen = range(len(prompt)) if positions is None else _several(positions)
-    columns = [sorted(set(_indices(each, len(prompt), "position"))) for each in chosen]
+    return EncodedPair(number, clean, corrupted, tokens)
 
-    source = Run(model, donor, answers, [site])
-    rows = _indices(range(source.layers) if layers is None else layers, source.layers, "layer")
-    donated, clean_margin = [source.at(site, layer) for layer in rows], margin(source.answers)
-    heads: Sequence[int | None] = [None] * len(columns)
-    if site == "head":
-        heads = range(source.heads)
-        columns = [sorted(set().union(*columns))] * len(heads)
-    clean_noise = _measured_noise(model, source, answers)
-    del source  # frees its keys and values
 
-    agreed = shared_length(donor, prompt)  # up to there, the two runs are one
-    differing = [[position for position in column if position >= agreed] for column in columns]
-    patches = []
-    for layer, states in zip(rows, donated, strict=True):
-        values = {tuple(column): states[column] for column in differing}
-        patches += [
-            Patch(site, layer, column, values[tuple(column)], head)
-            for column, head in zip(differing, heads, strict=True)
-        ]
-    run = Run(model, prompt, answers, [site])
+def grid_of(
+    model: Model,
+    layout: GridLayout,
+    pairs: Sequence[EncodedPair],
+    results: Sequence[PairResult],
+    noise: float,
+) -> PatchGrid:
+    tokens = {token for pair in pairs for token in layout.sides(pair)[1]}
     return PatchGrid(
-        margins=margin(run.patched(patches)).view(len(rows), len(columns)),
-        clean=clean_margin.item(),
-        corrupted=margin(run.answers).item(),
-        noise=max(clean_noise, _measured_noise(model, run, answers)),
-        layers=rows,
-        positions=columns,
-        tokens=[model.tokenizer.decode([token]) for token in prompt],
+        layout, pairs, results, noise, {x: model.tokenizer.decode([x]) for x in tokens}
     )
 
 
@@ -138,19 +162,25 @@ def rounding_noise(model: Model) -> float:
         return FLOAT32_NOISE
     [prompt] = model.encode_prompts(["The keys to the cabinet"])
     answers = model.prompt_tokenizer.bare([" are on the table", " is in the drawer"])
-    return _measured_noise(model, Run(model, prompt, answers, []), answers)
+    return _measured_noise(model, prompt, answers)
 
 
-def _measured_noise(model: Model, run: Run, answers: Sequence[Sequence[int]]) -> float:
+def pair_noise(model: Model, pair: EncodedPair) -> float:
+    """`PatchGrid.noise` for this pair."""
+    if _precision(model).itemsize >= 4 or not pair.answers:
+        return rounding_noise(model)
+    return max(_measured_noise(model, each, pair.answers) for each in (pair.clean, pair.corrupted))
+
+
+def _measured_noise(model: Model, prompt: list[int], answers: Sequence[Sequence[int]]) -> float:
     """About the largest gap between two of a run's margins, in nats, that rounding alone causes.
 
     Below float32 that depends on the model and the text, so it is measured. Jittering the
     embeddings in their last bit makes every layer round anew. That may be too little to move a
     large logit to its next value, so the step between such values is added.
     """
-    if (dtype := _precision(model)).itemsize >= 4:
-        return FLOAT32_NOISE
-    epsilon, embeddings = torch.finfo(dtype).eps, run.at("resid_pre", 0)
+    run = Run(model, prompt, answers, [])
+    epsilon, embeddings = torch.finfo(_precision(model)).eps, run.at("resid_pre", 0)
     draws = torch.randn(
         JITTERED_RUNS, *embeddings.shape, generator=torch.Generator().manual_seed(0)
     )
@@ -165,26 +195,3 @@ def _measured_noise(model: Model, run: Run, answers: Sequence[Sequence[int]]) ->
 
 def _precision(model: Model) -> torch.dtype:
     return precision(model.backend().network, int8=model.dtype == torch.int8)
-
-
-def _check_texts(**arguments: object) -> None:
-    for name, value in arguments.items():
-        if not isinstance(value, str):
-            raise UsageError(f"{name} should be a string, got {value!r:.60}")
-
-
-def _several(given: Any) -> Iterable[Any]:
-    is_one = (
-        isinstance(given, str) or not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0
-    )
-    return [given] if is_one else given
-
-
-def _indices(given: Any, size: int, name: str) -> list[int]:
-    try:
-        numbers = [*map(operator.index, _several(given))]
-    except TypeError:
-        raise UsageError(f"a {name} should be a whole number, got {given!r:.60}") from None
-    indices = [index + size if -size <= index < 0 else index for index in numbers]
-    check_indices(name, indices, size)
-    return indices

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
+from unprior.engine.intervention import Patch, under_patches
 from unprior.engine.model import Model, checked_model
 from unprior.engine.runners.base import (
     Context,
@@ -42,6 +43,7 @@ def score(
     model: Model,
     pairs: Iterable[tuple[str, str]],
     *,
+    patches: Patch | Iterable[Patch] | None = None,
     chat_formatted: bool = False,
     progress: Callable[[int, int], None] | None = None,
 ) -> list[float]:
@@ -49,9 +51,13 @@ def score(
 
     The two are tokenised together, and a token that spans the join counts as continuation.
     `chat_formatted` says that the prompts come from `Model.render_chat`, and so need no BOS.
+    All `patches` apply together, to every pair.
     """
     checked = checked_pairs(pairs, "(prompt, continuation)")
-    return score_tokens(model, list(encode_pairs(model, checked, chat_formatted)), progress)
+    items = list(encode_pairs(model, checked, chat_formatted))
+    beyond = max((len(item.continuation) for item in items), default=1) - 1
+    model = under_patches(model, patches, (item.prompt for item in items), beyond)
+    return score_tokens(model, items, progress)
 
 
 def encode_pairs(

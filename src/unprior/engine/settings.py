@@ -1,18 +1,34 @@
-"""The options of `generate` besides sampling. No torch here, so that `--help` is instant."""
+"""The options of `generate` and `patch`. No torch here, so that `--help` is instant."""
 
 import datetime
 import re
 import secrets
-from typing import Any, Literal, Self
+from numbers import Integral
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, field_validator, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, field_validator, model_validator
 
-from unprior.options import Options, Strings, UseChat
+from unprior.options import Options, Strings, UseChat, brief, one_or_more
 from unprior.sampling.bans import as_ban, compiled_bans
 from unprior.sampling.grammar import grammar_of
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 Dtype = Literal["float32", "bfloat16", "float16", "int8"]
+Site = Literal[
+    "resid_pre",
+    "query",
+    "key",
+    "value",
+    "head",
+    "attn_out",
+    "resid_mid",
+    "neuron",
+    "mlp_out",
+    "resid_post",
+]
+Direction = Literal["denoising", "noising"]
+PatchMethod = Literal["exact", "attribution"]
+Numbers = Annotated[tuple[int, ...], BeforeValidator(one_or_more)]
 FIXED_DATE = datetime.date(2025, 1, 1)
 
 
@@ -106,3 +122,56 @@ class Generation(Options):
         """Return these options, with a fresh seed if they have none."""
         fresh = {"seed": secrets.randbits(32)} if self.seed is None else {}
         return self.model_copy(update=fresh)
+
+
+class Patching(Options):
+    """What a grid patches, and what it measures. Negative numbers count from the end."""
+
+    site: Site = "resid_pre"
+    """What is replaced. The grid's columns are its heads or neurons, or else positions."""
+    layers: Numbers | None = None
+    """Patch only these layers."""
+    positions: Annotated[tuple[Numbers, ...], BeforeValidator(one_or_more)] | None = None
+    """Patch only these positions. A list among them is patched together."""
+    heads: Numbers | None = None
+    """Patch only these heads."""
+    neurons: Numbers | None = None
+    """Patch only these neurons."""
+    direction: Direction = "denoising"
+    """Denoising puts clean activations into the corrupted run, and noising does the reverse."""
+    metric: Literal["margin", "kl"] = "margin"
+    """log P(target) - log P(distractor), or the next token's KL divergence from the clean run."""
+    method: PatchMethod = "exact"
+    """Attribution estimates the whole grid from one backward pass for each pair."""
+    confirm: NonNegativeInt = 0
+    """After attribution, patch this many of the largest cells exactly."""
+    receivers: tuple[tuple[str] | tuple[str, int] | tuple[str, int, Numbers], ...] = ()
+    """Patch only the paths to these: `logits`, or a site, a layer and perhaps its heads."""
+
+    @field_validator("receivers", mode="before")
+    @classmethod
+    def _as_tuples(cls, given: Any) -> Any:
+        listed = [] if given is None else one_or_more(given)
+        if listed[1:] and isinstance(listed[0], str) and isinstance(listed[1], Integral):
+            listed = [listed]
+        for each in listed:
+            if each != "logits" and not (isinstance(each, list | tuple) and 1 <= len(each) <= 3):
+                raise ValueError(
+                    f"a receiver should be 'logits' or such as ('query', 9, 6), got {brief(each)}"
+                )
+        return [(each,) if each == "logits" else each for each in listed]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.method == "exact" and self.confirm:
+            raise ValueError("confirm checks estimates: use it with the method attribution")
+        if self.method == "attribution" and self.receivers:
+            raise ValueError(
+                "path patching is exact: drop the method attribution, or the receivers"
+            )
+        if (self.method, self.metric, self.direction) == ("attribution", "kl", "noising"):
+            raise ValueError(
+                "the KL divergence has no gradient at the clean run, so attribution would give "
+                "zeros: use denoising, or the exact method"
+            )
+        return self

@@ -1,8 +1,6 @@
 """The one report style: a self-contained page with the finding, then plots, then tables."""
 
-import io
 import math
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -10,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from unprior.figures import as_svg
 from unprior.runs.statistics import Estimate
 
 if TYPE_CHECKING:
@@ -21,11 +20,7 @@ PLOT_STYLE: dict[Any, Any] = {
     "axes.prop_cycle": f"cycler(color={COLOURS})",
     "axes.spines.right": False,
     "axes.spines.top": False,
-    "figure.constrained_layout.use": True,
-    "font.size": 10,
     "legend.frameon": False,
-    "svg.fonttype": "none",  # the browser draws the text, in any script
-    "text.parse_math": False,  # users' words may hold dollar signs
 }
 
 
@@ -95,20 +90,8 @@ def render(template: str, **values: object) -> str:
 
 
 def _svg(plot: Plot) -> Markup:
-    import matplotlib.style  # slow, and some reports have no plot
-    from matplotlib.figure import Figure
-
     # The salt makes element ids repeatable, and distinct between the plots of a page.
-    style = PLOT_STYLE | {"svg.hashsalt": plot.title}
-    with matplotlib.style.context(style, after_reset=True), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure = Figure(figsize=plot.inches)
-        plot.draw(figure)
-        text = io.StringIO()
-        metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        figure.savefig(text, format="svg", metadata=metadata)
-    document = text.getvalue()
-    return Markup(document[document.index("<svg") :])  # matplotlib has escaped the text in it
+    return Markup(as_svg(plot.draw, plot.inches, PLOT_STYLE | {"svg.hashsalt": plot.title}))
 
 
 def _cell_text(value: object) -> str:

@@ -1,6 +1,7 @@
 """A linear layer's matrix product, by the CPU's kernels."""
 
 import threading
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -69,6 +70,12 @@ class Product:
         """The weight in float32, which may be the original's own memory."""
         rows = self._rows(self._stored, 0, self.outputs)
         return rows.float() if self._scales is None else rows * self._scales[:, None]
+
+    def weights_of(self, outputs: Sequence[int]) -> Tensor:
+        """The weight's rows for a few outputs, in float32."""
+        panels = (self._rows(self._stored, at - at % LANES, at % LANES + 1) for at in outputs)
+        rows = torch.stack([panel[-1] for panel in panels]).float()
+        return rows if self._scales is None else rows * self._scales[list(outputs), None]
 
     def multiply_transposed(self, gradient: Tensor) -> Tensor:
         """The gradient of the inputs, from that of the outputs. It widens a slice at a time."""

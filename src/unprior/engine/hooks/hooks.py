@@ -3,17 +3,33 @@
 They go on a weight-sharing copy of the network, so the caller's model never carries one.
 """
 
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
+from torch.nn.functional import linear
 from transformers import PreTrainedModel
 
+from unprior.engine.cpu.packed_linear import PackedLinear
+from unprior.engine.hooks.sites import HookPoints
 from unprior.engine.runners.shared_copy import shared_copy
+from unprior.sampling.transfer import indices
+
+
+class Extent(NamedTuple):
+    """How much of a forward pass is wanted."""
+
+    first_layer: int = 0
+    """The layers below are skipped, so the listener must fill this one's `resid_pre`."""
+    last_layer: int = sys.maxsize
+    """The layers above are skipped, but for the next one's `resid_pre`. The logits mean nothing."""
+    vocabulary: Sequence[int] | None = None
+    """The tokens to give logits for, in this order."""
 
 
 @dataclass(frozen=True)
@@ -22,8 +38,9 @@ class Listener:
 
     visit: Callable[[str, int, Tensor], None]
     """Gets a hook point, a layer and activations [batch, tokens, width], to change in place."""
-    first_layer: int = 0
-    """The layers below are skipped, so `visit` must fill this one's `resid_pre`."""
+    extent: Extent = field(default_factory=Extent)
+    read: Sequence[int] | None = None
+    """In a pass of one row, the only tokens for which the last MLP has to run."""
 
 
 _listener: ContextVar[Listener] = ContextVar("listener")
@@ -38,44 +55,33 @@ def listening(listener: Listener) -> Iterator[None]:
         _listener.reset(outer)
 
 
-@dataclass(frozen=True)
-class HookPoints:
-    """Which of a network's modules hold each hook point."""
-
-    blocks: str
-    """The name of the list of layers."""
-    inputs: list[dict[str, str]]
-    """For each layer, the module whose input is `resid_mid`, and the one whose input is `head`."""
-    outputs: list[dict[str, str]]
-    """For each layer that runs them side by side, its `attn_out` and `mlp_out` modules."""
-    extras: list[int | None]
-    """How many values each layer returns beside the stream, if it returns a tuple."""
-    resumable: bool = False
-    """Whether the stream is all that a layer passes on, so that a pass can start at any layer."""
-
-    def has(self, site: str, layer: int) -> bool:
-        points = {"resid_pre", "resid_post", *self.inputs[layer], *self.outputs[layer]}
-        return site in points or (site in ("attn_out", "mlp_out") and "resid_mid" in points)
-
-
 def hooked(network: PreTrainedModel, points: HookPoints) -> PreTrainedModel:
     """A weight-sharing copy of the network that calls the current listener at each hook point."""
     network = shared_copy(network)
-    for layer, block in enumerate(network.get_submodule(points.blocks).children()):
-        block.forward = partial(_through_block, block.forward, layer, points.extras[layer])
-        for point, module in points.inputs[layer].items():
-            hook = partial(_before, point, layer)
+    blocks = list(network.get_submodule(points.blocks).children())
+    for number, (block, layer) in enumerate(zip(blocks, points.layers, strict=True)):
+        block.forward = partial(_through_block, block.forward, number, layer.extras)
+        for point, module in layer.inputs.items():
+            hook = partial(_before, point, number)
             block.get_submodule(module).register_forward_pre_hook(hook, with_kwargs=True)
-        for point, module in points.outputs[layer].items():
-            block.get_submodule(module).register_forward_hook(partial(_after, point, layer))
+        for point, module in layer.outputs.items():
+            block.get_submodule(module).register_forward_hook(partial(_after, point, number))
+    if points.last_mlp:
+        mlp = blocks[-1].get_submodule(points.last_mlp)
+        mlp.forward = partial(_where_read, mlp.forward)
+    if points.narrows:
+        output = network.get_output_embeddings()
+        output.forward = partial(_narrowed, output.forward, output)
     return network
 
 
 def _through_block(forward: Any, layer: int, extras: int | None, *args: Any, **kwargs: Any) -> Any:
     current, stream = _listener.get(), first_tensor(args, kwargs)
-    if layer < current.first_layer:
+    first, last, _ = current.extent
+    if first <= layer <= last + 1:
+        current.visit("resid_pre", layer, stream)
+    if not first <= layer <= last:
         return stream if extras is None else (stream, *[None] * extras)
-    current.visit("resid_pre", layer, stream)
     output = forward(*args, **kwargs)
     current.visit("resid_post", layer, first_tensor(output))
     return output
@@ -88,6 +94,25 @@ def _before(point: str, layer: int, _: nn.Module, args: Any, kwargs: Any) -> Non
 
 def _after(point: str, layer: int, _: nn.Module, __: Any, output: Any) -> None:
     _listener.get().visit(point, layer, first_tensor(output))
+
+
+def _where_read(forward: Any, states: Tensor) -> Tensor:
+    """No attention follows the last MLP, so its output matters only where logits are read."""
+    read = _listener.get().read
+    if read is None or not 0 < len(read) < states.shape[1]:
+        return forward(states)
+    output = forward(states[:, indices(read, states.device)])
+    return output.new_zeros(states.shape).index_copy_(1, indices(read, output.device), output)
+
+
+def _narrowed(forward: Any, layer: Any, states: Tensor) -> Tensor:
+    """The output layer for a few tokens. In a small model, all of it costs as much as 5 layers."""
+    if (vocabulary := _listener.get().extent.vocabulary) is None:
+        return forward(states)
+    tokens, packed = list(vocabulary), isinstance(layer, PackedLinear)
+    weight = layer.product.weights_of(tokens) if packed else layer.weight[tokens]
+    bias = None if layer.bias is None else layer.bias[tokens].float()
+    return linear(states.float(), weight.float(), bias).to(states.dtype)
 
 
 def first_tensor(values: Any, named: Any = None) -> Any:

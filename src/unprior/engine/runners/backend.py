@@ -1,7 +1,7 @@
 """The backend: the copies of a network that passed the self-check, and the runners on them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
@@ -72,14 +72,13 @@ class Backend:
 
     def rewired(self, change: Callable[[PreTrainedModel], PreTrainedModel]) -> "Backend":
         """A backend for patching: on changed copies of the networks, with no fusion or graphs."""
-        backend = Backend(change(self.network), self.products, self.guard)
-        if self.path == "tree" and self.tree_network and self.rope_switch is None:
-            backend.path = "tree"
-            if self.cuda:
-                backend.cuda = self.cuda.rewired(change)
-            else:
-                backend.tree_network = change(self.tree_network)
-        return backend
+        return replace(
+            self,
+            network=change(self.network),
+            tree_network=self.tree_network and change(self.tree_network),
+            fused_network=None,
+            cuda=self.cuda and self.cuda.rewired(change),
+        )
 
     def new_runner(self, keep: int = 0, limits: Limits | None = None) -> Runner:
         """On the tree, closed contexts stay cached while all tokens number at most `keep`."""

@@ -1,10 +1,10 @@
 """The `Runner` interface: what scoring and decoding ask of a model, on any path."""
 
 import sys
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import torch
 from torch import Tensor
@@ -24,9 +24,34 @@ class Context:
     branch: tuple[tuple[int, Hashable], ...] = ()
     """Positions and their tags. From each on, only contexts with the same tag share states."""
 
+    @property
+    def edges(self) -> Sequence[Hashable]:
+        """The tokens with their tags: contexts share states as far as these agree."""
+        if not self.branch:
+            return self.tokens
+        edges: list[Hashable] = [*self.tokens]
+        for position, tag in self.branch:
+            if position < len(edges):
+                edges[position] = edges[position], tag
+        return edges
 
-Place = tuple[Context, int]  # a token, by its position in a context that holds it
-Watch = Callable[[Sequence[Place]], None]
+    def during(self, tokens: "PassTokens") -> AbstractContextManager[None]:
+        """A runner calls this on one context of each forward pass, and runs the pass within it."""
+        return nullcontext()
+
+
+class PassTokens(NamedTuple):
+    """The tokens of one forward pass, row by row."""
+
+    contexts: Sequence[Context]
+    owners: Any
+    """An array: for each token, the number of a context that holds it."""
+    positions: Any
+    """An array: for each token, its position there. Padding lies outside the context."""
+    read: Any = None
+    """In a pass of one row, the tokens whose logits are wanted."""
+
+
 AnyContext = TypeVar("AnyContext", bound=Context)
 
 
@@ -52,14 +77,8 @@ class Runner(Protocol):
 
     def close(self, context: Context) -> None: ...
 
-    def run(
-        self, contexts: Sequence[Context], *, last: bool = False, watch: Watch | None = None
-    ) -> Iterator[Readout]:
-        """Compute the reads of open contexts.
-
-        `last` promises that none of them will grow. `watch` is told the tokens of each pass that
-        starts contexts, row by row, just before it runs.
-        """
+    def run(self, contexts: Sequence[Context], *, last: bool = False) -> Iterator[Readout]:
+        """Compute the reads of open contexts. `last` promises that none of them will grow."""
 
     def cached(self, context: Context) -> int:
         """How many of an open context's first tokens a run would not have to compute."""

@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 from transformers import PreTrainedModel
 
 from unprior.engine.runners import forking
-from unprior.engine.runners.base import Context, Readout, Watch
+from unprior.engine.runners.base import Context, PassTokens, Readout
 from unprior.engine.runners.limits import Limits, limits_for
 from unprior.engine.tokenization import shared_length
 
@@ -28,6 +29,7 @@ class PaddedBatch:
     lengths: dict[Context, int]  # in row order
     cache: Any
     mask: Tensor  # [rows, columns], 0 at padding
+    rows: list[Context]  # for each row, a context that it holds the tokens of
     encoded: Any = None  # an encoder's output
     source_mask: Tensor | None = None
 
@@ -49,6 +51,7 @@ class PaddedRunner:
         """
         self._forks, self._overhead = forks, ROW_OVERHEAD + (forks.state_tokens if forks else 0)
         self._opening: tuple[list[int], Any] = [], None  # the latest, and its cache
+        self._tagged: dict[Hashable, int] = {}
         self._network, self._padding, self._caching = network, padding, caching
         self._device = network.device
         self._limits = limits or limits_for(self._device)
@@ -89,9 +92,7 @@ class PaddedRunner:
     def welcomes(self, spare_share: float) -> bool:
         return spare_share >= 0.75  # newcomers form a batch of their own, so let them gather
 
-    def run(
-        self, contexts: Sequence[Context], *, last: bool = False, watch: Watch | None = None
-    ) -> Iterator[Readout]:
+    def run(self, contexts: Sequence[Context], *, last: bool = False) -> Iterator[Readout]:
         reads: dict[Context, range] = {}
         batches: dict[PaddedBatch | None, list[Context]] = defaultdict(list)
         total = 0
@@ -105,7 +106,7 @@ class PaddedRunner:
         newcomers = batches.pop(None, [])
         for opening, family in self._families(newcomers, last):
             for members in self._split(family, last, opening):
-                logits, rows = self._start(members, opening, self._caching and not last, watch)
+                logits, rows = self._start(members, opening, self._caching and not last)
                 yield Readout(logits, [read for member in members for read in reads[member]], rows)
         if self._forks and not last:
             self._join_batches(newcomers)
@@ -120,7 +121,7 @@ class PaddedRunner:
             return [(0, contexts)]
         copies: dict[tuple[int, ...], list[Context]] = defaultdict(list)
         for context in contexts:
-            copies[tuple(context.tokens)].append(context)
+            copies[tuple(self._edges(context))].append(context)
         rows, latest = sorted(copies), self._opening[0]
         reads = [max(each.reads for each in copies[row]) for row in rows]
         least = 0 if last else max(reads, default=0)  # kept rows are read in one pass, unpadded
@@ -138,6 +139,15 @@ class PaddedRunner:
             else:
                 others += members
         return [*found, (0, others)]
+
+    def _edges(self, context: Context) -> list[int]:
+        """The context's edges as numbers, which can be sorted."""
+        if not context.branch:
+            return context.tokens
+        return [
+            self._tagged.setdefault(edge, -1 - len(self._tagged)) if edge is not token else token
+            for edge, token in zip(context.edges, context.tokens, strict=True)
+        ]
 
     def _split(self, contexts: list[Context], last: bool, opening: int) -> Iterator[list[Context]]:
         """Batches of similar length, within the limits on one pass."""
@@ -173,9 +183,7 @@ class PaddedRunner:
             return (length.bit_length() if last else length,), len(context.source)
         return (), len(context.tokens)
 
-    def _start(
-        self, members: list[Context], opening: int, keep: bool, watch: Watch | None
-    ) -> tuple[Tensor, list[int]]:
+    def _start(self, members: list[Context], opening: int, keep: bool) -> tuple[Tensor, list[int]]:
         """Compute each distinct context once; its copies then fork the cache."""
         row_of: dict[Hashable, int] = {}
         keys = ((tuple(each.source), tuple(each.tokens), each.branch) for each in members)
@@ -183,19 +191,17 @@ class PaddedRunner:
         distinct = [*dict(zip(rows, members, strict=True)).values()]
         after = [0] * len(members)  # the padding that follows each
         if opening:
-            batch, tokens = self._fork([each.tokens for each in distinct], opening, keep)
+            batch, tokens = self._fork(distinct, opening, keep)
             if not keep:
                 after = [opening + tokens.shape[1] - len(each.tokens) for each in members]
         elif members[0].source:
             tokens, mask = self._pad([each.tokens for each in distinct], "right")
-            batch = PaddedBatch({}, None, mask, *self._encode([each.source for each in distinct]))
+            encoded = self._encode([each.source for each in distinct])
+            batch = PaddedBatch({}, None, mask, distinct, *encoded)
             after = [tokens.shape[1] - len(each.tokens) for each in members]
         else:
             tokens, mask = self._pad([each.tokens for each in distinct], "left")
-            batch = PaddedBatch({}, None, mask)
-        if watch:  # padding has negative positions
-            columns = range(-tokens.shape[1], 0)
-            watch([(each, len(each.tokens) + column) for each in distinct for column in columns])
+            batch = PaddedBatch({}, None, mask, distinct)
 
         width = max(member.reads + padding for member, padding in zip(members, after, strict=True))
         logits = self._forward(batch, tokens, width, keep or bool(opening))
@@ -207,15 +213,19 @@ class PaddedRunner:
             for back in range(member.reads, 0, -1)
         ]
 
-    def _fork(self, rows: list[list[int]], opening: int, keep: bool) -> tuple[PaddedBatch, Tensor]:
+    def _fork(
+        self, contexts: list[Context], opening: int, keep: bool
+    ) -> tuple[PaddedBatch, Tensor]:
         """A batch that has read the rows' opening, and the tokens of the pass that ends them."""
-        if self._opening[0] != rows[0][:opening]:
+        rows, edges = [each.tokens for each in contexts], self._edges(contexts[0])[:opening]
+        if self._opening[0] != edges:
             self._opening = [], None  # frees it
             tokens, mask = self._pad([rows[0][:opening]], "left")
-            self._forward(first := PaddedBatch({}, None, mask), tokens, 1, keep=True)
-            self._opening = rows[0][:opening], first.cache
+            self._forward(first := PaddedBatch({}, None, mask, contexts[:1]), tokens, 1, keep=True)
+            self._opening = edges, first.cache
         mask = torch.ones(1, opening, dtype=torch.long, device=self._device)
-        batch = self._rows_of(PaddedBatch({}, self._opening[1], mask), [0] * len(rows))
+        batch = self._rows_of(PaddedBatch({}, self._opening[1], mask, contexts), [0] * len(rows))
+        batch.rows = contexts
         if not keep:  # what follows a row's end changes nothing that is read
             return batch, self._pad([row[opening:] for row in rows], "right")[0]
 
@@ -233,7 +243,8 @@ class PaddedRunner:
 
     def _rows_of(self, batch: PaddedBatch, rows: list[int]) -> PaddedBatch:
         index = torch.tensor(rows, device=self._device)
-        return PaddedBatch({}, forking.forked(batch.cache, index), batch.mask[index])
+        contexts = [batch.rows[row] for row in rows]
+        return PaddedBatch({}, forking.forked(batch.cache, index), batch.mask[index], contexts)
 
     def _join_batches(self, contexts: list[Context]) -> None:
         """Batches that started together decode as one, where that adds little padding."""
@@ -272,6 +283,7 @@ class PaddedRunner:
         for context in batch.lengths.keys() & self._batch_of.keys():
             if self._batch_of[context] is batch:
                 self._batch_of[context] = None
+        batch.rows = members
         batch.lengths = {member: len(member.tokens) for member in members}
         self._batch_of.update(dict.fromkeys(members, batch))
 
@@ -283,6 +295,7 @@ class PaddedRunner:
         if batch.cache is not None:
             inputs["cache"] = batch.cache
             batch.mask = pad(batch.mask, (0, tokens.shape[1]), value=1)
+        positions = (batch.mask.cumsum(1) - 1)[:, -tokens.shape[1] :]
         if "logits_to_keep" in self._accepts:
             inputs["logits_to_keep"] = width
         if batch.encoded:
@@ -295,9 +308,10 @@ class PaddedRunner:
             if self._padding and (batch.cache is None or not all(batch.cache.is_linear)):
                 inputs["attention_mask"] = batch.mask
                 if "position_ids" in self._accepts:
-                    positions = (batch.mask.cumsum(1) - 1).clamp(min=0)
-                    inputs["position_ids"] = positions[:, -tokens.shape[1] :]
-        output = self._network(**inputs)
+                    inputs["position_ids"] = positions.clamp(min=0)
+        owners = np.arange(len(tokens)).repeat(tokens.shape[1])
+        with batch.rows[0].during(PassTokens(batch.rows, owners, positions.flatten())):
+            output = self._network(**inputs)
         if keep:
             batch.cache = output.cache
         return output.logits[:, -width:].float()
@@ -319,4 +333,5 @@ def _joined(batches: list[PaddedBatch]) -> PaddedBatch:
         {context: length for batch in batches for context, length in batch.lengths.items()},
         forking.joined([batch.cache for batch in batches]),
         torch.cat([pad(batch.mask, (width - batch.mask.shape[1], 0)) for batch in batches]),
+        [context for batch in batches for context in batch.rows],
     )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from unprior.engine.hooks.user_hooks import PositionalHookError
-from unprior.engine.runners.base import Context, Readout, Runner, Watch
+from unprior.engine.runners.base import Context, Readout, Runner
 
 
 class SplitRunner:
@@ -39,17 +39,13 @@ class SplitRunner:
     def welcomes(self, spare_share: float) -> bool:
         return self._fast.welcomes(spare_share)
 
-    def run(
-        self, contexts: Sequence[Context], *, last: bool = False, watch: Watch | None = None
-    ) -> Iterator[Readout]:
+    def run(self, contexts: Sequence[Context], *, last: bool = False) -> Iterator[Readout]:
         try:
-            yield from self._run(contexts, last, watch)
+            yield from self._run(contexts, last)
         except PositionalHookError:  # every read is given again, and a later readout counts
-            yield from self._run(contexts, last, watch)
+            yield from self._run(contexts, last)
 
-    def _run(
-        self, contexts: Sequence[Context], last: bool, watch: Watch | None
-    ) -> Iterator[Readout]:
+    def _run(self, contexts: Sequence[Context], last: bool) -> Iterator[Readout]:
         for context in contexts:
             if self._home[context] is not self._runner_for(context):
                 self.close(context)
@@ -59,7 +55,7 @@ class SplitRunner:
             numbers = [read for read, home in enumerate(homes) if home is runner]
             if numbers:
                 for readout in runner.run(
-                    [c for c in contexts if self._home[c] is runner], last=last, watch=watch
+                    [c for c in contexts if self._home[c] is runner], last=last
                 ):
                     yield readout._replace(reads=[numbers[read] for read in readout.reads])
 

@@ -5,10 +5,11 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from unprior.engine.runners.base import Context, Readout, Watch
+from unprior.engine.runners.base import Context, PassTokens, Readout
 from unprior.engine.runners.limits import Limits, limits_for
 from unprior.engine.tokenization import shared_length
 from unprior.engine.tree.attention import TreePass, forward
@@ -51,12 +52,12 @@ class TreeRunner:
         return self._cache.token_bytes
 
     def cost(self, context: Context, last: bool = False) -> int:
-        edges = _edges(context)
+        edges = context.edges
         known = self._known(edges)
         return self._tree.cost(int(known[-1]) if len(known) else ROOT, edges[len(known) :])
 
     def open(self, context: Context) -> None:
-        path, edges = TreePath(), _edges(context)
+        path, edges = TreePath(), context.edges
         self._table.append(path, self._known(edges))
         self._tree.hold(path.end)
         self._extend(path, edges[path.length :])
@@ -82,22 +83,22 @@ class TreeRunner:
         if most_tokens:
             positions, offset = np.arange(done, done + most_tokens), self._paths[context].offset
             none = np.zeros_like(positions)
-            self._compute(self._queries([context], np.array([offset]), none, positions), none[:0])
+            queries = self._queries([context], np.array([offset]), none, positions)
+            self._compute(queries, none[:0], [context], none)
         return None
 
     def welcomes(self, spare_share: float) -> bool:
         return True
 
-    def run(
-        self, contexts: Sequence[Context], *, last: bool = False, watch: Watch | None = None
-    ) -> Iterator[Readout]:
+    def run(self, contexts: Sequence[Context], *, last: bool = False) -> Iterator[Readout]:
         paths = self._grown(contexts)
         offsets = np.array([path.offset for path in paths])
         lengths = np.array([path.length for path in paths])
         reads = np.array([context.reads for context in contexts])
-        single, before = not watch and reads.max() == 1, self._lockstep
+        single, before = reads.max() == 1, self._lockstep
         if single and before and (step := self._next_step(before, contexts, offsets, lengths)):
-            logits, self._lockstep = self._compute(step.queries, step.kept), step
+            logits = self._compute(step.queries, step.kept, contexts, step.order)
+            self._lockstep = step
             yield Readout(logits, [*range(len(paths))], [*range(len(paths))])
             return
 
@@ -109,16 +110,13 @@ class TreeRunner:
         by_slot, read_slots = slots.argsort(), ranges(offsets + lengths - reads, reads)
         answers = by_slot[slots.searchsorted(self._table.slots[read_slots], sorter=by_slot)]
         for start, end in self._passes(len(slots), answers):
-            if watch:
-                places = zip(owners[start:end].tolist(), positions[start:end].tolist(), strict=True)
-                watch([(contexts[owner], position) for owner, position in places])
             numbers = np.flatnonzero((start <= answers) & (answers < end))
             # Logits come in the order of their reads, which saves sorting them.
             kept = answers[numbers[_first_of_each(answers[numbers])]] - start
             row_of = np.zeros(end - start, dtype=np.int64)
             row_of[kept] = np.arange(len(kept))
             queries = self._queries(contexts, offsets, owners[start:end], positions[start:end])
-            logits = self._compute(queries, kept)
+            logits = self._compute(queries, kept, contexts, owners[start:end])
             if single and np.array_equal(owners[start:end], order) and end - start == len(slots):
                 self._lockstep = _Lockstep(list(contexts), order, queries, kept)
             if len(kept):
@@ -147,7 +145,7 @@ class TreeRunner:
         newest = next(reversed(self._paths), None)
         if newest is None:
             return self._table.slots[:0]
-        return self._table.of(self._paths[newest])[: shared_length(edges, _edges(newest))]
+        return self._table.of(self._paths[newest])[: shared_length(edges, newest.edges)]
 
     def _extend(self, path: TreePath, edges: Sequence[Hashable]) -> None:
         slot, step = path.end, self._tree.step
@@ -159,10 +157,10 @@ class TreeRunner:
         for context, path in zip(contexts, paths, strict=True):
             length = len(context.tokens)
             if length == path.length + 1 <= path.room:  # as at nearly every decoding step
-                path.end = step(path.end, context.tokens[-1])
+                path.end = step(path.end, context.edges[-1])
                 table.slots[path.offset + path.length], path.length = path.end, length
             elif length > path.length:
-                self._extend(path, context.tokens[path.length :])
+                self._extend(path, context.edges[path.length :])
         return paths
 
     def _due(
@@ -181,6 +179,9 @@ class TreeRunner:
 
     def _passes(self, count: int, answers: np.ndarray) -> Iterator[tuple[int, int]]:
         """Cut the tokens into even passes, within the limits on tokens and on logits."""
+        if torch.is_grad_enabled():  # gradients do not flow from one pass to another
+            yield 0, count
+            return
         size, start = math.ceil(count / math.ceil(count / self._limits.pass_tokens)), 0
         read = np.flatnonzero(np.bincount(answers))
         while start < count:
@@ -206,9 +207,14 @@ class TreeRunner:
         shared = self._table.shared_lengths(offsets, lengths)
         return Queries(tokens, positions, slots, counts, offsets, lengths, shared)
 
-    def _compute(self, queries: Queries, kept: np.ndarray) -> Tensor:
+    def _compute(
+        self, queries: Queries, kept: np.ndarray, contexts: Sequence[Context], owners: np.ndarray
+    ) -> Tensor:
         self._cache.size = self._tree.size
-        logits = self._forward(queries, kept)
+        with contexts[0].during(PassTokens(contexts, owners, queries.positions, kept)):
+            logits = self._forward(queries, kept)
+        if logits.requires_grad:
+            self._cache.layers = {name: each.detach() for name, each in self._cache.layers.items()}
         self._tree.computed[queries.slots] = True
         return logits
 
@@ -222,12 +228,3 @@ class TreeRunner:
 def _first_of_each(values: np.ndarray) -> np.ndarray:
     """Where each distinct value first stands, in order."""
     return np.sort(np.unique(values, return_index=True)[1])
-
-
-def _edges(context: Context) -> Sequence[Hashable]:
-    if not context.branch:
-        return context.tokens
-    edges: list[Hashable] = [*context.tokens]
-    for position, tag in context.branch:
-        edges[position] = edges[position], tag
-    return edges

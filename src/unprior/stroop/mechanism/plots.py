@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from unprior.figures import draw_heat_map, label_columns, visible
 from unprior.runs.folder import Record
 from unprior.runs.plots import zero_line
 from unprior.runs.report import COLOURS, Plot
 from unprior.stroop.mechanism.sites import GROUPS, TRIPLET, Point
 
 CHANGE = "Change in margin (nats)"
-MOST_LABELS = 45
 
 
 def depth_plot(curves: pd.DataFrame, titles: Mapping[str, str], chosen: Point) -> Plot:
@@ -54,15 +54,11 @@ def depth_plot(curves: pd.DataFrame, titles: Mapping[str, str], chosen: Point) -
 def position_plot(maps: Record) -> Plot:
     pairs = list(zip(maps["tokens"], maps["clean_tokens"], strict=True))
     differs = [token != clean for token, clean in pairs]
-    labels = [" ← ".join(map(_visible, dict.fromkeys(pair))) for pair in pairs]
+    labels = [" ← ".join(map(visible, dict.fromkeys(pair))) for pair in pairs]
 
     def draw(figure: Figure) -> None:
         axes = _heat_map(figure, maps["by_position"], len(labels), maps["corrupted"])
-        step = 1 + len(labels) // MOST_LABELS
-        shown = [at for at in range(len(labels)) if differs[at] or at % step == 0]
-        axes.set_xticks(shown, [labels[at] for at in shown], rotation=90, fontsize=9)
-        for at, label in zip(shown, axes.get_xticklabels(), strict=True):
-            label.set_fontweight("bold" if differs[at] else "normal")
+        label_columns(axes, labels, differs)
 
     caption = (
         f"“{maps['word']}” is defined as “{maps['target']}”, against “{maps['distractor']}”. "
@@ -95,22 +91,4 @@ def _curve(axes: Axes, curve: pd.DataFrame, colour: str, label: str) -> None:
 def _heat_map(figure: Figure, layers: list[list[float] | None], width: int, origin: float) -> Axes:
     """Draw one heat map. It is in nats, since one item's gap can be too small to divide by."""
     changes = np.array([layer or [np.nan] * width for layer in layers]) - origin
-    reach = np.nanmax(np.abs(changes)) or 1
-    axes = figure.subplots()
-    image = axes.imshow(
-        changes,
-        cmap="RdBu",
-        vmin=-reach,
-        vmax=reach,
-        aspect="auto",
-        origin="lower",
-        interpolation="none",
-    )
-    figure.colorbar(image, label=CHANGE)
-    axes.set(ylabel="Layer", facecolor="0.75")
-    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
-    return axes
-
-
-def _visible(token: str) -> str:
-    return repr(token.strip(" ") or "␣")[1:-1]
+    return draw_heat_map(figure, changes, CHANGE, range(len(layers)))

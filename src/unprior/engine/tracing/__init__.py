@@ -1,0 +1,1 @@
+"""Runs with hooks: grids of patches, activations and the logit lens."""
