@@ -40,6 +40,34 @@ TEMPLATE = (
 )
 WORDS, ANSWERS = ("class", "doctor"), (" forest", " hospital")
 
+# One token each for GPT-2.
+NAMES = [
+    *("Mary", "John", "Tom", "James", "Anna", "Paul", "Laura", "David"),
+    *("Sarah", "Mark", "Emma", "Peter", "Kate", "Adam", "Lucy", "Sam"),
+]
+PLACES = ["store", "park", "school", "office", "station", "garden", "hospital", "restaurant"]
+THINGS = ["drink", "book", "ring", "ball", "bag", "key", "ticket", "letter"]
+GIVING = "When {} and {} went to the {}, {} gave a {} to"
+
+
+def ioi_pairs(count: int, other_names: bool = False) -> list[tuple[str, str, str, str]]:
+    """Indirect object identification: clean and corrupted prompts of 14 tokens, and the answers.
+
+    In the corrupted prompt the other person gives or, with `other_names`, all three names are new.
+    """
+    chooser, pairs = random.Random(0), []
+    for number in range(count):
+        receiver, giver, *others = chooser.sample(NAMES, 5)
+        names = (receiver, giver) if number % 2 else (giver, receiver)
+        place, thing = chooser.choice(PLACES), chooser.choice(THINGS)
+        *first, last = others if other_names else (*names, receiver)
+        prompts = (
+            GIVING.format(*names, place, giver, thing),
+            GIVING.format(*first, place, last, thing),
+        )
+        pairs.append((*prompts, f" {receiver}", f" {giver}"))
+    return pairs
+
 
 def unrelated(count: int, tokens: int, seed: object = 0) -> list[str]:
     """Texts of shuffled sentences, with no first word in common, of about so many tokens."""

@@ -1,23 +1,127 @@
-"""`patch`, beside TransformerLens, nnsight and hooks on a plain model."""
+"""Patching, activations and steering, beside TransformerLens, nnsight and plain hooks."""
+
+from dataclasses import replace
 
 import torch
 
 import unprior
 from benchmarks.bench import USUAL
-from benchmarks.case import Contest, case, same_numbers
+from benchmarks.case import Contest, Peer, case, same_numbers, same_outputs
 from benchmarks.limit import Work
 from benchmarks.peers.environment import outside_peer
 from benchmarks.peers.plain import padded, plain_peer
 from benchmarks.timing import clocked
-from benchmarks.workloads import ANSWERS, TEMPLATE, WORDS, unrelated
+from benchmarks.workloads import ANSWERS, TEMPLATE, WORDS, ioi_pairs, unrelated
+
+PAIRS = 64
+
+
+def tools(bench, task, scale=1, agreement=same_numbers, **job):
+    peers = (
+        outside_peer(bench, tool, "GPT-2", task=task, **job)
+        for tool in ("transformer_lens", "nnsight")
+    )
+    return [replace(peer, scale=scale, agreement=agreement) for peer in peers]
 
 
 @case("grid", 75)
 def whole_grid(bench):
     clean, corrupted = map(bench.size(TEMPLATE, "A {0} is").format, WORDS)
-    job = {"clean": clean, "corrupted": corrupted, "answers": ANSWERS}
-    peers = [outside_peer(bench, tool, "GPT-2", **job) for tool in ("transformer_lens", "nnsight")]
+    peers = tools(bench, "grid", clean=clean, corrupted=corrupted, answers=ANSWERS)
     return grid_contest(bench, "GPT-2", clean, corrupted, peers=peers)
+
+
+@case("heads", 65)
+def head_grid(bench):
+    """A peer's passes all cost the same, so it makes the clean one and three cells' passes."""
+    pairs, model = ioi_pairs(bench.size(PAIRS, 1)), bench.model("GPT-2", "float32")
+    layers, heads = bench.shape("GPT-2").layers, model.backend().network.config.n_head
+    cells = [(layers * step // 6, heads * step // 6) for step in (1, 3, 5)]
+
+    def ours(positions=None):
+        grid = unprior.patch(model, *zip(*pairs, strict=True), "head", positions=positions)
+        return [grid.margins[cell].item() for cell in cells]
+
+    scale = (1 + layers * heads) / (1 + len(cells))
+    return Contest(
+        f"GPT-2, {len(pairs)} pairs of 14 tokens that part at the tenth, {layers} × {heads} heads",
+        clocked(ours),
+        [
+            *tools(bench, "heads", scale, pairs=pairs, cells=cells),
+            Peer("at the last position only", clocked(ours, -1), "own"),
+        ],
+    )
+
+
+@case("attribution", 40)
+def attribution(bench):
+    pairs, model = ioi_pairs(bench.size(PAIRS, 1)), bench.model("GPT-2", "float32")
+    texts = list(zip(*pairs, strict=True))
+    return Contest(
+        f"GPT-2, {len(pairs)} such pairs, all heads",
+        clocked(lambda: unprior.patch(model, *texts, "head", method="attribution").margins),
+        tools(bench, "attribution", pairs=pairs),
+        rounds=2,
+    )
+
+
+@case("activations", 30)
+def activations(bench):
+    prompts = [text for pair in ioi_pairs(bench.size(PAIRS, 1)) for text in pair[:2]]
+    model, layers = bench.model("GPT-2", "float32"), bench.shape("GPT-2").layers
+
+    def ours():
+        found = unprior.activations(model, prompts, "resid_post")
+        return [states[-1, -1, 0].item() for states in found]
+
+    return Contest(
+        f"GPT-2, the {len(prompts)} prompts of those pairs, the stream after every layer",
+        clocked(ours),
+        tools(bench, "activations", prompts=prompts, layers=layers),
+        rounds=2,
+    )
+
+
+@case("steering", 45)
+def steering(bench):
+    prompts, tokens = [pair[0] for pair in ioi_pairs(bench.size(PAIRS, 1))], bench.size(16, 2)
+    model, layer = bench.model("GPT-2", "float32"), bench.shape("GPT-2").layers // 2
+    love, hate = unprior.activations(model, ["I love", "I hate"], "resid_post", layers=layer)
+    vector = (love - hate)[0, -1]
+    options = {"max_tokens": tokens, "min_tokens": tokens, "chat": False}
+    options["patches"] = unprior.Patch("resid_post", layer, add=vector)
+
+    def ours():
+        samples = unprior.generate(model, prompts, unprior.Sampling(temperature=0), **options)
+        return [sample.token_ids for [sample] in samples]
+
+    job = {"prompts": prompts, "layer": layer, "vector": vector.tolist(), "tokens": tokens}
+    return Contest(
+        f"GPT-2, {len(prompts)} prompts, {tokens} greedy tokens, a vector added at every position",
+        clocked(ours),
+        tools(bench, "steering", agreement=same_outputs, **job),
+        rounds=2,
+    )
+
+
+@case("document", 70)
+def after_a_document(bench):
+    """Two pairs bear the document's whole cost, which 64 would share."""
+    model, [document] = bench.model(), unrelated(1, bench.size(2000, 8))
+    template, last = bench.size((f"{TEMPLATE} the word", 30), ("{0} is", 2))
+    words = [WORDS, ("thing", "river")][: bench.size(2, 1)]
+
+    def grid(opening):
+        sides = zip(*words, strict=True)
+        texts = ([f"{opening}\n{template.format(word)}" for word in side] for side in sides)
+        return unprior.patch(model, *texts, *ANSWERS, positions=range(-last, 0)).margins
+
+    length = len(model.encode_prompts([document])[0])
+    return Contest(
+        f"{bench.label()}, {len(words)} pairs after {length:,} tokens, their last {last} positions",
+        clocked(grid, document),
+        [Peer("with no document", clocked(grid, "Notes"), "own")],
+    )
 
 
 @case("long-prompt", 26)
