@@ -10,7 +10,7 @@ COMMON, KNOWN = 5.6, 3.0  # Zipf frequencies in English: "because" is 6.0, and "
 _WORD = regex.compile(
     r"\\.?|([\p{Han}\p{Hiragana}]|[[\p{L}\p{M}\p{N}]--[\p{Han}\p{Hiragana}]]+)", regex.V1
 )
-_SENTENCE_END = regex.compile(r"(?:^|[.!?\n]|\\n)[\s\p{Pi}\p{Pf}\"'*#-]*$")
+_SENTENCE_END = regex.compile(r"(?:^|[.!?\n])[\s\p{Pi}\p{Pf}\"'*#-]*$")
 # A chat model opens with these, and JSON is built of the last three.
 _FILLERS = {
     *("answer", "response", "reply", "question", "step", "yes", "okay", "ok", "oh", "hello", "hi"),

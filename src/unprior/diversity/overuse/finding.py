@@ -26,6 +26,7 @@ CONTEXT = 35  # characters on each side of an example
 _COMMON, _RAREST = 10 ** (COMMON - 9), 10 ** (KNOWN - 9)
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*(?:-\p{L}[\p{L}\p{M}]*)*(?:['\u2019](?!s\b)\p{L}+)?")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
+_LEADING_ON = {"a", "an", "the", "and", "or"}  # "curious and" is no phrase
 
 Words = tuple[str, ...]
 Kind = Literal["opening", "phrase", "name", "word"]
@@ -133,6 +134,8 @@ class Corpus:
     def _overuse(self, words: Words, places: list[Place]) -> Kind | None:
         rate = min(map(self._rate, words))
         if len(words) < 4 and (rate >= _COMMON or len(max(words, key=len)) == 1):
+            return None
+        if words[-1] in _LEADING_ON:
             return None
         if len(words) == 1 and self._is_name(places):
             return "name"

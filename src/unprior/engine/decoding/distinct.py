@@ -109,7 +109,10 @@ class DistinctRequest(SteeredRequest):
             if siblings.counts(word) and (whole or is_known(word)):
                 telling = not (self._json and word[0].isdigit())
                 if (root := stem(word)) not in self._kept:
-                    if siblings.users[root] and self._swap(match, begins, count):
+                    unwanted = siblings.users[root] or (
+                        self._swaps and root in siblings.in_template
+                    )
+                    if unwanted and self._swap(match, begins, count):
                         return
                     self._unique |= telling and not siblings.users[root]
                     self._kept.add(root)
@@ -157,7 +160,8 @@ class DistinctRequest(SteeredRequest):
         if first.isdigit() and (self._json or not opening):
             return None
         if first.isupper():
-            exclusive = opening or not starts_a_sentence(self._text, begins)
+            # A later field is often a category, of which a hundred rows cannot each have their own.
+            exclusive = opening or not (self._json or starts_a_sentence(self._text, begins))
         else:
             exclusive = opening and not self._carries_on_a_name(begins)
         if exclusive:

@@ -15,6 +15,8 @@ from unprior.sampling.words import is_common, stem, words_in
 class Siblings:
     asked: frozenset[str]
     """The stems of the prompt's words, which every sample may use."""
+    in_template: frozenset[str]
+    """Those that the chat template adds. Pushed off its first word, a model may name itself."""
     wording: Wording
     size: int
     """How many samples there are, those of `distinct_from` included."""
@@ -27,11 +29,12 @@ class Siblings:
 
     @staticmethod
     def of(model: Model, prompt: EncodedPrompt, options: Generation) -> "Siblings":
-        texts = prompt.messages or (model.protection.vocabulary.decode(list(prompt.tokens)),)
-        asked = frozenset(stem(word[0]) for text in texts for word in words_in(text))
-        siblings = Siblings(asked, wording_of(texts[-1]), options.n + len(options.distinct_from))
+        whole = model.protection.vocabulary.decode(list(prompt.tokens))
+        texts, size = prompt.messages or (whole,), options.n + len(options.distinct_from)
+        asked = _stems(" ".join(texts))
+        siblings = Siblings(asked, _stems(whole) - asked, wording_of(texts[-1]), size)
         for text in options.distinct_from:
-            siblings.users.update({stem(word[0]) for word in words_in(text)})
+            siblings.users.update(_stems(text))
             siblings.repeats(text)
         return siblings
 
@@ -50,3 +53,7 @@ class Siblings:
         seen = words in self.said
         self.said.add(words)
         return seen
+
+
+def _stems(text: str) -> frozenset[str]:
+    return frozenset(stem(word[0]) for word in words_in(text))
