@@ -1,4 +1,4 @@
-"""`diversity sweep`, cut down to the baseline and the default setting, with no embeddings."""
+"""`diversity sweep`, cut down to the baseline and one setting, with no embeddings."""
 
 from benchmarks.case import Contest, case
 from benchmarks.clients import HOST
@@ -34,7 +34,8 @@ def choices(bench):
 @case("library", 14)
 @case("server", 24, served=True)
 def library(bench, served=False):
-    options = SweepOptions(**choices(bench), embedding=False)
+    own = {"conditions": "medium"} if served else {}  # a server's sweep leaves the default out
+    options = SweepOptions(**choices(bench) | own, embedding=False)
     server = served and our_server(bench)
     source = (
         connect(Connection(f"http://{HOST}:{server.port}/v1"), None) if served else bench.model()

@@ -16,7 +16,7 @@ from unprior.cli.main import main
 from unprior.diversity.conditions import parse_conditions
 from unprior.diversity.generating import generate_rows
 
-DEFAULT = unprior.Sampling(xtc_probability=0.5, min_p=0.02)
+DEFAULT = unprior.Sampling(min_p=0.02)
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +38,7 @@ def run(folder, capsys):
 
 
 def library(prompts, sampling=DEFAULT, **options):
+    options.setdefault("distinct", sampling is DEFAULT and options.get("n", 1) > 1)
     results = unprior.generate(
         tiny.pair("gpt2")[1], prompts, sampling, seed=3, max_tokens=12, **options
     )
@@ -66,6 +67,20 @@ def test_a_file_of_prompts_as_json(run, tmp_path):
     output = run("--prompts", file, "--json", "-n", 2, "--no-chat").out
     assert texts(output) == library(["The cat", "None"], n=2, chat=False)
     assert unprior.Sampling(**json.loads(output)["sampling"]) == DEFAULT
+
+
+@pytest.mark.parametrize(
+    ("flags", "distinct", "xtc"),
+    [
+        ("-n 2", True, 0),
+        ("-n 65", False, 0),
+        ("-n 2 --explain", False, 0.5),
+        ("--xtc-threshold 0.2", False, 0.5),
+    ],
+)
+def test_the_default_is_distinct_unless_xtc_is_asked_about(run, flags, distinct, xtc):
+    used = json.loads(run("The cat", "--json", *flags.split()).out)
+    assert (used.get("distinct", False), used["sampling"]["xtc_probability"]) == (distinct, xtc)
 
 
 def test_standard_input_is_one_prompt(run, monkeypatch):
@@ -210,13 +225,13 @@ def test_a_run_with_no_seed_resumes_with_its_own(folder, prompts, tmp_path, caps
 
 def test_one_prompts_many_samples_are_saved_and_counted_in_parts(run, tmp_path, monkeypatch):
     monkeypatch.setattr("unprior.client.sampling.BATCH_SAMPLES", 8)
-    arguments = ["The cat", "-n", 11, "--json", "--out", tmp_path / "run"]
-    assert texts(run(*arguments).out) == library("The cat", n=11)
+    arguments = ["The cat", "-n", 11, "--no-distinct", "--json", "--out", tmp_path / "run"]
+    assert texts(run(*arguments).out) == library("The cat", n=11, distinct=False)
     rows = tmp_path / "run/completions.jsonl"
     lines = rows.read_text().splitlines(keepends=True)
     assert [len(json.loads(line)["completions"]) for line in lines] == [2, 2, 2, 2, 2, 1]
     rows.write_text("".join(lines[:3]))
-    assert texts(run(*arguments).out) == library("The cat", n=11)
+    assert texts(run(*arguments).out) == library("The cat", n=11, distinct=False)
     assert pd.read_csv(tmp_path / "run/samples.csv")["sample"].tolist() == [*range(1, 12)]
 
     seen = []

@@ -43,9 +43,7 @@ def sweep_arguments(url, folder, *conditions):
 
 def test_sweep_recommends_and_keeps_the_key_to_itself(server, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("UNPRIOR_API_KEY", KEY)
-    arguments = sweep_arguments(
-        server.url, tmp_path, "medium", "min_p=0.1", "medium,no_pause", "distinct"
-    )
+    arguments = sweep_arguments(server.url, tmp_path, "medium", "min_p=0.1", "medium,no_pause")
     assert main([*arguments, "--match=none", "--max-perplexity=3"]) == 0
     printed = capsys.readouterr()
     text = " ".join(printed.out.split())
@@ -53,15 +51,8 @@ def test_sweep_recommends_and_keeps_the_key_to_itself(server, tmp_path, monkeypa
     assert '. {"temperature": 1.0, "xtc_probability": 0.5' in text
     assert "unprior generate" not in text
     summary = json.loads((tmp_path / "out/summary.json").read_text())
-    assert (
-        summary["left_out"].items()
-        >= {
-            "min_p=0.1": "min_p",
-            "medium,no_pause": "xtc_pause_in_code",
-            "distinct": "distinct",
-        }.items()
-    )
-    assert len(summary["conditions"]) == 2
+    left_out = {"min_p=0.1": "min_p", "medium,no_pause": "xtc_pause_in_code"}
+    assert summary["left_out"] == left_out | {summary["default"]: "distinct"}
     first, fresh = ((tmp_path / "out" / f"{p}samples.jsonl").read_text() for p in ("", "fresh_"))
     assert not set(first.splitlines()) & set(fresh.splitlines())
     assert server.headers[0]["Authorization"] == f"Bearer {KEY}"
@@ -83,10 +74,6 @@ def test_a_server_that_ignores_xtc_stops_the_sweep(server, tmp_path, capsys, ign
     assert main(sweep_arguments(server.url, tmp_path, "medium")) == 2
     assert "ignores xtc_probability" in capsys.readouterr().err
     assert not (tmp_path / "out/run.json").exists()
-    # The default setting, which nobody asked for, is only left out.
-    assert (
-        main([*sweep_arguments(server.url, tmp_path, "temperature=2"), "--confirm-samples=1"]) == 0
-    )
 
 
 def test_likelihood_after_sampling_is_not_used(server):

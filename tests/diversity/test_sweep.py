@@ -63,7 +63,7 @@ def test_conditions():
 
 def test_the_default_plan_is_the_papers_with_the_rivals_and_our_default():
     plan = plan_sweep(SweepOptions())
-    assert (len(plan.conditions), plan.match, len(plan.prompts)) == (24, "medium", 24)
+    assert (len(plan.conditions), plan.match, len(plan.prompts)) == (23, "medium", 24)
     assert len(plan_sweep(SweepOptions(), old=True).conditions) == 20
     assert [name for name, each in plan.conditions.items() if not each.xtc_pause_in_code] == [
         "strong,no_pause"
@@ -161,15 +161,15 @@ def test_meanings_decide_and_the_folder_is_a_preset(tmp_path, capsys):
         out := tmp_path / "out",
         prompts=[f"Name a fruit for day {day}." for day in range(7)],
         tasks=pd.DataFrame({"prompt": [f"Say {n}." for n in range(6)], "max_words": 9}),
-        conditions=["distinct", "temperature=0.1"],
+        conditions="temperature=0.1",
         **{"max_tokens": 2, "task_tokens": 1, "confirm_samples": 12},
     )
     found = {
         name: each["distinct_meanings"].mean for name, each in result.summary["conditions"].items()
     }
-    assert found["temperature=0.1"] == 1 <= found["baseline"] < 3 < found["distinct"]
-    assert result.report.finding.startswith("Use distinct: 4 samples have ")
-    assert result.report.command.endswith("--preset distinct")
+    assert found["temperature=0.1"] == 1 <= found["baseline"] < 3 < found[DEFAULT_PRESET]
+    assert result.report.finding.startswith(f"Use {DEFAULT_PRESET}: 4 samples have ")
+    assert result.report.command.endswith(f"--preset {DEFAULT_PRESET}")
     assert [plot.title for plot in result.report.plots] == [
         "Pareto front: variety against accuracy"
     ]

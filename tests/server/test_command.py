@@ -93,7 +93,7 @@ def test_a_sweep_runs_against_it(served, tmp_path):
     assert main([*sweep, *files, *sizes, *rest]) == 0
     summary = json.loads((tmp_path / "out" / "summary.json").read_text())
     assert summary["model"]["architecture"] == "unprior serve"
-    assert summary["left_out"] == {}
+    assert summary["left_out"] == {summary["default"]: "distinct"}
     assert summary["generated_tokens"] > 0
 
 

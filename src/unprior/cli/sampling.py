@@ -12,16 +12,13 @@ from unprior.sampling.settings import PRESETS, SWITCHES, Preset, Sampling
 
 ESCAPES = {"n": "\n", "t": "\t", "\\": "\\"}
 
-PresetName = Annotated[
-    str,
-    Parameter(
-        group="Sampling",
-        help="How strongly XTC acts: off, light, medium or strong (probability 0, 0.25, 0.5, 1), "
-        "or hot (0.75, with threshold 0.05 and temperature 1.3). Any label from a sweep works "
-        "too, such as strong,min_p=0.02 or medium,distinct. A sweep's folder stands for the "
-        "setting that it recommends. The options below override it.",
-    ),
-]
+PRESET = Parameter(
+    group="Sampling",
+    help="off for plain sampling; XTC as light, medium or strong (probability 0.25, 0.5, 1), "
+    "or hot (0.75, with threshold 0.05 and temperature 1.3). Any label from a sweep works "
+    "too, such as strong,min_p=0.02 or medium,distinct. A sweep's folder stands for the "
+    "setting that it recommends. The options below override it.",
+)
 Changes = Annotated[Sampling, Parameter(name="*", group="Sampling", show_default=False)]
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter, validators
 
 from unprior.cli.common import ModelOptions, note
-from unprior.cli.sampling import Changes, PresetName, preset_of
+from unprior.cli.sampling import PRESET, Changes, preset_of
 from unprior.extras import require
 from unprior.sampling.settings import Sampling
 from unprior.server.settings import ServerOptions
@@ -29,7 +29,7 @@ def serve(
     memory: Annotated[
         int | None, Parameter(group="Model", validator=validators.Number(gte=1))
     ] = None,
-    preset: PresetName = "off",
+    preset: Annotated[str, PRESET] = "off",
     changes: Changes = Sampling(),
 ) -> None:
     """Serve a model through an OpenAI-compatible API, with the XTC and DRY samplers.

@@ -52,14 +52,11 @@ class Support:
 
 
 def check_support(
-    endpoint: Endpoint,
-    conditions: Mapping[str, Preset],
-    likelihood: bool = True,
-    unasked: str | None = None,
+    endpoint: Endpoint, conditions: Mapping[str, Preset], likelihood: bool = True
 ) -> Support:
     """Test the fields that the conditions use and, if asked, the server's `likelihood`.
 
-    A server that ignores their XTC is an error, unless only the `unasked` condition has XTC.
+    A server that ignores their XTC is an error.
     """
     # Each sample is a request of its own, so they cannot avoid each other.
     left_out = dict.fromkeys(_users("distinct", conditions), "distinct")
@@ -72,7 +69,7 @@ def check_support(
             continue
         obeyed, samples = (False, []) if field in UNPROBED else obeys(endpoint, field)
         forced = forced or (samples if obeyed else [])
-        if not obeyed and field == XTC and users != [unasked]:
+        if not obeyed and field == XTC:
             raise UsageError(
                 f"{endpoint.connection.url} ignores xtc_probability and xtc_threshold, so there "
                 "is nothing to measure: use a server with XTC, such as llama-server"

@@ -22,7 +22,7 @@ from unprior.options import merge_options
 from unprior.runs.folder import Out, Progress, Record, RunFolder, read_rows
 from unprior.runs.prompts import read_prompts
 from unprior.runs.tables import TableSource
-from unprior.sampling.settings import MIN_P, PRESETS, Sampling
+from unprior.sampling.settings import MIN_P, PRESETS, XTC_PRESET, Sampling
 from unprior.studies import ModelSource, model_loader
 
 if TYPE_CHECKING:
@@ -148,10 +148,11 @@ def seeded(options: Generation, out: Out) -> Generation:
     return options.seeded()
 
 
-def resumed_preset(preset: str, out: Out) -> str:
-    """Return the label for what `--preset` meant when the run in `out` began."""
-    with_min_p = preset in PRESETS and has_old_presets(stored_settings(out, COMMAND))
-    return f"{preset},min_p={MIN_P}" if with_min_p else preset
+def resumed_preset(preset: str | None, out: Out) -> str | None:
+    """Return the label for what `--preset`, or the lack of one, meant when the run began."""
+    if not has_old_presets(stored_settings(out, COMMAND)):
+        return preset
+    return f"{preset},min_p={MIN_P}" if preset in PRESETS else preset or XTC_PRESET
 
 
 def _checked(prompts: TableSource) -> Sequence[ChatPrompt]:

@@ -11,8 +11,10 @@ from unprior.options import Options, Strings
 
 MIN_P = 0.02
 """The min-p that is added to a preset wherever unprior picks the settings."""
-DEFAULT_PRESET = f"medium,min_p={MIN_P}"
+DEFAULT_PRESET = f"distinct,min_p={MIN_P}"
 """The label that `unprior generate` samples by, and that every sweep tries."""
+XTC_PRESET = f"medium,min_p={MIN_P}"
+"""The default where XTC is asked about, and in the run folders of 0.1.0."""
 
 PRESETS: dict[str, dict[str, Any]] = {
     "off": {},

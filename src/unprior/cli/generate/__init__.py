@@ -13,7 +13,7 @@ from cyclopts import Parameter
 from pydantic import TypeAdapter, ValidationError
 
 from unprior.cli.common import Bar, EncodingFlag, ModelOptions, Ray, note
-from unprior.cli.sampling import Changes, PresetName, preset_of, unescaped
+from unprior.cli.sampling import PRESET, Changes, preset_of, unescaped
 from unprior.client.requests import ChatPrompt
 from unprior.distributed.settings import Scaling
 from unprior.engine.settings import Generation
@@ -21,7 +21,7 @@ from unprior.errors import UsageError
 from unprior.inputs.files import decode, read_text
 from unprior.options import merge_options
 from unprior.runs.prompts import is_prompt_table, read_prompts
-from unprior.sampling.settings import DEFAULT_PRESET, Sampling
+from unprior.sampling.settings import DEFAULT_PRESET, MIN_P, XTC_PRESET, Sampling
 from unprior.stroop.settings import GlossaryOptions
 
 if TYPE_CHECKING:
@@ -30,6 +30,9 @@ if TYPE_CHECKING:
     from unprior.stroop.glossary.entries import Glossary
 
 STDIN = Path("standard input")
+# More distinct samples would not fit in one batch, so a seed might not repeat them. Nor can a run
+# folder save them in parts.
+MOST_DISTINCT_BY_DEFAULT = 64
 # The options that are left out serve programs, in Python or through the server.
 _FLAGS = r"^(?!tools|chat_template_kwargs|continue_final_message|json_schema|distinct_from)"
 GenerationFlags = Annotated[
@@ -53,15 +56,16 @@ def generate(
     model: ModelOptions = ModelOptions(),
     pack: Annotated[bool, Parameter(negative=(), group="Model")] = False,
     options: GenerationFlags = Generation(),
-    preset: PresetName = DEFAULT_PRESET,
+    preset: Annotated[str | None, PRESET] = None,
     changes: Changes = Sampling(),
     scaling: Ray = Scaling(),
 ) -> None:
-    """Generate varied text, with XTC (Exclude Top Choices) sampling.
+    """Generate varied text.
 
-    XTC now and then rules out the likeliest words, where the model has other good ones. The
-    default adds min-p 0.02, which rules out the very unlikely ones. For plain sampling, give
-    `--preset off`.
+    The default preset is `distinct,min_p=0.02`: up to 64 samples of a prompt avoid each other, and
+    very unlikely words are ruled out. With --explain or an XTC option it is `medium,min_p=0.02`,
+    where XTC (Exclude Top Choices) now and then rules out the likeliest words. For plain sampling,
+    give `--preset off`.
 
     Parameters
     ----------
@@ -93,7 +97,7 @@ def generate(
     is_dataset = bool(options.distinct and json_schema and out)
     if max_samples is not None and not is_dataset:
         raise UsageError("--max-samples is for a data set: add --distinct, --json-schema and --out")
-    chosen = preset_of(resumed_preset(preset, out), changes)
+    chosen = preset_of(resumed_preset(preset, out) or _default_preset(options, changes), changes)
     sampling = chosen.sampling
     if chosen.distinct and "distinct" not in options.model_fields_set:
         options = merge_options(Generation, options, {"distinct": options.n > 1})
@@ -118,6 +122,13 @@ def generate(
         else:
             batched = partial(job.in_batches, texts, out) if out or scaling.ray else None
             _print(job, texts, out, batched, json)
+
+
+def _default_preset(options: Generation, changes: Sampling) -> str:
+    of_xtc = (name.startswith(("xtc_", "protected_words")) for name in changes.model_fields_set)
+    if options.explain or any(of_xtc):
+        return XTC_PRESET
+    return DEFAULT_PRESET if options.n <= MOST_DISTINCT_BY_DEFAULT else f"min_p={MIN_P}"
 
 
 def _print(

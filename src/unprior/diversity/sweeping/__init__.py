@@ -133,9 +133,8 @@ def _support(source: ChatModel, plan: SweepPlan) -> Support:
     if not isinstance(source, Endpoint):
         check_prompts(source, [*plan.prompts, *(task.prompt for task in plan.tasks)])
         return Support({})
-    support = check_support(source, plan.conditions, unasked=plan.unasked)
-    asked = plan.conditions.keys() - {BASELINE, plan.unasked} or {plan.unasked}
-    if plan.match in support.left_out or asked <= support.left_out.keys():
+    support = check_support(source, plan.conditions)
+    if plan.match in support.left_out or len(support.left_out) == len(plan.conditions) - 1:
         fields = " and ".join(dict.fromkeys(support.left_out.values()))
         raise UsageError(
             f"{source.connection.url} is not known to obey {fields}: choose other conditions, "

@@ -33,8 +33,6 @@ class SweepPlan:
     tasks: list[Task]
     default: str | None
     """The condition that is the default of `unprior generate`."""
-    unasked: str | None
-    """The same, if it is there for that reason alone."""
 
 
 def plan_sweep(
@@ -49,9 +47,9 @@ def plan_sweep(
     """
     conditions = parse_conditions([BASELINE, *_names(options, old)], pause=not old)
     match = _match(conditions, options.match, pause=not old)
-    default = unasked = None
+    default = None
     if not old and not (default := name_in(conditions, Preset.preset(DEFAULT_PRESET))):
-        default = unasked = DEFAULT_PRESET
+        default = DEFAULT_PRESET
         conditions[default] = Preset.preset(default)
     if len(conditions) > MAX_CONDITIONS:
         raise UsageError(
@@ -65,7 +63,7 @@ def plan_sweep(
     read = read_prompts(*given_or(prompts, "prompts.csv"), conversations=True)
     distinct: list[ChatPrompt] = list({prompt_text(prompt): prompt for prompt in read}.values())
     checked = read_tasks(*given_or(tasks, "tasks.jsonl"))
-    return SweepPlan(conditions, match, distinct, checked, default, unasked)
+    return SweepPlan(conditions, match, distinct, checked, default)
 
 
 def _names(options: SweepOptions, old: bool) -> list[str]:
