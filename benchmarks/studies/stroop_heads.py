@@ -18,11 +18,15 @@ from unprior.stroop.settings import StimulusOptions
 from unprior.stroop.stimuli import load_stimuli
 from unprior.stroop.trials import read_sentences
 
-CONFIRMED, HEADS, NEUTRALS, RANDOM_DRAWS = 16, 8, 2, 3
+CONFIRMED, HEADS, NEUTRALS, RANDOM_DRAWS = 12, 8, 2, 2
 
 
-def find_heads(model, style, items):
-    """The heads whose output on a neutral prompt does most for the conflict prompt, in order."""
+def against_distractor(logits, pair):
+    return logits.mean(1) - logits[:, pair.distractor]
+
+
+def find_heads(model, style, items, metric):
+    """The heads whose output on a neutral prompt most raises the conflict prompt's metric."""
     pairs = []
     for item in items:
         conflict = render(style, item).text
@@ -30,8 +34,8 @@ def find_heads(model, style, items):
         length, *lengths = map(len, model.encode_prompts([conflict, *texts]))
         if length in lengths:
             pairs.append((texts[lengths.index(length)], conflict, *answers(item)))
-    texts = zip(*pairs, strict=True)
-    grid = unprior.patch(model, *texts, "head", method="attribution", confirm=CONFIRMED)
+    options = {"metric": metric, "method": "attribution", "confirm": CONFIRMED}
+    grid = unprior.patch(model, *zip(*pairs, strict=True), "head", **options)
     best = grid.table.query("exact_effect > 0").nlargest(HEADS, "exact_effect")
     print(grid, grid.agreement, best.round(3).to_string(), sep="\n", flush=True)
     return list(zip(best["layer"], best["head"], strict=True)), grid.margins.shape[1]
@@ -64,7 +68,8 @@ def main(data: Path, model: str = MODEL, per_family: int | None = None):
     chooser, [style] = random.Random(0), stimuli.styles
     items = sorted(chooser.sample(stimuli.items, len(stimuli.items)), key=lambda x: x.family)
     loaded, held_out = unprior.load(model, dtype="float32"), items[1::2]
-    heads, count = find_heads(loaded, style, items[::2])
+    by_margin, _ = find_heads(loaded, style, items[::2], "margin")
+    heads, count = find_heads(loaded, style, items[::2], against_distractor)
 
     def scaled(chosen, scale):
         patches = [unprior.Patch("head", layer, head=head, scale=scale) for layer, head in chosen]
@@ -73,8 +78,10 @@ def main(data: Path, model: str = MODEL, per_family: int | None = None):
     def others():
         chosen = []
         for layer, _ in heads:
-            free = [(layer, x) for x in range(count) if (layer, x) not in (*heads, *chosen)]
-            chosen.append(chooser.choice(free))
+            taken = {*heads, *chosen}
+            free = [(n, x) for n in range(layer + 1) for x in range(count) if (n, x) not in taken]
+            nearest = free[-1][0]  # the same layer, unless all of its heads are taken
+            chosen.append(chooser.choice([head for head in free if head[0] == nearest]))
         return chosen
 
     def show(title, values):
@@ -84,9 +91,10 @@ def main(data: Path, model: str = MODEL, per_family: int | None = None):
 
     show(f"No patch, {len(held_out)} held-out items", before := scaled([], 1))
     conditions = {
-        f"Top {len(heads[:2])} × 0": [(heads[:2], 0)],
-        f"Top {len(heads)} × 0.5": [(heads, 0.5)],
-        f"Top {len(heads)} × 0": [(heads, 0)],
+        f"{len(heads)} by the distractor's logit × 0": [(heads, 0)],
+        f"{len(heads)} by the distractor's logit × 0.5": [(heads, 0.5)],
+        f"{len(by_margin)} by the margin × 0": [(by_margin, 0)],
+        f"{len(by_margin)} by the margin × 1.5": [(by_margin, 1.5)],
         f"Random {len(heads)} × 0": [(others(), 0) for _ in range(RANDOM_DRAWS)],
     }
     for title, draws in conditions.items():
