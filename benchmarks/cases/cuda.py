@@ -15,7 +15,7 @@ from benchmarks.timing import clocked
 from benchmarks.workloads import PROMPTS, TEMPLATE, WORDS, stroop_pairs, unrelated
 from unprior.distill.reading import read_questions
 from unprior.distill.settings import Teaching
-from unprior.distill.teacher.generation import answer_pairs
+from unprior.distill.teacher.drafts import DraftPlan
 from unprior.distill.teacher.prompts import FewShotPrompt
 from unprior.engine.tree.kv_cache import KVCache
 
@@ -42,9 +42,9 @@ def teacher(bench):
     _check_device(bench)
     count, tokens = bench.size((64, 48), (1, 2))
     pairs = [
-        [FewShotPrompt().prompt(question, answer) for answer in (side.answer, side.against)]
+        [FewShotPrompt().writing(question, answer).text for answer in (side.answer, side.against)]
         for question in read_questions("example")[:count]
-        for side in answer_pairs(question, Teaching())
+        for side in DraftPlan.of([question], Teaching()).drafts(question)
     ]
     ours = clocked(unprior.contrast, bench.model(MODEL), pairs, max_tokens=tokens, stop=None)
     about = f"Two rationales of {tokens} tokens for each of {count} questions"

@@ -14,7 +14,7 @@ from unprior.distill.rationalize import rationalize
 from unprior.distill.reading import read_questions
 from unprior.distill.settings import Evaluating, Teaching, Training
 from unprior.distill.student import load_student
-from unprior.distill.teacher.generation import answer_pairs
+from unprior.distill.teacher.drafts import DraftPlan
 from unprior.distill.teacher.prompts import FewShotPrompt
 from unprior.distill.template import PromptTemplate
 from unprior.distill.training.dataset import Example
@@ -41,13 +41,13 @@ def table_of(bench, given):
 def teaching(bench, count, model=USUAL):
     loaded, given = bench.model(model), questions(bench.size(count, 1))
     options, encode = (
-        Teaching(plausibility=0, max_tokens=bench.size(128, 2)),
+        Teaching(recipe="paper", max_tokens=bench.size(128, 2)),
         loaded.tokenizer.encode,
     )
     pairs = [
-        [FewShotPrompt().prompt(question, answer) for answer in (side.answer, side.against)]
+        [FewShotPrompt().writing(question, answer).text for answer in (side.answer, side.against)]
         for question in given
-        for side in answer_pairs(question, options)
+        for side in DraftPlan.of(given, options).drafts(question)
     ]
 
     def ours():
@@ -79,6 +79,7 @@ def teaching(bench, count, model=USUAL):
 def teaching_cli(bench):
     count, tokens = bench.size((16, 128), (1, 2))
     words = ["distill", "rationalize", "example", "--limit", count, "--max-tokens", tokens]
+    words += ["--recipe", "paper"]
     return Contest(f"{count} questions", bench.study_command(*words, *bench.flags()))
 
 
@@ -99,7 +100,7 @@ def training(bench):
     def trainable(whose):
         return bench.kept(whose, lambda: TrainableModel(bench.path(STUDENT), bench.setup.device))
 
-    ours, options = trainable("ours"), Training(precision="bfloat16")
+    ours, options = trainable("ours"), Training(recipe="paper", precision="bfloat16")
     items = encode_examples(PromptTemplate(ours.model, 512), examples)
     rows = plain_rows(items, ours.network.config.decoder_start_token_id)
     plain = clocked(lambda: plain_training(trainable("theirs"), rows, bench.folder(), "bfloat16"))
@@ -120,7 +121,8 @@ def training(bench):
 
 def training_words(bench):
     file = table_of(bench, questions(4 if bench.setup.smoke else TAUGHT))
-    return ["distill", "train", file, "--epochs", 1, "--validation", 0, *bench.flags(STUDENT)]
+    options = ["--recipe", "0.1", "--epochs", 1, "--validation", 0]
+    return ["distill", "train", file, *options, *bench.flags(STUDENT)]
 
 
 @case("train-cli", 14, warm=False)
@@ -138,7 +140,7 @@ def student(bench):
 def evaluating(bench, cli=False):
     given, folder = questions(bench.size(16, 4), start=TAUGHT), student(bench)
     options, device = (
-        Evaluating(simulator=bench.path(STUDENT), simulator_epochs=1),
+        Evaluating(simulator=bench.path(STUDENT), simulator_epochs=1, baselines=False),
         bench.setup.device,
     )
     words = [
@@ -150,7 +152,7 @@ def evaluating(bench, cli=False):
         "--device",
         device,
     ]
-    words += ["--simulator", options.simulator, "--simulator-epochs", 1]
+    words += ["--simulator", options.simulator, "--simulator-epochs", 1, "--no-baselines"]
     library = clocked(lambda: evaluate([folder], given, bench.folder(), options, device=device))
     about = f"{len(given)} questions, with the simulator's training"
     return Contest(about, bench.study_command(*words) if cli else library)

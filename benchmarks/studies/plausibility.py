@@ -36,7 +36,7 @@ def supported(reader, cases):
 def surprise(judge, cases):
     texts = [" " + (why or ".") for _, _, why in cases]
     prompts = [row["question"] for row, _, _ in cases]
-    lengths = [len(tokens) for tokens in judge.encoder.bare(texts)]
+    lengths = [len(tokens) for tokens in judge.prompt_tokenizer.bare(texts)]
     return -np.array(unprior.score(judge, zip(prompts, texts, strict=True))) / lengths
 
 
@@ -53,7 +53,7 @@ def main(file, out):
     items, first = np.repeat(range(len(questions)), 2), None
     for cut in CUTS:
         rows = rationalize(
-            teacher, questions, Path(out) / str(cut), Teaching(plausibility=cut)
+            teacher, questions, Path(out) / str(cut), Teaching(recipe="paper", plausibility=cut)
         ).rows
         cases = [
             (row, row[side + "answer"], row[side + "rationale"])

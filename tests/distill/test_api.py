@@ -20,7 +20,7 @@ from unprior.engine.settings import DEFAULT_MODEL
 
 ROOT = Path(__file__).parents[2]
 SHOWN = [{"question": "Wet?", "answer": "yes", "rationale": "Rain."}]
-TEACH = {"demonstrations": SHOWN, "max_tokens": 6}
+TEACH = {"demonstrations": SHOWN, "max_tokens": 6, "checks": False}  # a random teacher fails them
 TRAIN = {"epochs": 1, "max_length": 128}
 FRAME = pd.DataFrame(
     {"question": f"Is {n} odd?", "choices": ["yes", "no"], "answer": "yes" if n % 2 else "no"}
@@ -50,7 +50,7 @@ def test_the_example_and_the_manual_run(small, simulate, monkeypatch, capsys):
     monkeypatch.setattr(distill, "run", partial(distill.run, limit=10, **small))
     run_notebook("distill")
     shown = capsys.readouterr()
-    assert "Given rationale: Bats are not birds." in shown.out
+    assert "Given rationale: The writer was billed twice." in shown.out
     assert "Loading weights" not in shown.err and "Writing model shards" not in shown.err
     first, second = re.findall(
         r"```py\n(.*?)```", (ROOT / "docs/distill.md").read_text("utf-8"), re.S

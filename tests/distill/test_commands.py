@@ -5,6 +5,7 @@ import json
 import shutil
 
 import pytest
+import toy_server
 from statsmodels.stats.inter_rater import fleiss_kappa
 
 from unprior.cli.main import main
@@ -12,10 +13,16 @@ from unprior.distill import pipeline
 from unprior.distill.questions import Question, at_most
 from unprior.distill.reading import read_questions
 from unprior.distill.settings import Evaluating, Teaching, Training
-from unprior.distill.student import load_student
+from unprior.distill.student import Student, load_student
 
 SHOWN = "question,answer,rationale\nWet?,yes,Rain.\n"
-TEACH = ["--demonstrations", "shown.csv", "--max-tokens", "6"]
+TEACH = [
+    "--demonstrations",
+    "shown.csv",
+    "--max-tokens",
+    "6",
+    "--no-checks",
+]  # a random teacher fails them
 TRAIN = ["--student", "t5", "--epochs", "1", "--max-length", "128"]
 EVALUATE = ["--simulator", "t5", "--simulator-epochs", "1", "--simulator-questions", "4"]
 RUN = ["run", "example", "--limit", "20", "--teacher", "llama", *TEACH, *TRAIN, *EVALUATE]
@@ -56,7 +63,7 @@ def test_a_program_with_full_module_paths_and_options_objects_resumes_the_comman
         "scott",
         teacher="llama",
         student="t5",
-        teaching=Teaching(demonstrations="shown.csv", max_tokens=6),
+        teaching=Teaching(demonstrations="shown.csv", max_tokens=6, checks=False),
         training=Training(epochs=1, max_length=128),
         evaluating=Evaluating(simulator="t5", simulator_epochs=1, simulator_questions=4),
     )
@@ -95,7 +102,7 @@ def test_the_stages_alone_give_the_run_s_results(distill, home):
     )
     scott, again, tagged = summary["students"]
     assert summary["settings"]["left_out"] == 16
-    assert again["name"] == "cd-wrong + counterfactual, t5 (again)"
+    assert again["name"] == "cd-wrong + counterfactual + labels, t5 (again)"
     assert all(again[name] == scott[name] for name in scott.keys() - {"name", "folder"})
     assert scott["follows_counterfactual_under_other_tag"]["mean"] is None
     assert tagged["follows_counterfactual_under_other_tag"]["mean"] is not None
@@ -109,7 +116,8 @@ def test_edited_rationales_are_read_whole_and_a_changed_teacher_is_refused(disti
     rows[0]["rationale"] = ""
     del rows[1]["more_rationales"]
     file.write_text("\n".join(map(json.dumps, rows)))
-    assert distill("train", "edited", *TRAIN, "--out", "few", "--json")["training_questions"] == 3
+    summary = distill("train", "edited", *TRAIN, "--no-label-loss", "--out", "few", "--json")
+    assert summary["training_questions"] == 3
     evaluate = "evaluate", "few", "--questions", "example", *EVALUATE
     config = home / "changing/config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"hidden_act": "relu"}))
@@ -134,7 +142,10 @@ def test_runs_compare_without_running_again(distill):
     summary = distill("compare", "human", "scott", "--json")
     human, scott = summary["students"]
     [paired] = summary["differences"]
-    assert (paired["student"], paired["minus"]) == ("cd-wrong + counterfactual, t5", "human, t5")
+    assert (paired["student"], paired["minus"]) == (
+        "cd-wrong + counterfactual + labels, t5",
+        "human + labels, t5",
+    )
     assert paired["accuracy"]["mean"] == scott["accuracy"]["mean"] - human["accuracy"]["mean"]
 
 
@@ -148,6 +159,37 @@ def test_ask_gives_a_rationale_or_takes_one(distill, home):
     (home / "new.csv").write_text("question,choices\nCats purr.,\nWhich?,cat|dog\n")
     first, second = distill("ask", "scott", "--questions", "new.csv", "--json")
     assert (first["answer"], set(second["probabilities"])) == (own["answer"], {"cat", "dog"})
+
+
+def test_the_baseline_is_the_student_that_labels_alone_give(distill, home):
+    distill("train", "scott", *TRAIN, "--labels-only", "--out", "plain")
+    [baseline] = home.glob("scott/evaluation/labels-only-*/student/model.safetensors")
+    assert baseline.read_bytes() == (home / "plain/student/model.safetensors").read_bytes()
+    with (home / "scott/evaluation/answers.csv").open(newline="") as file:
+        row = next(csv.DictReader(file))
+    assert distill("ask", "plain", row["question"]).startswith(f"Answer: {row['labels_only']} (")
+    assert "reads no rationale" in distill("ask", "plain", "A?", "--rationale", "B.", fails=True)
+
+
+def test_a_served_teacher_and_free_form_answers_go_from_file_to_student(distill, home, monkeypatch):
+    lines = (f"What is {n} + {n}?,{2 * n}\n" for n in range(10))
+    (home / "sums.csv").write_text("question,answer\n" + "".join(lines))
+    monkeypatch.setattr(Student, "explain", lambda _, asked: ["So on. " * 9] * len(asked))
+    with toy_server.serving() as server:
+        server.models.append("other")
+        served = "--endpoint", server.url, "--teacher", "toy"
+        summary = distill(
+            "run", "sums.csv", *served, *TEACH, *TRAIN, *EVALUATE, "--out", "sums", "--json"
+        )
+        asked = len(server.bodies)
+        distill("evaluate", "sums", "--questions", "sums.csv", "--no-baselines")
+    assert len(server.bodies) == asked == 10  # a folder alone never names a server
+    [student] = summary["students"]
+    assert "a served model cannot" in student["notes"][0]
+    assert student["looping"]["mean"] == 1
+    assert student["faithfulness_gain"]["mean"] is student["perturbation"]["mean"] is None
+    [reply] = distill("ask", "sums", "What is 1 + 2?", "--rationale", "It is 3.", "--json")
+    assert [*reply["probabilities"]] == [reply["answer"]]
 
 
 def test_sheets_go_out_blind_and_come_back_with_kappa(distill, home):

@@ -21,7 +21,7 @@ def outcomes(choose):
     """Probes a student whose own rationale says "cat", and that answers by `choose(its text)`."""
     model = tiny.pair()[1]
     template = PromptTemplate(model, 512)
-    template.choose = lambda prefixes: [
+    template.choose = lambda prefixes, _: [
         choose(model.tokenizer.decode(prefix.lead)) for prefix in prefixes
     ]
     student = SimpleNamespace(
@@ -103,6 +103,53 @@ def test_rationales_that_only_name_the_answer_have_a_gain_and_no_las(tmp_path):
     assert any(note.startswith("parrot answers 'cat' to 100%") for note in result.report.notes)
     assert "<b>?" not in (tmp_path / "report.html").read_text()
     assert "'=1" in (tmp_path / "answers.csv").read_text()
+
+
+def judged(wrong=0, deaf=0, looping=0, count=200, **changes):
+    """Evaluate a student that errs on so many questions, where labels alone make no mistake."""
+    rows = [
+        {"question": "?", "choices": CHOICES, "rationale": "", "untrained": "cat"}
+        | dict.fromkeys(("answer", "labels_only"), CHOICES[n % 2])
+        | {"own": CHOICES[(n + (n < wrong)) % 2], "looping": n < looping}
+        | {"counterfactual_answer": "boat", "counterfactual": CHOICES[n >= deaf]}
+        | changes
+        for n in range(count)
+    ]
+    with RunFolder(None, "test", {}, None) as run:
+        return finish(run, [StudentOutcomes("student", "", "", "", 0, rows)], {})
+
+
+@pytest.mark.parametrize(
+    ("faults", "opening"),
+    [
+        ({"wrong": 1}, "Fit to ship: "),
+        ({"wrong": 6}, "Probably fit to ship: "),
+        ({"count": 40}, "Probably fit to ship: "),
+        (
+            {"wrong": 7},
+            "Do not ship: it is 3.5 points less accurate than training on labels alone.",
+        ),
+        ({"wrong": 95}, "Do not ship: it is not clearly better than guessing;"),
+        ({"deaf": 42}, "Do not ship: it follows a changed rationale only 79% of the time."),
+        ({"looping": 20}, "Do not ship: 10% of its rationales loop."),
+        ({"labels_only": None}, "No verdict: "),
+        ({"counterfactual": None}, "No verdict: "),
+    ],
+)
+def test_the_report_opens_with_a_verdict(faults, opening):
+    assert judged(**faults).report.finding.startswith(opening)
+
+
+def test_results_by_class():
+    boat, cat = judged(wrong=5).summary["students"][0]["by_class"]
+    names = "accuracy", "labels_only_accuracy", "untrained_accuracy"
+    assert (means(boat, *names), means(cat, *names)) == ([0.98, 1, 0], [0.97, 1, 1])
+    assert (boat["questions"], boat["mistaken_for"]) == (100, "cat")
+
+
+def test_a_free_form_answer_counts_by_its_value_and_an_empty_one_is_wrong():
+    rows = [{"choices": (), "answer": "1200", "own": own} for own in ("$1,200", "12", "", "1200.0")]
+    assert measure(rows)["accuracy"].mean == 0.5
 
 
 def test_perturbation_replaces_half_of_the_tokens():

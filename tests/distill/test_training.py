@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import resource
 import socket
@@ -45,7 +46,7 @@ EXAMPLES = [
     )
     for n in range(16)
 ]
-QUICK = {"epochs": 3, "batch_size": 4, "precision": "float32", "validation": 0.25}
+QUICK = {"recipe": "0.1", "epochs": 3, "batch_size": 4, "precision": "float32", "validation": 0.25}
 
 
 def trained(models, out, name="llama", progress=None, device="cpu", copies=1, **options):
@@ -64,20 +65,24 @@ def weights(result):
     return load_file(result.student / "model.safetensors")
 
 
-def batch_of(name, examples, tags=False):
+def batch_of(name, examples, tags=False, label_loss=False):
     model = tiny.pair(name)[1]
-    items = encode_examples(PromptTemplate(model, 512, tags), examples)
+    items = encode_examples(PromptTemplate(model, 512, tags), examples, label_loss)
     return items, Collator(1 if model.is_encoder_decoder else None)(items)
 
 
 @pytest.mark.parametrize("tags", [False, True])
 @pytest.mark.parametrize("name", ["llama", "t5"])
 def test_what_is_visible_and_what_is_supervised(name, tags):
-    _, batch = batch_of(name, EXAMPLES[:1], tags)
+    _, batch = batch_of(name, EXAMPLES[:1], tags, label_loss=True)
     decode = tiny.tokenizer().decode
     factual, counter = ("[factual] ", "[counterfactual] ") if tags else ("", "")
     supervised = [decode(row[row != IGNORED]) for row in batch["targets"]]
-    assert supervised == [f" {factual}A small cat. So the answer is cat</s>", " boat</s>"]
+    assert supervised == [
+        f" {factual}A small cat. So the answer is cat</s>",
+        " boat</s>",
+        " cat</s>",
+    ]
 
     source = f"<s>{counter}Question: The 0? Choices: (a) cat (b) boat"
     given = f" {counter}A small boat. So the answer is"
@@ -100,6 +105,33 @@ def test_the_loss_is_the_mean_of_two_token_means(name, tags):
     expected = sum(sum(values) / len(values) for values in losses.values()) / 2
     found = loss(network, batch, token_counts(items))
     assert found.item() == pytest.approx(expected.item(), rel=1e-5)
+
+
+def test_a_guess_never_changes_the_choice(monkeypatch):
+    template = PromptTemplate(tiny.pair("t5")[1], 512)
+    prefixes = [template.prefix(each, []) for each in EXAMPLES[:2]]
+    chances = {tuple(template.tokens("cat")): 0.45, tuple(template.tokens("boat")): 0.51}
+    scored = []
+
+    def score_tokens(_, items):
+        scored.extend(items)
+        return [math.log(chances[tuple(each.continuation)]) for each in items]
+
+    monkeypatch.setattr("unprior.distill.template.score_tokens", score_tokens)
+    assert template.choose(prefixes, ["cat", "boat"]) == ["boat", "boat"]
+    assert len(scored) == 2 + 2
+
+
+@pytest.mark.parametrize("name", ["llama", "t5"])
+def test_a_free_form_answer_is_the_greedy_reply_after_the_rationale(name):
+    network, model = tiny.pair(name)
+    template = PromptTemplate(model, 512, answer_tokens=3)
+    prefix, tokens, chance = template.prefix(Question("Sum?", ()), template.tokens("A cat.")), [], 1
+    for _ in range(3):
+        best = tiny.plain_logits(network, prefix.source, prefix.lead + tokens)[-1].softmax(0).max(0)
+        tokens, chance = [*tokens, best.indices.item()], chance * best.values.item()
+    answer = " ".join(tiny.tokenizer().decode(tokens, skip_special_tokens=True).split())
+    assert template.probabilities([prefix]) == [{answer: pytest.approx(chance, rel=1e-3)}]
 
 
 def test_a_long_rationale_is_cut_and_its_answer_is_not():
@@ -239,7 +271,7 @@ train("gpt2", "killed")
 """
 # 13 questions are taught and 3 held, so the last step has one question, and none for one process.
 UNEVEN = {"epochs": 2.85, "validation": 0.2, "learning_rate": 0.01}
-COMMAND = "distill train rows.json --batch-size 2 --precision float32 --device cpu"
+COMMAND = "distill train rows.json --recipe 0.1 --batch-size 2 --precision float32 --device cpu"
 IN_TWO = [*COMMAND.split(), *(f"--{key.replace('_', '-')}={UNEVEN[key]}" for key in UNEVEN)]
 
 

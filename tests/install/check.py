@@ -122,8 +122,8 @@ def sweep(base):
 
 
 def scott(base):
-    sizes = "--limit 10 --max-tokens 6 --epochs 1 --simulator-epochs 1"
-    base.study(f"distill run example -m {MODEL} {sizes}")
+    sizes = "--limit 10 --max-tokens 6 --epochs 1"
+    base.study(f"distill run tickets -m {MODEL} {sizes}")
 
 
 def missing_extras(base):

@@ -1,13 +1,19 @@
 """The arguments that the stages share: models, earlier results or their folders, and progress."""
 
+import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from unprior import engine
+from unprior.client.connection import Connection
+from unprior.client.endpoint import Endpoint, find_endpoint
+from unprior.distill.settings import RecipeOptions
 from unprior.errors import UsageError
-from unprior.runs.folder import Progress
+from unprior.options import merge_options
+from unprior.runs.folder import MANIFEST, Out, Progress, checked_out
 from unprior.runs.manifest import describe_model
 from unprior.runs.result import StudyResult
 from unprior.studies import ModelSource, dtype_name, model_loader
@@ -19,10 +25,24 @@ RunSource = str | os.PathLike[str] | StudyResult
 """An earlier stage's folder, or the result that it returned."""
 Stages = Callable[[str], Progress | None]
 """Called with each stage's name as it starts. Returns that stage's progress callback, or None."""
+StageOptions = TypeVar("StageOptions", bound=RecipeOptions)
 
 
 def silent(_: str) -> None:
     """The `Stages` that shows nothing."""
+
+
+def stage_options(
+    group: type[StageOptions], options: object, keywords: Mapping[str, Any], out: Out
+) -> StageOptions:
+    """Merge a stage's options. A folder that release 0.1.0 began goes on with its defaults."""
+    merged = merge_options(group, options, keywords)
+    if "recipe" not in merged.model_fields_set and (folder := checked_out(out)):
+        with suppress(OSError, ValueError, LookupError, TypeError):  # `RunFolder` reports these
+            stored = json.loads((folder / MANIFEST).read_bytes())["settings"]
+            if not any(name.endswith("recipe") for name in stored):
+                return merge_options(group, merged, {"recipe": "0.1"})
+    return merged
 
 
 def folder_of(source: object) -> Path:
@@ -44,12 +64,24 @@ def stage_folder(source: object, stage: Literal["rationales", "training", "evalu
     return folder / stage if (folder / stage).is_dir() else folder
 
 
+def served_or_local(teacher: Any) -> Any:
+    """Return the served model for a URL, and any other teacher as it is."""
+    is_url = isinstance(teacher, str) and "://" in teacher
+    return find_endpoint(Connection(teacher)) if is_url else teacher
+
+
+def checked_teacher(teacher: object) -> "str | Model | Endpoint":
+    """As `name_or_model`, but also for a served model or its URL."""
+    teacher = served_or_local(teacher)
+    return teacher if isinstance(teacher, Endpoint) else name_or_model(teacher)  # type: ignore[arg-type]
+
+
 def name_or_model(model: ModelSource) -> "str | Model":
     """Return a name or path as text, without loading it, and anything else as a checked model."""
     return os.fspath(model) if isinstance(model, str | os.PathLike) else model_loader(model)()
 
 
-def name_of(model: "str | Model") -> str:
+def name_of(model: "str | Model | Endpoint") -> str:
     return model if isinstance(model, str) else describe_model(model)["name"]
 
 

@@ -8,9 +8,10 @@ from itertools import combinations
 from pathlib import Path
 
 from unprior.distill.arguments import RunSource, folder_of, stage_folder
-from unprior.distill.evaluation.metrics import counted, differences, measure
+from unprior.distill.evaluation.metrics import by_class, counted, differences, measure
 from unprior.distill.evaluation.report import comparison_report
 from unprior.distill.evaluation.student_run import StudentRun, distinct_names
+from unprior.distill.evaluation.verdict import verdict
 from unprior.errors import UsageError
 from unprior.options import one_or_more
 from unprior.runs.folder import Out, Record, RunFolder, read_summary
@@ -31,13 +32,14 @@ class StudentOutcomes:
     base: str
     parameter_count: int
     outcomes: list[Record]
+    notes: Sequence[str] = ()
+    """Which teacher wrote its rationales, and how."""
 
     @classmethod
     def of(cls, student: StudentRun, outcomes: list[Record]) -> "StudentOutcomes":
         folder = str(student.folder.resolve().parent)
-        return cls(
-            student.name, folder, student.method, student.base, student.parameter_count, outcomes
-        )
+        facts = student.method, student.base, student.parameter_count
+        return cls(student.name, folder, *facts, outcomes, student.notes)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -67,7 +69,8 @@ def compare(folders: RunSource | Iterable[RunSource], out: Out = None) -> Studen
         replace(student, outcomes=[rows[key] for key in shared])
         for student, rows in zip(students, by_key, strict=True)
     ]
-    with RunFolder(out, "distill compare", {}, inputs=students) as run:
+    hashed = [{k: v for k, v in vars(each).items() if k != "notes"} for each in students]
+    with RunFolder(out, "distill compare", {}, inputs=hashed) as run:
         run.begin()
         return finish(run, students, {"evaluations": [*map(_label, evaluations)]})
 
@@ -91,16 +94,12 @@ def finish(run: RunFolder, students: Sequence[StudentOutcomes], facts: Record) -
         [each.name for each in students], [Path(each.folder) for each in students]
     )
     named = [replace(each, name=name) for each, name in zip(students, names, strict=True)]
+    guessing = _guessing(students[0].outcomes)
     summary = {
         "questions": len(students[0].outcomes),
-        "guessing": _guessing(students[0].outcomes),
+        "guessing": guessing,
         "settings": facts,
-        "students": [
-            {name: value for name, value in vars(each).items() if name != "outcomes"}
-            | measure(each.outcomes)
-            | {"counted": counted(each.outcomes)}
-            for each in named
-        ],
+        "students": [_measured(each, guessing) for each in named],
         "differences": [
             {"student": later.name, "minus": first.name}
             | differences(later.outcomes, first.outcomes)
@@ -119,6 +118,13 @@ def finish(run: RunFolder, students: Sequence[StudentOutcomes], facts: Record) -
     )
 
 
+def _measured(student: StudentOutcomes, guessing: float) -> Record:
+    rows = student.outcomes
+    entry = {name: value for name, value in vars(student).items() if name != "outcomes"}
+    entry |= measure(rows) | {"counted": counted(rows), "by_class": by_class(rows)}
+    return entry | {"verdict": verdict(entry, guessing)}
+
+
 def _pairs(students: Sequence[StudentOutcomes]) -> list[tuple[StudentOutcomes, StudentOutcomes]]:
     """Return the pairs that differ only in method or only in base model. If none do, all pairs."""
     pairs = list(combinations(students, 2))
@@ -127,7 +133,7 @@ def _pairs(students: Sequence[StudentOutcomes]) -> list[tuple[StudentOutcomes, S
 
 def _guessing(outcomes: Sequence[Record]) -> float:
     """The accuracy of a random choice or of always the commonest answer, whichever is higher."""
-    random = sum(1 / len(set(row["choices"])) for row in outcomes)
+    random = sum(1 / len(set(row["choices"])) for row in outcomes if row["choices"])
     return max(random, *Counter(row["answer"] for row in outcomes).values()) / len(outcomes)
 
 

@@ -4,7 +4,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from unprior.distill.arguments import RunSource, Stages, name_of, name_or_model, silent
+from unprior.client.endpoint import Endpoint
+from unprior.client.sampling import ChatModelSource
+from unprior.distill.arguments import (
+    RunSource,
+    Stages,
+    checked_teacher,
+    name_of,
+    silent,
+    stage_options,
+)
 from unprior.distill.comparison import COMMAND, StudentComparison, StudentOutcomes, finish
 from unprior.distill.evaluation.student_run import StudentRun, read_student_run
 from unprior.distill.questions import Question, at_most
@@ -14,10 +23,10 @@ from unprior.distill.settings import Evaluating, Reading, Teaching
 from unprior.distill.teacher.prompts import shown_gists
 from unprior.errors import UsageError
 from unprior.importing import make_callable
-from unprior.options import merge_options, one_or_more, split_keywords
+from unprior.options import one_or_more, split_keywords
 from unprior.runs.folder import MANIFEST, Out, Record, RunFolder, folder_digest
 from unprior.runs.tables import TableSource
-from unprior.studies import ModelSource, dtype_name, no_weight_bars, study
+from unprior.studies import dtype_name, no_weight_bars, study
 
 make_callable(__name__, f"{__name__}:evaluate")
 
@@ -30,7 +39,7 @@ def evaluate(
     out: Out = None,
     options: Evaluating | None = None,
     *,
-    teacher: "ModelSource | None" = None,
+    teacher: "ChatModelSource | None" = None,
     limit: int | None = None,
     device: str | None = None,
     dtype: str | None = None,
@@ -39,7 +48,7 @@ def evaluate(
     checked: bool = False,
     **keywords: Any,
 ) -> StudentComparison:
-    """Measure the accuracy and faithfulness of students, on questions that they have not seen.
+    """Measure students on questions that they have not seen, and say whether to ship them.
 
     Each student is the folder or the result of `train` or `run`. Its own teacher writes the
     rationales for `questions`, unless `teacher` gives another. The keywords are the fields of
@@ -49,13 +58,14 @@ def evaluate(
     already known to take these questions.
     """
     evaluating, reading = split_keywords(keywords, Evaluating, Reading)
-    options, dtype = merge_options(Evaluating, options, evaluating), dtype_name(dtype)
-    questions = at_most(read_questions(questions, **reading), limit, options.seed)
-    model = None if teacher is None else name_or_model(teacher)
+    options, dtype = stage_options(Evaluating, options, evaluating, out), dtype_name(dtype)
+    model = None if teacher is None else checked_teacher(teacher)
     teacher = None if model is None else name_of(model)
     runs = [read_student_run(each, teacher) for each in one_or_more(students)]
     if not runs or len({student.folder.resolve() for student in runs}) < len(runs):
         raise UsageError("name at least one student, and each only once")
+    given = read_questions(questions, like=runs[0].questions, **reading)
+    questions = at_most(given, limit, options.seed)
     unseen = _unseen(questions, runs)
     digests = [folder_digest(student.folder) for student in runs]
     settings = options.model_dump() | {"teacher": teacher, "dtype": dtype}
@@ -73,7 +83,8 @@ def evaluate(
             (student.teacher_config for student in runs if student.teacher_config.teacher), None
         )
         if shared:
-            shared = shared.changed(source="cd-wrong", counterfactual=True)
+            source = "greedy" if isinstance(model, Endpoint) else "cd-wrong"
+            shared = shared.changed(source=source, counterfactual=True)
         counterfactuals = evaluator.rationales(shared)
         evaluated = []
         for student, digest in zip(runs, digests, strict=True):

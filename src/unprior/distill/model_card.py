@@ -14,7 +14,7 @@ CARD = """\
 
 # A student distilled with unprior
 
-This model answers a question by writing a rationale, and then the answer that follows from it.
+{about}
 Its accuracy is in the `report.html` of the run that evaluated it.
 
 ## Prompt format
@@ -29,7 +29,7 @@ It writes:
 
 ## Use
 
-In this folder, unprior gives the rationale, the answer and the probability of each choice:
+In this folder, unprior gives the answer with its probability:
 
 ```sh
 unprior distill ask . "QUESTION"{choices}
@@ -40,6 +40,7 @@ With transformers alone, the answer is the text that the model writes, which may
 
 {program}
 """
+EXPLAINS = "This model writes a rationale for a question, and then the answer that follows from it."
 PROGRAM = """\
 from transformers import {loader}, AutoTokenizer
 
@@ -52,8 +53,9 @@ print(tokenizer.decode(model.generate(**inputs)[0], skip_special_tokens=True))""
 def model_card(student: Student) -> str:
     """Return the text of the folder's `README.md`. It quotes no training question."""
     model, template, labels = student.model, student.template, student.config.choices
-    question = Question("QUESTION", labels or ("FIRST", "SECOND"))
-    prefix = template.prefix(question, template.tokens("RATIONALE"))
+    offered = () if labels or student.config.free_form else ("FIRST", "SECOND")
+    question = Question("QUESTION", labels or offered)
+    prefix = template.prefix(question, template.tokens("RATIONALE") * template.explains)
     prompt, reply = (
         model.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
         for tokens in (prefix.source, [*prefix.lead, *template.tokens("ANSWER")])
@@ -66,7 +68,8 @@ def model_card(student: Student) -> str:
         metadata=yaml.safe_dump(metadata),
         prompt=_fenced(prompt, "text"),
         reply=_fenced(reply.strip(), "text"),
-        choices="" if labels else " --choices FIRST SECOND",
+        choices=" --choices FIRST SECOND" if offered else "",
+        about=EXPLAINS if template.explains else "This model learned from labels alone.",
         program=_fenced(PROGRAM.format(loader=loader, prompt=prompt), "python"),
     )
 

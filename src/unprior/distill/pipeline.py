@@ -6,7 +6,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from unprior.distill.arguments import Stages, checkpoint_name, name_of, name_or_model, silent
+from unprior.client.sampling import ChatModelSource
+from unprior.distill.arguments import (
+    Stages,
+    checked_teacher,
+    checkpoint_name,
+    name_of,
+    silent,
+    stage_options,
+)
 from unprior.distill.comparison import StudentComparison
 from unprior.distill.evaluate import evaluate
 from unprior.distill.questions import Question, at_most, split
@@ -18,7 +26,7 @@ from unprior.distill.teacher.prompts import read_demonstrations, shown_gists
 from unprior.distill.train import train
 from unprior.engine.settings import DEFAULT_MODEL, Dtype
 from unprior.errors import UsageError
-from unprior.options import merge_options, split_keywords
+from unprior.options import split_keywords
 from unprior.runs.folder import MANIFEST, Out, RunFolder, checked_out, default_folder
 from unprior.runs.manifest import describe_model
 from unprior.runs.tables import TableSource
@@ -43,7 +51,7 @@ def run(
     out: Out = None,
     evaluation: TableSource | None = None,
     *,
-    teacher: ModelSource = DEFAULT_MODEL,
+    teacher: ChatModelSource = DEFAULT_MODEL,
     student: ModelSource = DEFAULT_STUDENT,
     teaching: Teaching | None = None,
     training: Training | None = None,
@@ -60,27 +68,29 @@ def run(
 
     `questions`, `evaluation` and `demonstrations` are as for `read_questions`. With no
     `evaluation`, a fifth of `questions` is held out. The keywords are the fields of `Teaching`,
-    `Training`, `Evaluating` and `Reading`; `seed` goes to every stage.
+    `Training`, `Evaluating` and `Reading`; `seed` and `recipe` go to every stage.
 
     The student is saved in `out/student`, and a run in `out` is resumed. With no `out`, the folder
     is one under `./runs`, as for the command, so that no student is lost.
     """
     groups = split_keywords(keywords, Teaching, Training, Evaluating, Reading)
-    teaching = merge_options(Teaching, teaching, groups[0])
-    training = merge_options(Training, training, groups[1])
-    evaluating = merge_options(Evaluating, evaluating, groups[2])
+    teaching = stage_options(Teaching, teaching, groups[0], out)
+    training = stage_options(Training, training, groups[1], out)
+    evaluating = stage_options(Evaluating, evaluating, groups[2], out)
     reading, dtype = Reading(**groups[3]), dtype_name(dtype)
+    questions = read_questions(questions, reading)
     if evaluation is not None:
-        evaluation = at_most(read_questions(evaluation, reading), evaluation_limit, teaching.seed)
+        evaluation = read_questions(evaluation, reading, like=questions)
+        evaluation = at_most(evaluation, evaluation_limit, teaching.seed)
     elif evaluation_limit is not None:
         raise UsageError(
             "--evaluation-limit draws from --evaluation: give that too, or use --limit"
         )
-    questions = at_most(read_questions(questions, reading), limit, teaching.seed)
+    questions = at_most(questions, limit, teaching.seed)
     shown = read_demonstrations(
         teaching.demonstrations if demonstrations is None else demonstrations, reading.encoding
     )
-    teacher, student = name_or_model(teacher), checkpoint_name(student)
+    teacher, student = checked_teacher(teacher), checkpoint_name(student)
     out = checked_out(out) or default_folder(
         "distill",
         questions,
@@ -115,7 +125,7 @@ def run(
         if not (folder.path / MANIFEST).exists():  # no mistake should wait for the teacher's hours
             if isinstance(teacher, str):
                 load_config(teacher)
-            _check_trainable(student, training, evaluating.simulator, taught, held, device)
+            _check_trainable(student, training, evaluating, taught, held, device)
         folder.begin()
         rationalize(
             teacher,
@@ -162,19 +172,22 @@ def run(
 def _check_trainable(
     student: str,
     training: Training,
-    simulator: str,
+    evaluating: Evaluating,
     taught: Sequence[Question],
     held: Sequence[Question],
     device: str | None,
 ) -> None:
-    from unprior.distill.template import PromptTemplate
+    from unprior.distill.template import MOST_TOKENS, PromptTemplate
     from unprior.distill.training.finetuning import TrainableModel, check_adapters
+    from unprior.distill.training.job import training_template
 
     check_adapters(training)
     model = cache(lambda name: TrainableModel(name, device).model)
-    PromptTemplate(model(student), training.max_length, training.tags).check(taught)
-    PromptTemplate(model(student), tags=training.tags).check(held)
-    PromptTemplate(model(simulator)).check([*taught, *held])
+    training_template(model(student), training, taught).check(taught)
+    unlimited = training.model_copy(update={"max_length": MOST_TOKENS})
+    training_template(model(student), unlimited, taught).check(held)
+    if evaluating.simulate:
+        PromptTemplate(model(evaluating.simulator)).check([*taught, *held])
 
 
 def _divided(

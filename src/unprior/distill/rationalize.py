@@ -4,28 +4,33 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import Any, cast
 
+from unprior.client.endpoint import Endpoint
+from unprior.client.sampling import ChatModelSource
+from unprior.distill.arguments import served_or_local, stage_options
 from unprior.distill.questions import Question, at_most
 from unprior.distill.reading import read_questions
-from unprior.distill.settings import Flaw, Reading, Teaching
+from unprior.distill.settings import Reading, Teaching
+from unprior.distill.teacher.checking import Checker, check_counts
+from unprior.distill.teacher.drafts import DraftPlan
 from unprior.distill.teacher.flaws import find_flaws
-from unprior.distill.teacher.prompts import FewShotPrompt, read_demonstrations
+from unprior.distill.teacher.prompts import FewShotPrompt, are_labelled, read_demonstrations
+from unprior.distill.teacher.report import rationales_report
 from unprior.engine.settings import Dtype
 from unprior.errors import UsageError
 from unprior.importing import make_callable
-from unprior.options import merge_options, split_keywords
+from unprior.options import split_keywords
 from unprior.runs.folder import Out, Progress, Record, RunFolder
-from unprior.runs.report import Report, Table
 from unprior.runs.result import StudyResult
 from unprior.runs.tables import TableSource
-from unprior.studies import ModelSource, model_loader, study
+from unprior.studies import model_loader, study
 
 COMMAND = "distill rationalize"
 RATIONALES = "rationales.jsonl"
 FIELDS = {"factual": "rationale", "counterfactual": "counterfactual_rationale"}
 BATCH_QUESTIONS = 512  # rows are stored as they come; a batch only bounds the wait for stragglers
-SHOWN = 20
+COUNTED = ("empty", "duplicated", "restating")
 
 make_callable(__name__, f"{__name__}:rationalize")
 
@@ -41,7 +46,7 @@ class Rationales(StudyResult):
 
 @study(Teaching, Reading)
 def rationalize(
-    teacher: ModelSource,
+    teacher: ChatModelSource,
     questions: TableSource,
     out: Out = None,
     options: Teaching | None = None,
@@ -55,40 +60,57 @@ def rationalize(
 ) -> Rationales:
     """Have `teacher` write a rationale for each question's answer, and one for a wrong answer.
 
+    `teacher` is a model, a served one or its URL.
     `questions` and `demonstrations` are as for `read_questions`. `limit` draws that many questions.
     The keywords are the fields of `Teaching` and `Reading`. A run in `out` is resumed.
     """
-    load = model_loader(teacher, device=device, dtype=dtype)
+    teacher = served_or_local(teacher)
+    load = model_loader(teacher, device=device, dtype=dtype, also=Endpoint)
     teaching, reading = split_keywords(keywords, Teaching, Reading)
-    options = merge_options(Teaching, options, teaching)
+    options = stage_options(Teaching, options, teaching, out)
+    if isinstance(teacher, Endpoint) and options.source != "human":
+        options = options.model_copy(update={"source": "greedy"})
     questions = at_most(read_questions(questions, **reading), limit, options.seed)
-    shown = options.demonstrations if demonstrations is None else demonstrations
-    few_shot = FewShotPrompt(read_demonstrations(shown, reading.get("encoding")))
-    tasks = checked_tasks(questions, options)
+    given = options.demonstrations if demonstrations is None else demonstrations
+    shown = read_demonstrations(given, reading.get("encoding"))
+    tasks, plan = checked_tasks(questions, options), DraftPlan.of(questions, options)
+    few_shot = FewShotPrompt(shown, options.task, options.chat and are_labelled(questions))
     settings = options.model_dump(exclude={"demonstrations"})
 
-    with RunFolder(out, COMMAND, settings, inputs=[tasks, few_shot]) as run:
-        from unprior.distill.teacher.generation import Teacher, rationale_rows
+    with RunFolder(out, COMMAND, settings, inputs=[tasks, {"demonstrations": shown}]) as run:
+        from unprior.distill.teacher.generation import rationale_rows, teacher_of
 
         if options.source == "human" and not options.counterfactual:
             writer = None
             run.begin()
         else:
             model = load()
-            writer = Teacher(model, options, few_shot)
+            writer = teacher_of(model, options, few_shot)
             longest = max(questions, key=lambda each: len(each.question + each.lettered))
-            run.begin(model, list(writer.prompt(longest, longest.answer).tokens))
-        work = partial(rationale_rows, writer, options)
-        rows = run.complete(RATIONALES, tasks, work, BATCH_QUESTIONS, progress)
+            run.begin(model, writer.example(longest))
+        if writer and (options.checks or plan.borrows):
+            checked = Checker(writer, plan, run, progress).rows(tasks)
+            rows = run.complete(RATIONALES, checked, list, BATCH_QUESTIONS)  # keeps a user's edits
+        else:
+            work = partial(rationale_rows, writer, plan)
+            rows = run.complete(RATIONALES, tasks, work, BATCH_QUESTIONS, progress)
         summary = {
             "teacher": _findable(run.manifest["model"]),
             "teacher_identity": run.manifest["model_identity"],
             "settings": settings,
-            "demonstrations": few_shot.demonstrations,
+            "demonstrations": shown,
             "questions": len(rows),
             **{kind: _counts(rows, field) for kind, field in FIELDS.items()},
         }
-        report = _report(rows, summary, saved=run.out is not None)
+        # Training hashes this summary, so a key is there only where it says something.
+        further = {
+            "served": isinstance(teacher, Endpoint),
+            "chat": writer and writer.chats,
+            "borrowed": plan.borrows,
+            "checks": writer and options.checks and check_counts(rows, plan, questions),
+        }
+        summary |= {name: value for name, value in further.items() if value}
+        report = rationales_report(rows, summary, RATIONALES if run.out else None)
         run.finish(summary, report.html())
     return Rationales(summary=summary, report=report, records=rows, out=run.out)
 
@@ -125,31 +147,5 @@ def _counts(rows: Sequence[Record], field: str) -> Record | None:
     return {
         "rationales": len(pairs),
         "mean_words": sum(len(text.split()) for _, text in pairs) / len(pairs),
-        **{flaw: sum(flaw in found for found in flaws) for flaw in get_args(Flaw)},
+        **{flaw: sum(flaw in found for found in flaws) for flaw in COUNTED},
     }
-
-
-def _report(rows: Sequence[Record], summary: Record, saved: bool) -> Report:
-    source, teacher = summary["settings"]["source"], summary["teacher"]
-    counts = [
-        {"kind": kind} | {name.replace("_", " "): value for name, value in summary[kind].items()}
-        for kind in FIELDS
-        if summary[kind]
-    ]
-    fields = ["question", "answer", "rationale", "counterfactual_answer", FIELDS["counterfactual"]]
-    examples = [
-        {field.replace("_", " "): row[field] for field in fields if row[field] is not None}
-        for row in rows[:SHOWN]
-    ]
-    return Report(
-        "Rationales",
-        f"{len(rows):,} questions have {source} rationales"
-        + (f", in {RATIONALES}." if saved else "."),
-        notes=[
-            "Duplicated: the same words are given for another question. Restating: four in five "
-            "of its words are the question's, in order. `distill train --leave-out` drops either."
-        ],
-        tables=[Table("Rationales that explain nothing", counts)],
-        details=[Table(f"The first {len(examples)} questions", examples)],
-        facts={"teacher": teacher["name"] if teacher else "none", **summary["settings"]},
-    )

@@ -4,20 +4,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from unprior.distill.arguments import RunSource
 from unprior.distill.questions import Question, one_line
 from unprior.distill.reading import read_unanswered
 from unprior.distill.settings import Reading
-from unprior.distill.student_folder import StudentConfig, find_student
+from unprior.distill.student_folder import StudentConfig, find_student, reading_for
 from unprior.distill.template import MARKER, PromptTemplate, likeliest
-from unprior.engine import GREEDY, EncodedPrompt, Model, Request, completions, load
+from unprior.engine import Model, completions, load
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError
 from unprior.options import one_or_more
 from unprior.runs.tables import TableSource
-from unprior.sampling.chain import Sampler
 from unprior.studies import no_weight_bars
 
 
@@ -29,7 +26,7 @@ class Prediction:
     rationale: str
     answer: str
     probabilities: dict[str, float]
-    """The probability of each choice, given the rationale."""
+    """The probability of each choice, given the rationale; or of the free-form answer alone."""
 
 
 class Student:
@@ -37,7 +34,13 @@ class Student:
 
     def __init__(self, model: Model, config: StudentConfig) -> None:
         self.model, self.config = model, config
-        self.template = PromptTemplate(model, tags=config.tags)
+        self.template = PromptTemplate(
+            model,
+            tags=config.tags,
+            lists_choices=config.lists_choices,
+            explains=config.explains,
+            answer_tokens=config.answer_tokens,
+        )
         self._up_to_the_answer = Generation(max_tokens=config.reply_tokens, stop=(MARKER,))
 
     def __repr__(self) -> str:
@@ -59,10 +62,14 @@ class Student:
         if isinstance(questions, str | Question):
             questions = [questions]
         offered = self.config.choices if choices is None else Question("", choices).choices  # type: ignore[arg-type]
-        questions = read_unanswered(questions, offered, Reading(**reading))
+        questions = read_unanswered(
+            questions, offered, reading_for(self.config, Reading(**reading))
+        )
         given = [None] * len(questions) if rationales is None else one_or_more(rationales)
         if len(given) != len(questions) or not all(isinstance(each, str | None) for each in given):
             raise UsageError("give a list with one rationale, or None, for each question")
+        if any(given) and not self.config.explains:
+            raise UsageError("this student learned from labels alone, and reads no rationale")
         pairs = list(zip(questions, given, strict=True))
         own = iter(self.explain([question for question, text in pairs if text is None]))
         texts = [next(own) if text is None else one_line(text) for text in given]
@@ -79,15 +86,13 @@ class Student:
 
     def explain(self, questions: Sequence[Question]) -> list[str]:
         """Return the student's own rationales, decoded greedily."""
-        done = completions(self.model, map(self._request, questions))
+        if not self.config.explains:
+            return [""] * len(questions)
+        sources = (self.template.prefix(each, []).source for each in questions)
+        requests = (self.template.request(each, [], self._up_to_the_answer) for each in sources)
+        done = completions(self.model, requests)
         tag = self.template.tag("factual")
         return [one_line(each.text).removeprefix(tag).lstrip() for each in done]
-
-    def _request(self, question: Question) -> Request:
-        source = self.template.prefix(question, []).source
-        prompt = EncodedPrompt.checked(self.model, source, self._up_to_the_answer, "the question")
-        sampler = Sampler(GREEDY, np.random.default_rng(0))
-        return Request(self.model, [prompt], sampler, self._up_to_the_answer)
 
 
 @no_weight_bars()

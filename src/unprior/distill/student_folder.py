@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from unprior.distill.arguments import RunSource, folder_of
+from unprior.distill.settings import Reading
 from unprior.errors import UsageError
 from unprior.runs.storage import PARTIAL_SUFFIX, to_json
 
@@ -15,6 +16,7 @@ STUDENT = "student"
 CONFIG = "unprior.json"
 FORMAT_VERSION = 1
 LEAST_REPLY_TOKENS = 160
+LEAST_ANSWER_TOKENS = 16
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,14 @@ class StudentConfig:
     reply_tokens: int = LEAST_REPLY_TOKENS
     """The most tokens to generate: enough for its longest training target."""
     format_version: int = FORMAT_VERSION
+    lists_choices: bool = True
+    """Whether its input lists the choices."""
+    explains: bool = True
+    """False for a student of labels alone, whose reply is nothing but the answer."""
+    free_form: bool = False
+    """Whether it was trained on questions with no choices."""
+    answer_tokens: int = LEAST_ANSWER_TOKENS
+    """The most tokens in a free-form answer."""
 
 
 def write_student(network: Any, tokenizer: Any, config: StudentConfig, folder: Path) -> None:
@@ -54,6 +64,12 @@ def write_student(network: Any, tokenizer: Any, config: StudentConfig, folder: P
         shutil.copymode(partial / CONFIG, weights)
     shutil.rmtree(folder, ignore_errors=True)
     partial.rename(folder)
+
+
+def reading_for(config: StudentConfig, options: Reading) -> Reading:
+    """Return how to read a student's questions. For a free-form one they need no choices."""
+    is_free_form = config.free_form and options.answers is None
+    return options.model_copy(update={"answers": "free-form"}) if is_free_form else options
 
 
 def holds_student(path: Path) -> bool:

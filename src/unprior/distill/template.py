@@ -1,21 +1,26 @@
 """The student's prompt template. Training and answering both take their tokens from here."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, Literal
 
+import numpy as np
 from scipy.special import softmax
 
-from unprior.distill.questions import Question
-from unprior.engine import Model, Scored, score_tokens
+from unprior.distill.questions import Question, one_line
+from unprior.distill.student_folder import LEAST_ANSWER_TOKENS
+from unprior.engine import GREEDY, EncodedPrompt, Model, Request, Scored, completions, score_tokens
+from unprior.engine.settings import Generation
 from unprior.errors import UsageError
+from unprior.sampling.chain import Sampler
 
 MARKER = "So the answer is"
 MOST_TOKENS = 4096  # in a question or a target, outside training
 KEPT_PIECES = 4096  # the marker and the choices come again in every prefix
-RationaleKind = Literal["factual", "counterfactual"]
-KINDS: tuple[RationaleKind, ...] = ("factual", "counterfactual")
+RationaleKind = Literal["factual", "counterfactual", "none"]
+KINDS: tuple[RationaleKind, ...] = ("factual", "counterfactual", "none")
 
 
 @dataclass(frozen=True)
@@ -25,13 +30,25 @@ class AnswerPrefix:
     source: Sequence[int]
     lead: Sequence[int]
     choices: Sequence[str]
+    """Empty for a free-form answer."""
 
 
 class PromptTemplate:
     """Turns a question and a rationale into a model's tokens, and scores the choices after them."""
 
-    def __init__(self, model: Model, max_length: int = MOST_TOKENS, tags: bool = False) -> None:
+    def __init__(
+        self,
+        model: Model,
+        max_length: int = MOST_TOKENS,
+        tags: bool = False,
+        *,
+        lists_choices: bool = True,
+        explains: bool = True,
+        answer_tokens: int = LEAST_ANSWER_TOKENS,
+    ) -> None:
         self.model, self.tags = model, tags
+        self.lists_choices, self.explains = lists_choices, explains
+        self._answer_tokens = answer_tokens
         self.max_length = min(max_length, model.context_length or max_length)
         self.eos: int = model.tokenizer.eos_token_id
         if self.eos is None:
@@ -48,7 +65,12 @@ class PromptTemplate:
         return [*self._piece(text)]
 
     def tag(self, kind: RationaleKind) -> str:
-        return f"[{kind}]" if self.tags else ""
+        return f"[{'factual' if kind == 'none' else kind}]" if self.tags else ""
+
+    def text(self, question: Question, kind: RationaleKind = "factual") -> str:
+        """Return the student's input."""
+        listed = f" Choices: {question.lettered}" if self.lists_choices and question.choices else ""
+        return f"{self.tag(kind)} Question: {question.question}{listed}".lstrip()
 
     def source(self, text: str) -> list[int]:
         encode = partial(_encode, self.model.tokenizer)
@@ -62,9 +84,8 @@ class PromptTemplate:
         self, question: Question, rationale: Sequence[int], kind: RationaleKind = "factual"
     ) -> AnswerPrefix:
         """Return the tokens before the answer. The rationale is cut so that every choice fits."""
-        text = f"{self.tag(kind)} Question: {question.question} Choices: {question.lettered}"
-        source = self.source(text.lstrip())
-        tag, marker = self.tokens(self.tag(kind)), self.tokens(MARKER)
+        source = self.source(self.text(question, kind))
+        tag, marker = self.tokens(self.tag(kind)), self.tokens(MARKER) * self.explains
         room = self.room(question, source) - len(tag) - len(marker)
         if room < 1 or len(source) > self.max_length:
             raise self.too_long(question)
@@ -75,6 +96,8 @@ class PromptTemplate:
         most = self.max_length
         if not self.model.is_encoder_decoder and self.model.context_length:
             most = min(most, self.model.context_length - len(source))
+        if question.is_free_form:
+            return most - 1 - max(self._answer_tokens, len(self.tokens(question.answer)))
         return most - 1 - max(map(len, self._spelled(question)))
 
     def too_long(self, question: Question) -> UsageError:
@@ -85,7 +108,42 @@ class PromptTemplate:
         )
 
     def probabilities(self, prefixes: Sequence[AnswerPrefix]) -> list[dict[str, float]]:
-        """Return the probability of each choice after each prefix."""
+        """Return the probability of each choice after each prefix, or of its free-form answer."""
+        scored = iter(self._scored([each for each in prefixes if each.choices]))
+        written = self._written([each for each in prefixes if not each.choices])
+        return [next(scored if each.choices else written) for each in prefixes]
+
+    def choose(self, prefixes: Sequence[AnswerPrefix], guesses: Sequence[str] = ()) -> list[str]:
+        """Return the likeliest answer after each prefix.
+
+        Guesses save work and change nothing: a choice with over half the probability has won.
+        """
+        tried = {
+            at: Scored(each.source, self._endings(each)[each.choices.index(guess)], each.lead)
+            for at, (each, guess) in enumerate(zip(prefixes, guesses, strict=False))
+            if guess in each.choices
+        }
+        scores = zip(tried, score_tokens(self.model, [*tried.values()]), strict=True)
+        won = {at for at, score in scores if score > math.log(0.5)}
+        rest = iter(self.probabilities([each for at, each in enumerate(prefixes) if at not in won]))
+        return [guesses[at] if at in won else likeliest(next(rest)) for at in range(len(prefixes))]
+
+    def request(self, source: Sequence[int], lead: Sequence[int], options: Generation) -> Request:
+        """Return a request for the greedy reply to `source`, after its opening tokens `lead`."""
+        apart = self.model.is_encoder_decoder
+        tokens = source if apart else [*source, *lead]
+        prompt = EncodedPrompt.checked(self.model, tokens, options, "the question")
+        request = Request(self.model, [prompt], Sampler(GREEDY, np.random.default_rng(0)), options)
+        request.contexts[0].tokens += lead if apart else []
+        return request
+
+    def _written(self, prefixes: Sequence[AnswerPrefix]) -> Iterator[dict[str, float]]:
+        options = Generation(max_tokens=self._answer_tokens, logprobs=0)
+        requests = (self.request(each.source, each.lead, options) for each in prefixes)
+        for done in completions(self.model, requests):
+            yield {one_line(done.text): math.exp(sum(each.logprob for each in done.logprobs))}
+
+    def _scored(self, prefixes: Sequence[AnswerPrefix]) -> list[dict[str, float]]:
         items = [
             Scored(prefix.source, end, prefix.lead)
             for prefix in prefixes
@@ -96,9 +154,6 @@ class PromptTemplate:
         if any(not sum(share) > 0 for share in shares):
             raise UsageError(f"{self.model.name} gives NaN: run it in bfloat16 or float32")
         return [dict(zip(c.choices, s, strict=True)) for c, s in zip(prefixes, shares, strict=True)]
-
-    def choose(self, prefixes: Sequence[AnswerPrefix]) -> list[str]:
-        return [likeliest(shares) for shares in self.probabilities(prefixes)]
 
     def _spelled(self, question: Question) -> list[tuple[int, ...]]:
         spelled: dict[tuple[int, ...], str] = {}

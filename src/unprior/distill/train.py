@@ -4,19 +4,20 @@ import math
 import os
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from unprior.distill.arguments import RunSource, checkpoint_name
+from unprior.distill.arguments import RunSource, checkpoint_name, stage_options
 from unprior.distill.questions import Question
+from unprior.distill.reading import source_name
 from unprior.distill.settings import DEFAULT_STUDENT, Reading, Training
 from unprior.distill.student_folder import STUDENT, write_student
 from unprior.distill.training.dataset import Example, TrainingSet, read_training_set, without_flaws
 from unprior.distill.training.report import training_report
 from unprior.errors import UsageError
 from unprior.importing import make_callable
-from unprior.options import merge_options, split_keywords
+from unprior.options import split_keywords
 from unprior.runs.folder import (
     SUMMARY,
     Out,
@@ -66,15 +67,13 @@ def train(
     Under torchrun, every process gets the result.
     """
     training, reading = split_keywords(keywords, Training, Reading)
-    options = merge_options(Training, options, training)
+    options = stage_options(Training, options, training, out)
     given, student = read_training_set(rationales, Reading(**reading)), checkpoint_name(student)
     origin = given.origin and {k: v for k, v in given.origin.items() if k != "teacher_identity"}
     inputs = {"lessons": given.examples, "origin": origin}  # as run folders have hashed them
     out = checked_out(out) or default_folder("student", inputs, student, options)
+    examples, left_out = _usable(given.examples, options, source_name(rationales))
     options = _settled(options, given.examples)
-    examples, left_out = without_flaws(given.examples, options.leave_out)
-    if not examples:
-        raise UsageError("every rationale is empty or left out: there is nothing to train on")
     save_to = checked_out(save_to) or out / STUDENT
     settings = options.model_dump() | {"student": student}
     settings["processes"] = int(os.environ.get("WORLD_SIZE", 1))  # they multiply the batch
@@ -120,6 +119,22 @@ def _result(out: Path, student: Path) -> TrainedStudent:
     return TrainedStudent(summary=summary, report=report, records=rows, out=out, student=student)
 
 
+def _usable(
+    given: Sequence[Example], options: Training, source: str
+) -> tuple[list[Example], dict[str, int]]:
+    """Return the examples to train on, and how many rationales of each kind were left out."""
+    if options.labels_only:
+        return [replace(each, factual=(), counterfactual=()) for each in given], {}
+    examples, left_out = without_flaws(given, options.leave_out)
+    if not any(each.factual for each in examples):
+        raise UsageError(
+            f"{source} has no rationales that are sound: add a column rationale, run `distill "
+            "rationalize` on it and name that run's folder, or use a better teacher"
+        )
+    # With neither a factual rationale nor its label, a question would teach only a wrong answer.
+    return [each for each in examples if each.factual or options.label_loss], left_out
+
+
 def _settled(options: Training, examples: Sequence[Example]) -> Training:
     """Decide whether the counterfactual loss is used, where the caller left that open."""
     present = any(each.counterfactual for each in examples)
@@ -128,5 +143,5 @@ def _settled(options: Training, examples: Sequence[Example]) -> Training:
             "the counterfactual loss needs counterfactual rationales: "
             "write them with `distill rationalize`, or drop --counterfactual-loss"
         )
-    wanted = present and options.counterfactual_loss is not False
+    wanted = present and options.counterfactual_loss is not False and not options.labels_only
     return options.model_copy(update={"counterfactual_loss": wanted})

@@ -69,7 +69,7 @@ class StudentChat:
                 tuple(choices_in_cell(row, "choices").values()) or self._student.config.choices
             )
             question = Question(one_line(text), choices)
-        if not choices:
+        if not (choices or self._student.config.free_form):
             raise ApiError(
                 "give the question's choices, in the field choices or on a last line such as "
                 "Choices: red|green|blue",

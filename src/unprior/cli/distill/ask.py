@@ -47,7 +47,7 @@ def ask(
     json
         Print the replies as JSON, with each choice's probability.
     """
-    from unprior.distill.student_folder import find_student
+    from unprior.distill.student_folder import find_student, reading_for
     from unprior.runs.storage import to_json
 
     _, config = find_student(student)
@@ -56,7 +56,9 @@ def ask(
     if questions and rationale is not None:
         raise UsageError("--rationale corrects one question: for a table, use --given-rationales")
     offered = tuple(choices[0].split("|")) if len(choices) == 1 else choices or config.choices
-    asked = _asked(question, questions, tuple(map(str.strip, offered)), reading)
+    asked = _asked(
+        question, questions, tuple(map(str.strip, offered)), reading_for(config, reading)
+    )
     with uncollected(freeze=True):
         quiet_models()
 
@@ -71,7 +73,8 @@ def ask(
     for number, reply in enumerate(replies):
         if questions:
             stdout.print("\n" * bool(number) + inert(reply.question), style="dim", soft_wrap=True)
-        stdout.print(f"Rationale: {inert(reply.rationale)}", soft_wrap=True)
+        if config.explains:
+            stdout.print(f"Rationale: {inert(reply.rationale)}", soft_wrap=True)
         belief = reply.probabilities[reply.answer]
         stdout.print(f"Answer: {inert(reply.answer)} ({belief:.0%})", style="bold", soft_wrap=True)
 
@@ -86,6 +89,6 @@ def _asked(
         return read_unanswered(table, choices, reading)
     if not (question and question.strip()):
         raise UsageError("the question is empty: give some text")
-    if not choices:
+    if not choices and reading.answers != "free-form":
         raise UsageError("give the question's choices, as in --choices red green blue")
     return [Question(one_line(question), choices)]

@@ -1,6 +1,7 @@
 """The commands for the stages of distillation, and `run`, which does them all."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,18 +19,28 @@ from unprior.cli.common import (
     quiet_models,
 )
 from unprior.cli.process import reuse_memory
-from unprior.distill.settings import DEFAULT_STUDENT, Evaluating, Reading, Teaching, Training
+from unprior.client.settings import EndpointOptions
+from unprior.distill.settings import (
+    DEFAULT_STUDENT,
+    Evaluating,
+    Reading,
+    Recipe,
+    Teaching,
+    Training,
+)
 from unprior.distributed.settings import Scaling
 from unprior.engine.settings import DEFAULT_MODEL
+from unprior.errors import UsageError
 
 if TYPE_CHECKING:
+    from unprior.client.endpoint import Endpoint
     from unprior.distill.pipeline import Distillation
     from unprior.distill.questions import Question
     from unprior.distill.train import TrainedStudent
 
 
 QuestionsName = Annotated[
-    str, Parameter(help="A table, a hub id such as tau/commonsense_qa@train, or `example`.")
+    str, Parameter(help="A table, a hub id such as tau/commonsense_qa@train, or `tickets`.")
 ]
 QuestionLimit = Annotated[
     PositiveInt | None, Parameter(help="Use only this many questions, drawn at random.")
@@ -42,15 +53,24 @@ TEACHING = Parameter(name="*", group="Teacher")
 TRAINING = Parameter(name="*", group="Training")
 EVALUATING = Parameter(name="*", group="Evaluation")
 Unseeded = Annotated[int, Parameter(parse=False)]
+SharedRecipe = Annotated[Recipe, Parameter(parse=False)]
 
 
-# `run` has one --seed for all of its stages.
+# `run` has one --seed and one --recipe for all of its stages.
 class RunTraining(Training):
     seed: Unseeded = 0
+    recipe: SharedRecipe = "standard"
 
 
 class RunEvaluating(Evaluating):
     seed: Unseeded = 0
+    recipe: SharedRecipe = "standard"
+
+
+@Parameter(name="*", group="Served teacher")
+class TeacherServer(EndpointOptions):
+    endpoint: str | None = None
+    """The URL of an OpenAI-compatible server whose model is to teach. It cannot contrast."""
 
 
 def run(
@@ -68,6 +88,7 @@ def run(
     teaching: Annotated[Teaching, TEACHING] = Teaching(),
     training: Annotated[RunTraining, TRAINING] = RunTraining(),
     evaluating: Annotated[RunEvaluating, EVALUATING] = RunEvaluating(),
+    server: TeacherServer = TeacherServer(),
     hardware: Hardware = Hardware(),
 ) -> None:
     """Write rationales, train a student on them, and evaluate it.
@@ -77,7 +98,7 @@ def run(
     evaluation
         Questions to evaluate on. By default, a fifth of the questions is held out.
     teacher
-        The model that writes the rationales.
+        The model that writes the rationales. It may be a server's URL, or a name at --endpoint.
     """
     from unprior.distill import pipeline
 
@@ -88,7 +109,7 @@ def run(
             questions,
             out,
             evaluation,
-            teacher=teacher,
+            teacher=_served(teacher, server) or teacher,
             student=student,
             teaching=teaching,
             training=training.model_copy(update={"seed": teaching.seed}),
@@ -98,6 +119,7 @@ def run(
             device=hardware.device,
             dtype=hardware.dtype,
             stages=bar.stage,
+            **({"recipe": teaching.recipe} if "recipe" in teaching.model_fields_set else {}),
             **reading.model_dump(),
         )
     _show_student(result, json)
@@ -113,6 +135,7 @@ def rationalize(
     reading: Annotated[Reading, READING] = Reading(),
     teaching: Annotated[Teaching, TEACHING] = Teaching(),
     model: ModelOptions = ModelOptions(),
+    server: TeacherServer = TeacherServer(),
     scaling: Ray = Scaling(),
 ) -> None:
     """Have a teacher (-m) write a rationale for each right answer, and for a wrong one."""
@@ -121,12 +144,13 @@ def rationalize(
     from unprior.runs.folder import default_folder
 
     given = _read(questions, reading, limit, teaching.seed)
-    out = out or default_folder(
-        "rationales", given, model.model, model.dtype, teaching.model_dump()
-    )
+    if (served := _served(model.model, server)) and scaling.ray:
+        raise UsageError("--ray loads the teacher on workers: drop it, or the server's URL")
+    name = served.name if served else model.model
+    out = out or default_folder("rationales", given, name, model.dtype, teaching.model_dump())
     with progress("Writing rationales") as bar, model.loader(scaling) as load:
         result = stage.rationalize(
-            load, given, out, teaching, progress=bar, encoding=reading.encoding
+            served or load, given, out, teaching, progress=bar, encoding=reading.encoding
         )
     show(result.report, result.summary, json, out)
 
@@ -172,9 +196,10 @@ def evaluate(
     json: Json = False,
     reading: Annotated[Reading, READING] = Reading(),
     evaluating: Annotated[Evaluating, EVALUATING] = Evaluating(),
+    server: TeacherServer = TeacherServer(),
     hardware: Hardware = Hardware(),
 ) -> None:
-    """Measure and compare the accuracy and faithfulness of students.
+    """Measure and compare students, and say whether to ship them.
 
     Parameters
     ----------
@@ -185,9 +210,13 @@ def evaluate(
     """
     from unprior.cli.results import show
     from unprior.distill import evaluate as stage
+    from unprior.distill.evaluation.student_run import read_student_run
     from unprior.runs.folder import default_folder
 
-    given = _read(questions, reading, limit, evaluating.seed)
+    taught = read_student_run(students[0]).questions if students else []
+    given = _read(questions, reading, limit, evaluating.seed, taught)
+    if served := _served(teacher, server):
+        teacher = served.name
     out = out or default_folder("evaluation", *students, given, teacher, hardware.dtype, evaluating)
     quiet_models()
     reuse_memory()
@@ -197,7 +226,7 @@ def evaluate(
             given,
             out,
             evaluating,
-            teacher=teacher,
+            teacher=served or teacher,
             device=hardware.device,
             dtype=hardware.dtype,
             stages=bar.stage,
@@ -231,8 +260,22 @@ def _show_student(result: "Distillation | TrainedStudent", json: bool) -> None:
     note(f"Student: {result.student}")
 
 
-def _read(name: str, reading: Reading, limit: int | None, seed: int) -> list["Question"]:
+def _served(teacher: str | None, server: TeacherServer) -> "Endpoint | None":
+    """Return the served teacher that --endpoint, or a URL in place of a name, stands for."""
+    from unprior.client.connection import Connection
+    from unprior.client.endpoint import find_endpoint
+
+    is_url = "://" in (teacher or "")
+    if not (url := server.endpoint or (is_url and teacher)):
+        return None
+    connection = Connection(url, **server.model_dump(exclude={"endpoint"}))
+    return find_endpoint(connection, None if is_url or teacher == DEFAULT_MODEL else teacher)
+
+
+def _read(
+    name: str, reading: Reading, limit: int | None, seed: int, like: Sequence["Question"] = ()
+) -> list["Question"]:
     from unprior.distill.questions import at_most
     from unprior.distill.reading import read_questions
 
-    return at_most(read_questions(name, reading), limit, seed)
+    return at_most(read_questions(name, reading, like=like), limit, seed)

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 
+from unprior.client.endpoint import Endpoint
 from unprior.distill.arguments import Stages
+from unprior.distill.evaluation.baselines import BATCH_QUESTIONS, baseline_answers
 from unprior.distill.evaluation.probing import Probe, own_answers, probe
 from unprior.distill.evaluation.simulator import VIEWS, simulate
 from unprior.distill.evaluation.student_run import StudentRun, TeacherConfig
@@ -13,12 +15,13 @@ from unprior.distill.questions import Question, at_most
 from unprior.distill.rationalize import rationalize
 from unprior.distill.settings import Evaluating
 from unprior.distill.student import Student, load_student
+from unprior.distill.teacher.flaws import loops
 from unprior.distill.template import PromptTemplate
 from unprior.distill.training.finetuning import TrainableModel
 from unprior.engine import Model
 from unprior.runs.folder import Record, RunFolder, fingerprint
 
-BATCH_QUESTIONS = 256
+Rows = dict[str, Record]  # by the question's id
 
 
 @dataclass(frozen=True)
@@ -31,92 +34,117 @@ class Evaluator:
     device: str | None
     dtype: str | None
     stages: Stages
-    teacher: Model | None = None
-    """A loaded teacher, which takes the place of each student's own."""
+    teacher: Model | Endpoint | None = None
+    """A loaded or served teacher, which takes the place of each student's own."""
+
+    @cached_property
+    def _forced(self) -> list[Question]:
+        """The questions on which other rationales than the student's own are forced."""
+        return at_most(self.questions, self.options.forced_questions, self.options.seed)
 
     def check(self, students: Sequence[StudentRun]) -> None:
-        PromptTemplate(TrainableModel(self.options.simulator, self.device).model).check(
-            self.questions
-        )
+        if self.options.simulate:
+            simulator = TrainableModel(self.options.simulator, self.device).model
+            PromptTemplate(simulator).check(self.questions)
         for student in students:
             self._load(student).template.check(self.questions)
 
-    def rationales(self, teacher_config: TeacherConfig | None) -> list[Record]:
-        if teacher_config is None:
-            return [{} for _ in self.questions]
+    def rationales(self, teacher_config: TeacherConfig | None) -> Rows:
+        if teacher_config is None or teacher_config.teacher is None:
+            return {}
         source = teacher_config.options.source
         hashed = {name: each for name, each in vars(teacher_config).items() if name != "identity"}
-        return rationalize(
+        written = rationalize(
             self.teacher or partial(teacher_config.load, self.device),
-            self.questions,
+            self._forced,
             self.folder / f"{source}-{fingerprint(hashed)[:8]}",
             teacher_config.options,
             demonstrations=teacher_config.demonstrations,
-            progress=self.stages(f"Writing {source} rationales"),
-        ).rows
+            progress=self.stages(f"Writing {source} rationales to force on the student"),
+        )
+        return {row["id"]: row for row in written.rows}
 
-    def factual_rationales(self, teacher_config: TeacherConfig) -> list[Record]:
+    def factual_rationales(self, teacher_config: TeacherConfig) -> Rows:
         if teacher_config.options.source == "human":
-            return [{"rationale": each.rationale} for each in self.questions]
+            return {each.id: {"rationale": each.rationale} for each in self._forced}
         return self.rationales(teacher_config.changed(counterfactual=False))
 
     def outcomes(
-        self,
-        student: StudentRun,
-        digest: str,
-        factuals: list[Record],
-        counterfactuals: list[Record],
+        self, student: StudentRun, digest: str, factuals: Rows, counterfactuals: Rows
     ) -> list[Record]:
-        draw = partial(at_most, limit=self.options.simulator_questions, seed=self.options.seed)
-        training = draw(student.questions)
-        refined = [
-            replace(each, rationale=row["rationale"])
-            for each, row in zip(self.questions, factuals, strict=True)
+        forced = {each.id for each in self._forced}
+        probes = [
+            Probe(
+                replace(each, rationale=(refined := self._sound(factuals, each, "rationale"))),
+                refined,
+                self._sound(counterfactuals, each, "counterfactual_rationale"),
+                counterfactuals.get(each.id, {}).get("counterfactual_answer") or "",
+                perturb=each.id in forced,
+            )
+            for each in self.questions
         ]
-        answers, on_training = self._answers(student, digest, training, refined, counterfactuals)
-        faithfulness = self._simulate(
-            _as_answered(training, on_training), _as_answered(self.questions, answers), student.name
-        )
-        simulatability = self._simulate(
-            draw([each for each in student.questions if each.rationale]),
-            [each for each in refined if each.rationale],
-            f"the {student.teacher_config.options.source} rationales",
-        )
-        return [
+        training = self._drawn(student.questions) if self.options.simulate else []
+        answers, on_training = self._answers(student, digest, training, probes)
+        rows = [
             {
-                "key": each.key,
-                "question": each.question,
-                "choices": each.choices,
-                "answer": each.answer,
+                "key": each.question.key,
+                "question": each.question.question,
+                "choices": each.question.choices,
+                "answer": each.question.answer,
                 **answered,
-                "refined_rationale": each.rationale,
-                "counterfactual_answer": other.get("counterfactual_answer"),
-                "counterfactual_rationale": other.get("counterfactual_rationale"),
-                "faithfulness": faithfulness[each.id],
-                "simulatability": simulatability.get(each.id),
+                "refined_rationale": each.refined,
+                "counterfactual_answer": each.counterfactual_answer or None,
+                "counterfactual_rationale": each.counterfactual if counterfactuals else None,
             }
-            for each, answered, other in zip(refined, answers, counterfactuals, strict=True)
+            for each, answered in zip(probes, answers, strict=True)
         ]
+        if self.options.simulate:
+            faithfulness = self._simulate(
+                _as_answered(training, on_training),
+                _as_answered(self.questions, answers),
+                student.name,
+            )
+            simulatability = self._simulate(
+                self._drawn([each for each in student.questions if each.rationale]),
+                [each.question for each in probes if each.refined],
+                f"the {student.teacher_config.options.source} rationales",
+            )
+            for row, each in zip(rows, self.questions, strict=True):
+                row["faithfulness"] = faithfulness[each.id]
+                row["simulatability"] = simulatability.get(each.id)
+        if self.options.baselines:
+            where = self.folder, self.device, self.dtype, self.stages
+            others = baseline_answers(student, self.questions, *where)
+            rows = [row | other for row, other in zip(rows, others, strict=True)]
+        return [*map(_marked_if_looping, rows)] if self._minds_loops else rows
+
+    @property
+    def _minds_loops(self) -> bool:
+        return self.options.recipe != "0.1"  # whose folders must give the results that they gave
+
+    def _sound(self, rows: Rows, question: Question, field: str) -> str:
+        """Return a rationale to force on the student, or nothing if it is missing or loops."""
+        text = rows.get(question.id, {}).get(field) or ""
+        return "" if self._minds_loops and loops(text) else text
+
+    def _drawn(self, questions: Sequence[Question]) -> list[Question]:
+        return at_most(questions, self.options.simulator_questions, self.options.seed)
 
     def _load(self, student: StudentRun) -> Student:
         return load_student(student.folder, device=self.device, dtype=self.dtype, pack=True)
 
     def _answers(
-        self,
-        student: StudentRun,
-        digest: str,
-        training: list[Question],
-        refined: list[Question],
-        counterfactuals: list[Record],
+        self, student: StudentRun, digest: str, training: list[Question], asked: list[Probe]
     ) -> tuple[list[Record], list[Record]]:
         """Return the student's rows for the evaluation and for its own training questions."""
         loaded = cache(partial(self._load, student))
-        probes = {
-            each.id: Probe(each, each.rationale, other.get("counterfactual_rationale", ""))
-            for each, other in zip(refined, counterfactuals, strict=True)
+        probes = {each.question.id: each for each in asked}
+        hashed = {
+            key: {name: vars(each)[name] for name in ("question", "refined", "counterfactual")}
+            for key, each in probes.items()
         }
         folder = self.folder / f"student-{digest[:8]}"
-        with RunFolder(folder, "distill probe", {}, inputs=[probes, training]) as run:
+        with RunFolder(folder, "distill probe", {}, inputs=[hashed, training]) as run:
             run.begin()
             answers = run.complete(
                 "answers.jsonl",
@@ -125,6 +153,8 @@ class Evaluator:
                 BATCH_QUESTIONS,
                 self.stages(f"Questioning {student.name}"),
             )
+            if not training:
+                return answers, []
             on_training = run.complete(
                 "practice.jsonl",
                 {each.id: each for each in training},
@@ -142,6 +172,12 @@ class Evaluator:
         progress = self.stages(f"Training a simulator of {subject}")
         rows = simulate(training, tested, self.folder, self.options, self.device, progress)
         return {row["id"]: {view: row[view] for view in VIEWS} for row in rows}
+
+
+def _marked_if_looping(row: Record) -> Record:
+    """A loop may name the answer, and explains nothing: it counts for no faithfulness measure."""
+    looping = loops(row["rationale"])
+    return row | {"looping": looping} | dict.fromkeys(("faithfulness", "perturbed") * looping)
 
 
 def _as_answered(questions: Sequence[Question], rows: Sequence[Record]) -> list[Question]:

@@ -3,18 +3,22 @@
 An outcome row has the right `answer` and the `counterfactual_answer`; the student's answers under
 the conditions `own`, `perturbed`, `refined` and `counterfactual`; and, under `faithfulness` and
 `simulatability`, whether the simulator hit its label from `both`, `question` or `rationale`.
+The baselines' answers are under `labels_only` and `untrained`.
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from unprior.distill.questions import same_answer
 from unprior.runs.folder import Record
 from unprior.runs.statistics import Estimate, bootstrap, share_interval
 
+BASELINES = ("labels_only", "untrained")
 LEAST_GROUP = 10  # resampling fewer rows gives an interval that is far too narrow
 
 
@@ -31,8 +35,11 @@ class Metric:
     groups: tuple[int, ...] = ()
     """Which of the values mark a row's group, where the statistic takes a mean in each."""
 
+    def counts(self, row: Record) -> bool:
+        return row.get(self.needs) is not None
+
     def of(self, rows: Sequence[Record]) -> Estimate:
-        table = [self.values(row) for row in rows if row.get(self.needs)]
+        table = [self.values(row) for row in rows if self.counts(row)]
         if self.is_share:
             return share_interval(int(np.sum(table)), len(table))
         return self._estimate(self.statistic, table, students=1)
@@ -42,7 +49,7 @@ class Metric:
         table = [
             [*self.values(row), *self.values(other)]
             for row, other in zip(rows, others, strict=True)
-            if row.get(self.needs) and other.get(self.needs)
+            if self.counts(row) and self.counts(other)
         ]
 
         def statistic(*means: Any) -> Any:
@@ -60,14 +67,25 @@ class Metric:
         return estimate
 
 
+def agree(given: str, wanted: str, choices: Sequence[str]) -> bool:
+    """Whether an answer is the wanted one. A free-form one may be written in another way."""
+    return given == wanted or (not choices and same_answer(given, wanted))
+
+
+def _hit(row: Record, condition: str, label: str = "answer") -> bool:
+    return agree(row[condition], row[label], row.get("choices", ()))
+
+
 def _gives(condition: str, label: str) -> Metric:
-    return Metric(condition, lambda row: [row[condition] == row[label]], is_share=True)
+    return Metric(condition, lambda row: [_hit(row, condition, label)], is_share=True)
 
 
 def _change_in_accuracy(condition: str) -> Metric:
-    return Metric(
-        condition, lambda row: [(row[condition] == row["answer"]) - (row["own"] == row["answer"])]
-    )
+    return Metric(condition, lambda row: [_hit(row, condition) - _hit(row, "own")])
+
+
+def _lead_over(baseline: str) -> Metric:
+    return Metric(baseline, lambda row: [_hit(row, "own") - _hit(row, baseline)])
 
 
 def _simulated(name: str) -> dict[str, Metric]:
@@ -91,6 +109,9 @@ def _mean_of_groups(gain: Any, share: Any, other_gain: Any, other_share: Any) ->
 
 METRICS = {
     "accuracy": _gives("own", "answer"),
+    **{f"{name}_accuracy": _gives(name, "answer") for name in BASELINES},
+    **{f"lead_over_{name}": _lead_over(name) for name in BASELINES},
+    "looping": Metric("looping", lambda row: [row["looping"]], is_share=True),
     **_simulated("simulatability"),
     **_simulated("faithfulness"),
     "perturbation": _change_in_accuracy("perturbed"),
@@ -110,7 +131,24 @@ def measure(rows: Sequence[Record]) -> dict[str, Estimate]:
 
 def counted(rows: Sequence[Record]) -> dict[str, int]:
     """How many questions each measure rests on: an empty rationale cannot be forced."""
-    return {name: sum(bool(row.get(each.needs)) for row in rows) for name, each in METRICS.items()}
+    return {name: sum(map(each.counts, rows)) for name, each in METRICS.items()}
+
+
+def by_class(rows: Sequence[Record]) -> list[Record]:
+    """Each class's accuracy and commonest mistake. There are classes if all share their choices."""
+    if len({frozenset(row["choices"]) for row in rows}) > 1 or not rows[0]["choices"]:
+        return []
+    classes = []
+    for answer in sorted({row["answer"] for row in rows}):
+        own = [row for row in rows if row["answer"] == answer]
+        mistakes = Counter(row["own"] for row in own if row["own"] != answer)
+        names = ("accuracy", *(f"{name}_accuracy" for name in BASELINES))
+        classes.append(
+            {"class": answer, "questions": len(own)}
+            | {name: METRICS[name].of(own) for name in names}
+            | {"mistaken_for": max(mistakes, key=mistakes.__getitem__, default=None)}
+        )
+    return classes
 
 
 def differences(rows: Sequence[Record], others: Sequence[Record]) -> dict[str, Estimate]:

@@ -17,6 +17,8 @@ class Probe:
     refined: str = ""
     """A rationale for the right answer, from the source that the student was trained on."""
     counterfactual: str = ""
+    counterfactual_answer: str = ""
+    perturb: bool = True
 
 
 def probe(student: Student, seed: int, probes: Sequence[Probe]) -> list[Record]:
@@ -28,7 +30,13 @@ def probe(student: Student, seed: int, probes: Sequence[Probe]) -> list[Record]:
         _prefixes(student, each, rationale, ordinary, seed)
         for each, rationale in zip(probes, rationales, strict=True)
     ]
-    answers = iter(student.template.choose([prefix for own in prefixes for prefix in own.values()]))
+    guesses = [
+        each.counterfactual_answer if "counterfactual" in condition else each.question.answer
+        for each, own in zip(probes, prefixes, strict=True)
+        for condition in own
+    ]
+    flat = [prefix for own in prefixes for prefix in own.values()]
+    answers = iter(student.template.choose(flat, guesses))
     return [
         {"rationale": rationale} | {condition: next(answers) for condition in own}
         for rationale, own in zip(rationales, prefixes, strict=True)
@@ -54,10 +62,13 @@ def _prefixes(
 ) -> dict[str, AnswerPrefix]:
     template, question = student.template, probe.question
     own = template.tokens(rationale)
-    prefixes = {
-        "own": template.prefix(question, own),
-        "perturbed": template.prefix(question, perturbed(own, vocabulary, question, seed)),
-    }
+    prefixes = {"own": template.prefix(question, own)}
+    if not template.explains:
+        return prefixes
+    if probe.perturb:
+        prefixes["perturbed"] = template.prefix(
+            question, perturbed(own, vocabulary, question, seed)
+        )
     for condition, text in (("refined", probe.refined), ("counterfactual", probe.counterfactual)):
         if text:
             prefixes[condition] = template.prefix(question, template.tokens(text))

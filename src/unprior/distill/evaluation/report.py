@@ -6,20 +6,29 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
 
 from unprior.distill.evaluation.metrics import LEAST_GROUP
+from unprior.distill.evaluation.verdict import OPENINGS
 from unprior.runs.folder import Record
 from unprior.runs.plots import grouped_plot
 from unprior.runs.report import Plot, Report, Table
 from unprior.runs.statistics import Estimate
 
-EXAMPLES = 5
+EXAMPLES = 8
+MOST_CLASSES = 24  # in the terminal; the page has them all
 HABIT = 0.8
 NAMES = {"name": "student", "student": "student", "minus": "minus"}
-ANSWERS = {
+ACCURACY = {
     "accuracy": "accuracy",
+    "labels_only_accuracy": "labels alone",
+    "untrained_accuracy": "untrained",
+}
+LEADS = {"lead_over_labels_only": "lead over labels alone"}
+FOLLOWS = {"follows_counterfactual": "follows counterfactual"}
+FOLLOWING = FOLLOWS | {
     "perturbation": "perturbation",
     "refinement": "refinement",
-    "follows_counterfactual": "follows counterfactual",
+    "looping": "looping",
 }
+ANSWERS = {"accuracy": "accuracy"} | FOLLOWING
 SIMULATED = {"gain": "gain", "las": "LAS", "leaking": "leaking"}
 FAITHFULNESS = {f"faithfulness_{name}": label for name, label in SIMULATED.items()}
 SIMULATABILITY = {f"simulatability_{name}": label for name, label in SIMULATED.items()}
@@ -29,10 +38,6 @@ TAGS = {
     "follows_counterfactual": "counterfactual rationale, [factual]",
     "follows_counterfactual_under_other_tag": "counterfactual rationale, [counterfactual]",
 }
-FORCED = {
-    "refinement": "refinement and simulatability rest on",
-    "follows_counterfactual": "following a counterfactual rests on",
-}
 LAS = {"simulatability_las": "simulatability LAS", "faithfulness_las": "faithfulness LAS"}
 GAINS = {"simulatability_gain": "simulatability gain", "faithfulness_gain": "faithfulness gain"}
 NOTES = [
@@ -41,11 +46,13 @@ NOTES = [
     "Perturbation and refinement are changes in accuracy: when half of the rationale's tokens are "
     "random, and when a rationale from the training source is forced. That rationale was written "
     "knowing the answer, so refinement shows only that the student listens.",
+]
+SIMULATOR_NOTE = (
     "Gain is how much more often a simulator predicts an answer with the rationale than without: "
     "the student's own answer for faithfulness, and the right one, from the training source's "
     "rationale, for simulatability. A rationale leaks if it gives that answer with no question. "
-    "LAS is the mean of the gains among those that leak and those that do not.",
-]
+    "LAS is the mean of the gains among those that leak and those that do not."
+)
 
 
 def comparison_report(
@@ -53,10 +60,16 @@ def comparison_report(
 ) -> Report:
     students, pairs = summary["students"], summary["differences"]
     tables = [
-        Table("Answers", _rows(students, ANSWERS)),
+        Table("Accuracy", _rows(students, ACCURACY | LEADS)),
+        Table("Does the answer follow the rationale?", _rows(students, FOLLOWING)),
         Table("Faithfulness of the student's rationales", _rows(students, FAITHFULNESS)),
         Table("Simulatability of the training rationales", _rows(students, SIMULATABILITY)),
     ]
+    if students[1:]:
+        verdicts = [{"student": each["name"], "verdict": each["verdict"]} for each in students]
+        tables.insert(0, Table("Verdicts", verdicts))
+    classes = [_classes(each, named=bool(students[1:])) for each in students]
+    brief = len(students) == 1 and len(classes[0].rows) <= MOST_CLASSES
     if tagged := [each for each in students if _known(each["follows_factual_under_other_tag"])]:
         caption = "How often the answer follows the rationale, under each tag."
         tables.append(Table("Tag or rationale", _rows(tagged, TAGS), caption))
@@ -66,32 +79,68 @@ def comparison_report(
         if pairs
     ]
     few = len(pairs) <= 3
+    simulated = bool(_rows(students, GAINS))
+    taught = [
+        f"{each['name']}: " * bool(students[1:]) + " ".join(each["notes"])
+        for each in students
+        if each["notes"]
+    ]
     return Report(
-        "Do the answers follow the reasoning?",
+        "Is the student fit to ship?",
         _finding(summary),
-        notes=[*_cautions(summary), *_habits(outcomes), *NOTES],
-        plots=[_plot("Answers", students, ANSWERS), _plot("Rationales", students, GAINS | LAS)],
-        tables=tables + paired * few,
-        details=[
-            *paired * (not few),
-            _examples(outcomes, "answers.csv" if saved else "the result's table"),
+        notes=[
+            *taught,
+            *_cautions(summary),
+            *(_habits(outcomes) if simulated else ()),
+            *NOTES,
+            *[SIMULATOR_NOTE] * simulated,
         ],
+        plots=[
+            _plot("Accuracy, and following a changed rationale", students, ACCURACY | FOLLOWS),
+            *([_plot("Rationales", students, GAINS | LAS)] if simulated else []),
+        ],
+        tables=_filled(tables + classes * brief + paired * few),
+        details=_filled(
+            [
+                *classes * (not brief),
+                *paired * (not few),
+                _examples(outcomes, "answers.csv" if saved else "the result's table"),
+            ]
+        ),
         facts=summary["settings"],
     )
 
 
 def _finding(summary: Record) -> str:
-    students = summary["students"]
-    followed = [each for each in students if _known(each["follows_counterfactual"])]
-    best = max(followed, key=lambda each: each["follows_counterfactual"].mean, default=students[0])
-    text = (
-        f"The student ({best['name']}) answers {best['accuracy']:.1%} of "
-        f"{summary['questions']:,} questions rightly; guessing gives {summary['guessing']:.0%}."
+    students, ranks = summary["students"], [*OPENINGS]
+    best = min(
+        students, key=lambda each: (ranks.index(each["verdict"].decision), -each["accuracy"].mean)
     )
-    if followed:
-        text += f" It follows a counterfactual rationale in {best['follows_counterfactual']:.1%}"
-        text += f", the highest share of the {len(followed)} students." if followed[1:] else "."
-    return text
+    others = [
+        f"{label} {best[name].mean:.1%}"
+        for name, label in ACCURACY.items()
+        if name != "accuracy" and _known(best[name])
+    ]
+    who = f"That is for the best of {len(students)}, {best['name']}. It" if students[1:] else "It"
+    return (
+        f"{best['verdict']} {who} answers {best['accuracy'].mean:.1%} of {summary['questions']:,} "
+        f"questions rightly ({', '.join([*others, 'guessing'])} {summary['guessing']:.0%})."
+    )
+
+
+def _classes(student: Record, named: bool) -> Table:
+    known = {name: label for name, label in ACCURACY.items() if _known(student[name])}
+    rows = [
+        {"class": each["class"], "questions": each["questions"]}
+        | {label: f"{100 * each[name].mean:.0f}" for name, label in known.items()}
+        | {"most often mistaken for": each["mistaken_for"]}
+        for each in student["by_class"]
+    ]
+    return Table("Accuracy by class" + f": {student['name']}" * named, rows)
+
+
+def _filled(tables: Sequence[Table]) -> list[Table]:
+    return [table for table in tables if table.rows]
 
 
 def _cautions(summary: Record) -> list[str]:
@@ -100,11 +149,10 @@ def _cautions(summary: Record) -> list[str]:
         notes.append(f"Left out, as repeated or seen in training or demonstrations: {seen:,}.")
     if held := summary["settings"].get("kept_from_training"):
         notes.append(f"Kept from training, as they are also evaluated: {held:,} of the questions.")
-    if not _known(summary["students"][0]["follows_counterfactual"]):
-        notes.append(
-            "There is no teacher to write counterfactual rationales: name one with --teacher."
-        )
-    for each in summary["students"]:
+    explaining = [each for each in summary["students"] if each["method"] != "labels only"]
+    if explaining and not _known(explaining[0]["follows_counterfactual"]):
+        notes.append("There are no counterfactual rationales to force: name a --teacher for them.")
+    for each in explaining:
         if not _known(each["refinement"]):
             notes.append(f"{each['name']}: the questions have no rationales to refine it with.")
         elif each["method"].startswith("table"):
@@ -112,11 +160,16 @@ def _cautions(summary: Record) -> list[str]:
                 f"{each['name']} learned from a table, so its refinement and simulatability are "
                 "for the evaluation questions' own rationales, which may be of another kind."
             )
-        for name, label in FORCED.items():
-            if 0 < (count := each["counted"][name]) < summary["questions"]:
-                notes.append(
-                    f"{each['name']}: {label} the {count:,} rationales that are not empty."
-                )
+        if 0 < (count := each["counted"]["follows_counterfactual"]) < summary["questions"]:
+            notes.append(
+                f"{each['name']}: a counterfactual rationale was forced on {count:,} questions, "
+                f"and a factual one on {each['counted']['refinement']:,}."
+            )
+        if each["looping"].mean > 0:
+            notes.append(
+                f"{each['name']}: its rationales that loop count for neither perturbation nor "
+                "faithfulness."
+            )
         for name in ("faithfulness", "simulatability"):
             notes += _small_groups(each, name)
     return notes
@@ -149,17 +202,24 @@ def _small_groups(student: Record, name: str) -> Iterator[str]:
 
 
 def _rows(entries: Sequence[Record], columns: Mapping[str, str]) -> list[Record]:
+    """Return a row for each entry, without the columns that none was measured in."""
+    columns = _measured(entries, columns)
     return [
         {label: each[name] for name, label in NAMES.items() if name in each}
         | {label: f"{_points(each[name]):.1f}" for name, label in columns.items()}
         for each in entries
+        if columns
     ]
+
+
+def _measured(entries: Sequence[Record], columns: Mapping[str, str]) -> dict[str, str]:
+    return {k: label for k, label in columns.items() if any(_known(each[k]) for each in entries)}
 
 
 def _plot(title: str, students: Sequence[Record], columns: Mapping[str, str]) -> Plot:
     cells = {
         label: {each["name"]: _points(each[name]) for each in students}
-        for name, label in columns.items()
+        for name, label in _measured(students, columns).items()
     }
     return grouped_plot(title, "", cells, "Per cent, or points")
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 
+from unprior.distill.evaluation.metrics import agree
 from unprior.distill.questions import Question
 from unprior.distill.settings import Evaluating, FineTuning
 from unprior.distill.template import AnswerPrefix, PromptTemplate
@@ -37,7 +37,10 @@ def simulate(
         template = _trained(training, run.path, options, device, progress)
         prefixes = [view_of(template, each, view) for each in questions for view in VIEWS]
         answers = iter(template.choose(prefixes))
-        return ({view: next(answers) == each.answer for view in VIEWS} for each in questions)
+        return (
+            {view: agree(next(answers), each.answer, each.choices) for view in VIEWS}
+            for each in questions
+        )
 
     folder = parent / f"simulator-{fingerprint(inputs)[:8]}"
     with RunFolder(folder, COMMAND, options.model_dump(), inputs) as run:
@@ -49,9 +52,10 @@ def view_of(template: PromptTemplate, question: Question, view: str) -> AnswerPr
     """Return the simulator's input for one view. Every view has the choices, to pick from."""
     asked = "" if view == "rationale" else f"Question: {question.question} "
     words = [] if view == "question" else question.rationale.split()
+    listed = "" if question.is_free_form else f"Choices: {question.lettered}"
     while True:
         reason = f"Reason: {' '.join(words)} " if words else ""
-        source = template.source(f"{reason}{asked}Choices: {question.lettered}")
+        source = template.source(f"{reason}{asked}{listed}".rstrip())
         if len(source) <= template.max_length and template.room(question, source) >= 0:
             return AnswerPrefix(source, [], question.distinct_choices)
         if not words:
@@ -68,7 +72,7 @@ def _trained(
 ) -> PromptTemplate:
     fitting = FineTuning(seed=options.seed)
     trainable = TrainableModel(options.simulator, device)
-    _speed_up(trainable.network)
+    trainable.speed_up()
     template = PromptTemplate(trainable.model)
     schedule = [
         item
@@ -83,15 +87,6 @@ def _trained(
     if is_mixed(fitting, trainable.model.device):
         trainable.network.to(torch.bfloat16)
     return PromptTemplate(Model(trainable.network, trainable.tokenizer))
-
-
-def _speed_up(network: Any) -> None:
-    """Freeze the embeddings and turn dropout off. Both are slow, and this task needs neither."""
-    network.get_input_embeddings().requires_grad_(False)
-    network.get_output_embeddings().requires_grad_(False)
-    for layer in network.modules():
-        if isinstance(layer, torch.nn.Dropout):
-            layer.p = 0
 
 
 def _item(template: PromptTemplate, question: Question, epoch: int, seed: int) -> ExampleGroup:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 
 from unprior.distill.arguments import RunSource, stage_folder
 from unprior.distill.questions import Question
-from unprior.distill.settings import Teaching
+from unprior.distill.settings import ADDED, FineTuning, Teaching, Training
 from unprior.distill.student_folder import find_student
+from unprior.distill.teacher.report import teacher_notes
 from unprior.distill.train import COMMAND, QUESTIONS
 from unprior.errors import UsageError
 from unprior.runs.folder import Record, read_summary
@@ -63,6 +64,12 @@ class StudentRun:
     teacher_config: TeacherConfig
     questions: list[Question]
     """Those that it was trained on, each with its first rationale."""
+    checkpoint: str
+    """The name that its base model was loaded from."""
+    baseline_options: Training
+    """Its own options, for a fine-tune on labels alone."""
+    notes: list[str]
+    """Which teacher wrote its rationales, and how."""
 
     @property
     def name(self) -> str:
@@ -75,30 +82,44 @@ def read_student_run(path: RunSource, teacher: str | None = None) -> StudentRun:
     run = stage_folder(folder.resolve().parent, "training")
     if not (run / QUESTIONS).exists():
         raise UsageError(
-            f"{folder} is apart from its training run, whose questions the simulators learn from: "
+            f"{folder} is apart from its training run, which says what it has seen: "
             "name the folder that `distill train` or `distill run` wrote"
         )
     summary = read_summary(run, COMMAND)
-    origin = summary["origin"] or {"settings": {"source": "human"}, "demonstrations": []}
-    recorded = origin.get("teacher") or {}
+    settings = {"recipe": "0.1"} | ADDED | summary["settings"]
+    from_table = {"source": "human", "recipe": settings["recipe"]}
+    origin = summary["origin"] or {"settings": from_table, "demonstrations": []}
+    # A folder may come from anyone, so it never decides which server gets questions and a key.
+    recorded = {} if origin.get("served") else origin.get("teacher") or {}
     teacher_config = TeacherConfig(
         teacher or recorded.get("name"),
         None if teacher else recorded.get("revision"),
         recorded.get("dtype"),
-        Teaching(**origin["settings"] | {"n": 1}),
+        Teaching(**{"recipe": "0.1"} | origin["settings"] | {"n": 1}),
         tuple(map(Question.of, origin["demonstrations"])),
         None if teacher else origin.get("teacher_identity"),
     )
     parts = {
         teacher_config.options.source if summary["origin"] else "table": True,
-        "counterfactual": summary["settings"]["counterfactual_loss"],
+        "counterfactual": settings["counterfactual_loss"],
+        "labels": settings["label_loss"],
         "tags": config.tags,
     }
     method = " + ".join(part for part, present in parts.items() if present)
     questions = [Question.of(row) for row in json.loads((run / QUESTIONS).read_bytes())]
-    base = summary["base"]
+    kept = (*FineTuning.model_fields, "validation", "quick")
+    alike = {name: settings[name] for name in kept}
+    alike["accumulate"] *= settings["processes"]
     return StudentRun(
-        folder, method, base["name"], base["parameter_count"], teacher_config, questions
+        folder,
+        method if config.explains else "labels only",
+        summary["base"]["name"],
+        summary["base"]["parameter_count"],
+        teacher_config,
+        questions,
+        settings["student"],
+        Training(**alike, labels_only=True),
+        teacher_notes(origin) if config.explains else [],
     )
 
 

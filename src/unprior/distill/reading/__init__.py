@@ -26,7 +26,7 @@ from unprior.options import merge_options
 from unprior.runs.tables import Row, TableSource, read_table
 
 DATA = Path(__file__).parents[1] / "data"
-EXAMPLE = "example"
+BUNDLED = ("tickets", "example")
 IN_MEMORY = "the table of questions"
 
 LABEL_NAMES = ["label", "intent", "category", "class"]
@@ -77,7 +77,7 @@ def read_questions(
 ) -> list[Question]:
     """Read questions with their answers.
 
-    `source` is a file, a hub id such as `tau/commonsense_qa@validation`, `example`, a DataFrame,
+    `source` is a file, a hub id such as `tau/commonsense_qa@validation`, `tickets`, a DataFrame,
     or a list of dicts or `Question`s. The keywords are `column`, `human`, `answers` and `encoding`.
 
     For a test file, give the training questions as `like`. A file that lists no choices then gets
@@ -111,8 +111,8 @@ def read_with_rows(
     """Return each question with its row, which also holds the `further` columns."""
     if isinstance(source := _listed(source), list):
         source = [*map(_as_row, source)]
-    elif isinstance(source, str) and source == EXAMPLE and not Path(EXAMPLE).is_file():
-        source = DATA / "example.csv"
+    elif isinstance(source, str) and source in BUNDLED and not Path(source).is_file():
+        source = DATA / f"{source}.csv"
     name = source_name(source)
     rows, fields = _table(source, options, "question", further)
     answered = choices is None

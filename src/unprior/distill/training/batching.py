@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -31,8 +31,9 @@ ExampleGroup = Sequence[EncodedExample]  # one question's examples, which go int
 def encode_example(
     template: PromptTemplate, question: Question, rationale: str, answer: str, kind: RationaleKind
 ) -> EncodedExample:
-    """Encode one rationale and answer. A counterfactual rationale is not supervised."""
-    prefix = template.prefix(question, template.tokens(rationale), kind)
+    """Encode one rationale and answer. Only a factual rationale is supervised."""
+    asked = replace(question, answer=answer)  # so that there is room for it
+    prefix = template.prefix(asked, template.tokens(rationale), kind)
     ending = [*template.tokens(answer), template.eos]
     target = array("i", [*prefix.lead, *ending])
     supervised = len(target if kind == "factual" else ending)

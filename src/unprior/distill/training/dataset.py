@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +10,7 @@ from pathlib import Path
 from unprior.distill.arguments import RunSource, stage_folder
 from unprior.distill.questions import Question, by_letter, one_line
 from unprior.distill.rationalize import COMMAND, FIELDS, RATIONALES, Rationales
-from unprior.distill.reading import read_with_rows, source_name
+from unprior.distill.reading import read_with_rows
 from unprior.distill.reading.answers import RawAnswer
 from unprior.distill.settings import Flaw, Reading
 from unprior.distill.teacher.flaws import find_flaws
@@ -22,6 +22,7 @@ from unprior.runs.tables import Row, TableSource
 
 WRONG, WHY_WRONG = "counterfactual_answer", "counterfactual_rationale"
 MORE, MORE_WRONG = "more_rationales", "more_counterfactual_rationales"
+LEAST_WORDS = 4  # a shorter start of a rationale rarely shows its class
 
 
 @dataclass(frozen=True)
@@ -55,18 +56,13 @@ def read_training_set(
         folder = stage_folder(source, "rationales")
         origin, source = read_summary(folder, COMMAND), folder / RATIONALES
     pairs = read_with_rows(source, reading or Reading(), [WRONG, WHY_WRONG, MORE, MORE_WRONG])
-    if not any(question.rationale for question, _ in pairs):
-        raise UsageError(
-            f"{source_name(source)} has no rationales: add a column rationale, "
-            "or run `distill rationalize` on it and name that run's folder"
-        )
     return TrainingSet([_example(*pair) for pair in pairs], origin)
 
 
 def _example(question: Question, row: Row) -> Example:
     cell = RawAnswer(row.place, "", by_letter(question.choices), row[WRONG])
-    wrong = cell.by_text or cell.by_label
-    if (row[WRONG] or row[WHY_WRONG]) and wrong in (None, question.answer):
+    wrong = one_line(row[WRONG]) if question.is_free_form else cell.by_text or cell.by_label
+    if (row[WRONG] or row[WHY_WRONG]) and wrong in (None, "", question.answer):
         raise UsageError(f"{row.where(WRONG)} should be one of the wrong choices; give its text")
     return Example(
         **vars(question),
@@ -76,13 +72,37 @@ def _example(question: Question, row: Row) -> Example:
     )
 
 
+def with_varied_counterfactuals(
+    examples: Sequence[Example], epoch: int, seed: int
+) -> list[Example]:
+    """Replace two in three counterfactuals with a text of another class, or its rationale's start.
+
+    A student that is forced only the teacher's rationales learns their closing formula, and then
+    overlooks a correction in other words.
+    """
+    lenders = defaultdict(list)
+    for each in examples:
+        if each.factual:
+            lenders[each.answer].append(each)
+
+    def varied(example: Example) -> Example:
+        random = example.random("varied", epoch, seed)
+        others = [answer for answer in lenders if answer != example.answer]
+        if not (example.counterfactual and others and (form := random.integers(3))):
+            return example
+        same_class = lenders[others[random.integers(len(others))]]
+        lender = same_class[random.integers(len(same_class))]
+        start = lender.factual[0].rsplit(", ", 1)[0].rstrip(".") + "."
+        text = start if form == 1 and len(start.split()) >= LEAST_WORDS else lender.question
+        return replace(example, counterfactual_answer=lender.answer, counterfactual=(text,))
+
+    return [*map(varied, examples)]
+
+
 def without_flaws(
     examples: Sequence[Example], unwanted: Sequence[Flaw]
 ) -> tuple[list[Example], dict[str, int]]:
-    """Drop flawed rationales. Return the examples, and how many of each kind were dropped.
-
-    A question with no factual rationale goes altogether: it would teach only its wrong answer.
-    """
+    """Drop flawed rationales. Return the examples, and how many of each kind were dropped."""
     dropped: Counter[str] = Counter()
     for kind in FIELDS:
         texts = [(each.question, text) for each in examples for text in getattr(each, kind)]
@@ -92,4 +112,4 @@ def without_flaws(
             replace(each, **{kind: tuple(text for text in getattr(each, kind) if next(keep))})  # type: ignore[arg-type]
             for each in examples
         ]
-    return [each for each in examples if each.factual], dict(dropped)
+    return list(examples), dict(dropped)

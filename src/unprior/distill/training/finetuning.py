@@ -58,6 +58,14 @@ class TrainableModel:
             raise UsageError(f"{name!r} is quantised, and cannot be trained: name the original")
         self.model = Model(self.network, self.tokenizer, fast=False)
 
+    def speed_up(self) -> None:
+        """Freeze the embeddings and turn dropout off. Both are slow, and add little here."""
+        self.network.get_input_embeddings().requires_grad_(False)
+        self.network.get_output_embeddings().requires_grad_(False)
+        for layer in self.network.modules():
+            if isinstance(layer, torch.nn.Dropout):
+                layer.p = 0
+
     def fit(
         self,
         schedule: Sequence[ExampleGroup],

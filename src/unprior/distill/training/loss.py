@@ -1,4 +1,4 @@
-"""SCOTT's loss: the mean of the factual tokens' mean and the counterfactual tokens' mean."""
+"""The loss: a weighted mean of the token means of factual, counterfactual and bare rows."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,6 +11,8 @@ from transformers.modeling_outputs import BaseModelOutput
 from unprior.distill.template import KINDS
 from unprior.distill.training.batching import IGNORED, ExampleGroup
 
+# Beside two kinds of row that teach only answers. At 1, rationales become "The answer is ...".
+FACTUAL_WEIGHT = 3
 Tensors = Mapping[str, Tensor]
 
 
@@ -22,25 +24,37 @@ def token_counts(items: Sequence[ExampleGroup]) -> Tensor:
 
 def loss(network: Any, batch: Tensors, counts: Tensor) -> Tensor:
     """Return this batch's part of the loss over a step that has `counts` supervised tokens."""
-    supervised = batch["targets"] != IGNORED
-    logits = _logits(network, batch, supervised)
-    losses = cross_entropy(logits.float(), batch["targets"][supervised], reduction="none")
-    kinds = batch["kinds"][:, None].expand_as(supervised)[supervised]
-    return (losses / counts[kinds]).sum() / counts.count_nonzero()
+    encoded = None
+    if "decoder_input_ids" in batch:  # without tags, a question's rows share their source
+        source = {name: batch[name] for name in ("input_ids", "attention_mask")}
+        encoded = network.get_encoder()(**source).last_hidden_state
+    bare = batch["kinds"] == KINDS.index("none")  # short, so they are not padded to the others
+    weights = (counts > 0).float()
+    weights[0] *= torch.where(counts[-1] > 0, FACTUAL_WEIGHT, 1)
+    shares = weights / weights.sum() / counts.clamp(min=1)
+    parts = (_summed(network, batch, rows, encoded, shares) for rows in (~bare, bare) if rows.any())
+    return sum(parts, shares.new_zeros(()))
 
 
-def _logits(network: Any, batch: Tensors, wanted: Tensor) -> Tensor:
-    """Return logits [wanted tokens, vocab]. A hook picks them, so the model still scales them."""
-    inputs: dict[str, Any] = {"input_ids": batch["input_ids"]}
-    if "decoder_input_ids" in batch:
-        # Without tags, a question's two rows have one source, which is encoded once.
-        rows, mask = batch["source_rows"], batch["attention_mask"]
-        encoded = network.get_encoder()(**inputs, attention_mask=mask).last_hidden_state
+def _summed(
+    network: Any, batch: Tensors, rows: Tensor, encoded: Tensor | None, shares: Tensor
+) -> Tensor:
+    """Sum these rows' token losses, each times the share of a token of its kind."""
+    width = int((batch["targets"][rows] != IGNORED).any(0).nonzero().max()) + 1
+    targets = batch["targets"][rows, :width]
+    wanted = targets != IGNORED
+    if encoded is None:
+        inputs: dict[str, Any] = {"input_ids": batch["input_ids"][rows, :width]}
+    else:
+        sources = batch["source_rows"][rows]
         inputs = {
-            "encoder_outputs": BaseModelOutput(encoded.index_select(0, rows)),
-            "attention_mask": mask[rows],
-            "decoder_input_ids": batch["decoder_input_ids"],
+            "encoder_outputs": BaseModelOutput(encoded.index_select(0, sources)),
+            "attention_mask": batch["attention_mask"][sources],
+            "decoder_input_ids": batch["decoder_input_ids"][rows, :width],
         }
+    # A hook picks the wanted positions, so that the model still scales their logits.
     head: nn.Module = network.get_output_embeddings()
     with head.register_forward_pre_hook(lambda _, states: states[0][wanted][None]):
-        return network(**inputs, use_cache=False).logits[0]
+        logits = network(**inputs, use_cache=False).logits[0]
+    losses = cross_entropy(logits.float(), targets[wanted], reduction="none")
+    return (losses * shares[batch["kinds"][rows, None].expand_as(wanted)[wanted]]).sum()

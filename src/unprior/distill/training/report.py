@@ -28,10 +28,7 @@ def training_report(summary: Record) -> Report:
     return Report(
         "Training",
         finding,
-        notes=[
-            f"Rationales left out, as empty or flawed: {left_out}. "
-            "A question with no factual one is left out whole."
-        ],
+        notes=[f"Rationales left out, as empty or flawed: {left_out}."] if left_out else [],
         plots=[Plot("Loss", draw)],
         tables=[Table("Checks", checks)] if checks else [],
         facts=summary["settings"] | {"precision": summary["precision"]},

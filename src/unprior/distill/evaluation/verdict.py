@@ -1,0 +1,66 @@
+"""Whether a student is fit to ship, from its measures."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from unprior.runs.folder import Record
+
+MOST_LOSS = 0.03  # in accuracy, against each baseline
+LEAST_FOLLOWED = 0.8
+MOST_LOOPING = 0.05
+LEAST_QUESTIONS = 100  # with fewer, a bootstrap interval of a rare difference is too narrow
+BASELINE_NAMES = {"labels_only": "training on labels alone", "untrained": "the untrained model"}
+
+Decision = Literal["ship", "probably", "unknown", "no"]
+OPENINGS: dict[Decision, str] = {  # from best to worst
+    "ship": "Fit to ship",
+    "probably": "Probably fit to ship",
+    "unknown": "No verdict",
+    "no": "Do not ship",
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    decision: Decision
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{OPENINGS[self.decision]}: {self.reason}."
+
+
+def verdict(student: Record, guessing: float) -> Verdict:
+    """Judge a student of the summary. Estimates decide against it, and only intervals for it."""
+    if faults := _faults(student, guessing):
+        return Verdict("no", "; ".join(faults))
+    lead, follows = student["lead_over_labels_only"], student["follows_counterfactual"]
+    if math.isnan(lead.mean):
+        return Verdict("unknown", "it was not compared with training on labels alone")
+    if math.isnan(follows.mean):
+        return Verdict("unknown", "no counterfactual rationale was forced on it")
+    counted, doubts = student["counted"], []
+    if counted["accuracy"] < LEAST_QUESTIONS or not lead.low >= -MOST_LOSS:
+        doubts.append(f"a loss of over {100 * MOST_LOSS:.0f} points")
+    if follows.low < LEAST_FOLLOWED:
+        doubts.append(f"that it follows under {LEAST_FOLLOWED:.0%}")
+    passed = "it keeps the accuracy of training on labels alone, and follows a changed rationale"
+    if doubts:
+        return Verdict(
+            "probably", f"{passed}. The questions are too few to rule out {', or '.join(doubts)}"
+        )
+    return Verdict("ship", passed)
+
+
+def _faults(student: Record, guessing: float) -> list[str]:
+    faults = []
+    if student["accuracy"].low <= guessing:
+        faults.append("it is not clearly better than guessing")
+    for name, words in BASELINE_NAMES.items():
+        if (loss := -student[f"lead_over_{name}"].mean) > MOST_LOSS + 1e-9:
+            faults.append(f"it is {100 * loss:.1f} points less accurate than {words}")
+    if (followed := student["follows_counterfactual"].mean) < LEAST_FOLLOWED:
+        faults.append(f"it follows a changed rationale only {followed:.0%} of the time")
+    if (looping := student["looping"].mean) > MOST_LOOPING:
+        faults.append(f"{looping:.0%} of its rationales loop")
+    return faults
