@@ -6,22 +6,12 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from unprior.client.connection import Connection
-from unprior.client.endpoint import Endpoint
+from unprior.client.described import described_endpoint
 from unprior.client.sampling import ChatModel, chat_model_loader
-from unprior.diversity.endpoint import connect
 from unprior.errors import UsageError
 from unprior.options import one_or_more
 
 Panel = dict[str, Callable[[], ChatModel]]
-
-_FORM = "URL,model=NAME,key=VARIABLE"
-
-
-class _JudgeConnection(Connection):
-    MAY_BE_UNSET = None
-    KEY_ADVICE = "a variable, and name it as in URL,key=VARIABLE"
-    MODEL_ADVICE = "as in URL,model=NAME"
 
 
 def panel_of(
@@ -56,7 +46,7 @@ def _judge(
     if not isinstance(judge, str):
         return getattr(judge, "name", None), chat_model_loader(judge)
     if "://" in judge:
-        name, endpoint = _endpoint(judge, connection)
+        name, endpoint = described_endpoint(judge, **connection)
         return name, lambda: endpoint
     if re.search(r",\s*(model|key|name)\s*=", judge, re.IGNORECASE):
         # Taken for a model's name, it would be quoted in messages, with any key that it holds.
@@ -71,18 +61,3 @@ def named_errors(judge: str) -> Iterator[None]:
         yield
     except UsageError as error:
         raise UsageError(f"{judge}: {error}") from None
-
-
-def _endpoint(description: str, connection: dict[str, Any]) -> tuple[str, Endpoint]:
-    url, *parts = (part.strip() for part in description.split(","))
-    options = {name: value for name, _, value in (part.partition("=") for part in parts)}
-    if (
-        len(options) < len(parts)
-        or set(options) - {"model", "key", "name"}
-        or "" in options.values()
-    ):
-        raise UsageError(f"write an endpoint as {_FORM}")  # quotes nothing: it may hold a key
-    # No default variable, so that one judge's key never goes to another's server.
-    server = _JudgeConnection(url, options.get("key"), **connection)
-    endpoint = connect(server, options.get("model"))
-    return options.get("name", endpoint.name), endpoint
