@@ -31,7 +31,7 @@ COMMANDS = {
     "stroop": "stroop measure -m llama --per-family 4 --neutrals 1 --only-style game",
     "regression": "stroop analyze stroop",
     "patch": "stroop patch -m llama --per-family 1 --neutrals 2",
-    "audit": "audit glossary.csv -m llama --no-renames",
+    "audit": "audit glossary.csv -m llama --no-renames --max-tokens 2 --only-term cat",
     "rationales": f"distill rationalize example --limit 8 -m llama {TEACH}",
     "distilled": f"distill run example --limit 10 -m llama {TEACH} {SIMULATE} --student t5 "
     "--epochs 1",

@@ -1,38 +1,58 @@
-"""The audit of a glossary, with renames."""
+"""The audit of a document: its questions beside transformers, and the whole of it."""
 
-from unittest.mock import patch
-
-import unprior
 from benchmarks.bench import USUAL
-from benchmarks.case import Contest, case
+from benchmarks.case import Contest, case, same_outputs
+from benchmarks.peers.plain import generated, plain_peer
 from benchmarks.timing import clocked
-from benchmarks.workloads import definitions, write_table
+from benchmarks.workloads import ROOT, definitions
+from unprior.client.sampling import as_given
+from unprior.runs.folder import RunFolder
+from unprior.stroop.audit.asking import Asker, prompt_for
+from unprior.stroop.audit.definitions import DefinedTerms
+from unprior.stroop.audit.documents import read_document
+from unprior.stroop.audit.rules import rule_questions
 from unprior.stroop.audit.study import audit
+from unprior.stroop.settings import AuditOptions
+
+AGREEMENT = ROOT / "examples" / "supply-agreement.md"
+PEER_QUESTIONS = 6
 
 
-@case("terms", 15, count=6)
-@case("own-work", 10, count=50, model="tiny")
-@case("own-work-x10", 22, count=500, model="tiny")
-def library(bench, count, model=USUAL):
+@case("questions", 40)
+def questions(bench):
+    """The example's questions, each after the whole document. The peer asks an even spread."""
+    model, document = bench.model(USUAL, "float32"), read_document(AGREEMENT)
+    terms, options = DefinedTerms(document.entries), AuditOptions(max_tokens=bench.size(32, 2))
+    context = document.text[: bench.size(None, 200)]
+    asked = [each.text for entry in document.entries[:-1] for each in rule_questions(entry, terms)]
+    prompts = [prompt_for(text, context) for text in asked[: bench.size(None, 2)]]
+    part = prompts[:: max(1, len(prompts) // PEER_QUESTIONS)]
+
+    def ours():
+        with RunFolder(None, "benchmark", {}, prompts) as run:
+            replies = Asker(run, model, options, lambda _: None).replies("document", "", prompts)
+        return [replies[prompts.index(prompt)].text.strip() for prompt in part]
+
+    def one(prompt):
+        lengths = {"min_new_tokens": 0, "do_sample": False}
+        [tokens] = generated(bench, USUAL, [as_given(model, prompt)], options.max_tokens, **lengths)
+        return model.tokenizer.decode(tokens, skip_special_tokens=True).strip()
+
+    peer = plain_peer(lambda: [*map(one, part)], len(prompts), len(part), same_outputs)
+    return Contest(f"{len(prompts)} questions on one document", clocked(ours), [peer])
+
+
+@case("own-work", 10, count=20)
+@case("own-work-x10", 30, count=200)
+def own_work(bench, count):
     """On a tiny model the audit's own work counts for most, and would show if it grew too fast."""
-    loaded, terms = bench.model(model, "float32"), definitions(bench.size(count, 1))
-
-    def scored_pairs():
-        with patch.object(unprior, "score", wraps=unprior.score) as score:
-            audit(loaded, terms, bench.folder())
-        return [pair for call in score.call_args_list for pair in call.args[1]]
-
-    def work(pairs):
-        return bench.shape().scoring_texts(loaded.tokenizer, pairs)
-
-    about = f"{bench.label(model)}, {len(terms)} terms"
-    return Contest(about, clocked(scored_pairs), work=work if model == USUAL else None, patience=8)
+    model, terms = bench.model("tiny", "float32"), definitions(bench.size(count, 1))
+    about = f"{bench.label('tiny')}, {len(terms)} terms"
+    return Contest(about, clocked(audit, model, terms, max_tokens=2), patience=8)
 
 
-@case("cli", 12, warm=False)
+@case("cli", 60, warm=False)
 def cli(bench):
-    terms = definitions(bench.size(6, 1))
-    file = write_table(bench.folder() / "terms.csv", ["term", "definition"], terms.items())
-    return Contest(
-        f"`audit`, {len(terms)} terms", bench.study_command("audit", file, *bench.flags())
-    )
+    brief = bench.size([], ["--only-term", "Week", "--max-tokens", "2"])
+    words = ["audit", AGREEMENT, *brief, *bench.flags()]
+    return Contest("`audit`, 11 terms", bench.study_command(*words))

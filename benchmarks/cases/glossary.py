@@ -31,7 +31,7 @@ def library(bench, rows):
 
     return Contest(
         f"{len(prompts)} × {tokens} tokens",
-        rival(),
+        rival(strength=6),
         [
             Peer("unprior, with no contrast", rival(strength=0), "own"),
             plain_peer(lambda: guided(bench, USUAL, pairs, tokens, **UNFILTERED)),
@@ -45,5 +45,13 @@ def cli(bench):
     terms, tokens = definitions(100), bench.size(24, 2)
     file = write_table(bench.folder() / "terms.csv", ["term", "definition"], terms.items())
     words = [*UNPRIOR, "generate", QUESTION.format(next(iter(terms))), "--glossary", file]
-    words += ["--min-tokens", tokens, "--max-tokens", tokens, *bench.flags()]
+    words += [
+        "--glossary-strength",
+        6,
+        "--min-tokens",
+        tokens,
+        "--max-tokens",
+        tokens,
+        *bench.flags(),
+    ]
     return Contest(f"`generate --glossary`, {tokens} tokens", command(*words))

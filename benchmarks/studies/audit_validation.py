@@ -1,111 +1,185 @@
-"""Does the audit find what it should? Run folders go under `out`, so a run can be resumed.
+"""Whether the audit's flags predict wrong answers, and whether `--glossary` mends them.
 
-The audit was tuned on the bundled Stroop items and on the `tune` rows of audit_terms.csv. This
-script uses neither: only the paper's items and the `test` rows.
+Each term of audit_checks.yaml has a change planted in its definition, and three questions that the
+audit never sees. Both kinds of question follow the same excerpt, since no contract fits whole.
+Repeating the command resumes the run in `out`.
 """
 
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import cyclopts
-import numpy as np
-from scipy import stats
+import yaml
 
 import unprior
-from benchmarks.workloads import MODEL, STROOP_DATA
-from unprior.runs.statistics import Estimate, share_interval
-from unprior.runs.tables import read_table
-from unprior.stroop.audit.study import audit
-from unprior.stroop.behaviour import measure
+from benchmarks.workloads import SHARED_DATA
+from unprior.client.requests import SampledText
+from unprior.engine import completions, requests_for
+from unprior.engine.settings import DEFAULT_MODEL, Generation
+from unprior.runs.folder import RunFolder, fingerprint
+from unprior.runs.statistics import share_interval
+from unprior.stroop.audit.asking import GREEDY, Asker, prompt_for
+from unprior.stroop.audit.definitions import DefinedTerms
+from unprior.stroop.audit.examining import answers_to, questions_for
+from unprior.stroop.audit.excerpts import contexts_for
+from unprior.stroop.audit.findings import Asked, finding_for
+from unprior.stroop.audit.grading import grade
+from unprior.stroop.audit.questions import TermQuestion
+from unprior.stroop.audit.writer import writer_for
 from unprior.stroop.glossary.entries import Entry, Glossary
-from unprior.stroop.settings import AuditOptions, MeasureOptions
-from unprior.stroop.stimuli import load_stimuli
+from unprior.stroop.glossary.reading import read_glossary
+from unprior.stroop.remedy import glossary_guide
+from unprior.stroop.settings import AuditOptions
 
-TERMS = Path(__file__).with_name("audit_terms.csv")
-CONFLICTS = ("arbitrary", "polysemy", "domain")
-Part = Literal["ranking", "controls", "antonyms", "stroop"]
+CHECKS = Path(__file__).with_name("audit_checks.yaml")
+OPTIONS = AuditOptions()
 
 
-def audited(model, entries, out, renames=False):
-    """Findings in the order of `entries`. A word that comes again goes in a further glossary."""
-    glossaries = []
-    for entry in entries:
-        if not (free := [each for each in glossaries if entry.term.casefold() not in each]):
-            glossaries += (free := [{}])
-        free[0][entry.term.casefold()] = entry
-    options = AuditOptions(renames=renames)
-    found = {
-        finding.given: finding
-        for number, each in enumerate(glossaries)
-        for finding in audit(
-            model, Glossary((*each.values(),)), f"{out}-{number}", options
-        ).findings
+@dataclass(frozen=True)
+class Planted:
+    contract: str
+    entry: Entry
+    kind: str
+    context: str
+    defined: Glossary
+    """The entries of its context."""
+    questions: list[TermQuestion]
+    checks: list[TermQuestion]
+
+
+def planted_terms(path, plans, asker):
+    entries = {entry.term: entry for entry in read_glossary(path).entries}
+    for term, plan in plans.items():
+        if "change" in plan:
+            old, new = plan["change"]
+            assert old in entries[term].definition, (path, term)
+            entries[term] = replace(
+                entries[term], definition=entries[term].definition.replace(old, new)
+            )
+    terms, chosen = (
+        DefinedTerms([*entries.values()]),
+        [entries[term] for term in entries if term in plans],
+    )
+    contexts = contexts_for(chosen, terms, path.read_text("utf-8"), asker.fits)
+    questions = questions_for(chosen, terms, writer_for(asker))
+    for entry in chosen:
+        plan, context = plans[entry.term], contexts[entry]
+        yield Planted(
+            path.stem,
+            entry,
+            plan["kind"],
+            context,
+            Glossary(
+                tuple(each for each in terms.entries if f'\n"{each.term}" ' in f"\n{context}")
+            ),
+            [each for each in questions if each.term == entry.term],
+            [
+                TermQuestion(entry.term, text, tuple(answers.split("|")), "check", "user")
+                for text, answers in plan["ask"].items()
+            ],
+        )
+
+
+def share(name, hits, trials):
+    print(f"{name}: {hits} of {trials}, {share_interval(hits, trials):.0%}")
+
+
+def judge_flags(asker, planted):
+    """Return a row for each answer. A term is answered wrongly if two of its three checks are."""
+    posed = [(each, term.context) for term in planted for each in term.questions + term.checks]
+    answers = iter(answers_to(asker, "document", "", posed))
+    rows, outcomes = [], []
+    for term in planted:
+        asked = [Asked(each, next(answers)) for each in term.questions]
+        checked = [Asked(each, next(answers)) for each in term.checks]
+        finding = finding_for(term.entry, asked)
+        wrong = sum(each.document.grade == "wrong" for each in checked)
+        outcomes.append((finding.flagged, wrong))
+        about = {"contract": term.contract, "kind": term.kind, "flagged": finding.flagged}
+        rows += [about | each.row() for each in asked + checked]
+    for least in (2, 1):
+        print(f"\nAnswered wrongly in at least {least} of 3 checks, of {len(planted)} terms")
+        both = sum(flagged and wrong >= least for flagged, wrong in outcomes)
+        share("  flagged terms that are", both, sum(flagged for flagged, _ in outcomes))
+        share("  such terms that are flagged", both, sum(wrong >= least for _, wrong in outcomes))
+    return rows
+
+
+def guided(model, batch):
+    options = Generation(max_tokens=OPTIONS.max_tokens, seed=0)
+    guides = (glossary_guide(model, glossary, strength=strength) for _, glossary, strength in batch)
+    requests = (
+        requests_for(model, prompt, GREEDY, options, guide=guide)[0]
+        for (prompt, _, _), guide in zip(batch, guides, strict=True)
+    )
+    return (
+        asdict(SampledText(each.text, each.finish_reason)) for each in completions(model, requests)
+    )
+
+
+def judge_glossary(asker, planted, strengths):
+    """Each check is asked again with `--glossary`. Only a right answer counts as right."""
+    posed = [(each, term) for term in planted for each in term.checks]
+    plain = answers_to(asker, "document", "", [(each, term.context) for each, term in posed])
+    tasks = [
+        (prompt_for(each.text, term.context), term.defined, strength)
+        for each, term in posed
+        for strength in strengths
+    ]
+    keyed = {
+        fingerprint([prompt, strength]): (prompt, _, strength) for prompt, _, strength in tasks
     }
-    return [found[entry] for entry in entries]
-
-
-def share(flags):
-    return f"{sum(flags)} of {len(flags)}, {share_interval(sum(flags), len(flags)):.0%}"
-
-
-def spearman(one, other):
-    def rho(first, second):
-        return stats.spearmanr(first, second).statistic
-
-    draws = {"paired": True, "n_resamples": 2000, "rng": np.random.default_rng(0)}
-    interval = stats.bootstrap((one, other), rho, method="percentile", **draws).confidence_interval
-    return Estimate(rho(one, other), *interval)
-
-
-def pulls(findings):
-    return [finding.interference.mean for finding in findings]
-
-
-def show(name, findings):
-    strong = [each.pulls_firmly for each in findings]
-    print(f"{name}: flagged {share([each.flagged for each in findings])}", end="; ")
-    print(f"by the pull alone {share(strong)}; median pull {np.median(pulls(findings)):.1f}")
-    if any(each.rename for each in findings):
-        print(f"  renamed {share([bool(each.rename) for each in findings if each.flagged])}")
+    done = asker.run.complete("glossary.jsonl", keyed, partial(guided, asker.model), len(tasks))
+    rows = []
+    for number, strength in enumerate(strengths):
+        replies = [
+            SampledText(each["text"], each["finish_reason"])
+            for each in done[number :: len(strengths)]
+        ]
+        arm = [
+            {
+                "strength": strength,
+                "question": each.text,
+                "before": before.text,
+                "after": reply.text,
+            }
+            | {"was_right": before.grade == "right", "is_right": grade(each, reply) == "right"}
+            for (each, _), before, reply in zip(posed, plain, replies, strict=True)
+        ]
+        right = [each["is_right"] for each in arm if each["was_right"]]
+        wrong = [each["is_right"] for each in arm if not each["was_right"]]
+        print(f"\n--glossary-strength {strength:g}")
+        share("  mended", sum(wrong), len(wrong))
+        share("  broken", right.count(False), len(right))
+        rows += arm
+    return rows
 
 
 def main(
-    parts: tuple[Part, ...] = ("ranking", "controls", "antonyms", "stroop"),
-    model: str = MODEL,
-    data: Path = STROOP_DATA,
+    split: Literal["tune", "held-back"] = "held-back",
+    *,
+    strengths: tuple[float, ...] = (),
+    only: tuple[str, ...] = (),
+    model: str = DEFAULT_MODEL,
+    data: Path = SHARED_DATA / "contracts",
     out: Path = Path("runs/audit-validation"),
-    renames: bool = True,
 ):
-    loaded, out = unprior.load(model, dtype="float32"), out / Path(model).name
-    files = {"items": data / "items.csv", "styles": data / "styles.csv"}
-    items = load_stimuli(MeasureOptions(**files)).items
-    conflicts = [item for item in items if item.family in CONFLICTS]
-    withheld = [Entry(item.word, item.target) for item in conflicts]
-    given = [Entry(item.word, item.target, (), (item.distractor,)) for item in conflicts]
-
-    if "ranking" in parts:
-        derived = audited(loaded, withheld, out / "withheld")
-        rho = spearman(pulls(derived), pulls(audited(loaded, given, out / "given")))
-        print(f"Spearman, derived against given distractor: {rho}")
-        show("The paper's non-antonym items", derived)
-    if "stroop" in parts:
-        options = MeasureOptions(**files, only_family=CONFLICTS, chat=False)
-        effects = measure(loaded, out / "stroop", options).effects.groupby("item")["interference"]
-        theirs = effects.mean()[[item.id for item in conflicts]]
-        for name, entries in (("withheld", withheld), ("given", given)):
-            rho = spearman(pulls(audited(loaded, entries, out / name)), theirs)
-            print(f"Spearman, distractor {name}, against the paper's test with no chat: {rho}")
-    if "controls" in parts:
-        rows = read_table(TERMS, ["split", "kind", "term", "definition"])
-        for kind in ("redefined", "usual", "coined"):
-            kept = [row for row in rows if (row["split"], row["kind"]) == ("test", kind)]
-            entries = [Entry(row["term"], row["definition"]) for row in kept]
-            show(f"Sentences, {kind}", audited(loaded, entries, out / kind, renames))
-    if "antonyms" in parts:
-        antonyms = [item for item in items if item.family == "antonym"][::2]
-        for name, side in (("synonym", "distractor"), ("opposite", "target")):
-            entries = [Entry(item.word, getattr(item, side)) for item in antonyms]
-            show(f"Defined as its {name}", audited(loaded, entries, out / name))
+    loaded = unprior.load(model, dtype="float32", pack=True)
+    contracts = yaml.safe_load(CHECKS.read_text("utf-8"))[split]
+    with RunFolder(out / f"{Path(model).name}-{split}", "audit validation", {}, split) as run:
+        run.begin(loaded)
+        asker = Asker(run, loaded, OPTIONS, lambda _: None)
+        planted = [
+            term
+            for name, plans in contracts.items()
+            if name in only or not only
+            for term in planted_terms(data / f"{name}.txt", plans, asker)
+        ]
+        run.write_csv("answers.csv", judge_flags(asker, planted))
+        if strengths:
+            run.write_csv("glossary.csv", judge_glossary(asker, planted, strengths))
 
 
 if __name__ == "__main__":

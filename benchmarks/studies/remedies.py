@@ -27,7 +27,7 @@ from unprior.stroop.glossary.mentions import renamed
 from unprior.stroop.remedy import glossary_guide
 from unprior.stroop.remedy.guide import PLAUSIBILITY
 from unprior.stroop.remedy.weighting import AdaptiveContrast
-from unprior.stroop.settings import GLOSSARY_STRENGTH, MeasureOptions
+from unprior.stroop.settings import MeasureOptions
 from unprior.stroop.stimuli import load_stimuli
 
 FACTS = Path(__file__).with_name("remedies_facts.csv")
@@ -38,8 +38,9 @@ CONTRASTS = {
     "fixed 0.5": Contrast(weight=0.5, plausibility=PLAUSIBILITY),
     "fixed 1": Contrast(weight=1, plausibility=PLAUSIBILITY),
     "adaptive 1": AdaptiveContrast(strength=1, plausibility=PLAUSIBILITY),
+    "adaptive 6": AdaptiveContrast(strength=6, plausibility=PLAUSIBILITY),
 }
-ARMS = ("plain", "renaming", *CONTRASTS, "default")
+ARMS = ("plain", "renaming", *CONTRASTS)
 
 
 @dataclass(frozen=True)
@@ -86,8 +87,7 @@ def request(model, case, arm):
     term, question = case.term, case.question
     if arm == "renaming":
         term, question = case.neutral, renamed(question, term, case.neutral)
-    strength = 0 if arm in ("plain", "renaming") else GLOSSARY_STRENGTH
-    guide = glossary_guide(model, {term: case.definition}, strength=strength)
+    guide = glossary_guide(model, {term: case.definition}, strength=0)
     if arm in CONTRASTS:
         guide = replace(guide, contrast=CONTRASTS[arm])
     [made] = requests_for(model, question, GREEDY, OPTIONS, guide=guide)

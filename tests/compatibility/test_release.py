@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from compatibility.write_release import ARCHIVE, ASK, COMMANDS, working_in
 
+import unprior
 from unprior.cli.main import main
 from unprior.runs import folder
 
@@ -77,7 +78,7 @@ def test_a_finished_run_repeats_with_no_model_work(name, released, tasks_done):
         assert_keeps(now, json.loads(file.read_text()), name)
 
 
-@pytest.mark.parametrize("name", [name for name in COMMANDS if name in WITH_ROWS])
+@pytest.mark.parametrize("name", [name for name in COMMANDS if name in WITH_ROWS - {"audit"}])
 def test_a_run_that_was_cut_short_ends_with_the_same_rows(name, released, tasks_done):
     files, lost = sorted(Path(name).rglob("*.jsonl")), 0
     for file in files:
@@ -91,6 +92,23 @@ def test_a_run_that_was_cut_short_ends_with_the_same_rows(name, released, tasks_
     assert sorted(Path(name).rglob("*.jsonl")) == files
     for file in files:
         assert_keeps(rows_in(file), rows_in(released / file), file)
+
+
+def test_a_released_audit_is_shown_whole_and_never_mixed_with_questions(released, capsys):
+    then = json.loads(Path("audit/summary.json").read_text())
+    result = unprior.stroop.audit("llama", "glossary.csv", "audit")
+    assert result.summary == then and list(result.table["target"]) == ["shovel"] * 3
+    assert [(each.entry.term, each.verdict, each.interference) for each in result.findings] == [
+        (row["term"], row["verdict"], row["interference"]) for row in then["terms"]
+    ]
+    command = [*COMMANDS["audit"].split(), "--out", "audit"]
+    assert main([*command, "--fail-above", "0"]) == 0
+    assert main([*command, "--only-term", "cat"]) == 2
+    Path("audit/summary.json").unlink()
+    assert main(command) == 2
+    assert "release 0.1.0 (unfinished)" in capsys.readouterr().err
+    for file in Path("audit").iterdir():
+        assert file.read_bytes() == (released / file).read_bytes()
 
 
 def test_a_released_sweep_compares_with_a_new_one():

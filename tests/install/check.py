@@ -109,7 +109,7 @@ def git(base):
 
 def stroop(base):
     base.study(f"stroop measure -m {MODEL} --per-family 1")
-    base.study(f"audit example -m {MODEL}")
+    base.study(f"audit example --only-term Runner --only-term Menu -m {MODEL}")
 
 
 def patch(base):

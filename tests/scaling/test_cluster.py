@@ -43,14 +43,14 @@ FILES = {
 }
 GENERATE = "generate --prompts prompts.txt -n 100 --max-tokens 3 --seed 1"  # three batches
 COMMANDS = [
-    f"{GENERATE} --glossary terms.csv --explain --logprobs 1",
+    f"{GENERATE} --glossary terms.csv --glossary-strength 6 --explain --logprobs 1",
     "diversity sweep --conditions strong,xtc_threshold=0.02 --prompts prompts.txt --tasks tasks.csv"
     " -n 3 --max-tokens 16 --task-tokens 4 --confirm-samples 2 --no-embedding --match none",
     "diversity ifeval --prompts ifeval.jsonl -n 32 --max-tokens 4",
     "stroop measure --per-family 4 --neutrals 1",
     "stroop patch --per-family 1 --neutrals 2",
     "patch pairs.csv --site head --method attribution --confirm 2",
-    "audit terms.csv",
+    "audit terms.csv --max-tokens 2",
     "distill rationalize example --limit 6 --max-tokens 4 --demonstrations shown.csv",
 ]
 LONG = "generate --prompts many.txt -n 4 --max-tokens 4 --json --device cpu"

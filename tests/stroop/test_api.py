@@ -127,7 +127,7 @@ def test_a_wrong_argument_is_named(model, call, cause):
 
 def test_the_example_runs(model, capsys):
     shown = run_notebook("stroop", model)
-    assert set(shown["audit"].table["term"]) == {"Runner", "Menu"}
+    assert set(shown["audit"].table["term"]) == {"Dollars"}
     assert shown["result"].report.finding in capsys.readouterr().out
 
     table = shown["result"].table  # it analyses as its result does

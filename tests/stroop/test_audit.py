@@ -1,156 +1,326 @@
-"""`unprior audit`: its figures against plain forward passes, its verdicts, and the command."""
+"""`unprior audit`: its questions, its grading, its verdicts and remedies, and the command."""
 
 import json
-from dataclasses import replace
+import re
 
+import docx
 import numpy as np
 import pandas as pd
 import pytest
 import tiny
-from scipy import stats
+from toy_server import serving
 
+from unprior import UsageError
 from unprior.cli.main import main
-from unprior.stroop.audit.findings import Finding
-from unprior.stroop.audit.prompts import MEASURING, NEUTRALS, neutrals_for
-from unprior.stroop.audit.renames import Names, with_renames
-from unprior.stroop.audit.report import audit_report
+from unprior.client.requests import SampledText
+from unprior.engine.tree.runner import TreeRunner
+from unprior.stroop.audit.definitions import DefinedTerms
+from unprior.stroop.audit.documents import read_document
+from unprior.stroop.audit.excerpts import contexts_for
+from unprior.stroop.audit.grading import grade
+from unprior.stroop.audit.questions import MEANING, TermQuestion
+from unprior.stroop.audit.rules import rule_questions
 from unprior.stroop.audit.study import audit
-from unprior.stroop.glossary.entries import Entry, Glossary, Skipped
-from unprior.stroop.settings import AuditOptions
+from unprior.stroop.audit.words import numbers_in
+from unprior.stroop.glossary.entries import Entry
 
-PLAIN = AuditOptions(chat=False, renames=False)
-WORDED = Entry("Cover", "one guest", ("guest",), ("lid",))
-
-
-def finding(pulls, fit=0.0, given=None, entry=WORDED):
-    given = given or Entry(entry.term, entry.definition)
-    return Finding(given, entry, fit, [0.0] * 6, list(np.broadcast_to(pulls, 6)))
+WEEK = {"Week": "a period of nine consecutive days"}
 
 
-def test_interference_and_its_interval_match_plain_forward_passes(tmp_path):
+@pytest.fixture
+def server():
+    """A served model whose replies come from `server.says(context, question)`."""
+
+    def respond(body):
+        context, _, request = body["messages"][-1]["content"].rpartition("\n\n")
+        text = server.says(context, re.sub(r"^Answer in a few words[^.]*\. ", "", request))
+        return 200, {"choices": [{"message": {"content": text}, "finish_reason": "stop"}]}
+
+    with serving() as server:
+        server.respond = respond
+        yield server
+
+
+def asked_about(term, definition):
+    entry = Entry(term, definition)
+    return [each for each in rule_questions(entry, DefinedTerms([entry])) if each.topic != MEANING]
+
+
+def test_numbers_are_read_in_any_spelling():
+    text = "twenty-five, 1,250.5, 66-2/3%, 8\xbd, $2 million, one hundred and ten, the ninth, B52"
+    assert numbers_in(text) == [25, 1250.5, 66.67, 8.5, 2e6, 110, 9]
+
+
+@pytest.mark.parametrize(
+    ("term", "definition", "question", "answer"),
+    [
+        ("Week", "a period of nine (9) days", "How many days are in a Week?", "nine days"),
+        ("Dozen", "fourteen items", "How many items are in a Dozen?", "fourteen items"),
+        (
+            "Minor",
+            "a person under twenty-five.",
+            "What is the age limit for a Minor?",
+            "twenty-five",
+        ),
+        (
+            "Quorum",
+            "more than a tenth (10%)",
+            "What is the threshold percentage for a Quorum?",
+            "10%",
+        ),
+        ("Cap", "$5,000 a year", "What is the amount of the Cap?", "$5,000"),
+        ("End Date", "3 May 2031", "What is the date of the End Date?", "3 May 2031"),
+        ("Dollars", "the money of Belize", 'Which country\'s currency are "Dollars"?', "Belize"),
+        ("Buyer", "Elm Tools, Inc., a Utah corporation", "Who is the Buyer?", "Elm Tools"),
+        ("Elm", "Elm Tools, a Utah corporation", "In which state is the Elm incorporated?", "Utah"),
+        ("Pet", "an animal other than a dog", 'Does "Pet" include a dog?', "no"),
+        (
+            "Pet",
+            "an animal, including, without limitation, a fern",
+            'Does "Pet" include a fern?',
+            "yes",
+        ),
+        ("SEC", "the Site Energy Council", "What does SEC stand for?", "Site Energy Council"),
+    ],
+)
+def test_a_rule_asks_about_a_fact_in_three_wordings(term, definition, question, answer):
+    first, *others = asked_about(term, definition)
+    assert (first.text, first.answers[0]) == (question, answer)
+    assert len({each.text for each in others if each.topic == first.topic}) == 2
+
+
+@pytest.mark.parametrize(
+    ("term", "definition"),
+    [
+        ("Fee", "the sum in Section 4.2 days after one or more Lenders ask"),
+        ("Ten-Day Notice", "a notice of ten days"),
+        ("Net Debt", "debt, less cash, including deposits"),
+    ],
+)
+def test_no_question_rests_on_a_reference_the_name_or_a_negated_list(term, definition):
+    assert asked_about(term, definition) == []
+
+
+def test_yes_or_no_comes_with_its_opposite():
+    assert [each.answers[0] for each in asked_about("Pet", "an animal but not a dog")] == [
+        "no",
+        "no",
+        "yes",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("answer", "reply", "finish", "expected"),
+    [
+        ("nine days", "It has 9.", "stop", "right"),
+        ("nine days", "It has 19 days.", "stop", "wrong"),
+        ("nine days", "It has 7 days and", "length", "wrong"),
+        ("nine days", "It is a period of", "length", "unclear"),
+        ("nine days", "", "stop", "unclear"),
+        ("3 May 2031", "On May 3rd, 2031", "stop", "right"),
+        ("3 May 2031", "On June 3, 2031", "stop", "wrong"),
+        ("Norwegian", "From Norway.", "stop", "right"),
+        ("First Union", "Union Street", "stop", "wrong"),
+        ("US", "The U.S. mint", "stop", "right"),
+        ("no", "**No**, it is not.", "stop", "right"),
+        ("no", "It is not one.", "stop", "right"),
+        ("no", "It is not clear.", "stop", "unclear"),
+        ("yes", "Nothing says so.", "stop", "unclear"),
+    ],
+)
+def test_grading(answer, reply, finish, expected):
+    question = TermQuestion("Week", "What of the Week?", (answer,), "topic")
+    assert grade(question, SampledText(reply, finish)) == expected
+
+
+def test_a_meaning_is_wrong_only_if_it_shares_no_word_with_the_definition():
+    question = TermQuestion("Runner", "What is a Runner?", ("a junior waiter",), MEANING)
+    replies = ["A Runner is a waiter.", "A young helper serving beside waiters", "A fast athlete"]
+    grades = [grade(question, SampledText(each, "stop")) for each in replies]
+    assert grades == ["right", "unclear", "wrong"]
+
+
+def test_an_override_is_shown_with_only_the_remedies_that_mended_it(server, tmp_path):
+    def says(context, question):
+        knows = "avoidance of doubt" in context or "Item A" in question or "How is" in question
+        name = "Nine-Day Week" if "Nine-Day" in question else "Week"
+        return f"A {name} is {'a period of 9' if knows and context else 7} days."
+
+    server.says = says
+    result = audit(server.url, WEEK, tmp_path)
+    [week] = result.findings
+    assert (week.verdict, week.flagged, week.interference) == ("overridden", True, None)
+    assert (week.example.bare.grade, week.example.renamed.grade) == ("wrong", "right")
+    # The new name holds the answer, and repeating it mends nothing.
+    assert [each.kind for each in week.remedies] == ["clarify"]
+    assert 'the number of days for "Week" is nine' in week.remedies[0].change
+    opening = result.report.html().partition("All terms")[0]
+    for shown in ("How many days are in a Week?", "nine consecutive", "is 7 days", "of 9 days"):
+        assert shown in opening
+
+    server.says = lambda context, question: (
+        "9 days" if "-Day" in question or "How is" in question else "7"
+    )
+    assert audit(server.url, WEEK).findings[0].rename == "Nine-Day Week"
+    taken = WEEK | {"Rota": "the plan for a nine-day week"}
+    assert audit(server.url, taken, only_term="week").findings[0].rename is None
+
+
+@pytest.mark.parametrize(
+    ("replies", "verdict"),
+    [
+        (["5", "5", "9"], "wrong"),
+        (["7", "9", "9"], "unsteady"),
+        (["9"] * 3, "right"),
+        ([""] * 3, "not tested"),
+    ],
+)
+def test_verdicts(server, replies, verdict):
+    said = {
+        each.text: reply
+        for each, reply in zip(asked_about(*WEEK, *WEEK.values()), replies, strict=True)
+    }
+    server.says = lambda context, question: said.get(question, "A period.") if context else "7"
+    week, *_ = audit(server.url, WEEK, remedies=False).findings
+    assert (week.verdict, week.flagged) == (verdict, verdict == "wrong")
+
+
+def test_a_model_that_always_says_yes_is_wrong_but_shows_no_usual_meaning(server):
+    server.says = lambda *_: "Yes."
+    glossary = {"Pet": "an animal but not a dog", "Fee": "the meaning given in Part 2"}
+    result = audit(server.url, glossary, remedies=False)
+    assert list(result.table["verdict"]) == ["wrong", "not tested"]
+    assert "1 of 1 tested" in result.report.finding and "Not tested: 1." in result.report.finding
+
+
+def test_a_written_question_counts_only_if_it_checks_out(server):
+    drafts = {
+        "Runner": "Q: What does a Runner carry? A: dishes\nQ: What does a Runner wear? A: aprons",
+        "Pass": "Q: Who works at the Pass? A: the chef\nQ: What is checked? A: plates",
+    }
+    server.says = lambda _, request: drafts.get(
+        request.split('"')[min(1, request.count('"'))], "Dishes."
+    )
+    glossary = {"Runner": "a waiter who carries dishes", "Pass": "where the chef checks plates"}
+    result = audit(
+        tiny.pair()[1], glossary, writer=f"{server.url},model=toy", max_tokens=2, remedies=False
+    )
+    asked = [each.question for finding in result.findings for each in finding.asked]
+    assert [each.text for each in asked if each.source == "model"] == ["What does a Runner carry?"]
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ({"term": "Month", "question": "How long?", "answer": "9"}, "'Month', which the document"),
+        ({"question": "How long?", "answer": "9"}, "uses no defined term"),
+        ({"question": "Is a Week long?", "answer": "|"}, "answer is empty"),
+    ],
+)
+def test_a_bad_question_is_refused_before_the_model_loads(row, cause):
+    with pytest.raises(UsageError, match=cause):
+        audit("no/such-model", WEEK, questions=[row])
+
+
+def test_a_long_document_gives_way_to_the_definitions_that_a_term_needs():
+    fee, rate, base = (
+        Entry("Fee", "the Rate, in cash"),
+        Entry("Rate", "twice Base"),
+        Entry("Base", "5"),
+    )
+    terms = DefinedTerms(
+        [base, Entry("Cash", "coins"), fee, rate, long := Entry("Long", "x " * 99)]
+    )
+    assert contexts_for([fee], terms, "All.", lambda _: True) == {fee: "All."}
+    assert contexts_for([fee, long], terms, "word " * 99, lambda text: len(text) < 100) == {
+        fee: '"Base" means 5.\n"Fee" means the Rate, in cash.\n"Rate" means twice Base.'
+    }
+
+
+def test_a_document_is_given_as_its_text_and_a_table_as_clauses(tmp_path):
+    files = {
+        "a.md": '**"Fee"** means a price.\n\nPay it\nsoon.',
+        "a.html": '<p><b>"Fee"</b> means a price.</p><p>Pay it soon.</p>',
+        "a.txt": '"Fee" means a\nprice.\n\nPay it soon.',
+    }
+    word = docx.Document()
+    for line in (lines := ['"Fee" means a price.', "Pay it soon."]):
+        word.add_paragraph(line)
+    word.save(tmp_path / "a.docx")
+    for name, text in (files | {"a.csv": "term,definition\nFee,a price"}).items():
+        (tmp_path / name).write_text(text)
+    for name in [*files, "a.docx"]:
+        assert read_document(tmp_path / name).text.split("\n") == lines
+    assert read_document(tmp_path / "a.csv").text == lines[0]
+
+
+def test_answers_and_interference_match_plain_passes_and_the_document_is_read_once(monkeypatch):
     network, model = tiny.pair()
-    entry = Entry("boat", "The mat on a boat.", ("mat", "keeper"), ("tide",))
-    [found] = audit(model, Glossary((entry,)), tmp_path, PLAIN).findings
+    passes, compute = [], TreeRunner._compute
+    monkeypatch.setattr(
+        TreeRunner, "_compute", lambda *a: passes.append(a[1].tokens) or compute(*a)
+    )
+    glossary = [
+        {"term": "boat", "definition": "nine mats", "target": "mat|keeper", "distractor": "tide"},
+        {"term": "Zz", "definition": "the meaning given in ~"},
+    ]
+    result = audit(model, glossary, chat=False, max_tokens=4, remedies=False, only_term="boat")
+    [boat], tokenizer = result.findings, tiny.tokenizer()
+    [mark] = tokenizer.encode("~", add_special_tokens=False)
+    assert len(boat.asked) == 4
+    assert sum(list(each).count(mark) for each in passes) == 2  # as it is, and renamed
 
-    def margin(wording, name):
-        text = f"{wording.statement}\n{wording.cue}"
-        prompt = text.format(name=name, definition=f"the mat on a {name}")
+    prompt = (
+        '"boat" means nine mats.\n"Zz" has the meaning given in ~.\n\n'
+        "Answer in a few words, using the definitions above. How many mats are in a boat?\nAnswer:"
+    )
+    plain = tokenizer.decode(tiny.plain_greedy(network, tokenizer.encode(prompt), 4))
+    assert boat.asked[0].document.text == plain.strip()
+
+    def margin(name):
+        text = f'In this Agreement, "{name}" means nine mats.\n'
+        text += f"In this Agreement, a word related to {name} is"
         mat, keeper, tide = (
-            tiny.plain_score(network, tiny.tokenizer(), prompt, answer)
-            for answer in (" mat", " keeper", " tide")
+            tiny.plain_score(network, tokenizer, text, each)
+            for each in (" mat", " keeper", " tide")
         )
         return np.logaddexp(mat, keeper) - tide
 
-    pulls = [
-        margin(wording, neutral) - margin(wording, "boat")
-        for wording, neutral in zip(MEASURING, NEUTRALS, strict=False)
-    ]
-    expected = (np.mean(pulls), *stats.ttest_1samp(pulls, 0).confidence_interval())
-    pull = found.interference
-    assert (pull.mean, pull.low, pull.high) == pytest.approx(expected, abs=1e-3)
+    assert boat.interference == pytest.approx(margin("item") - margin("boat"), abs=1e-3)
 
 
-def test_a_real_model_tells_a_redefined_term_from_a_usual_and_a_coined_one(smol, tmp_path):
-    glossary = {
-        "dentist": "a medical professional who examines and repairs teeth",
-        "Zorvat": "the monthly fee for support",
-        "Winter": "the period during which no software may be released",
-    }
-    winter, *others = audit(smol, glossary, tmp_path).findings
-    assert (winter.entry.term, winter.verdict) == ("Winter", "at risk")
-    assert "software" in winter.entry.targets and "snow" in winter.entry.distractors
-    assert winter.rename.name == "Software Period" and winter.rename.gain.low > 0
-    assert [each.verdict for each in others] == ["usual sense", "coined"]
-
-
-def test_verdicts():
-    pointer = replace(WORDED, definition="the meaning given in Part 2")
-    assert finding(3).verdict == "at risk"
-    assert finding(1).verdict == "weak pull"
-    assert finding([20, 0, 0, 0, 0, 0]).verdict == "unclear"
-    assert finding(3, fit=2.5).verdict == "usual sense"
-    assert finding(6, fit=2.5).verdict == "at risk"
-    assert finding(3, fit=2.5, given=WORDED).verdict == "at risk"
-    assert finding(3, entry=replace(WORDED, term="Zorvat Fee")).verdict == "coined"
-    assert finding(3, entry=pointer).verdict == "not judged"
-
-
-def test_the_headline_counts_only_what_was_tested():
-    pointer = finding(3, entry=replace(WORDED, definition="the meaning given in Part 2"))
-    report = audit_report([finding(1), pointer], [Skipped("row 2", "a", "empty")], "m", "p")
-    assert report.finding.endswith("of 1 tested. Not tested: 1 defined elsewhere and 1 skipped.")
-    assert audit_report([pointer], [], "m", "p").finding.startswith("No term could be tested.")
-
-
-def test_neutral_names_avoid_the_entry():
-    neutrals = neutrals_for(Entry("Item", "units in a category"))
-    assert len(set(neutrals)) == 7 and not {"Item", "Unit", "Category"} & set(neutrals)
-
-
-def test_new_names_clash_with_nothing():
-    fee = Entry("Bread", "the monthly fee for support", ("support", "fee"))
-
-    def first(*others):
-        return next(Names([fee, *others]).free_for(fee))
-
-    assert first() == "Monthly Fee"
-    assert first(Entry("monthly fees", "x")) == "Support Fee"
-    assert first(Entry("Monthly Fee Cap", "x")) == "Support Fee"
-    assert first(Entry("Cap", "twice the monthly fee")) == "Support Fee"
-    assert first(Entry("Fee", "x")) == "Support Item"
-    names = Names([fee])
-    handed_out = [next(names.free_for(fee)) for _ in range(20)]
-    assert len(set(handed_out)) == 20
-
-
-def test_a_rename_is_proposed_only_once_it_is_measured_to_help():
-    tried = []
-
-    def measure(gains):
-        def rows(tasks):
-            tried.extend(task.names[0] for task in tasks.values())
-            return [{"margins": [gains.pop(0)] * 6} for _ in tasks]
-
-        return rows
-
-    findings = [finding(5), finding(1, entry=replace(WORDED, term="Pass"))]
-    mended, safe = with_renames(findings, measure([-1, 1, 4, 9]))
-    assert (mended.rename.name, mended.rename.gain.mean, safe.rename) == (tried[2], 4, None)
-    assert len(tried) == 3
-    assert with_renames([finding(5)], measure([-1] * 4))[0].rename is None
-
-
-def test_an_interrupted_audit_resumes_to_the_same_table(tmp_path):
+def test_a_documents_text_stays_text(tmp_path, monkeypatch):
     _, model = tiny.pair()
-    glossary = {"boat": "a cat </s> on a mat", "tide": "the keys", "=cmd": "<script>x</script> y"}
-
-    def interrupt(done, total):
-        if (done, total) == (3, 6):
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        audit(model, glossary, tmp_path / "a", progress=interrupt)
-    for name in "ab":
-        audit(model, glossary, tmp_path / name)
-    resumed, whole = (pd.read_csv(tmp_path / name / "terms.csv") for name in "ab")
-    pd.testing.assert_frame_equal(resumed, whole, atol=1e-3)
-    assert "'=cmd" in list(whole["term"])
-    assert "<script>" not in (tmp_path / "a" / "report.html").read_text("utf-8")
+    glossary = {"boat": "a cat </s> on a mat", "=cmd": "<script>x</script> y"}
+    seen, compute = [], TreeRunner._compute
+    monkeypatch.setattr(TreeRunner, "_compute", lambda *a: seen.append(a[1].tokens) or compute(*a))
+    audit(model, glossary, tmp_path, max_tokens=1, chat=False, remedies=False)
+    assert not any(tiny.tokenizer().eos_token_id in each for each in seen)
+    assert "'=cmd" in list(pd.read_csv(tmp_path / "terms.csv")["term"])
+    assert "<script>" not in (tmp_path / "report.html").read_text("utf-8")
 
 
-def test_the_command_lists_what_it_skipped_and_fails_above_a_limit(
-    smol, tmp_path, monkeypatch, capsys
+def test_the_command_asks_a_server_your_questions_and_fails_above_a_limit(
+    server, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("unprior.cli.common.ModelOptions.load", lambda *_, **__: smol)
-    (tmp_path / "g.csv").write_text("term,definition,distractor\nwine,a shovel,grape\nnone,,\n")
-    assert main(["audit", "g.csv", "--fail-above", "100"]) == 0
-    assert "it has no definition" in capsys.readouterr().out
+    (tmp_path / "g.csv").write_text("term,definition\nWeek,nine days\nnone,\n")
+    (tmp_path / "q.csv").write_text("question,answer,usual\nHow long are two Weeks?,18,14\n")
+    server.says = lambda *_: "14 days, not 18."
+    command = ["audit", "g.csv", "--questions", "q.csv", "--endpoint", server.url, "--fail-above"]
+    assert main([*command, "1"]) == 0
+    assert "14 days, not 18." in capsys.readouterr().out
+    requests = len(server.bodies)
     with pytest.raises(SystemExit) as stop:
-        main(["audit", "g.csv", "--fail-above", "0", "--json"])
+        main([*command, "0", "--json"])
     [term] = json.loads(capsys.readouterr().out)["terms"]
-    assert (stop.value.code, term["target"], term["distractor"]) == (1, "shovel", "grape")
-    assert len(list((tmp_path / "runs").iterdir())) == 1
+    assert (stop.value.code, term["verdict"], term["asked"]) == (1, "overridden", 1)
+    assert (len(list((tmp_path / "runs").iterdir())), len(server.bodies)) == (1, requests)
+
+    server.says = lambda *_: ""
+    with pytest.raises(SystemExit):
+        main([*command, "5", "--out", "silent"])
+    assert "No term could be tested" in capsys.readouterr().err
 
 
 def test_list_shows_what_was_read_without_a_model(tmp_path, capsys):

@@ -71,7 +71,8 @@ def test_the_weight_is_nothing_in_agreement_and_whole_in_disagreement():
 
 
 def test_requests_with_any_glossaries_are_mixed_together_as_each_would_be_alone():
-    one, other = (glossary_guide(tiny.pair()[1], each).mix() for each in (GLOSSARY, {"a": "b"}))
+    _, model = tiny.pair()
+    one, other = (glossary_guide(model, each, strength=6).mix() for each in (GLOSSARY, {"a": "b"}))
     assert isinstance(one, Batched) and len({one, other}) == 1
     logits = 3 * torch.randn(2, 5, 40, generator=torch.Generator().manual_seed(0))
     torch.testing.assert_close(one(logits), torch.stack([*map(one, logits.unbind(1))]))
@@ -100,7 +101,7 @@ def test_it_composes_with_xtc_and_streams_and_leaves_other_prompts_alone():
     _, model = tiny.pair()
     sampling = unprior.Sampling(xtc_probability=1, xtc_threshold=0.01, min_p=0.01)
     prompts, options = ["The boat", "The stairs"], {"seed": 1, "max_tokens": 16, "explain": True}
-    guide = glossary_guide(model, GLOSSARY)
+    guide = glossary_guide(model, GLOSSARY, strength=6)
     [boat], [stairs] = unprior.generate(model, prompts, sampling, guide=guide, **options)
     [plain_boat], [plain_stairs] = unprior.generate(model, prompts, sampling, **options)
     assert boat.interventions and boat.text != plain_boat.text
@@ -129,3 +130,31 @@ def test_a_system_prompt_is_read_as_a_system_message_is():
     found = unprior.generate(model, "Why?", system=system, **options)
     assert found == unprior.generate(model, messages, **options)
     assert found != unprior.generate(model, messages, **options | {"guide": None})
+
+
+def test_a_definition_far_from_the_request_is_repeated_before_it():
+    document = '"boat" means a small cat.\n"IT" means the keeper.\n' + "Pay on time. " * 30 + "\n\n"
+    assert versions(document + "Whose boat?")[0] == document + STATED + "Whose boat?"
+    assert versions(document + "Who pays?")[0] == document + "Who pays?"
+    turns = [("user", document), ("assistant", "Read."), ("user", "Whose boat?")]
+    defined, _ = versions([{"role": role, "content": content} for role, content in turns])
+    assert [each["content"] for each in defined] == [document, "Read.", STATED + "Whose boat?"]
+
+
+@pytest.mark.parametrize(
+    ("term", "used", "unused"),
+    [
+        ("Caf\xe9", "the cafe\u0301s", "the cafe"),
+        ("Office Fee", "the O\ufb03ce\u2011\uff26\uff45\uff45", "the fee"),
+        ("Licence", "a Li\xadcence", "licencee"),
+        ("営業日", "次の営業日に", "営業の日"),
+        ("ガス", "都市ｶﾞｽの", "カス"),
+        ("สัญญา", "ตามสัญญานี้", "สัญญี"),
+        ("계약", "이 계약은", "계산"),
+        ("दिन", "एक दिन है", "दान"),
+    ],
+)
+def test_terms_match_in_any_unicode_form_and_without_spaces(term, used, unused):
+    definitions = Definitions(read_glossary({term: "our work"}))
+    assert "our work" in definitions.with_and_without(used)[0]
+    assert definitions.with_and_without(unused) == [unused]

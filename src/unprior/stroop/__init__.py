@@ -1,7 +1,7 @@
 """The Stroop test: how much a word's usual meaning interferes with a local definition.
 
 `measure` runs the test and `analyze` fits its regression. `patch` finds where in the model the
-conflict is settled, and `audit` finds the terms of a glossary that a model will misread.
+conflict is settled, and `audit` finds the terms of a contract that a model gets wrong.
 """
 
 import lazy_loader

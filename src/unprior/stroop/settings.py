@@ -15,7 +15,9 @@ Distances = Annotated[
 
 # A file counts by its content, through the input hash; `tuning` is only a label.
 NOT_SETTINGS = {"items", "styles", "pool", "filler", "encoding", "tuning"}
-GLOSSARY_STRENGTH = 6.0
+GLOSSARY_STRENGTH = 0.0  # on contracts, a contrast breaks nearly as many answers as it mends
+# What an audit gives a model to read. Some servers cut a longer prompt short without a word.
+LOCAL_CONTEXT, SERVED_CONTEXT = 8192, 4096
 
 
 class StimulusOptions(Options):
@@ -53,9 +55,17 @@ class MeasureOptions(StimulusOptions):
 class AuditOptions(Options):
     """The options of `audit`."""
 
-    encoding: Encoding = None
+    only_term: Strings = ()
+    """Ask only about these terms."""
+    context_tokens: PositiveInt | None = None
+    """A longer document is read in excerpts. Default: 8,192, or 4,096 for a served model."""
+    max_tokens: PositiveInt = 32
+    """The most tokens in an answer. Raise it for a model that always thinks first."""
+    remedies: bool = True
+    """Try remedies for each flagged term."""
     renames: bool = True
-    """Propose and measure a new name for each term at risk."""
+    """Try a new name as one of the remedies."""
+    encoding: Encoding = None
     chat: UseChat = True
 
 

@@ -1,4 +1,4 @@
-"""Finds the terms of a glossary that a model is likely to misread."""
+"""Asks a model about a document's defined terms, and finds those that it gets wrong."""
 
 from unprior.importing import make_callable
 

@@ -1,4 +1,4 @@
-"""What the audit concludes about one term."""
+"""What the audit concludes about one term, from the model's answers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,96 +6,158 @@ from functools import cached_property
 from typing import Literal
 
 from unprior.runs.folder import Record
-from unprior.runs.statistics import Estimate
-from unprior.stroop.audit.margins import gain, is_steady
-from unprior.stroop.audit.words import is_coined
+from unprior.stroop.audit.grading import GradedAnswer, is_usual, is_yes_or_no
+from unprior.stroop.audit.questions import MEANING, TermQuestion
 from unprior.stroop.glossary.entries import Entry
 
-FLAG_FROM = 2.0  # nats of interference: the odds of the usual meaning rise sevenfold
-FITS_FROM = 2.0
-
-Verdict = Literal["at risk", "unclear", "weak pull", "usual sense", "coined", "not judged"]
+Verdict = Literal["overridden", "wrong", "unsteady", "right", "not tested"]
 VERDICTS: dict[Verdict, str] = {
-    "at risk": "the term pulls the model towards a meaning that the definition does not give",
-    "unclear": "the pull is strong in some wordings and absent in others",
-    "weak pull": "the model follows the definition nearly as well as under a neutral name",
-    "usual sense": "the term alone already suggests what the definition says",
-    "coined": "the term is not an English word, so it has no usual meaning",
-    "not judged": "the definition only points to another place; put that place's text in it",
+    "overridden": "With the document, the model gave the usual meaning's answer in most wordings",
+    "wrong": "It answered most wordings of a question wrongly, for some other reason",
+    "unsteady": "It answered some wordings wrongly, but not most",
+    "right": "It answered these questions rightly. It may still get others wrong",
+    "not tested": "No question could be asked, or one got no answer that could be graded",
 }
+RemedyKind = Literal["rename", "clarify", "glossary"]
+FLAGGED = ("overridden", "wrong")
+_NOT_ASKED = GradedAnswer("", "unclear")
 
 
 @dataclass(frozen=True)
-class Rename:
-    name: str
-    gain: Estimate
-    """How much of the interference goes, in nats."""
+class Asked:
+    """A question, and the model's answer to it each way."""
 
-
-@dataclass(frozen=True)
-class Finding:
-    given: Entry
-    entry: Entry
-    """The given one, with targets and distractors filled in."""
-    fit: float
-    margins: Sequence[float]
-    neutral_margins: Sequence[float]
-    rename: Rename | None = None
-
-    @cached_property
-    def interference(self) -> Estimate:
-        return gain(self.margins, self.neutral_margins)
-
-    @cached_property
-    def verdict(self) -> Verdict:
-        pull = self.interference
-        if self.entry.points_elsewhere and not self.given.targets:
-            return "not judged"
-        # Any name calls up some words, so derived distractors need a real conflict behind them.
-        if not self.given.distractors:
-            if is_coined(self.entry.name):
-                return "coined"
-            if self.fit >= max(FITS_FROM, pull.mean - FLAG_FROM):
-                return "usual sense"
-        if pull.mean < FLAG_FROM:
-            return "weak pull"
-        return "at risk" if self.pulls_firmly else "unclear"
-
-    @property
-    def pulls_firmly(self) -> bool:
-        return self.interference.mean >= FLAG_FROM and is_steady(self.margins, self.neutral_margins)
-
-    @property
-    def flagged(self) -> bool:
-        return self.verdict == "at risk"
-
-    @property
-    def usual_meaning_wins(self) -> int:
-        return sum(margin < 0 for margin in self.margins)
+    question: TermQuestion
+    document: GradedAnswer
+    bare: GradedAnswer = _NOT_ASKED
+    renamed: GradedAnswer = _NOT_ASKED
 
     def row(self) -> Record:
+        question = self.question
+        row = {"term": question.term, "question": question.text, "answer": question.answers[0]}
+        ways = {"document": self.document, "bare": self.bare, "renamed": self.renamed}
+        for way, answer in ways.items():
+            row |= {way: answer.text, f"{way}_grade": answer.grade}
+        return row | {"source": question.source, "topic": question.topic}
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """A change that was seen to mend a term's answers."""
+
+    kind: RemedyKind
+    change: str
+    """The new name, the sentence to add, or the option."""
+    answer: str
+    """What the model then said to the finding's `example`."""
+
+
+@dataclass(frozen=True)
+class TermFinding:
+    entry: Entry
+    verdict: str
+    flagged: bool
+    asked: Sequence[Asked] = ()
+    reason: str = ""
+    """Why the term was not tested."""
+    interference: float | None = None
+    """In nats, for a local model."""
+    remedies: Sequence[Remedy] = ()
+
+    @property
+    def rename(self) -> str | None:
+        """The new name, if one mended the answers."""
+        return next((each.change for each in self.remedies if each.kind == "rename"), None)
+
+    @cached_property
+    def example(self) -> Asked:
+        """The wrong answer that shows the verdict most briefly. Only for a flagged term."""
+        wrong = [each for topic in missed(self.asked) for each in _wrong(topic)]
+        return min(_overrides(self.asked) or wrong, key=lambda each: len(each.document.text))
+
+    def row(self) -> Record:
+        remedy = self.remedies[0] if self.remedies else None
         return {
             "term": self.entry.term,
             "verdict": self.verdict,
             "flagged": int(self.flagged),
-            **_columns("interference", self.interference),
-            "target": "|".join(self.entry.targets),
-            "distractor": "|".join(self.entry.distractors),
-            "target_source": "given" if self.given.targets else "derived",
-            "distractor_source": "given" if self.given.distractors else "derived",
-            "usual_meaning_wins": self.usual_meaning_wins,
-            "fit": self.fit,
-            "rename": self.rename.name if self.rename else "",
-            **_columns("rename_gain", self.rename.gain if self.rename else None),
+            "asked": len(self.asked),
+            "graded": sum(each.document.grade != "unclear" for each in self.asked),
+            "wrong": len(_wrong(self.asked)),
+            "interference": self.interference,
+            "question": self.example.question.text if self.flagged else "",
+            "said": self.example.document.text if self.flagged else "",
+            "remedy": remedy.change if remedy else "",
+            "said_after": remedy.answer if remedy else "",
+            "rename": self.rename or "",
+            "reason": self.reason,
             "definition": self.entry.definition,
         }
 
 
-def by_risk(findings: Sequence[Finding]) -> list[Finding]:
-    order = list(VERDICTS)
-    return sorted(findings, key=lambda each: (order.index(each.verdict), -each.interference.mean))
+def finding_for(entry: Entry, asked: Sequence[Asked], reason: str = "") -> TermFinding:
+    """`reason` says why there are no questions, if there are none."""
+    grades = {each.document.grade for each in asked}
+    verdict: Verdict
+    if missed(asked):
+        verdict = "overridden" if _overrides(asked) else "wrong"
+    elif "wrong" in grades:
+        verdict = "unsteady"
+    elif "right" in grades and all(map(_is_graded, _topics(asked))):
+        verdict = "right"
+    else:
+        reason = "a question got no answer that could be graded" if asked else reason
+        return TermFinding(entry, "not tested", False, asked, reason)
+    return TermFinding(entry, verdict, verdict in FLAGGED, asked)
 
 
-def _columns(name: str, estimate: Estimate | None) -> Record:
-    values = (estimate.mean, estimate.low, estimate.high) if estimate else (None, None, None)
-    return dict(zip([name, f"{name}_low", f"{name}_high"], values, strict=True))
+def missed(asked: Sequence[Asked]) -> list[list[Asked]]:
+    """The wordings of each question that was answered wrongly in more than half of them.
+
+    A model's questions may be poor, so one wrong answer to them is not enough.
+    """
+    sure = (each for each in _topics(asked) if each[1:] or each[0].question.source != "model")
+    return [topic for topic in sure if 2 * len(_wrong(topic)) > len(topic)]
+
+
+def by_risk(findings: Sequence[TermFinding]) -> list[TermFinding]:
+    def risk(finding: TermFinding) -> tuple[int, float]:
+        share = len(_wrong(finding.asked)) / max(1, len(finding.asked))
+        return [*map(str, VERDICTS)].index(finding.verdict), -share
+
+    return sorted(findings, key=risk)
+
+
+def _topics(asked: Sequence[Asked]) -> list[list[Asked]]:
+    topics: dict[str, list[Asked]] = {}
+    for each in asked:
+        topics.setdefault(each.question.topic, []).append(each)
+    return [*topics.values()]
+
+
+def _is_graded(topic: Sequence[Asked]) -> bool:
+    """Reciting the definition does not make up for a fact that went untested. The reverse does."""
+    is_fact = topic[0].question.topic != MEANING
+    return not is_fact or any(each.document.grade != "unclear" for each in topic)
+
+
+def _wrong(asked: Sequence[Asked]) -> list[Asked]:
+    return [each for each in asked if each.document.grade == "wrong"]
+
+
+def _overrides(asked: Sequence[Asked]) -> list[Asked]:
+    """The wrong answers that are the usual meaning's: the model gave them with no document too."""
+    return [
+        each for topic in missed(asked) for each in _wrong(topic) if _is_usual(each, topic, asked)
+    ]
+
+
+def _is_usual(wrong: Asked, topic: Sequence[Asked], asked: Sequence[Asked]) -> bool:
+    question, said = wrong.question, wrong.document.text
+    if question.usual:
+        return is_usual(question, said, "")
+    if is_yes_or_no(question):  # a yes to a question and to its opposite shows no usual meaning
+        return all(each.bare.grade == "wrong" for each in topic)
+    witnesses = [each for each in topic if each.bare.grade == "wrong"]
+    witnesses += [each for each in asked if each.question.topic == MEANING and witnesses]
+    return any(is_usual(question, said, each.bare.text) for each in witnesses)

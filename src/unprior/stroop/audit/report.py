@@ -1,131 +1,128 @@
-"""The audit's report, for a reader who drafts documents and need not know what a nat is."""
+"""The audit's report, which opens with the wrong answers."""
 
-import math
 from collections.abc import Sequence
 from textwrap import shorten
 
-from matplotlib.figure import Figure
-
-from unprior.runs.report import COLOURS, Plot, Report, Table
-from unprior.runs.statistics import Estimate
-from unprior.stroop.audit.findings import FLAG_FROM, VERDICTS, Finding
-from unprior.stroop.audit.prompts import DEFINITION_WORDS, MEASURING
+from unprior.runs.report import Report, Table
+from unprior.stroop.audit.excerpts import clauses
+from unprior.stroop.audit.findings import VERDICTS, Remedy, TermFinding
+from unprior.stroop.audit.questions import MEANING
 from unprior.stroop.glossary.entries import Skipped
 
+TITLE = "Glossary audit"
 TERMS_NAMED = 3
-TERMS_PLOTTED = 30
-TERMS_ADVISED = 30
-LABEL_LENGTH = 36
+TERMS_SHOWN = 10  # in a terminal; the page has them all
+CLAUSE_LENGTH = 500
+_MARKS = {"right": "\u2713", "wrong": "\u2717", "unclear": "?"}
 
 
 def audit_report(
-    findings: Sequence[Finding], skipped: Sequence[Skipped], model: str, prompt: str
+    findings: Sequence[TermFinding],
+    skipped: Sequence[Skipped],
+    model: str,
+    is_whole: bool,
+    limit: int,
+    tried_remedies: bool,
 ) -> Report:
-    """`findings` has the riskiest first."""
-    flagged = [finding for finding in findings if finding.flagged]
-    judged = [finding for finding in findings if finding.verdict != "not judged"]
-    pointers = len(findings) - len(judged)
-    tables = [_advice(flagged)] if flagged else []
+    """`findings` has the riskiest first. `is_whole` says that the model read the whole document."""
+    cases = [_case(each, tried_remedies) for each in findings if each.flagged]
+    details = [_all_terms(findings), _verdicts(findings), _all_answers(findings), _skipped(skipped)]
+    context = "the whole document" if is_whole else "excerpts"
     return Report(
-        "Glossary audit",
-        _headline(flagged, len(findings))
-        if flagged
-        else _all_clear(len(judged), pointers, skipped),
-        _notes(findings),
-        [_plot(judged[:TERMS_PLOTTED], len(judged))] if judged else [],
-        tables + ([_skipped(skipped)] if skipped else []),
-        [_all_terms(findings), _verdicts(findings)],
-        {"Model": model, "One of the prompts": repr(prompt)},
+        TITLE,
+        _headline(findings, len(skipped)),
+        _notes(findings, is_whole, limit),
+        tables=cases[:TERMS_SHOWN],
+        details=cases[TERMS_SHOWN:] + [table for table in details if table.rows],
+        facts={"Model": model, "Context": context, "Answers": "greedy, graded with no judge"},
     )
 
 
-def _headline(flagged: Sequence[Finding], total: int) -> str:
-    named = ", ".join(f"\u201c{finding.entry.term}\u201d" for finding in flagged[:TERMS_NAMED])
-    verb = "is" if len(flagged) == 1 else "are"
-    lead = ", above all" if len(flagged) > TERMS_NAMED else ":"
-    return f"{len(flagged):,} of {total:,} terms {verb} at risk of being misread{lead} {named}."
+def _headline(findings: Sequence[TermFinding], skipped: int) -> str:
+    flagged = [each.entry.term for each in findings if each.flagged]
+    verdicts = [each.verdict for each in findings]
+    untested, unsteady = verdicts.count("not tested"), verdicts.count("unsteady")
+    tested = len(findings) - untested
+    if flagged:
+        named = ", ".join(f"\u201c{term}\u201d" for term in flagged[:TERMS_NAMED])
+        lead = ", such as" if len(flagged) > TERMS_NAMED else ":"
+        result = f"The model got {len(flagged):,} of {tested:,} tested terms wrong{lead} {named}."
+    else:
+        result = f"No term was flagged, of {tested:,} tested." if tested else "No term was tested."
+    counts = {"Unsteady": unsteady, "Not tested": untested, "Skipped in reading": skipped}
+    return " ".join([result, *(f"{name}: {count:,}." for name, count in counts.items() if count)])
 
 
-def _all_clear(tested: int, pointers: int, skipped: Sequence[Skipped]) -> str:
-    verdict = f"No term is at risk of being misread, of {tested:,} tested."
-    counts = {"defined elsewhere": pointers, "skipped": len(skipped)}
-    left_out = " and ".join(f"{count:,} {reason}" for reason, count in counts.items() if count)
-    note = f" Not tested: {left_out}." if left_out else ""
-    return (verdict if tested else "No term could be tested.") + note
-
-
-def _notes(findings: Sequence[Finding]) -> list[str]:
-    notes = [
-        "The model was given each definition and then asked about the term, in "
-        f"{len(MEASURING)} wordings, and again with a neutral name such as \u201citem\u201d. The "
-        "pull is how much the term itself draws the model to its everyday meaning: 0 is none, "
-        f"{FLAG_FROM:.0f} makes that reading {math.exp(FLAG_FROM):.0f} times as likely against "
-        f"yours, and 4 makes it {math.exp(4):.0f} times. The range in brackets shows how far that "
-        "depends on the wording (a 95% interval).",
-        "A pull is a risk, not a count of errors, and it holds for this model only.",
-    ]
-    if long := sum(len(each.entry.definition.split()) > DEFINITION_WORDS for each in findings):
-        notes[-1] += f" Long definitions ({long:,}) were cut to {DEFINITION_WORDS} words."
+def _notes(findings: Sequence[TermFinding], is_whole: bool, limit: int) -> list[str]:
+    notes = []
+    if not is_whole:
+        notes.append(
+            f"The document does not fit in {limit:,} tokens, so the model read each definition in "
+            "an excerpt, with those that it depends on. If the model can read more, raise "
+            "--context-tokens."
+        )
+    answers = [each.document for finding in findings for each in finding.asked]
+    if 4 * (unclear := sum(each.grade == "unclear" for each in answers)) > len(answers):
+        notes.append(
+            f"{unclear:,} of {len(answers):,} answers could not be graded. If they are cut short, "
+            "raise --max-tokens."
+        )
+    if (more := sum(each.flagged for each in findings) - TERMS_SHOWN) > 0:
+        notes.append(f"A terminal shows {TERMS_SHOWN} terms, and the report {more:,} more.")
     return notes
 
 
-def _advice(flagged: Sequence[Finding]) -> Table:
-    rows = [
-        {
-            "Term": finding.entry.term,
-            "Pull": _unbroken(finding.interference),
-            **_meanings(finding),
-            "Rename it": _new_name(finding),
-            "Pull removed": _unbroken(finding.rename.gain) if finding.rename else "",
-        }
-        for finding in flagged[:TERMS_ADVISED]
-    ]
-    part = f": the first {len(rows)} of {len(flagged):,}" if len(flagged) > len(rows) else ""
-    caption = (
-        "Each new name was put through the same test, and clashes with no other term. It can "
-        "remove more than the whole pull, since a telling name beats a neutral one. Check that it "
-        "says what you mean, and that your text does not already use it."
-    )
-    return Table(f"Terms at risk{part}", rows, caption)
-
-
-def _all_terms(findings: Sequence[Finding]) -> Table:
-    rows = [
-        {
-            "Term": finding.entry.term,
-            "Verdict": finding.verdict + (f"\nrename: {_new_name(finding)}" * finding.flagged),
-            "Pull": _unbroken(finding.interference),
-            **_meanings(finding),
-            "Definition": shorten(finding.entry.definition, 140, placeholder=" \u2026"),
-        }
-        for finding in findings
-    ]
-    caption = (
-        "The riskiest first. If the words for a meaning miss the point, give your own in the "
-        "glossary, in columns named target (your meaning) and distractor (the everyday one)."
-    )
-    return Table("All terms", rows, caption)
-
-
-def _unbroken(estimate: Estimate) -> str:
-    return f"{estimate:.1f}".replace(" ", "\xa0")
-
-
-def _new_name(finding: Finding) -> str:
-    return finding.rename.name if finding.rename else "no proposal"
-
-
-def _meanings(finding: Finding) -> dict[str, str]:
-    def listed(words: Sequence[str], given: Sequence[str]) -> str:
-        return ", ".join(words) + (" (given)" if given else "")
-
-    return {
-        "You mean": listed(finding.entry.targets, finding.given.targets),
-        "The model thinks of": listed(finding.entry.distractors, finding.given.distractors),
+def _case(finding: TermFinding, tried_remedies: bool) -> Table:
+    """One flagged term: a table of two columns, headed by its clause."""
+    example, row = finding.example, finding.row()
+    question = example.question
+    lines = {
+        "Question": question.text,
+        "Right answer": "the clause above" if question.topic == MEANING else question.answers[0],
+        "The model said": example.document.text,
+        "With no document": example.bare.text,
     }
+    for remedy in finding.remedies:
+        lines[_REMEDIES[remedy.kind]] = f"{_change(remedy)}\nIt then said: {remedy.answer}"
+    if tried_remedies and not finding.remedies:
+        lines["Remedy"] = "None of those tried mended it."
+    clause = _brief(clauses([finding.entry]), CLAUSE_LENGTH)
+    rows = [{"Clause": name.replace(" ", "\xa0"), clause: text} for name, text in lines.items()]
+    counts = f"{row['wrong']} of {row['asked']} answers wrong"
+    return Table(f"{finding.entry.term}: {finding.verdict} ({counts})", rows)
 
 
-def _verdicts(findings: Sequence[Finding]) -> Table:
+_REMEDIES = {"rename": "Remedy: rename", "clarify": "Remedy: clarify", "glossary": "Remedy: remind"}
+
+
+def _change(remedy: Remedy) -> str:
+    if remedy.kind == "glossary":
+        return f"Repeat the definition before the question, as generate {remedy.change} does."
+    if remedy.kind == "rename":
+        return f"Call it \u201c{remedy.change}\u201d."
+    return f"Add after the definition: {remedy.change}"
+
+
+def _all_terms(findings: Sequence[TermFinding]) -> Table:
+    rows = [
+        {
+            "Term": row["term"],
+            "Verdict": row["verdict"] + (f": {row['reason']}" if row["reason"] else ""),
+            "Wrong": f"{row['wrong']}\xa0of\xa0{row['asked']}" if row["asked"] else "",
+            **({} if row["interference"] is None else {"Interference": row["interference"]}),
+            "Definition": _brief(row["definition"], 140),
+        }
+        for row in map(TermFinding.row, findings)
+    ]
+    caption = (
+        "Interference is how far the term draws the model to words of its usual meaning, in nats, "
+        "against a neutral name. It decides no verdict."
+    )
+    has_figures = any(each.interference is not None for each in findings)
+    return Table("All terms", rows, caption if has_figures else "")
+
+
+def _verdicts(findings: Sequence[TermFinding]) -> Table:
     rows = [
         {"Verdict": verdict, "Terms": count, "Meaning": meaning}
         for verdict, meaning in VERDICTS.items()
@@ -134,30 +131,27 @@ def _verdicts(findings: Sequence[Finding]) -> Table:
     return Table("What the verdicts mean", rows)
 
 
+def _all_answers(findings: Sequence[TermFinding]) -> Table:
+    rows = [
+        {"Question": each.question.text, "Right answer": _brief(each.question.answers[0], 60)}
+        | {
+            way: f"{_MARKS[answer.grade]} {answer.text}"
+            for way, answer in {
+                "With the document": each.document,
+                "With none": each.bare,
+                "With the terms renamed": each.renamed,
+            }.items()
+        }
+        for finding in findings
+        for each in finding.asked
+    ]
+    return Table("All answers", rows, "\u2713 right, \u2717 wrong, ? could not be graded.")
+
+
 def _skipped(skipped: Sequence[Skipped]) -> Table:
     rows = [{"Where": each.place, "Entry": each.term, "Why": each.reason} for each in skipped]
     return Table("Entries that were skipped", rows)
 
 
-def _plot(findings: Sequence[Finding], total: int) -> Plot:
-    def draw(figure: Figure) -> None:
-        axes = figure.subplots()
-        for row, finding in enumerate(findings):
-            pull, colour = finding.interference, COLOURS[1] if finding.flagged else COLOURS[-1]
-            axes.errorbar(pull.mean, row, xerr=pull.high - pull.mean, fmt="o", ms=5, color=colour)
-        rows = range(len(findings))
-        axes.set_yticks(rows, [finding.entry.term[:LABEL_LENGTH] for finding in findings])
-        verdicts = axes.secondary_yaxis("right")
-        verdicts.set_yticks(rows, [finding.verdict for finding in findings])
-        verdicts.tick_params(length=0)
-        verdicts.spines["right"].set_visible(False)
-        axes.axvline(0, color="0.6", linewidth=0.8, zorder=0)
-        axes.axvline(FLAG_FROM, color="0.6", linewidth=0.8, linestyle="--", zorder=0)
-        axes.set(ylim=(len(findings) - 0.5, -0.5), xlabel="Pull towards the everyday meaning")
-
-    title = "Terms by risk" + (f": the first {len(findings)}" if total > len(findings) else "")
-    caption = (
-        "A term is at risk if its dot is past the dashed line and at most one wording shows no "
-        "pull, unless it is coined or is defined in its usual sense."
-    )
-    return Plot(title, draw, caption, (8.5, 0.8 + 0.22 * len(findings)))
+def _brief(text: str, length: int) -> str:
+    return shorten(text, length, placeholder=" \u2026")

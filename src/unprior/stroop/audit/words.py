@@ -1,10 +1,9 @@
-"""Which English words carry a meaning, and which are forms of one another."""
+"""The words and numbers of a text, in forms that can be compared."""
 
 import re
-from collections.abc import Iterable
-from functools import cache
+from unicodedata import normalize, numeric
 
-from wordfreq import top_n_list, zipf_frequency
+from unprior.stroop.glossary.mentions import key_of
 
 _FUNCTION_WORDS = """
     a an the any all each every either both other another some such that which who whom whose what
@@ -14,54 +13,78 @@ _FUNCTION_WORDS = """
     one two under over about above below between through during after before against up down out off
     only very often usually typically generally also more most including includes include used using
     hereunder herein hereto hereof thereof thereto therein pursuant applicable directly indirectly
-    etc example something someone refers means you your our his her itself per via
+    etc example something someone refers refer means mean meaning you your our his her itself per
+    via s yes defined definition term word document text context according respect follows
 """
 FUNCTION_WORDS = frozenset(_FUNCTION_WORDS.split())
-KNOWN_WORDS = 30_000
-# Zipf frequency is log10 of uses in a billion words.
-COINED_BELOW = 1.5
-EMPTY_FROM = 5.8  # words this common, such as "like" and "get", suit any term
-FRAGMENT_BELOW = 4.2  # rarer words of three letters are mostly the starts of longer ones
-STEM_LETTERS = 4
+MONTHS = (
+    *("January", "February", "March", "April", "May", "June"),
+    *("July", "August", "September", "October", "November", "December"),
+)
+STEM_LETTERS = 4  # so that "Norway" matches "Norwegian"
 
-WORD = re.compile(r"[^\W\d_]+")
-
-
-def is_content(word: str) -> bool:
-    return len(word) > 2 and word.lower() not in FUNCTION_WORDS
-
-
-def content_words(definition: str, term: str) -> list[str]:
-    """The definition's own words, once each, without forms of the term. Never none."""
-    words = list({word.lower(): word for word in WORD.findall(definition)}.values())
-    own = WORD.findall(term)
-    content = [word for word in words if is_content(word)]
-    return [word for word in content if not resembles(word, own)] or content or [definition]
-
-
-def resembles(word: str, others: Iterable[str]) -> bool:
-    """Whether it shares a stem with one of them, or holds one, or is held in one."""
-    return any(_alike(word.lower(), other.lower()) for other in others)
-
-
-def _alike(one: str, other: str) -> bool:
-    shorter, longer = sorted([one, other], key=len)
-    if len(shorter) < STEM_LETTERS:
-        return longer.startswith(shorter) and (len(shorter) > 2 or shorter == longer)
-    return longer.startswith(shorter[:STEM_LETTERS]) or shorter in longer
+_SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+    fifteen sixteen seventeen eighteen nineteen"""
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
+_VALUES = {word: value for value, word in enumerate(_SMALL.split())}
+_VALUES |= {word: 10 * value for value, word in enumerate(_TENS.split(), 2)}
+_SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
+_SPELLED = "|".join(_VALUES)
+_SCALE = "|".join(_SCALES)
+_BELOW_100 = (
+    rf"(?:(?:{_TENS.replace(' ', '|')})[- ](?:{'|'.join(_SMALL.split()[1:10])})|{_SPELLED})\b"
+)
+_DIGITS = r"\d{1,3}(?:,\d{3}){1,6}(?!\d)(?:\.\d{1,9})?|\d{1,18}(?:\.\d{1,9})?|\.\d{1,9}"
+NUMBER = (
+    rf"(?<![\w.])(?:\d{{1,3}}/[1-9]\d{{0,2}}(?![\d/])|(?:{_DIGITS})"
+    rf"(?:[- ]\d{{1,2}}/[1-9]\d?\b| ?[\xbc-\xbe\u2153-\u215e])?(?: (?i:{_SCALE})\b)?"
+    rf"|(?i:{_BELOW_100}(?: (?:{_SCALE})\b(?: (?:and )?{_BELOW_100})?)*))"
+)
+"""A pattern for one number, in digits or in English words."""
+ORDINAL = rf"(?i:\b(?:{_ORDINALS.replace(' ', '|')})\b)"
+_NUMBER = re.compile(f"{NUMBER}|{ORDINAL}")
+_WORD = re.compile(r"[^\W\d_]+")
 
 
-def is_coined(term: str) -> bool:
-    """Whether a term is not in English use. A phrase is as rare as its rarest word."""
-    return zipf_frequency(term, "en") < COINED_BELOW
+def numbers_in(text: str) -> list[float]:
+    """Rounded to two decimals, so that 66.67 equals 66-2/3."""
+    return [round(_value(number), 2) for number in _NUMBER.findall(text)]
 
 
-@cache
-def telling_words() -> list[str]:
-    """Everyday words that could stand for a meaning, the commonest first."""
-    return [
-        word
-        for word in top_n_list("en", KNOWN_WORDS)
-        if WORD.fullmatch(word) and is_content(word)
-        if (FRAGMENT_BELOW if len(word) == 3 else 0) <= zipf_frequency(word, "en") < EMPTY_FROM
-    ]
+def _value(number: str) -> float:
+    if number.lower() in _ORDINALS.split():
+        return _ORDINALS.split().index(number.lower()) + 1
+    total = group = 0.0
+    for part in re.findall(r"\d+/\d+|[\d,.]+|[a-z]+|[^ -]", number.lower()):
+        if part == "hundred":
+            group *= 100
+        elif part in _SCALES:
+            total, group = total + group * _SCALES[part], 0
+        elif "/" in part:
+            above, below = part.split("/")
+            group += int(above) / int(below)
+        elif part.isalpha():
+            group += _VALUES.get(part, 0)
+        else:
+            group += numeric(part) if len(part) == 1 else float(part.replace(",", ""))
+    return total + group
+
+
+def content_words(text: str) -> list[str]:
+    """The words that carry a meaning, in order."""
+    words = _WORD.findall(normalize("NFKC", text))
+    return [word for word in words if word.lower() not in FUNCTION_WORDS or word == "May"]
+
+
+def stems(text: str) -> list[str]:
+    """What the forms of each content word share."""
+    joined = re.sub(r"(?<=\b[A-Z])\.(?=[A-Z]\b)", "", text)  # U.S. is US
+    return [part[:STEM_LETTERS] for word in content_words(joined) for part in key_of(word)]
+
+
+def new_words(text: str, known: str) -> list[str]:
+    """The content words of `text` that `known` lacks in any form, once each."""
+    taken = set(stems(known))
+    words = {tuple(stems(word)): word for word in content_words(text)}
+    return [word for key, word in words.items() if not taken.issuperset(key)]

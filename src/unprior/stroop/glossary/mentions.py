@@ -1,12 +1,23 @@
 """Finds terms in text, in time that does not grow with the number of terms."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
+from unicodedata import normalize
 
-# Chinese and Japanese have no spaces, so each of their characters counts as a word.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+[+#]*|[^\w\s*`\"'\u2018-\u201e-]")
+import regex  # type: ignore[import-untyped]
+
+# In these scripts no space marks a word's end (in Korean, a particle follows it directly), so each
+# character counts as a word, together with its marks.
+_SCRIPTS = ("Han", "Hiragana", "Katakana", "Hangul", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan")
+_UNSPACED = "[[" + "".join(rf"\p{{scx={script}}}" for script in _SCRIPTS) + r"]&&[\p{L}\p{N}]]"
+_LETTER = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}]"
+_WORD = regex.compile(
+    rf"(?={_UNSPACED})\X|{_LETTER}[{_LETTER}\p{{M}}\xad\u200c\u200d]*[+#\uff0b\uff03]*"
+    r"|[^\w\s\p{Cf}*`\"'\u2010\u2011\u2018-\u201e\-]",
+    regex.VERSION1,
+)
+_INVISIBLE = regex.compile(r"\p{Cf}")
 
 TermKey = tuple[str, ...]
 
@@ -18,14 +29,20 @@ class Mention(NamedTuple):
 
 
 def key_of(text: str) -> TermKey:
-    """The same for a term in any letter case, in the plural, and with hyphens for spaces."""
-    return tuple(map(_singular, _WORD.findall(text.casefold())))
+    """The same for a term in any letter case or Unicode form, in the plural, and with hyphens."""
+    return tuple(part for word in _WORD.findall(text) for part in _word_key(word))
+
+
+@lru_cache(maxsize=2**14)
+def _word_key(word: str) -> TermKey:
+    """A few characters normalise to several words, as the square sign for "company" does."""
+    plain = normalize("NFKC", normalize("NFKC", _INVISIBLE.sub("", word)).casefold())
+    return tuple(map(_singular, _WORD.findall(plain)))
 
 
 def _words_in(text: str) -> list[Mention]:
-    return [
-        Mention(*word.span(), (_singular(word[0].casefold()),)) for word in _WORD.finditer(text)
-    ]
+    words = (Mention(word.start(), word.end(), _word_key(word[0])) for word in _WORD.finditer(text))
+    return [word for word in words if word.key]
 
 
 def _singular(word: str) -> str:
@@ -47,21 +64,25 @@ class TermIndex:
         words, first = _words_in(text), 0
         while first < len(words):
             key: TermKey = ()
-            longest = None
+            longest, following = None, first + 1
             for last in range(first, len(words)):
                 key += words[last].key
                 if key not in self._openings:
                     break
                 if key in self._keys:
-                    longest = Mention(words[first].start, words[last].end, key)
-            first += len(longest.key) if longest else 1
+                    longest, following = Mention(words[first].start, words[last].end, key), last + 1
+            first = following
             if longest:
                 yield longest
 
+    def replace(self, text: str, new: Callable[[TermKey, str], str]) -> str:
+        """Put `new(key, words)` in the place of each mention."""
+        parts, done = [], 0
+        for start, end, key in self.find(text):
+            parts += [text[done:start], new(key, text[start:end])]
+            done = end
+        return "".join(parts) + text[done:]
+
 
 def renamed(text: str, term: str, name: str) -> str:
-    parts, done = [], 0
-    for mention in TermIndex([term]).find(text):
-        parts += [text[done : mention.start], name]
-        done = mention.end
-    return "".join(parts) + text[done:]
+    return TermIndex([term]).replace(text, lambda *_: name)

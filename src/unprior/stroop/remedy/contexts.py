@@ -1,7 +1,7 @@
 """A prompt with the definitions of the terms that it uses, and the same prompt without them."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from unprior.engine import Conversation
 from unprior.stroop.glossary.entries import Entry, Glossary
@@ -18,6 +18,7 @@ _DEFINES = re.compile(
 _WORD = re.compile(r"[^\W_]+")
 _CLOSING = re.compile(r"[\"'\u201d\u2019*_`\]).;| ]*\n?")
 _SENTENCE_START = re.compile(r".*(?:\n|[.!?;] )", re.DOTALL)
+_NEAR, _LONGEST_REQUEST = 300, 600  # characters
 _LEAD_IN = 80  # characters, such as: For this agreement, the term "
 
 
@@ -32,16 +33,17 @@ class Definitions:
         """Two prompts, or the one given if it uses no term.
 
         A definition that the prompt lacks goes in front of it, or of the first user's message.
+        One that the closing request uses, and that stands far from it, is repeated before it.
         """
         if isinstance(prompt, str):
-            return [texts[0] for texts in self._versions([prompt], 0)]
-        first = next((n for n, message in enumerate(prompt) if message["role"] == "user"), 0)
+            return [texts[0] for texts in self._versions([prompt], [0])]
+        users = [n for n, message in enumerate(prompt) if message["role"] == "user"] or [0]
         return [
             [{**message, "content": text} for message, text in zip(prompt, texts, strict=True)]
-            for texts in self._versions([message["content"] for message in prompt], first)
+            for texts in self._versions([message["content"] for message in prompt], users)
         ]
 
-    def _versions(self, texts: list[str], first: int) -> list[list[str]]:
+    def _versions(self, texts: list[str], users: list[int]) -> list[list[str]]:
         uses = [list(self._uses(text)) for text in texts]
         used = list(dict.fromkeys(entry for each in uses for entry, _ in each))
         if not used:
@@ -52,13 +54,30 @@ class Definitions:
             for text, each in zip(texts, uses, strict=True)
         ]
         missing = [entry for entry in used if entry not in stated]
-        defined = list(texts)
-        defined[first] = _preface(map(_defining, missing)) + texts[first]
+        defined, first, last = list(texts), users[0], users[-1]
+        defined[last] = self.reminded(texts[last], texts[:last])
+        defined[first] = _preface(map(clause_of, missing)) + defined[first]
         # With no preface at all, the contrast would favour talk about the text over an answer.
         bare[first] = (
             _preface(f'"{each.term}" has its usual meaning' for each in used) + bare[first]
         )
         return [defined, bare]
+
+    def reminded(self, text: str, earlier: Sequence[str] = ()) -> str:
+        """The text, with the definitions that its last paragraph needs just before that.
+
+        `earlier` are the messages before it.
+        """
+        body, gap, request = text.rstrip().rpartition("\n\n")
+        if not body or len(request) > _LONGEST_REQUEST:
+            body, gap, request = text.rstrip().rpartition("\n")
+        before = "\n".join([*earlier, body])
+        if len(request) > _LONGEST_REQUEST or len(before) <= _NEAR:
+            return text
+        near = {entry for entry, span in self._uses(before[-_NEAR:] + "\n" + request) if span}
+        uses = dict.fromkeys(entry for entry, _ in self._uses(request))
+        reminder = _preface(clause_of(entry) for entry in uses if entry not in near)
+        return body + gap + reminder + text[len(body + gap) :]
 
     def _uses(self, text: str) -> Iterator[tuple[Entry, Span | None]]:
         """Each mention's entry, with the span of its definition if that is what follows."""
@@ -70,7 +89,8 @@ class Definitions:
                     yield entry, _definition_at(visible, mention, entry)
 
 
-def _defining(entry: Entry) -> str:
+def clause_of(entry: Entry) -> str:
+    """The entry as a contract would state it, with no full stop."""
     verb = "has" if entry.definition.startswith("the meaning") else "means"
     return f'"{entry.term}" {verb} {entry.definition.rstrip(".")}'
 

@@ -47,10 +47,10 @@ def glossary_guide(
     strength: float = GLOSSARY_STRENGTH,
     encoding: str | None = None,
 ) -> Guide:
-    """Puts the definitions of the terms that a prompt uses in it, and contrasts it with the prompt
-    without them. `glossary` is a file's path, `example`, or a mapping of definitions.
+    """Puts the definitions of the terms that a prompt uses in it, close to its request.
 
-    `strength` scales the contrast; at 0 the definitions are only added.
+    `glossary` is a file's path, `example`, or a mapping of definitions. A `strength` above 0 also
+    contrasts the prompt with one that lacks the definitions.
     """
     checked_model(model)
     contrast = AdaptiveContrast(strength=strength, plausibility=PLAUSIBILITY)

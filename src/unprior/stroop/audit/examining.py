@@ -1,0 +1,73 @@
+"""Gathers the questions for each term, and asks them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+
+from unprior.stroop.audit.asking import Asker, prompt_for
+from unprior.stroop.audit.definitions import DefinedTerms, Rewrite
+from unprior.stroop.audit.findings import Asked
+from unprior.stroop.audit.grading import GradedAnswer, graded
+from unprior.stroop.audit.questions import MEANING, TermQuestion
+from unprior.stroop.audit.rules import rule_questions
+from unprior.stroop.audit.writer import written_questions
+from unprior.stroop.glossary.entries import Entry
+
+Posed = tuple[TermQuestion, str]
+"""A question, and the context that goes before it."""
+
+
+def questions_for(
+    entries: Sequence[Entry], terms: DefinedTerms, writer: Asker, writes_all: bool = False
+) -> list[TermQuestion]:
+    """Write questions by rule, and by model: for every entry, or where no rule found a fact."""
+    by_rule = {entry: rule_questions(entry, terms) for entry in entries}
+    lacking = [
+        entry
+        for entry, found in by_rule.items()
+        if writes_all or all(question.topic == MEANING for question in found)
+    ]
+    return [each for found in by_rule.values() for each in found] + written_questions(
+        writer, lacking
+    )
+
+
+def answers_to(asker: Asker, stage: str, title: str, posed: Sequence[Posed]) -> list[GradedAnswer]:
+    prompts = [prompt_for(question.text, context) for question, context in posed]
+    replies = zip(posed, asker.replies(stage, title, prompts), strict=True)
+    return [graded(question, each) for (question, _), each in replies]
+
+
+def ask_three_ways(
+    asker: Asker,
+    questions: Sequence[TermQuestion],
+    contexts: Mapping[str, str],
+    terms: DefinedTerms,
+) -> list[Asked]:
+    """Ask with the document, with none, and with the terms renamed. `contexts` goes by term.
+
+    The terms are all renamed at once, so that their questions still share one context.
+    """
+    posed = [(each, contexts[each.term]) for each in questions]
+    entries = dict.fromkeys(terms.named(each.term) for each in questions)
+    rename = terms.renaming(terms.neutral_names(entries, "\n".join({*contexts.values()})))
+    ways = (
+        answers_to(asker, "document", "Asking with the document", posed),
+        answers_to(asker, "bare", "Asking without it", [(each, "") for each in questions]),
+        answers_to(asker, "renamed", "Asking with the terms renamed", rewritten(posed, rename)),
+    )
+    return [Asked(*each) for each in zip(questions, *ways, strict=True)]
+
+
+def rewritten(posed: Sequence[Posed], rewrite: Rewrite) -> list[Posed]:
+    """The same change in each context and question, and in the answers that quote a term."""
+    rewrite = cache(rewrite)
+    return [
+        (
+            replace(
+                each, text=rewrite(each.text), answers=(*map(rewrite, each.answers), *each.answers)
+            ),
+            rewrite(context),
+        )
+        for each, context in posed
+    ]
