@@ -12,7 +12,7 @@ from unprior.stroop.glossary.entries import Entry
 
 Verdict = Literal["overridden", "wrong", "unsteady", "right", "not tested"]
 VERDICTS: dict[Verdict, str] = {
-    "overridden": "With the document, the model gave the usual meaning's answer in most wordings",
+    "overridden": "The model got most wordings of a question wrong, and gave the usual answer",
     "wrong": "It answered most wordings of a question wrongly, for some other reason",
     "unsteady": "It answered some wordings wrongly, but not most",
     "right": "It answered these questions rightly. It may still get others wrong",
@@ -146,18 +146,18 @@ def _wrong(asked: Sequence[Asked]) -> list[Asked]:
 
 
 def _overrides(asked: Sequence[Asked]) -> list[Asked]:
-    """The wrong answers that are the usual meaning's: the model gave them with no document too."""
-    return [
-        each for topic in missed(asked) for each in _wrong(topic) if _is_usual(each, topic, asked)
-    ]
+    """The wrong answers that are the usual meaning's."""
+    return [each for topic in missed(asked) for each in _wrong(topic) if witness(each, asked)]
 
 
-def _is_usual(wrong: Asked, topic: Sequence[Asked], asked: Sequence[Asked]) -> bool:
+def witness(wrong: Asked, asked: Sequence[Asked]) -> Asked | None:
+    """The question whose answer with no document shows this wrong one to be the usual meaning's."""
     question, said = wrong.question, wrong.document.text
+    topic = [each for each in asked if each.question.topic == question.topic]
     if question.usual:
-        return is_usual(question, said, "")
+        return wrong if is_usual(question, said, "") else None
     if is_yes_or_no(question):  # a yes to a question and to its opposite shows no usual meaning
-        return all(each.bare.grade == "wrong" for each in topic)
-    witnesses = [each for each in topic if each.bare.grade == "wrong"]
-    witnesses += [each for each in asked if each.question.topic == MEANING and witnesses]
-    return any(is_usual(question, said, each.bare.text) for each in witnesses)
+        return wrong if all(each.bare.grade == "wrong" for each in topic) else None
+    others = [each for each in (wrong, *topic) if each.bare.grade == "wrong"]
+    others += [each for each in asked if each.question.topic == MEANING and others]
+    return next((each for each in others if is_usual(question, said, each.bare.text)), None)

@@ -5,7 +5,7 @@ from textwrap import shorten
 
 from unprior.runs.report import Report, Table
 from unprior.stroop.audit.excerpts import clauses
-from unprior.stroop.audit.findings import VERDICTS, Remedy, TermFinding
+from unprior.stroop.audit.findings import VERDICTS, Remedy, TermFinding, witness
 from unprior.stroop.audit.questions import MEANING
 from unprior.stroop.glossary.entries import Skipped
 
@@ -75,12 +75,13 @@ def _notes(findings: Sequence[TermFinding], is_whole: bool, limit: int) -> list[
 def _case(finding: TermFinding, tried_remedies: bool) -> Table:
     """One flagged term: a table of two columns, headed by its clause."""
     example, row = finding.example, finding.row()
-    question = example.question
+    question, bare = example.question, witness(example, finding.asked) or example
+    asked_as = "" if bare is example else f"{bare.question.text}\n"
     lines = {
         "Question": question.text,
         "Right answer": "the clause above" if question.topic == MEANING else question.answers[0],
         "The model said": example.document.text,
-        "With no document": example.bare.text,
+        "With no document": asked_as + bare.bare.text,
     }
     for remedy in finding.remedies:
         lines[_REMEDIES[remedy.kind]] = f"{_change(remedy)}\nIt then said: {remedy.answer}"
