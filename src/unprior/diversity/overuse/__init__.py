@@ -3,7 +3,7 @@
 import json
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -116,7 +116,7 @@ def _check_enough(texts: int) -> None:
 def _sampled(
     run: RunFolder,
     model: ChatModel,
-    prompts: list[ChatPrompt],
+    prompts: Sequence[ChatPrompt],
     sampling: Sampling,
     options: ClicheOptions,
     progress: Progress | None,

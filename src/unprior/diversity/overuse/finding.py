@@ -21,7 +21,7 @@ OVERUSE = 40  # times the rate in people's writing
 RARER = 3
 MOSTLY = 0.7  # a phrase stands for a part of it, if it is in this share of that part's texts
 MANY_PROMPTS = 8  # from here on, what one or two prompts bring is their subject, and no cliché
-CONTEXT = 35  # characters on each side of an example
+CONTEXT = 5  # words on each side of an example
 
 _COMMON, _RAREST = 10 ** (COMMON - 9), 10 ** (KNOWN - 9)
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*(?:-\p{L}[\p{L}\p{M}]*)*(?:['\u2019](?!s\b)\p{L}+)?")
@@ -153,9 +153,11 @@ class Corpus:
     def _cliche(self, kind: Kind, words: Words, places: list[Place], anywhere: bool) -> Cliche:
         def quoted(at: Place, context: int = 0) -> str:
             spans, text = self._spans[at.text], self._texts[at.text]
-            start, end = spans[at.word][0] - context, spans[at.word + len(words) - 1][1] + context
-            part = " ".join(text[max(0, start) : end].split())
-            return f"{'…' * (start > 0)}{part}{'…' * (end < len(text))}" if context else part
+            first, last = at.word - context, at.word + len(words) - 1 + context
+            before, after = first > 0, last < len(spans) - 1
+            part = text[spans[max(0, first)][0] : spans[min(last, len(spans) - 1)][1]]
+            part = " ".join(part.split())
+            return f"{'…' * before}{part}{'…' * after}" if context else part
 
         [(spelling, _)] = Counter(map(quoted, places)).most_common(1)
         by_text = {at.text: at for at in places}
