@@ -11,12 +11,14 @@ from scipy import stats
 
 from unprior import Sampling
 from unprior.cli.main import main
-from unprior.diversity.conditions import parse_condition
-from unprior.diversity.metrics.scores import GAIN, Paired, Scores, summarise
+from unprior.diversity.conditions import grid, parse_condition
+from unprior.diversity.metrics.scores import GAIN, MEANINGS, Paired, Scores, summarise
 from unprior.diversity.settings import SweepOptions
 from unprior.diversity.sweeping.finding import command
 from unprior.diversity.sweeping.matching import gain_per_point, match_temperature
+from unprior.diversity.sweeping.plots import sweep_plots
 from unprior.diversity.sweeping.recommendation import Trade, finalists, pareto_front, recommend
+from unprior.runs.report import Report
 from unprior.runs.statistics import sign_flip_test
 
 
@@ -133,6 +135,25 @@ def test_gain_per_point():
 def test_pareto_front():
     points = {"a": (0, 0), "b": (5, 2), "beaten": (4, 3), "c": (9, 8), "worse": (5, 4)}
     assert pareto_front(points | {"unknown": (math.nan, 0)}) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("moved", "shown"),
+    [(MEANINGS, ["accuracy", "threshold"]), ("repeat_trigram_rate", ["repetition"])],
+)
+def test_only_the_plots_with_a_difference_are_drawn(moved, shown):
+    def scores(rise):
+        metrics = (MEANINGS, "accuracy", "distinct_2", "repeat_trigram_rate")
+        return Scores({}, {m: dict.fromkeys(range(7), 0.5 + rise * (m == moved)) for m in metrics})
+
+    cells = dict.fromkeys(grid([0.5, 1], [0.1, 0.2]), scores(0.25))
+    results = summarise({"baseline": scores(0)} | cells, "baseline")
+    for name, result in results.items():
+        result["sampling"] = parse_condition(name).model_dump(exclude_defaults=True)
+    verdict = {"budget": 10, "setting": None}
+    plots = sweep_plots({"conditions": results, "recommendation": verdict, "default": None})
+    assert [plot.title.split()[-1] for plot in plots] == shown
+    assert Report("", "", plots=plots).html().count("<svg") == len(shown)
 
 
 def test_of_twins_that_gain_alike_the_cheaper_is_the_finalist():

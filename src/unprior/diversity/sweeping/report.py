@@ -134,6 +134,7 @@ def _cautions(summary: Record) -> list[str]:
 def _overview(summary: Record) -> Table:
     results = summary["conditions"]
     gain, _, likelihood = criteria(results[BASELINE])
+    digits = 0 if gain == MEANINGS else 1  # Distinct-2 moves less
 
     def row(name: str) -> dict[str, str]:
         result, change = results[name], results[name]["change"]
@@ -144,8 +145,8 @@ def _overview(summary: Record) -> Table:
         if gain == MEANINGS:
             cells[f"Meanings of {summary['settings']['n']}"] = f"{result[gain].mean:.1f}"
         trade = {
-            gain_heading(gain): f"{gain_of(change, gain):+.1f}",
-            ACCURACY: f"{points_of(change):+.1f}",
+            gain_heading(gain): f"{gain_of(change, gain):+.{digits}f}",
+            ACCURACY: f"{points_of(change):+.0f}",
             "Perplexity, ×": f"{perplexity_of(change, likelihood).mean:.2f}".replace("nan", "n/a"),
         }
         cells |= trade if change else dict.fromkeys(trade, "")
