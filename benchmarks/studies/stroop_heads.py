@@ -18,7 +18,7 @@ from unprior.stroop.settings import StimulusOptions
 from unprior.stroop.stimuli import load_stimuli
 from unprior.stroop.trials import read_sentences
 
-CONFIRMED, HEADS, NEUTRALS, RANDOM_DRAWS = 12, 8, 2, 2
+CONFIRMED, HEADS, NEUTRALS, RANDOM_DRAWS = 16, 8, 2, 3
 
 
 def against_distractor(logits, pair):
@@ -68,8 +68,8 @@ def main(data: Path, model: str = MODEL, per_family: int | None = None):
     chooser, [style] = random.Random(0), stimuli.styles
     items = sorted(chooser.sample(stimuli.items, len(stimuli.items)), key=lambda x: x.family)
     loaded, held_out = unprior.load(model, dtype="float32"), items[1::2]
-    by_margin, _ = find_heads(loaded, style, items[::2], "margin")
-    heads, count = find_heads(loaded, style, items[::2], against_distractor)
+    heads, count = find_heads(loaded, style, items[::2], "margin")
+    by_distractor, _ = find_heads(loaded, style, items[::2], against_distractor)
 
     def scaled(chosen, scale):
         patches = [unprior.Patch("head", layer, head=head, scale=scale) for layer, head in chosen]
@@ -91,10 +91,9 @@ def main(data: Path, model: str = MODEL, per_family: int | None = None):
 
     show(f"No patch, {len(held_out)} held-out items", before := scaled([], 1))
     conditions = {
-        f"{len(heads)} by the distractor's logit × 0": [(heads, 0)],
-        f"{len(heads)} by the distractor's logit × 0.5": [(heads, 0.5)],
-        f"{len(by_margin)} by the margin × 0": [(by_margin, 0)],
-        f"{len(by_margin)} by the margin × 1.5": [(by_margin, 1.5)],
+        f"Top {len(heads[:2])} × 0": [(heads[:2], 0)],
+        **{f"Top {len(heads)} × {scale}": [(heads, scale)] for scale in (0, 0.5, 1.5)},
+        f"Top {len(by_distractor)} by the distractor's logit × 0": [(by_distractor, 0)],
         f"Random {len(heads)} × 0": [(others(), 0) for _ in range(RANDOM_DRAWS)],
     }
     for title, draws in conditions.items():

@@ -211,6 +211,17 @@ def test_attribution_equals_the_plain_gradient_times_the_difference(name, site):
     assert all(weight.grad is None for weight in built.parameters())
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_attribution_in_half_precision_is_close_to_float32(dtype):
+    rounded = unprior.Model(tiny.network().to(dtype), tiny.tokenizer())
+    grids = [
+        unprior.patch(model, *COLUMNS, "head", method="attribution")
+        for model in (rounded, tiny.pair()[1])
+    ]
+    found, expected = (grid.margins - grid.corrupted for grid in grids)
+    assert (found - expected).norm() < 0.1 * expected.norm()
+
+
 def test_confirming_patches_the_largest_estimates_exactly():
     patch = partial(unprior.patch, tiny.pair()[1], *COLUMNS, "head")
     exact, grid = patch(), patch(method="attribution", confirm=4)

@@ -9,6 +9,8 @@ import tiny
 import unprior
 from unprior.cli.main import main
 from unprior.patching import study
+from unprior.patching.pairs import read_pairs
+from unprior.patching.settings import PairOptions
 
 PAIRS = pd.DataFrame(
     [
@@ -68,6 +70,14 @@ def test_a_table_in_python_with_no_answers_and_text_that_stays_text():
     result = unprior.patching.run(tiny.pair()[1], PAIRS.iloc[2:, :2], metric="kl", layers=0)
     assert result.table["effect"].max() == pytest.approx(1, abs=1e-3)
     assert "<b>" not in result.report.html() and "&lt;b&gt;" in result.report.html()
+
+
+def test_a_space_goes_before_a_new_word_only():
+    ends = [("to", "Kate"), ("to", " Kate"), ('"to"', "Kate"), ('to "', "Kate"), ("to 17", "45")]
+    rows = [{"clean": x, "corrupted": x, "target": y, "distractor": y} for x, y in ends]
+    spaced, kept = (read_pairs(rows, PairOptions(as_written=x)).texts for x in (False, True))
+    assert [row[2] for row in spaced] == [" Kate", " Kate", " Kate", "Kate", "45"]
+    assert [row[2] for row in kept] == [answer for _, answer in ends]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,9 @@ from unprior.patching.settings import PairOptions
 from unprior.runs.tables import TableSource, read_table
 
 PROMPTS, ANSWERS = ("clean", "corrupted"), ("target", "distractor")
-ENDS_A_WORD = re.compile(r"[\w.,:;!?)]\Z")
+NEEDS_NO_SPACE = re.compile(
+    r"""([\s(\[{<“\u2018«/_#@=-]|\s["'`*]+)\Z"""
+)  # a word may follow at once
 STARTS_A_WORD = re.compile(r"[A-Za-z\u00c0-\u052f]")  # in Latin, Greek or Cyrillic letters
 
 
@@ -27,10 +29,11 @@ def read_pairs(source: TableSource, options: PairOptions) -> PairTable:
     rows = read_table(source, required, optional, options.encoding, name="pairs")
     written = [[row.exact(column) for column in columns] for row in rows]
     texts = written
-    if not (options.as_written or any(x[:1] == " " for row in written for x in row[2:])):
+    if not options.as_written:
         texts = [[*row[:2], *(_after(row[0], answer) for answer in row[2:])] for row in written]
     return PairTable(texts, [row.place for row in rows], texts != written)
 
 
 def _after(prompt: str, answer: str) -> str:
-    return f" {answer}" if ENDS_A_WORD.search(prompt) and STARTS_A_WORD.match(answer) else answer
+    is_new_word = STARTS_A_WORD.match(answer) and not NEEDS_NO_SPACE.search(prompt)
+    return f" {answer}" if is_new_word else answer
