@@ -622,5 +622,20 @@ def test_filed_contracts_load_with_their_quoted_terms():
         assert len(stated - keys(pairs(read_glossary(path)))) <= 0.02 * len(stated), path.name
 
 
+def test_what_a_page_hides_is_not_read(read):
+    page = (
+        '<body hidden><p>"Fee" means <span hidden>half </span>a <i style="top:0; DISPLAY: none">'
+        'high </i>price.</p><p style="visibility:hidden">"Old" means gone.</p>'
+        '<p hidden="until-found">"Day" means <u style="text-decoration:line-through">no </u>light.'
+    )
+    assert pairs(read("a.html", page)) == {"Fee": "a price", "Day": "light"}
+
+
+def test_two_terms_share_the_end_of_one_sentence(read):
+    text = '"Loan Paper" means any, and "Loan File" shall mean all, of the notes.'
+    expected = {"Loan Paper": "any of the notes", "Loan File": "all of the notes"}
+    assert pairs(read("a.txt", text)) == expected
+
+
 def test_struck_text_is_no_part_of_a_meaning():
     assert plain_text("within ~~thirty~~ <del>forty</del> ten days") == "within ten days"

@@ -1,5 +1,6 @@
 """Cuts HTML into headings, paragraphs, tables and the entries of definition lists, with lxml."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -22,6 +23,11 @@ from unprior.stroop.glossary.tables import NAMED, TITLE_ROWS
 
 LAST_COUNTED_LINE = 65535  # libxml2 counts no further
 _HIDDEN = ("script", "style", "title", "del", "s", "strike", "nav", "footer", "template")
+_HIDING_STYLE = re.compile(
+    r"(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*hidden"
+    r"|text-decoration(?:-line)?\s*:[^;]*line-through)",
+    re.IGNORECASE,
+)
 _PERMALINKS = {"#", "\xb6", "\xa7", "\uf0c1", "\U0001f517"}
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _BREAKS = {
@@ -40,6 +46,8 @@ def html_parts(text: str, source: str, first_line: int = 1) -> list[DocumentPart
         raise too_deep
     reader = _HtmlReader(source, first_line)
     for tree in () if root is None else (root, *root.itersiblings()):  # some follow </html>
+        for element in filter(_is_hidden, tree.xpath(".//*[@hidden or @style]")):
+            element.tag = "del"
         etree.strip_elements(tree, *_HIDDEN, with_tail=False)
         for event, element in etree.iterwalk(tree, events=("start", "end")):
             (reader.start if event == "start" else reader.end)(element)
@@ -167,6 +175,14 @@ class _HtmlReader:
             kind, level = "li" * (self._tag == "li"), _HEADINGS.get(self._tag, 0)
             self._parts.append(styled_paragraph(lines, kind, level, wrapped=False))
         self._tag, self._lines = then, []
+
+
+def _is_hidden(element: Element) -> bool:
+    """A hidden body is only waiting for a script, and `until-found` marks a folded section."""
+    is_marked = element.get("hidden") not in (None, "until-found")
+    return element.tag != "body" and bool(
+        is_marked or _HIDING_STYLE.search(element.get("style", ""))
+    )
 
 
 def _is_frame(element: Element) -> bool:

@@ -67,6 +67,8 @@ _VERB = re.compile(rf"{MEANS}:? ?")
 _NEXT_MARKER = re.compile(rf"(?<=[.;]) (?:and |or )?{MARKER}$")
 _MEANING_OF = re.compile(r"^the (?:following )?meaning(?::| of) ")
 _LOOSE_END = re.compile(r"(?:[,;]? (?:and|or)|[,;])$")
+# As in: "Note" means any, and "Notes" means all, of the notes.
+_HOW_MANY = re.compile(r"(?i:(?:any one|any|each|either|one|all|both)(?: or more)?)(?=$|,? of )")
 
 
 def clause_entries(text: str, place: str) -> list[Found | Skipped]:
@@ -77,6 +79,7 @@ def clause_entries(text: str, place: str) -> list[Found | Skipped]:
         heads.insert(0, opening)
     found: list[Found | Skipped] = []
     end = next_start = len(text)
+    shared = ""
     for head in reversed(heads):
         before = text[max(0, head.start() - LOOK_BACK) : head.start()]
         in_bracket = head is not heads[0] and before.rfind("(") > before.rfind(")")
@@ -87,6 +90,9 @@ def clause_entries(text: str, place: str) -> list[Found | Skipped]:
                 "".join(definition.rpartition(". ")[:2]) or definition
             )  # the next's lead-in
         definition = _trimmed(definition.partition(")")[0] if in_bracket else definition)
+        if how_many := _HOW_MANY.match(definition):
+            shared = definition[how_many.end() :].removeprefix(",") or shared
+            definition = how_many[0] + shared
         is_scoped = _SCOPE.search(before[-100:].rpartition(". ")[2] + head[0] + definition[:40])
         is_aside = is_inner or is_scoped or head.groupdict().get("doubtful")
         standing = Standing.ASIDE if is_aside else Standing.PROPER
