@@ -86,6 +86,19 @@ def test_a_worked_solution_is_the_rationale(read):
     assert question == Question("Eggs?", (), "5", "2*3=6 laid. One broke.", "row 1")
     ours = vars(question) | {"answer": "yes", "more_rationales": []}
     assert read([ours])[0].is_free_form
+    [on_one_line] = read("question,answer\nEggs?,One of 6 broke. #### 5")
+    assert (on_one_line.answer, on_one_line.rationale) == ("5", "One of 6 broke.")
+
+
+def test_a_label_s_name_is_read_before_its_number(read):
+    assert read("text,label,label_text\nHm,0,card\nOh,1,fee")[0].choices == ("card", "fee")
+
+
+def test_a_list_of_answers_is_refused(read):
+    table = "text,label\nHm,\"['card', 'fee']\"\nOh,['fee']"
+    with pytest.raises(UsageError, match="row 2, column label holds a list"):
+        read(table)
+    assert read(table, answers="free-form")[1].answer == "['fee']"
 
 
 @pytest.mark.parametrize(
@@ -107,6 +120,10 @@ def test_a_passage_is_joined_to_its_question(read):
     rows = [{"question": "is it red", "passage": "It is\nblue.", "label": False}]
     assert read(rows)[0].question == "Passage: It is blue. Question: is it red"
     assert read(rows, column=["passage="])[0].question == "is it red"
+    for name in ("text", "story"):
+        table = f"{name},question,answer\nIt is blue.,is it red,no"
+        assert read(table)[0].question == "Passage: It is blue. Question: is it red"
+        assert read(table, column=["passage="])[0].question == "is it red"
 
 
 @pytest.mark.parametrize(

@@ -29,13 +29,23 @@ DATA = Path(__file__).parents[1] / "data"
 BUNDLED = ("tickets", "example")
 IN_MEMORY = "the table of questions"
 
-LABEL_NAMES = ["label", "intent", "category", "class"]
+NAMED_LABELS = ["label_text", "label_name"]  # these stand beside a numbered `label`
+OTHER_LABELS = ["intent", "category", "class"]
+LABEL_NAMES = [*NAMED_LABELS, "label", *OTHER_LABELS]
 # Each field's own name, then its names in published data sets.
 NAMES = {
     "question": ["question", "sentence", "query", "text", "problem", "hypothesis"],
-    "passage": ["passage", "context", "article", "paragraph", "premise"],
+    "passage": ["passage", "context", "article", "paragraph", "premise", "story", "document"],
     "choices": ["choices", "cands", "options"],
-    "answer": ["answer", "answerKey", "label", "correct answer", "correct", *LABEL_NAMES[1:]],
+    "answer": [
+        "answer",
+        "answerKey",
+        *NAMED_LABELS,
+        "label",
+        "correct answer",
+        "correct",
+        *OTHER_LABELS,
+    ],
     "id": ["id", "qid", "ex_id"],
     "rationale": [
         "rationale",
@@ -53,6 +63,7 @@ _NO_RATIONALE = re.compile(
     r"|no (?:rationale|explanation|reason)(?: (?:given|provided|available))?)\W*|\W*",
     re.IGNORECASE,
 )
+_LIST_OPENINGS = ("['", '["')
 _NOT_ON_THE_HUB = "nor is it a file: give a path, or owner/name:config@split"
 
 
@@ -183,6 +194,8 @@ def _table(
         choices = dict(zip(LETTERS, chosen["choices"], strict=False))
         if absent := [c for c in chosen["choices"] if all(row.raw(c) is None for row in rows)]:
             raise _missing(name, "choices", absent[0])
+    if first["question"] == "question" and "text" in used and "passage" not in chosen:
+        first["passage"] = first["passage"] or "text"
     if first["passage"] in [first[field] for field in NAMES if field != "passage"]:
         first["passage"] = None
     taken = {first[field] for field in NAMES}
@@ -243,6 +256,12 @@ def _raw_answer(row: Row, fields: QuestionColumns, answered: bool, options: Read
             answer = option[1] or LETTERS[int(option[2]) - 1]
         elif plain_number(answer) in choices.values():  # 4.0 for the choice 4
             answer = plain_number(answer)
+    is_list = answered and answer.startswith(_LIST_OPENINGS)
+    if is_list and not (choices or options.answers or _is_ours(row)):
+        raise UsageError(
+            f"{row.where(str(fields.answer))} holds a list; put one answer there, "
+            "or give --answers free-form if the list is the answer"
+        )
     if passage := _prose(row, fields.passage):
         text = f"Passage: {passage} Question: {text}"
     form = "letters" if fields.answer == "answerKey" else options.answers
@@ -273,7 +292,7 @@ def _prose(row: Row, column: str | None) -> str:
     if column is None:
         return ""
     cell = row.raw(column)
-    if isinstance(cell, str) and cell.startswith(("['", '["', "{")) and not _is_ours(row):
+    if isinstance(cell, str) and cell.startswith((*_LIST_OPENINGS, "{")) and not _is_ours(row):
         cell = row.nested(column)
     match cell:
         case {"open-ended": str(text)}:  # CoS-E

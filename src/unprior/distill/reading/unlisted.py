@@ -20,7 +20,7 @@ from unprior.errors import UsageError
 from unprior.inputs.tables.row import as_first_spelled, plain_number
 
 ROWS_PER_LABEL = 5  # answers that repeat this often, on average, are labels
-_SOLVED = re.compile(r"(?P<steps>.*)^#### *(?P<answer>[^\n]+)", re.DOTALL | re.MULTILINE)
+_SOLVED = re.compile(r"(?P<steps>.*)(?<!#)#### *(?P<answer>[^\n#]+)", re.DOTALL)
 _CALCULATION = re.compile(r"<<[^<>]*>>")
 _NUMBER = re.compile(r"-?[\d.,]+")
 
