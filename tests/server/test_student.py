@@ -5,6 +5,7 @@ import re
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
+from dataclasses import replace
 
 import openai
 import pytest
@@ -60,13 +61,15 @@ def test_a_reply_has_the_rationale_the_answer_and_the_probabilities(served, stud
     assert (chunks[-1].choices[0].finish_reason, last.usage) == ("stop", reply.usage)
 
 
-def test_a_caller_gives_choices_and_corrects_the_rationale(served, student):
+def test_a_caller_gives_choices_and_corrects_the_rationale(served, student, model, monkeypatch):
     [expected] = student.ask("Which?", "It is red.", choices=["red", "blue"])
     by_fields = served.chat("Which?", choices=["red", "blue"], rationale="It is red.")
     assert_is(by_fields.choices[0].message, expected)
     edited = {"role": "assistant", "content": "It is red. So the answer is blue"}
-    by_messages = served.chat([user("Which?\nChoices: (a) red (b) blue"), edited])
-    assert_is(by_messages.choices[0].message, expected)
+    messages = [user("Which?\nChoices: (a) red (b) blue"), edited]
+    assert served.chat(messages).choices[0].message.probabilities.keys() == {*LABELS}
+    monkeypatch.setattr(model, "config", replace(model.config, choices=()))
+    assert_is(served.chat(messages).choices[0].message, expected)
 
 
 def test_one_caller_s_mistake_leaves_the_others_their_answers(served, student):
@@ -111,6 +114,7 @@ def test_the_card_s_program_gives_the_model_the_student_s_own_tokens(folder, stu
     source = student.template.prefix(Question("QUESTION", LABELS), []).source
     assert names["inputs"]["input_ids"].tolist() == [source]
     assert "RATIONALE So the answer is ANSWER" in card.text
+    assert "````text\ncat\ndog\na ``` hen\n````" in card.text
 
 
 @pytest.mark.skipif(os.name == "nt", reason="POSIX permissions")

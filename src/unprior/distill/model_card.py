@@ -19,14 +19,15 @@ Its accuracy is in the `report.html` of the run that evaluated it.
 
 ## Prompt format
 
-Put your text in place of the words in capitals, on one line. The model reads:
+Put your text in place of the words in capitals, on one line. Write a question on a passage as
+`Passage: ... Question: ...`. The model reads:
 
 {prompt}
 
 It writes:
 
 {reply}
-
+{labels}
 ## Use
 
 In this folder, unprior gives the answer with its probability:
@@ -41,6 +42,7 @@ With transformers alone, the answer is the text that the model writes, which may
 {program}
 """
 EXPLAINS = "This model writes a rationale for a question, and then the answer that follows from it."
+LABELS = "\nIt was trained to give one of these answers:\n\n{}\n"
 PROGRAM = """\
 from transformers import {loader}, AutoTokenizer
 
@@ -68,6 +70,7 @@ def model_card(student: Student) -> str:
         metadata=yaml.safe_dump(metadata),
         prompt=_fenced(prompt, "text"),
         reply=_fenced(reply.strip(), "text"),
+        labels=LABELS.format(_fenced("\n".join(labels), "text")) if labels else "",
         choices=" --choices FIRST SECOND" if offered else "",
         about=EXPLAINS if template.explains else "This model learned from labels alone.",
         program=_fenced(PROGRAM.format(loader=loader, prompt=prompt), "python"),

@@ -60,7 +60,9 @@ class StudentChat:
         if not isinstance(rationale, str | None):
             raise ApiError("rationale should be a string", "rationale")
         asked = messages[-1]["content"] if messages and messages[-1]["role"] == "user" else ""
-        text, *listed = _CHOICES_LINE.split(asked, maxsplit=1)
+        # A text to be sorted may come from anyone, and must not replace the student's labels.
+        has_own = self._student.config.choices or fields.get("choices")
+        text, *listed = [asked] if has_own else _CHOICES_LINE.split(asked, maxsplit=1)
         if not text.strip():
             raise ApiError("messages should end with the user's question", "messages")
         with as_field_error("choices"):
