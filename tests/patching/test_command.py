@@ -41,7 +41,7 @@ def command(tmp_path, monkeypatch, capsys):
 def test_the_run_folder_holds_what_patch_gives(command, tmp_path):
     flags = "--positions -1 2,-2 --layers 0 1 --receivers value:2:0,1 logits --direction noising"
     status, text, _ = command(f"pairs.csv {flags} --out run")
-    assert status == 0 and "The largest effect at resid_pre" in text
+    assert status == 0 and "The largest effect is at layer" in text
     options = {"positions": [-1, [2, -2]], "layers": [0, 1], "direction": "noising"}
     receivers = [("value", 2, [0, 1]), "logits"]
     grid = unprior.patch(tiny.pair()[1], *TEXTS, receivers=receivers, **options)

@@ -90,14 +90,11 @@ def _finding(summary: Record, grid: "PatchGrid") -> str:
     if not cell["effect"].mean:
         return "No patch in this grid changes the margin."
     where = ", ".join(f"{name} {cell[name]}" for name in LABELS[:-1] if name in cell)
+    size = f"{'an estimated ' * (grid.layout.method == 'attribution')}{cell['effect']:.2f}"
     if (exact := _exact_effect(cell)) is not None:
-        size = f"{exact:.2f} when patched exactly"
-    else:
-        size = f"{'an estimated ' * (grid.layout.method == 'attribution')}{cell['effect']:.2f}"
-    return (
-        f"The largest effect at {grid.layout.site} is in {where}: {size}, as a share of the gap "
-        "between the two prompts."
-    )
+        size = f"{exact:.2f}"
+    site = f" of {grid.layout.site}" * (grid.layout.site not in cell)
+    return f"The largest effect is at {where}{site}: {size} of the gap between the prompts."
 
 
 def _notes(summary: Record, grid: "PatchGrid", options: PairOptions) -> list[str]:

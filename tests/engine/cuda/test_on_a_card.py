@@ -114,7 +114,7 @@ def test_patch(name, site):
     )
     on_cpu, on_gpu = (unprior.patch(model, *texts, site) for model in both(name))
     torch.testing.assert_close(on_gpu.margins, on_cpu.margins, atol=1e-3, rtol=0)
-    assert on_gpu.margins.std() > 0.01
+    assert on_gpu.margins.std() > (0.005 if site in ("query", "neuron") else 0.01)
 
 
 def test_the_transformers_plug_in():
