@@ -93,11 +93,12 @@ def test_a_rule_asks_about_a_fact_in_three_wordings(term, definition, question, 
     ("term", "definition"),
     [
         ("Fee", "the sum in Section 4.2 days after one or more Lenders ask"),
+        ("Statute", "the Harbour Code, as amended"),
         ("Ten-Day Notice", "a notice of ten days"),
         ("Net Debt", "debt, less cash, including deposits"),
     ],
 )
-def test_no_question_rests_on_a_reference_the_name_or_a_negated_list(term, definition):
+def test_no_question_rests_on_a_reference_a_statute_the_name_or_a_negated_list(term, definition):
     assert asked_about(term, definition) == []
 
 

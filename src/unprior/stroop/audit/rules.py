@@ -65,7 +65,8 @@ _SITE = re.compile(
 )
 _PARTY = re.compile(
     rf"(?:each of )?(?:the )?({_NAME})(?:(?<=Bank|BANK)|(?<=Company|COMPANY)|(?<=Corporation)"
-    r"|(?<=LLC|Inc|INC|Ltd|LLP|PLC|plc)|(?=,? (?:N\.A|L\.P|(?i:inc|ltd|llc)\b|in its capacity|as ))"
+    r"|(?<=LLC|Inc|INC|Ltd|LLP|PLC|plc)|(?=,? (?:N\.A|L\.P|(?i:inc|ltd|llc)\b|in its capacity))"
+    r"|(?=,? as (?:\w+ ){0,2}(?i:agent|trustee|lender|arranger|borrower|guarantor))"
     rf"|(?=, an? [\w ]{{1,30}}(?:{_FORMS}|association)\b))(?!\w)"
 )
 _COMMON_IN_NAMES = "bank national company corporation inc llc ltd first trust group association"
