@@ -6,7 +6,7 @@ import tiny
 
 import unprior
 from unprior import Sampling
-from unprior.sampling.questions import wording_of
+from unprior.sampling.questions import asks_for_prose, wording_of
 
 GREEDY = Sampling(temperature=0)
 FRUITS = ["Mango", "Mangos", "Plum", "Fig", "Date", "Kiwi"]
@@ -159,3 +159,8 @@ def test_swaps_keep_true_logprobs_and_do_not_depend_on_other_prompts(name):
 )
 def test_wording_tells_a_fact_from_a_choice(prompt, wording):
     assert wording_of(prompt) == wording
+
+
+def test_prose_is_told_from_a_short_answer_about_it():
+    assert asks_for_prose("Please write me a very short story.")
+    assert not asks_for_prose("Name a story by Chekhov.")

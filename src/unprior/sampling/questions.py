@@ -61,12 +61,27 @@ _LOOKUP = re.compile(
     re.VERBOSE,
 )
 
+_PROSE = re.compile(
+    r"""\b(?:write|tell|compose|draft|craft)(?:\ me|\ us)?\ (?:an?|one)\ (?:[\w-]+\ ){0,3}
+        (?:story|tale|poem|essay|letter|email|paragraph|article|scene|dialogue|speech|review)\b""",
+    re.VERBOSE,
+)
+
+
+def asks_for_prose(prompt: str) -> bool:
+    """Whether the answer is a long text, whose first word need not be what sets it apart."""
+    return bool(_PROSE.search(_ends_of(prompt)))
+
+
+def _ends_of(prompt: str) -> str:
+    if len(prompt) > 2 * MOST_READ:
+        prompt = f"{prompt[:MOST_READ]}\n{prompt[-MOST_READ:]}"
+    return prompt.lower()
+
 
 def wording_of(prompt: str) -> Wording:
     """An invitation outweighs a question of fact, which outweighs a mere hint at a choice."""
-    if len(prompt) > 2 * MOST_READ:
-        prompt = f"{prompt[:MOST_READ]}\n{prompt[-MOST_READ:]}"
-    prompt = prompt.lower()
+    prompt = _ends_of(prompt)
     if _INVITATION.search(prompt):
         return "choice"
     sentences = [sentence.strip() for sentence in _SENTENCES.findall(prompt)]

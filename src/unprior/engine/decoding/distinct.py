@@ -21,6 +21,7 @@ from unprior.sampling.draw import NO_TOKEN
 from unprior.sampling.words import is_known, starts_a_sentence, stem, words_in
 
 OPENING_WORDS = 3  # common words and the prompt's aside
+PROSE_OPENINGS = 10  # first words that long texts share out: rarer ones lead a story astray
 MOST_SWAPS = 12  # for one word
 MANY_SAMPLES = 100  # from here on, the floors fall no further
 WORN_SHARE = 0.1  # of the samples, and at least two: so many may use any word
@@ -156,7 +157,10 @@ class DistinctRequest(SteeredRequest):
         # Where it may be a matter of fact, a word that has the majority stays.
         least = float(siblings.wording == "unclear" or bool(self._json and not opening))
         if not earlier_words:
-            return Bar(0.003 / samples, max(0.03, least))
+            quota = math.ceil(siblings.size / PROSE_OPENINGS) if siblings.is_prose else 1
+            if quota > 1 and siblings.users[stem(word[0])] < quota:
+                return None
+            return Bar(0.003 * quota / samples, max(0.03, least), quota)
         if first.isdigit() and (self._json or not opening):
             return None
         if first.isupper():

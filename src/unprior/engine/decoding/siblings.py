@@ -7,7 +7,7 @@ from functools import cached_property
 from unprior.engine.decoding.request import EncodedPrompt
 from unprior.engine.model import Model
 from unprior.engine.settings import Generation
-from unprior.sampling.questions import Wording, wording_of
+from unprior.sampling.questions import Wording, asks_for_prose, wording_of
 from unprior.sampling.words import is_common, stem, words_in
 
 
@@ -18,6 +18,7 @@ class Siblings:
     in_template: frozenset[str]
     """Those that the chat template adds. Pushed off its first word, a model may name itself."""
     wording: Wording
+    is_prose: bool
     size: int
     """How many samples there are, those of `distinct_from` included."""
     users: Counter[str] = field(default_factory=Counter)
@@ -32,7 +33,8 @@ class Siblings:
         whole = model.protection.vocabulary.decode(list(prompt.tokens))
         texts, size = prompt.messages or (whole,), options.n + len(options.distinct_from)
         asked = _stems(" ".join(texts))
-        siblings = Siblings(asked, _stems(whole) - asked, wording_of(texts[-1]), size)
+        kind = wording_of(texts[-1]), asks_for_prose(texts[-1])
+        siblings = Siblings(asked, _stems(whole) - asked, *kind, size)
         for text in options.distinct_from:
             siblings.users.update(_stems(text))
             siblings.repeats(text)
