@@ -126,5 +126,5 @@ def test_a_global_hook_is_checked_when_it_is_added(hook):
 
     with torch.nn.modules.module.register_module_forward_hook(on_each_mlp):
         assert_exact(built, model)
-        assert (model.path == "tree") == (hook.__name__ == "<lambda>")
+        assert (model.path == "tree") == (hook.__name__ in ("<lambda>", "steering"))
     assert (model.declined, model.path) == ({}, "tree")

@@ -6,11 +6,14 @@ import functools
 import pytest
 import tiny
 import torch
+from torch.testing._internal.two_tensor import TwoTensor
 from transformers import RwkvConfig, RwkvForCausalLM
 from transformers.models.llama import modeling_llama
 
 import unprior
 from unprior.engine.cpu import product
+from unprior.engine.cpu.fused_llama import fuse_layers
+from unprior.engine.cpu.packed_linear import swap_layers
 from unprior.engine.loading.load import load_network
 from unprior.engine.runners.shared_copy import digest
 
@@ -49,6 +52,12 @@ def test_a_half_precision_folder_loads_as_its_float32_self(name, dtype, tmp_path
     assert_scores_are_plain(built, model)
 
 
+def test_a_float64_folder_loads_in_float32(tmp_path):
+    tiny.network().double().save_pretrained(tmp_path)
+    tiny.tokenizer().save_pretrained(tmp_path)
+    assert_scores_are_plain(tiny.pair()[0], unprior.load(tmp_path, device="cpu"))
+
+
 def test_layers_that_will_be_packed_are_not_converted_first(tmp_path):
     tiny.network().bfloat16().save_pretrained(tmp_path)
     tiny.tokenizer().save_pretrained(tmp_path)
@@ -63,6 +72,36 @@ def test_a_later_edit_of_any_weight_counts():
     for parameter in built.model.layers[1].parameters():
         parameter.data.mul_(1.5)
         assert_scores_are_plain(built, model)
+
+
+def test_a_later_edit_of_a_norm_counts_under_patches():
+    built, idle = tiny.network(), unprior.Patch("resid_pre", 1, scale=1)
+    model = unprior.Model(built, tiny.tokenizer())
+    before = unprior.score(model, PAIRS, patches=idle)
+    built.model.layers[1].input_layernorm.weight.data.mul_(3)
+    after = unprior.score(model, PAIRS, patches=idle)
+    assert after == pytest.approx(unprior.score(model, PAIRS), abs=1e-4)
+    assert after != pytest.approx(before, abs=1e-2)
+
+
+def test_a_norm_s_weight_with_no_address_keeps_its_layers_unfused():
+    norm = (built := tiny.network()).model.layers[1].input_layernorm
+    norm.weight = torch.nn.Parameter(TwoTensor(norm.weight.data, norm.weight.data))
+    assert swap_layers(built) and fuse_layers(built) is None
+
+
+def test_a_global_hook_that_records_sees_each_layer_s_own_output():
+    (built, model), seen = tiny.pair(), {}
+
+    def record(module, _, output):
+        if isinstance(module, modeling_llama.LlamaDecoderLayer):
+            seen[module.self_attn.layer_idx] = output
+
+    with torch.nn.modules.module.register_module_forward_hook(record):
+        unprior.score(model, PAIRS[1:])
+        found = dict(seen)
+        tiny.plain_score(built, tiny.tokenizer(), *PAIRS[1])
+    torch.testing.assert_close(found, seen, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("part", ["", "mlp", "mlp.act_fn", "input_layernorm", "self_attn.k_proj"])

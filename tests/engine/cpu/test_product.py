@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.testing._internal.two_tensor import TwoTensor
 
 from unprior.engine.cpu import product
 from unprior.engine.cpu.kernels import program
@@ -48,6 +49,12 @@ def test_packing_narrows_float32_only_where_nothing_is_lost(kind):
     assert layer.unpack().equal(weight)
 
 
+def test_a_processor_that_cannot_widen_float16_gets_float32(monkeypatch):
+    monkeypatch.delitem(product.KERNELS, torch.float16, raising=False)
+    weight, inputs = torch.randn(40, 24).half(), torch.randn(3, 24)
+    torch.testing.assert_close(Product(weight, None).multiply(inputs), inputs @ weight.float().T)
+
+
 @pytest.mark.parametrize("rows", [1, 30])
 def test_int8_rounds_the_weights_and_not_the_inputs(rows):
     weight, bias, inputs = torch.randn(1027, 2048), torch.randn(1027), torch.randn(rows, 2048)
@@ -69,9 +76,27 @@ def test_the_gradient_of_the_inputs_is_the_plain_layer_s(pack, monkeypatch):
     torch.testing.assert_close(*gradients)
 
 
+def test_a_weight_unpacked_in_inference_mode_serves_a_backward_pass():
+    swapped = PackedLinear(torch.nn.Linear(24, 8))
+    with torch.inference_mode():
+        swapped.product.pack()
+        assert not swapped.weight.is_inference()
+
+
 def test_rows_of_another_width_are_refused():
     with pytest.raises(ValueError, match="rows of 24"):
         Product(torch.randn(40, 24), None).multiply(torch.randn(2, 23))
+
+
+def test_nothing_is_read_past_a_tensor_s_memory():
+    weight, inputs = torch.randn(40, 24), torch.randn(2, 24)
+    layer = Product(weight, torch.ones(1))
+    layer.pack()
+    torch.testing.assert_close(layer.multiply(inputs), inputs @ weight.T + 1)
+    with pytest.raises(ValueError, match="TwoTensor"):
+        layer.multiply(TwoTensor(inputs, inputs))
+    with pytest.raises(IndexError, match="no output 99"):
+        layer.weights_of([39, 99])
 
 
 def test_python_s_threads_serve_where_openmp_cannot_be_called(monkeypatch):

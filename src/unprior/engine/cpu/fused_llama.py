@@ -6,11 +6,10 @@ This is the only copy of a model's own code, and like every path it must pass th
 
 import sys
 from itertools import accumulate
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.module import _global_forward_hooks, _global_forward_pre_hooks
 from transformers import PreTrainedModel
 from transformers.activations import SiLUActivation
 
@@ -18,6 +17,8 @@ from unprior.engine.cpu.attention import Heads, MaskRule
 from unprior.engine.cpu.kernels import elementwise
 from unprior.engine.cpu.kernels.program import Program, float_bits
 from unprior.engine.cpu.packed_linear import PackedLinear, is_original, is_untouched
+from unprior.engine.cpu.product import is_addressable
+from unprior.engine.hooks.user_hooks import global_hooks
 from unprior.engine.runners.shared_copy import shared_copy
 from unprior.engine.tree.attention import current_pass
 from unprior.engine.tree.kv_cache import UnsupportedError
@@ -46,8 +47,8 @@ def fuse_layers(network: PreTrainedModel) -> PreTrainedModel | None:
 
 
 def may_stay_fused(network: PreTrainedModel) -> bool:
-    """Whether the layers' classes are still transformers' own: they can be patched at any time."""
-    return _is_usual(network.base_model.get_submodule("layers.0"))
+    """Whether the layers are still as transformers built them: that can change at any time."""
+    return not global_hooks() and _is_usual(network.base_model.get_submodule("layers.0"))
 
 
 class Workspace:
@@ -93,10 +94,15 @@ class FusedLayer(nn.Module):
     ) -> Tensor:
         attending = current_pass.get()
         if (work := attending.workspace) is None:
+            expected = 1, attending.plan.tokens, self.widths[0]
+            if stream.shape != expected or not all(
+                map(is_addressable, (stream, *position_embeddings))
+            ):
+                raise UnsupportedError("its stream is not one plain row of the pass's tokens")
             work = attending.workspace = Workspace(
                 stream, position_embeddings, self.widths, self._heads.key_size
             )
-        elif stream is not work.stream:  # a global hook has replaced it
+        elif stream is not work.stream:  # a global hook, added during the job, has replaced it
             work.stream.copy_(stream)
         program, tokens, residual = work.program, work.tokens, work.stream.data_ptr()
         normed, query, key, value, attended, gate, up = work.addresses
@@ -130,12 +136,7 @@ class FusedLayer(nn.Module):
         up_proj.add_to(program, normed, up, tokens, waits=False)
         program.add(elementwise.gated_silu, tokens, gate, up, up_proj.outputs)
         down_proj.add_to(program, up, residual, tokens, adds=True)
-        if (
-            self.is_last
-            or tokens > RUN_TOGETHER
-            or _global_forward_hooks
-            or _global_forward_pre_hooks
-        ):
+        if self.is_last or tokens > RUN_TOGETHER or global_hooks():
             program.run()
         return work.stream.to(work.dtype) if self.is_last else work.stream
 
@@ -146,6 +147,9 @@ class Norm:
     def __init__(self, norm: Any) -> None:
         self._weight = norm.weight  # no copy, since its owner may change it
         self._width, self._epsilon = len(norm.weight), float_bits(norm.variance_epsilon)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
 
     def add_to(self, program: Program, source: int, target: int, tokens: int, parts: int) -> None:
         program.keep(weight := self._weight.float().contiguous())
@@ -170,6 +174,8 @@ def _is_usual(layer: Any) -> bool:
         return False
     known = {home, *COMMON_PARTS}
     if not all(type(part).__module__ in known and is_untouched(part) for part in layer.modules()):
+        return False
+    if not all(is_addressable(vector) and vector.ndim == 1 for vector in layer.parameters()):
         return False
     is_silu = type(layer.mlp.act_fn) in (SiLUActivation, nn.SiLU)
     return is_silu and all(isinstance(linear, PackedLinear) for linear in _linears(layer))

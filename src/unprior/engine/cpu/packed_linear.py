@@ -10,12 +10,12 @@ from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 from unprior.engine.cpu.lazy_upcast import awaits_upcast
-from unprior.engine.cpu.product import Product
+from unprior.engine.cpu.product import KERNELS, Product, is_addressable
 
 LIBRARIES = {"torch", "transformers", "kernels", "unprior"}  # `kernels` wraps some of transformers
-DTYPES = {torch.float32, torch.float16}
-if not torch.cpu.get_capabilities().get("amx_bf16"):  # which PyTorch's own product uses
-    DTYPES.add(torch.bfloat16)
+DTYPES = {dtype for dtype in KERNELS if dtype.is_floating_point}
+if torch.cpu.get_capabilities().get("amx_bf16"):  # which PyTorch's own product uses
+    DTYPES.remove(torch.bfloat16)
 
 
 class PackedLinear(nn.Module):
@@ -34,6 +34,7 @@ class PackedLinear(nn.Module):
         return self.product.multiply(inputs)
 
     @cached_property
+    @torch.inference_mode(False)  # or it could take no part in a later backward pass
     def weight(self) -> Tensor:
         """The weight, unpacked on demand for the few models that read it directly."""
         weight = self.product.unpack().to(self._dtype)
@@ -71,7 +72,7 @@ def packable(network: nn.Module) -> Iterator[tuple[nn.Module, str]]:
             if (
                 type(layer) in (nn.Linear, Conv1D)
                 and type(weight := getattr(layer, "weight", None)) is nn.Parameter
-                and weight.is_cpu
+                and all(is_addressable(x) for x in (weight, layer.bias) if isinstance(x, Tensor))
                 and weight.numel()
                 and (weight.dtype in DTYPES or awaits_upcast(weight))
                 and is_untouched(layer)

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
+import numba
 import numpy as np
 import torch
 from torch import Tensor
@@ -15,13 +16,20 @@ from unprior.engine.cpu.kernels.vectors import LANES
 KERNELS = {
     torch.float32: matmul.linear_kernel(tile.FLOAT32),
     torch.bfloat16: matmul.linear_kernel(tile.BFLOAT16),
-    torch.float16: matmul.linear_kernel(tile.FLOAT16),
     torch.int8: matmul.linear_kernel(tile.INT8),
 }
+# Old processors and some virtual ones cannot widen float16, and LLVM would end the process.
+if torch.cpu.get_capabilities().get("f16c", True) and not numba.config.CPU_NAME:
+    KERNELS[torch.float16] = matmul.linear_kernel(tile.FLOAT16)
 FEW_ROWS = 128  # with more, making the panels on the way costs next to nothing
 PACK_AFTER = 16  # products of few rows, which have by then lost about what packing takes
 SLICE = 2**20  # weights
 LEAST_ROUNDED = 2**21  # weights: a smaller layer gains little from 8 bits
+
+
+def is_addressable(tensor: Tensor) -> bool:
+    """Whether a kernel may read it by its address. A subclass that wraps tensors has none."""
+    return tensor.is_cpu and tensor.layout == torch.strided and not tensor._python_dispatch
 
 
 class _Stored(NamedTuple):
@@ -38,9 +46,11 @@ class Product:
 
     def __init__(self, weight: Tensor, bias: Tensor | None, *, int8: bool = False) -> None:
         self.outputs, self.inputs = weight.shape
-        self._bias = None if bias is None else bias.detach().float().contiguous()
+        self._bias = (
+            None if bias is None else bias.detach().float().expand(self.outputs).contiguous()
+        )
         self._scales, self._small_jobs, self._lock = None, 0, threading.Lock()
-        values = weight.detach()
+        values = weight.detach() if weight.dtype in KERNELS else weight.detach().float()
         if int8 and values.numel() >= LEAST_ROUNDED and self.inputs % 4 == 0:
             self._scales = values.abs().amax(1).float().clamp_(min=1e-30).div_(127)
             values = (values / self._scales[:, None]).round_().to(torch.int8)
@@ -91,8 +101,9 @@ class Product:
         return total.view(*gradient.shape[:-1], self.inputs).to(gradient.dtype)
 
     def multiply(self, inputs: Tensor) -> Tensor:
-        if inputs.shape[-1] != self.inputs or not inputs.is_cpu:
-            raise ValueError(f"expected rows of {self.inputs} on the cpu, got {inputs.shape}")
+        if inputs.shape[-1] != self.inputs or not is_addressable(inputs):
+            got = f"a {type(inputs).__name__} {list(inputs.shape)} on {inputs.device}"
+            raise ValueError(f"expected plain rows of {self.inputs} on the cpu, got {got}")
         rows, program = inputs.float().contiguous(), Program()
         outputs = rows.new_empty(*rows.shape[:-1], self.outputs)
         if outputs.numel():
@@ -141,6 +152,8 @@ class Product:
         )
 
     def _rows(self, stored: _Stored, start: int, count: int) -> Tensor:
+        if not 0 <= start <= self.outputs - count:
+            raise IndexError(f"there is no output {start + count - 1} among {self.outputs}")
         if not stored.packed:
             return stored.values[start : start + count]
         rows = stored.values.new_empty(count, self.inputs)
@@ -159,7 +172,7 @@ def _repack(rows: Tensor, panels: Tensor, *, back: bool) -> None:
 def _narrowest(weight: Tensor) -> Tensor:
     """A float32 weight that came from a 16-bit checkpoint, in those bits again."""
     if weight.dtype == torch.float32 and weight.shape[1] % 2 == 0:
-        for dtype in torch.bfloat16, torch.float16:
+        for dtype in (each for each in KERNELS if each.itemsize == 2):
             if all(part.to(dtype).float().equal(part) for part in weight.view(-1).split(2**17)):
                 return weight.to(dtype)
     return weight

@@ -18,6 +18,7 @@ from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedM
 from unprior.engine.cpu.attention import AttentionPlan, Heads, MaskRule
 from unprior.engine.cpu.kernels.program import Program
 from unprior.engine.cpu.packed_linear import is_original
+from unprior.engine.cpu.product import is_addressable
 from unprior.engine.runners.limits import Limits
 from unprior.engine.tree.gathered import GatheredAttention, RowIndex, ScoreRule
 from unprior.engine.tree.kv_cache import EmptyCache, KVCache, UnsupportedError
@@ -94,7 +95,8 @@ class TreePass:
         self._slots.put(stored, states)
         plain = scoring.cap is None and scoring.sinks is None
         fits = all(
-            x.is_cpu and x.dtype == torch.float32 and not x.requires_grad for x in (query, stored)
+            is_addressable(x) and x.dtype == torch.float32 and not x.requires_grad
+            for x in (query, stored)
         )
         if not (plain and fits) or (firsts := self.plan.firsts(rule)) is None:
             return self._gathered.attend(query, stored, heads, rule, scoring)
