@@ -118,7 +118,7 @@ def model_loader(
 
     dtype = dtype_name(dtype)
     if isinstance(model, str | os.PathLike):
-        return no_weight_bars()(lambda: engine.load(model, device=device, dtype=dtype, pack=True))
+        return no_weight_bars()(lambda: engine.load(model, device=device, dtype=dtype))
     if callable(model) and not hasattr(model, "forward"):  # a torch module is callable too
         return lambda: checked(model())
     checked(model)

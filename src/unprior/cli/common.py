@@ -42,15 +42,14 @@ class ModelOptions(Hardware):
     model: Annotated[str, Parameter(alias="-m")] = DEFAULT_MODEL
     """A Hugging Face id, a folder or a GGUF file."""
 
-    def load(self, memory: int | None = None, *, pack: bool = True) -> "Model":
-        """Load the model, packed by default: most commands do work long enough to repay it."""
+    def load(self, memory: int | None = None, *, pack: bool = False) -> "Model":
         with stderr.status("Starting"):
             load = _loading_function()
         with uncollected():
             return load(self.model, device=self.device, dtype=self.dtype, memory=memory, pack=pack)
 
     @contextmanager
-    def loader(self, scaling: Scaling, *, pack: bool = True) -> Iterator[Callable[[], "Model"]]:
+    def loader(self, scaling: Scaling, *, pack: bool = False) -> Iterator[Callable[[], "Model"]]:
         """Give a function that loads the model, here or on Ray. Workers last for the block."""
         with ExitStack() as stack:
 

@@ -91,7 +91,7 @@ def _loaded(replica: Replica) -> "Model":
             f"{socket.gethostname()} has no {replica.name}: copy the model to that path on every "
             "machine, or name one on the Hugging Face hub"
         )
-    return load(replica.name, device=replica.device, dtype=replica.dtype, pack=True)
+    return load(replica.name, device=replica.device, dtype=replica.dtype)
 
 
 def _resident(replica: Replica, revision: str, dtype: str, identity: object) -> "Model":

@@ -6,7 +6,7 @@ from torch.testing._internal.two_tensor import TwoTensor
 
 from unprior.engine.cpu import product
 from unprior.engine.cpu.kernels import program
-from unprior.engine.cpu.packed_linear import PackedLinear
+from unprior.engine.cpu.packed_linear import Gelu, PackedLinear
 from unprior.engine.cpu.product import Product
 
 
@@ -81,6 +81,15 @@ def test_a_weight_unpacked_in_inference_mode_serves_a_backward_pass():
     with torch.inference_mode():
         swapped.product.pack()
         assert not swapped.weight.is_inference()
+
+
+def test_gelu_is_pytorch_s():
+    inputs = torch.cat(
+        [torch.linspace(-30, 30, 995), torch.tensor([-1e4, 1e4, 0, 1e-9, torch.nan])]
+    )
+    expected = torch.nn.functional.gelu(inputs.double(), approximate="tanh").float()
+    result = Gelu()(inputs.view(8, 125)).flatten()
+    torch.testing.assert_close(result, expected, rtol=1e-6, atol=1e-7, equal_nan=True)
 
 
 def test_rows_of_another_width_are_refused():

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
+from unprior.engine.cpu.kernels import elementwise
+from unprior.engine.cpu.kernels.program import Program
 from unprior.engine.cpu.lazy_upcast import awaits_upcast
 from unprior.engine.cpu.product import KERNELS, Product, is_addressable
 
@@ -52,6 +54,20 @@ class _Differentiable(torch.autograd.Function):
         return context.product.multiply_transposed(gradients[0]), None
 
 
+class Gelu(nn.Module):
+    """Stands in for GPT-2's activation, which takes eight operators."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        plain = inputs.dtype == torch.float32 and is_addressable(inputs) and inputs.is_contiguous()
+        if inputs.requires_grad or not (plain and inputs.numel()):
+            return nn.functional.gelu(inputs, approximate="tanh")
+        outputs, program, width = torch.empty_like(inputs), Program(), inputs.shape[-1]
+        places = inputs.data_ptr(), outputs.data_ptr()
+        program.add(elementwise.gelu, inputs.numel() // width, *places, width)
+        program.run()
+        return outputs
+
+
 def is_untouched(module: nn.Module) -> bool:
     """Whether calling it runs its class's own code, and nothing else."""
     diverted = module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module)
@@ -91,5 +107,5 @@ def swap_layers(network: nn.Module, *, int8: bool = False) -> list[Product]:
         products.append(swapped.product)
         for sibling, child in parent.named_children():
             if type(child) is NewGELUActivation and is_untouched(child):
-                setattr(parent, sibling, nn.GELU(approximate="tanh"))  # one operator for eight
+                setattr(parent, sibling, Gelu())
     return products

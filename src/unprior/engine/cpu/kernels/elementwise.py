@@ -1,4 +1,4 @@
-"""The small steps of a Llama layer. A task is one token."""
+"""The small steps of a layer. A task is one token."""
 # mypy: ignore-errors
 
 import math
@@ -49,6 +49,16 @@ def scatter(token, _, arguments):
     source, target = source + token * width, cache + slots[token] * slot_width
     for at in range(0, width, LANES):
         store_some(target + at, load_some(source + at, width - at), width - at)
+
+
+def gelu(token, _, arguments):
+    """GELU in its tanh form, which is x times the sigmoid of a cubic."""
+    source, target, width = unpack(arguments, "FFn")
+    source, target, slope = source + token * width, target + token * width, -math.sqrt(8 / math.pi)
+    for at in range(0, width, LANES):
+        x = load_some(source + at, width - at)
+        cubic = x * multiply_add(x * x, splat(0.044715 * slope), splat(slope))
+        store_some(target + at, x / (splat(1) + exp(cubic)), width - at)
 
 
 def gated_silu(token, _, arguments):
