@@ -67,6 +67,6 @@ def _load(model: ModelOptions, memory: int | None) -> "Model | Student":
     from unprior.distill.student_folder import find_student, holds_student
 
     if not holds_student(Path(model.model)):
-        return model.load(memory)
+        return model.load(memory, pack=True)
     folder, config = find_student(model.model)
-    return Student(model.model_copy(update={"model": str(folder)}).load(memory), config)
+    return Student(model.model_copy(update={"model": str(folder)}).load(memory, pack=True), config)

@@ -89,7 +89,7 @@ def generate(
     json
         Print one JSON document, with the settings and the seed.
     pack
-        On a CPU, pack the weights first: a later start, and a long reply ends sooner.
+        On a CPU, pack the weights first: a later start, and no pause in the reply.
     """
     from unprior.cli.generate.job import GenerateJob
     from unprior.diversity.generating import resumed_preset, seeded
@@ -113,7 +113,7 @@ def generate(
     if texts is None and not {"seed", "date"} & options.model_fields_set:
         options = options.model_copy(update={"date": datetime.date.today()})
     options = seeded(options.model_copy(update={"stop": unescaped(options.stop)}), out)
-    with model.loader(scaling, pack=pack or out is not None or texts is None) as load:
+    with model.loader(scaling, pack=pack or texts is None) as load:
         job = GenerateJob(cache(load), sampling, options, terms, guiding.glossary_strength)
         if texts is None:
             job.converse()
