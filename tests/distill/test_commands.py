@@ -3,11 +3,13 @@
 import csv
 import json
 import shutil
+from unittest.mock import Mock
 
 import pytest
 import toy_server
 from statsmodels.stats.inter_rater import fleiss_kappa
 
+from unprior import UsageError
 from unprior.cli.main import main
 from unprior.distill import pipeline
 from unprior.distill.questions import Question, at_most
@@ -136,6 +138,36 @@ def test_a_quantised_model_is_refused_before_the_teacher_runs(distill, home, mon
     words = [*RUN[:6], *(word for pair in models.items() for word in pair), "--out", "quantised"]
     assert "'gpt2' is quantised" in distill(*words, fails=True)
     assert not (home / "quantised/run.json").exists()
+
+
+def test_one_recipe_sets_every_stage_s_defaults_and_an_option_overrules_it(
+    distill, home, monkeypatch
+):
+    monkeypatch.setattr(pipeline, "rationalize", Mock(side_effect=UsageError("far enough")))
+    distill(
+        *RUN[:6],
+        "--student",
+        "t5",
+        "--simulator",
+        "t5",
+        "--recipe",
+        "paper",
+        "--label-loss",
+        "--out",
+        "paper",
+        fails=True,
+    )
+    settings = json.loads((home / "paper/run.json").read_text())["settings"]
+    assert (
+        settings.items()
+        >= {
+            "teaching chat": False,
+            "teaching plausibility": 0,
+            "training tags": True,
+            "training label_loss": True,
+            "evaluating forced_questions": None,
+        }.items()
+    )
 
 
 def test_runs_compare_without_running_again(distill):

@@ -17,8 +17,8 @@ from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokeni
 import unprior
 from unprior.distill.questions import Question
 from unprior.distill.settings import Training
-from unprior.distill.student import load_student
-from unprior.distill.student_folder import write_student
+from unprior.distill.student import Student, load_student
+from unprior.distill.student_folder import StudentConfig, write_student
 from unprior.distill.template import PromptTemplate
 from unprior.distill.train import train
 from unprior.distill.training import trainer
@@ -105,6 +105,27 @@ def test_the_loss_is_the_mean_of_two_token_means(name, tags):
     expected = sum(sum(values) / len(values) for values in losses.values()) / 2
     found = loss(network, batch, token_counts(items))
     assert found.item() == pytest.approx(expected.item(), rel=1e-5)
+
+
+def test_a_rationale_that_strays_from_the_direct_label_is_redrafted(monkeypatch):
+    """With no rationale this student says cat, and otherwise what its rationale ends with."""
+    drafts = {
+        "Sound?": ["A cat", "Another cat"],
+        "Astray?": ["A boat", "A cat " * 9 + "cat", "The first cat", "The second cat"],
+        "Lost?": ["A boat", "B boat", "C boat", "D boat"],
+    }
+    student = Student(tiny.pair("t5")[1], StudentConfig(False, CHOICES, redrafts=3))
+    student._written = lambda tries: [drafts[each.question][n] for each, n in tries]
+    decode = tiny.tokenizer().decode
+
+    def score(item):
+        said = "boat" if "boat" in decode(item.given) else "cat"
+        return math.log(0.9 if said in decode(item.continuation) else 0.1)
+
+    monkeypatch.setattr("unprior.distill.template.score_tokens", lambda _, x: [*map(score, x)])
+    replies = [(each.rationale, each.answer) for each in student.ask([*drafts])]
+    assert replies == [("A cat", "cat"), ("The first cat", "cat"), ("A boat", "boat")]
+    assert student.ask("Sound?", "A boat")[0].answer == "boat"
 
 
 def test_a_guess_never_changes_the_choice(monkeypatch):

@@ -73,7 +73,7 @@ def served_or_local(teacher: Any) -> Any:
 def checked_teacher(teacher: object) -> "str | Model | Endpoint":
     """As `name_or_model`, but also for a served model or its URL."""
     teacher = served_or_local(teacher)
-    return teacher if isinstance(teacher, Endpoint) else name_or_model(teacher)  # type: ignore[arg-type]
+    return teacher if isinstance(teacher, Endpoint) else name_or_model(teacher)
 
 
 def name_or_model(model: ModelSource) -> "str | Model":

@@ -33,7 +33,7 @@ class StudentOutcomes:
     parameter_count: int
     outcomes: list[Record]
     notes: Sequence[str] = ()
-    """Which teacher wrote its rationales, and how."""
+    """How its rationales come about."""
 
     @classmethod
     def of(cls, student: StudentRun, outcomes: list[Record]) -> "StudentOutcomes":

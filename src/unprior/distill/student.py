@@ -9,13 +9,18 @@ from unprior.distill.questions import Question, one_line
 from unprior.distill.reading import read_unanswered
 from unprior.distill.settings import Reading
 from unprior.distill.student_folder import StudentConfig, find_student, reading_for
+from unprior.distill.teacher.flaws import loops
 from unprior.distill.template import MARKER, PromptTemplate, likeliest
 from unprior.engine import Model, completions, load
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError
 from unprior.options import one_or_more
 from unprior.runs.tables import TableSource
+from unprior.sampling.chain import Sampler
+from unprior.sampling.settings import MIN_P, Sampling
 from unprior.studies import no_weight_bars
+
+REDRAFTING = Sampling(min_p=MIN_P)
 
 
 @dataclass(frozen=True)
@@ -85,13 +90,45 @@ class Student:
         ]
 
     def explain(self, questions: Sequence[Question]) -> list[str]:
-        """Return the student's own rationales, decoded greedily."""
+        """Return the student's own rationales. Each is greedy, unless it had to be redrafted."""
         if not self.config.explains:
             return [""] * len(questions)
-        sources = (self.template.prefix(each, []).source for each in questions)
-        requests = (self.template.request(each, [], self._up_to_the_answer) for each in sources)
-        done = completions(self.model, requests)
-        tag = self.template.tag("factual")
+        texts = self._written([(each, 0) for each in questions])
+        return self._redrafted(questions, texts) if self.config.redrafts else texts
+
+    def _redrafted(self, questions: Sequence[Question], texts: list[str]) -> list[str]:
+        """Replace a rationale that strays from the label that the student gives with none.
+
+        A small model knows a label more often than it words a reason that leads there.
+        """
+        template = self.template
+        direct = template.choose([template.prefix(each, []) for each in questions])
+
+        def leading(places: Sequence[int], drafts: Sequence[str]) -> set[int]:
+            pairs = zip(places, drafts, strict=True)
+            prefixes = [template.prefix(questions[at], template.tokens(text)) for at, text in pairs]
+            found = template.settled(prefixes, [direct[at] for at in places])
+            return {number for number in found if drafts[number] and not loops(drafts[number])}
+
+        straying = sorted(set(range(len(texts))) - leading(range(len(texts)), texts))
+        tries = [(at, n) for at in straying for n in range(1, self.config.redrafts + 1)]
+        drafts = self._written([(questions[at], n) for at, n in tries])
+        for number in sorted(leading([at for at, _ in tries], drafts), reverse=True):
+            texts[tries[number][0]] = drafts[number]  # so the earliest stays
+        return texts
+
+    def _written(self, tries: Sequence[tuple[Question, int]]) -> list[str]:
+        """Write a rationale for each question: greedily at try 0, and later from a fixed seed."""
+        requests = (
+            self.template.request(
+                self.template.prefix(question, []).source,
+                [],
+                self._up_to_the_answer,
+                Sampler(REDRAFTING, question.random("redraft", number)) if number else None,
+            )
+            for question, number in tries
+        )
+        done, tag = completions(self.model, requests), self.template.tag("factual")
         return [one_line(each.text).removeprefix(tag).lstrip() for each in done]
 
 

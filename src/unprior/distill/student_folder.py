@@ -33,6 +33,8 @@ class StudentConfig:
     """Whether its input lists the choices."""
     explains: bool = True
     """False for a student of labels alone, whose reply is nothing but the answer."""
+    redrafts: int = 0
+    """How many more rationales to sample, if the first loses the answer that it gives with none."""
     free_form: bool = False
     """Whether it was trained on questions with no choices."""
     answer_tokens: int = LEAST_ANSWER_TOKENS

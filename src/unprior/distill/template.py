@@ -116,24 +116,36 @@ class PromptTemplate:
     def choose(self, prefixes: Sequence[AnswerPrefix], guesses: Sequence[str] = ()) -> list[str]:
         """Return the likeliest answer after each prefix.
 
-        Guesses save work and change nothing: a choice with over half the probability has won.
+        Guesses save work and change nothing.
         """
-        tried = {
-            at: Scored(each.source, self._endings(each)[each.choices.index(guess)], each.lead)
-            for at, (each, guess) in enumerate(zip(prefixes, guesses, strict=False))
-            if guess in each.choices
-        }
-        scores = zip(tried, score_tokens(self.model, [*tried.values()]), strict=True)
-        won = {at for at, score in scores if score > math.log(0.5)}
+        won = self.settled(prefixes, guesses)
         rest = iter(self.probabilities([each for at, each in enumerate(prefixes) if at not in won]))
         return [guesses[at] if at in won else likeliest(next(rest)) for at in range(len(prefixes))]
 
-    def request(self, source: Sequence[int], lead: Sequence[int], options: Generation) -> Request:
-        """Return a request for the greedy reply to `source`, after its opening tokens `lead`."""
+    def settled(self, prefixes: Sequence[AnswerPrefix], answers: Sequence[str]) -> set[int]:
+        """Return the places where the answer has over half the probability, and so must win."""
+        tried = {
+            at: Scored(each.source, self._endings(each)[each.choices.index(answer)], each.lead)
+            for at, (each, answer) in enumerate(zip(prefixes, answers, strict=False))
+            if answer in each.choices
+        }
+        scores = zip(tried, score_tokens(self.model, [*tried.values()]), strict=True)
+        return {at for at, score in scores if score > math.log(0.5)}
+
+    def request(
+        self,
+        source: Sequence[int],
+        lead: Sequence[int],
+        options: Generation,
+        sampler: Sampler | None = None,
+    ) -> Request:
+        """Return a request for the reply that opens with `lead`. With no sampler, it is greedy."""
         apart = self.model.is_encoder_decoder
         tokens = source if apart else [*source, *lead]
         prompt = EncodedPrompt.checked(self.model, tokens, options, "the question")
-        request = Request(self.model, [prompt], Sampler(GREEDY, np.random.default_rng(0)), options)
+        request = Request(
+            self.model, [prompt], sampler or Sampler(GREEDY, np.random.default_rng(0)), options
+        )
         request.contexts[0].tokens += lead if apart else []
         return request
 

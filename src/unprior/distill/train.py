@@ -10,7 +10,6 @@ from typing import Any
 
 from unprior.distill.arguments import RunSource, checkpoint_name, stage_options
 from unprior.distill.questions import Question
-from unprior.distill.reading import source_name
 from unprior.distill.settings import DEFAULT_STUDENT, Reading, Training
 from unprior.distill.student_folder import STUDENT, write_student
 from unprior.distill.training.dataset import Example, TrainingSet, read_training_set, without_flaws
@@ -72,7 +71,7 @@ def train(
     origin = given.origin and {k: v for k, v in given.origin.items() if k != "teacher_identity"}
     inputs = {"lessons": given.examples, "origin": origin}  # as run folders have hashed them
     out = checked_out(out) or default_folder("student", inputs, student, options)
-    examples, left_out = _usable(given.examples, options, source_name(rationales))
+    examples, left_out = _usable(given.examples, options)
     options = _settled(options, given.examples)
     save_to = checked_out(save_to) or out / STUDENT
     settings = options.model_dump() | {"student": student}
@@ -119,17 +118,15 @@ def _result(out: Path, student: Path) -> TrainedStudent:
     return TrainedStudent(summary=summary, report=report, records=rows, out=out, student=student)
 
 
-def _usable(
-    given: Sequence[Example], options: Training, source: str
-) -> tuple[list[Example], dict[str, int]]:
+def _usable(given: Sequence[Example], options: Training) -> tuple[list[Example], dict[str, int]]:
     """Return the examples to train on, and how many rationales of each kind were left out."""
     if options.labels_only:
         return [replace(each, factual=(), counterfactual=()) for each in given], {}
     examples, left_out = without_flaws(given, options.leave_out)
     if not any(each.factual for each in examples):
         raise UsageError(
-            f"{source} has no rationales that are sound: add a column rationale, run `distill "
-            "rationalize` on it and name that run's folder, or use a better teacher"
+            "the training set has no rationales that are sound: add a column rationale, run "
+            "`distill rationalize` and name its folder, or use a better teacher"
         )
     # With neither a factual rationale nor its label, a question would teach only a wrong answer.
     return [each for each in examples if each.factual or options.label_loss], left_out

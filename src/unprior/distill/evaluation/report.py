@@ -16,11 +16,8 @@ EXAMPLES = 8
 MOST_CLASSES = 24  # in the terminal; the page has them all
 HABIT = 0.8
 NAMES = {"name": "student", "student": "student", "minus": "minus"}
-ACCURACY = {
-    "accuracy": "accuracy",
-    "labels_only_accuracy": "labels alone",
-    "untrained_accuracy": "untrained",
-}
+BASELINES = {"labels_only_accuracy": "labels alone", "untrained_accuracy": "untrained"}
+ACCURACY = {"accuracy": "accuracy"} | BASELINES
 LEADS = {"lead_over_labels_only": "lead over labels alone"}
 FOLLOWS = {"follows_counterfactual": "follows counterfactual"}
 FOLLOWING = FOLLOWS | {
@@ -96,7 +93,7 @@ def comparison_report(
             *[SIMULATOR_NOTE] * simulated,
         ],
         plots=[
-            _plot("Accuracy, and following a changed rationale", students, ACCURACY | FOLLOWS),
+            _answers_plot(students),
             *([_plot("Rationales", students, GAINS | LAS)] if simulated else []),
         ],
         tables=_filled(tables + classes * brief + paired * few),
@@ -107,7 +104,7 @@ def comparison_report(
                 _examples(outcomes, "answers.csv" if saved else "the result's table"),
             ]
         ),
-        facts=summary["settings"],
+        facts={"students": "; ".join(each["name"] for each in students), **summary["settings"]},
     )
 
 
@@ -117,9 +114,7 @@ def _finding(summary: Record) -> str:
         students, key=lambda each: (ranks.index(each["verdict"].decision), -each["accuracy"].mean)
     )
     others = [
-        f"{label} {best[name].mean:.1%}"
-        for name, label in ACCURACY.items()
-        if name != "accuracy" and _known(best[name])
+        f"{label} {best[name].mean:.1%}" for name, label in BASELINES.items() if _known(best[name])
     ]
     who = f"That is for the best of {len(students)}, {best['name']}. It" if students[1:] else "It"
     return (
@@ -203,17 +198,30 @@ def _small_groups(student: Record, name: str) -> Iterator[str]:
 
 def _rows(entries: Sequence[Record], columns: Mapping[str, str]) -> list[Record]:
     """Return a row for each entry, without the columns that none was measured in."""
-    columns = _measured(entries, columns)
+    if not (columns := _measured(entries, columns)):
+        return []
+    names = NAMES if entries[1:] or "minus" in entries[0] else {}
     return [
-        {label: each[name] for name, label in NAMES.items() if name in each}
+        {label: each[name] for name, label in names.items() if name in each}
         | {label: f"{_points(each[name]):.1f}" for name, label in columns.items()}
         for each in entries
-        if columns
     ]
 
 
 def _measured(entries: Sequence[Record], columns: Mapping[str, str]) -> dict[str, str]:
     return {k: label for k, label in columns.items() if any(_known(each[k]) for each in entries)}
+
+
+def _answers_plot(students: Sequence[Record]) -> Plot:
+    """Plot the students beside the first one's baselines."""
+    names = [each["name"] for each in students] if students[1:] else ["the student"]
+    cells = {
+        label: {name: _points(each[measure]) for name, each in zip(names, students, strict=True)}
+        for measure, label in _measured(students, {"accuracy": "accuracy"} | FOLLOWS).items()
+    }
+    for measure, label in _measured(students[:1], BASELINES).items():
+        cells["accuracy"][label] = _points(students[0][measure])
+    return grouped_plot("Accuracy, and following a changed rationale", "", cells, "Per cent")
 
 
 def _plot(title: str, students: Sequence[Record], columns: Mapping[str, str]) -> Plot:
@@ -226,7 +234,8 @@ def _plot(title: str, students: Sequence[Record], columns: Mapping[str, str]) ->
 
 def _examples(outcomes: Mapping[str, Sequence[Record]], kept_in: str) -> Table:
     rows = [
-        {"question": row["question"], "right answer": row["answer"], "student": name}
+        {"question": row["question"], "right answer": row["answer"]}
+        | ({"student": name} if len(outcomes) > 1 else {})
         | {"its rationale": row["rationale"], "its answer": row["own"]}
         for same_question in zip(*(rows[:EXAMPLES] for rows in outcomes.values()), strict=True)
         for name, row in zip(outcomes, same_question, strict=True)

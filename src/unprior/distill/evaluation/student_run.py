@@ -20,6 +20,8 @@ from unprior.runs.manifest import identity_changes
 if TYPE_CHECKING:
     from unprior.engine import Model
 
+REDRAFTS = "The student rewrites a rationale that strays from the label that it gives with none."
+
 
 @dataclass(frozen=True)
 class TeacherConfig:
@@ -69,7 +71,7 @@ class StudentRun:
     baseline_options: Training
     """Its own options, for a fine-tune on labels alone."""
     notes: list[str]
-    """Which teacher wrote its rationales, and how."""
+    """How its rationales come about."""
 
     @property
     def name(self) -> str:
@@ -90,7 +92,7 @@ def read_student_run(path: RunSource, teacher: str | None = None) -> StudentRun:
     from_table = {"source": "human", "recipe": settings["recipe"]}
     origin = summary["origin"] or {"settings": from_table, "demonstrations": []}
     # A folder may come from anyone, so it never decides which server gets questions and a key.
-    recorded = {} if origin.get("served") else origin.get("teacher") or {}
+    recorded = {} if origin.get("served") or not config.explains else origin.get("teacher") or {}
     teacher_config = TeacherConfig(
         teacher or recorded.get("name"),
         None if teacher else recorded.get("revision"),
@@ -119,7 +121,7 @@ def read_student_run(path: RunSource, teacher: str | None = None) -> StudentRun:
         questions,
         settings["student"],
         Training(**alike, labels_only=True),
-        teacher_notes(origin) if config.explains else [],
+        teacher_notes(origin) * config.explains + [REDRAFTS] * bool(config.redrafts),
     )
 
 

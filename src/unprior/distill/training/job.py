@@ -23,6 +23,7 @@ from unprior.runs.folder import Progress, Record
 CHECKPOINTS = "checkpoints"
 VALIDATION, LEAST_VALIDATED = 0.05, 400  # the loss on fewer than 20 questions is mostly noise
 T5_RATE = 1e-3
+REDRAFTS = 8
 
 
 class TrainingJob:
@@ -53,12 +54,15 @@ class TrainingJob:
         template, examples = self._template, [*self._training, *self._validation]
         longest = max(len(each.target) for item in self.items for each in item)
         answers = (len(template.tokens(each.answer)) for each in examples if each.is_free_form)
+        # Reasoning can improve on a direct answer, so only a label is held to it.
+        knows_labels = self._options.label_loss and are_labelled(examples)
         return StudentConfig(
             template.tags,
             shared_choices(examples),
             max(longest, LEAST_REPLY_TOKENS),
             lists_choices=template.lists_choices,
             explains=template.explains,
+            redrafts=REDRAFTS * (knows_labels and template.explains),
             free_form=any(each.is_free_form for each in examples),
             answer_tokens=max([LEAST_ANSWER_TOKENS, *answers]),
         )
@@ -126,7 +130,6 @@ def encode_examples(
         bare = "" if label_loss or not template.explains else None
         for pair in [*zip_longest(each.factual, each.counterfactual)] or [(None, None)]:
             rows = zip((*pair, bare), answers, KINDS, strict=True)
-            groups.append(
-                [encode_example(template, each, *row) for row in rows if row[0] is not None]
-            )
+            kept = [(text, answer, kind) for text, answer, kind in rows if text is not None]
+            groups.append([encode_example(template, each, *row) for row in kept])
     return groups
