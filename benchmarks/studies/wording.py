@@ -1,6 +1,6 @@
 """How `distinct` reads the wording of prompts: python -m benchmarks.studies.wording DATA_FOLDER
 
-The rule was tuned on other rows: NoveltyBench's even ones, GSM8K's test and StrategyQA's dev set.
+The rule was tuned on other rows: NoveltyBench's even ones, and the others' test or dev sets.
 """
 
 import json
@@ -21,11 +21,21 @@ def main(data: Path):
         "NoveltyBench": lines("prompts/noveltybench_curated.jsonl")[1::2],
         "GSM8K": lines("questions/gsm8k/train.jsonl"),
         "StrategyQA": json.loads((data / "questions/strategyqa/train.json").read_text("utf-8")),
+        "CommonsenseQA": [
+            {"prompt": _with_choices(row["question"])}
+            for row in lines("questions/commonsenseqa/train_rand_split.jsonl")
+        ],
     }
     for name, rows in sets.items():
         read = Counter(wording_of(row.get("prompt") or row["question"]) for row in rows)
         for wording, count in read.items():
-            print(f"{name}, {wording}: {count} of {len(rows)}, {share_interval(count, len(rows))}")
+            share = share_interval(count, len(rows))
+            print(f"{name}, {wording}: {count} of {len(rows)}, {share:.1%}")
+
+
+def _with_choices(question):
+    choices = (f"({each['label']}) {each['text']}" for each in question["choices"])
+    return " ".join([question["stem"], *choices])
 
 
 if __name__ == "__main__":

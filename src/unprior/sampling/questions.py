@@ -2,7 +2,7 @@
 
 Probabilities cannot: a model that is unsure of a fact looks just like one that has a choice. A
 question is taken to ask for a fact unless it shows otherwise, since a repeated answer does less
-harm than a wrong one.
+harm than a wrong one. Code, a correction, a label and a summary count as facts too.
 """
 
 import re
@@ -24,18 +24,24 @@ _FACT = re.compile(
     re.VERBOSE,
 )
 _CHOICE = re.compile(
-    rf"""\b(?:random|randomly|favou?rite|should\ (?:i|we)|example|ideas?|best|worst|coolest)\b
+    rf"""\b(?:random|randomly|favou?rite|should\ (?:i|we)|example|ideas?|coolest)\b
+      | (?<!\bwon\ )(?<!\bfor\ )\b(?:best|worst)\b(?!-|\ known)
       | \b(?:funniest|cutest|nicest|prettiest|tastiest|make-believe|fictional|imaginary|made-up)\b
       | \bmost\ (?:beautiful|interesting|fun|exciting|underrated|overrated|delicious|inspiring)\b
       | \bwhat\ (?:can|could|might)\ (?:i|we|you)\b
-      | \b(?:you\ think|(?:what|which|where)\b.*\ would\ you|opinion|story|plot|poem|joke)\b
+      | \b(?:you\ think|(?:what|which|where)\b.*\ would\ you|opinion)\b
+      | \b(?:an?|my|our)\ (?:[\w-]+\ ){{0,3}}(?:story|plot|poem|joke|novel|song|tale)\b
+      | \b(?:write|give\ me|tell\ me)
+        \ the\ (?:name|title|opening|first)(?:\ \w+)?\ (?:of|for)\ an?\b
       | \b(?:{_ASKING})(?:['\u2019]s|\ is|\ are|\ was)\ (?:an?|one|some|something|your)\b""",
     re.VERBOSE,
 )
 _INVITATION = re.compile(
-    r"""\b(?:invent|imagine|suggest|brainstorm|compose|recommend|make\ up|come\ up)\b
+    r"""(?:^|[.?!:,\n]|\b(?:you|you\ to|please|and|me|let['\u2019]s))[ "'*-]*
+        (?:(?:now|just|then)\ )?
+        \b(?:invent|imagine|suggest|brainstorm|compose|recommend|(?:make|come)\ up)\b
       | \b(?:pick|choose|give\ me)\ one\b(?!\ (?:word|number|sentence))
-      | (?:^|[.?!:\n]\ ?|\b(?:you|please|and)\ )
+      | (?:^|[.?!:\n]\ ?|\b(?:you|please)\ )
         (?:name|write|tell|give|pick|choose|create|generate|think\ of|list|share|provide|design
           |select|roll|flip)(?:\ me|\ us)?
         \ (?:an?|any|another|one|two|three|four|five|ten|\d+|some|something|someone)
@@ -44,16 +50,30 @@ _INVITATION = re.compile(
     re.VERBOSE,
 )
 _CLOSED = re.compile(
-    r"""\bhow\ (?:many|much)\b | \bcalculate\b
-      | ^\W*(?:is|are|was|were|do|does|did|has|have|can|could|would|will)\ (?!you\b|there\b)""",
+    r"""\bhow\ (?:many|much)\b | \bcalculate\b | \b(?:what|which)\ (?:year|dose|dosage)\b
+      | ^\W*(?:is|are|was|were|do|does|did|has|have|can|could|would|will)\ (?!you\b|there\b)
+      | ^\W*(?:please\ )?(?:(?:correct|fix|proofread|label|sort|summari[sz]e|explain)\b
+          | (?:continue|complete)\ th(?:e|is)\ (?:sequence|series|pattern))
+      | ^\W*what(?:['\u2019]s|\ is)\ an?\ (?!good|great|nice|cool|fun)(?:\w+\ )?\w+\?""",
+    re.VERBOSE,
+)
+# These read like invitations, but another word in the answer makes it wrong.
+_EXACT = re.compile(
+    r"""\b(?:write|give|create|generate|provide|implement)(?:\ me|\ us)?\ an?
+        \ (?:(?!about\b|of\b|for\b|with\b|on\b|that\b)[\w+#-]+\ ){0,3}
+        (?:function|query|regex|regular\ expression|command|program|exact|list\ of\ (?:the|all)
+          |(?:python|javascript|java|sql|bash|shell)\ (?:script|class|statement|snippet|one-liner)
+          |(?:summary|biography|definition|translation)\ of(?!\ an?\b))\b""",
     re.VERBOSE,
 )
 _OPEN_ENDED = re.compile(
     r"""^\W*(?:please\ )?(?:describe|continue|rewrite|rephrase|paraphrase|draft|craft)\b
-      | ^(?:(?!\bthe\b).)*?(?<!\bwith\ )(?<!\bin\ )(?<!\bas\ )\b(?:an?|some|something|someone)\b
+      | (?:\b(?:need|want|for|upon|here\ is)|(?:^|\band\ )(?:name|write|pick|choose|think\ of))
+        \ (?:an?|some|something|someone)\b
         \ (?!(?:[\w-]+\ ){0,2}(?:answer|reply|response|question|explanation|reason)\b)""",
     re.VERBOSE,
 )
+_QUIZ = re.compile(r"\btrue or false\b|(?:^|[\s(])a[.)] [^\n]{,200}[\s(]b[.)] ")
 # "Currency of Peru", "I need the symbol for tin" and "Its capital is" are questions too.
 _LOOKUP = re.compile(
     r"""^(?=.{,80}$)(?:.*\bthe\b.*\b(?:of|for)|\W*\w+\ of)\b
@@ -82,10 +102,12 @@ def _ends_of(prompt: str) -> str:
 def wording_of(prompt: str) -> Wording:
     """An invitation outweighs a question of fact, which outweighs a mere hint at a choice."""
     prompt = _ends_of(prompt)
+    if _EXACT.search(prompt) and not asks_for_prose(prompt):
+        return "fact"
     if _INVITATION.search(prompt):
         return "choice"
     sentences = [sentence.strip() for sentence in _SENTENCES.findall(prompt)]
-    if any(map(_asks_for_a_fact, sentences)):
+    if _QUIZ.search(prompt) or any(map(_asks_for_a_fact, sentences)):
         return "fact"
     if any(_CHOICE.search(each) or _OPEN_ENDED.search(each) for each in sentences):
         return "choice"

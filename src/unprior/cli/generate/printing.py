@@ -96,8 +96,8 @@ def _noting_duplicates(results: Iterable[PromptSamples]) -> Iterator[PromptSampl
     if any(facts):
         which = "the prompt" if len(facts) == 1 else f"{sum(facts)} of {len(facts)} prompts"
         note(
-            f"Distinct sampling took {which} to ask for a fact, and changed nothing there. "
-            'If many answers are right, say "Suggest" or "Invent" in the prompt'
+            f"Distinct sampling took {which} to have one right answer, and changed nothing there. "
+            'If many are right, begin the request with "Suggest" or "Invent"'
         )
 
 
