@@ -69,6 +69,10 @@ def test_whole_words_match_as_a_pattern_would_however_the_text_grows(words, text
     assert not matched or start in [each.start() for each in found if each]
 
 
+def test_a_line_break_in_json_ends_a_word():
+    assert Bans(["word:Elara"]).find(r'"Hi.\n\nElara ran"', 0, True) == (8, True)
+
+
 @pytest.mark.parametrize("name", ["llama", "lfm2", "t5"])
 def test_a_rewind_matches_backtracking_over_plain_passes(name):
     network, model = tiny.pair(name)

@@ -16,6 +16,7 @@ MOST_PATTERNS = 256  # each is searched for at every step; phrases cost the same
 LONGEST_PHRASE = 1000
 LOOKBACK = 64  # characters that are searched again, for a match that depends on what follows it
 _LETTER, _BETWEEN_WORDS = regex.compile(r"[\p{L}\p{M}\p{N}]"), regex.compile(r"[^\p{L}\p{M}\p{N}]")
+_BREAKS = ("\\n", "\\r", "\\t")  # as JSON writes them: their letter is no part of the next word
 _FLAGS = {"a": re.ASCII, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
 
 
@@ -76,7 +77,7 @@ class Bans:
     def _find_words(self, text: str, start: int, final: bool) -> Finding:
         words, undecided = self._words, len(text)
         for place in range(start, len(text)):
-            if place and _LETTER.match(text, place - 1):
+            if place and _LETTER.match(text, place - 1) and not text.endswith(_BREAKS, 0, place):
                 continue
             rest = _folded(text[place : place + LONGEST_PHRASE + 1])
             ends = _BETWEEN_WORDS.finditer(rest + " " * final)
