@@ -131,6 +131,13 @@ def test_options_override_the_preset(run):
     assert (unprior.Sampling(**document["sampling"]), document["stop"]) == (expected, ["\n"])
 
 
+def test_adaptive_p_counts_on_the_presets_min_p(run, capsys):
+    used = json.loads(run("The cat", "--json", "--adaptive-target", 0.5).out)["sampling"]
+    assert (used["adaptive_target"], used["min_p"]) == (0.5, 0.02)
+    assert main(["generate", "The cat", "--preset", "off", "--adaptive-target", "0.5"]) == 2
+    assert "add min_p" in capsys.readouterr().err
+
+
 def test_explain_marks_each_token_and_lists_what_it_replaced(run):
     arguments = ["The cat", "--explain", "--preset", "strong", "--xtc-threshold", 0.01]
     [sample] = json.loads(run(*arguments, "--json").out)["results"][0]["completions"]

@@ -19,7 +19,16 @@ PRESET = Parameter(
     "too, such as strong,min_p=0.02 or medium,distinct. A sweep's folder stands for the "
     "setting that it recommends. The options below override it.",
 )
-Changes = Annotated[Sampling, Parameter(name="*", group="Sampling", show_default=False)]
+
+
+class SamplingChanges(Sampling):
+    """The options that override a preset."""
+
+    def _truncates(self) -> bool:
+        return True  # the preset may, so this is checked once the two are joined
+
+
+Changes = Annotated[SamplingChanges, Parameter(name="*", group="Sampling", show_default=False)]
 
 
 def preset_of(preset: str, changes: Sampling) -> Preset:

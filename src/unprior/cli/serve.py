@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter, validators
 
 from unprior.cli.common import ModelOptions, note
-from unprior.cli.sampling import PRESET, Changes, preset_of
+from unprior.cli.sampling import PRESET, Changes, SamplingChanges, preset_of
 from unprior.extras import require
-from unprior.sampling.settings import Sampling
 from unprior.server.settings import ServerOptions
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ def serve(
         int | None, Parameter(group="Model", validator=validators.Number(gte=1))
     ] = None,
     preset: Annotated[str, PRESET] = "off",
-    changes: Changes = Sampling(),
+    changes: Changes = SamplingChanges(),
 ) -> None:
     """Serve a model through an OpenAI-compatible API, with the XTC and DRY samplers.
 

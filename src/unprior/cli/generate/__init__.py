@@ -13,7 +13,7 @@ from cyclopts import Parameter
 from pydantic import TypeAdapter, ValidationError
 
 from unprior.cli.common import Bar, EncodingFlag, ModelOptions, Ray, note
-from unprior.cli.sampling import PRESET, Changes, preset_of, unescaped
+from unprior.cli.sampling import PRESET, Changes, SamplingChanges, preset_of, unescaped
 from unprior.client.requests import ChatPrompt
 from unprior.distributed.settings import Scaling
 from unprior.engine.settings import Generation
@@ -57,7 +57,7 @@ def generate(
     pack: Annotated[bool, Parameter(negative=(), group="Model")] = False,
     options: GenerationFlags = Generation(),
     preset: Annotated[str | None, PRESET] = None,
-    changes: Changes = Sampling(),
+    changes: Changes = SamplingChanges(),
     scaling: Ray = Scaling(),
 ) -> None:
     """Generate varied text.
