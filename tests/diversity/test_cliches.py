@@ -7,6 +7,7 @@ import tiny
 
 import unprior
 from unprior.cli.main import main
+from unprior.diversity.generating import generate_rows
 
 NOUNS = ["road", "house", "table", "river", "window", "garden", "bed", "horse", "money", "church"]
 STORIES = [
@@ -53,6 +54,16 @@ def test_the_commands_file_bans_what_it_lists_and_no_more(tmp_path, capsys, monk
     chat_models.script(monkeypatch, model, "As it was", "Hi ELARA", "Hi Zelara, as it was")
     [[done]] = unprior.generate(model, "Go", greedy, ban=bans, max_tokens=30)
     assert done.text == "Hi Zelara, as it was"
+
+
+@pytest.mark.parametrize("make", [generate_rows, unprior.diversity.dataset])
+def test_generates_folders_are_read_and_cut_off_json_gives_no_key(make, tmp_path, monkeypatch):
+    model = tiny.pair()[1]
+    chat_models.script(monkeypatch, model, json.dumps({"nickname": "so, Elara" + " a" * 30}))
+    made = make(model, ["Go"], tmp_path, n=3, max_tokens=26, json_schema={"type": "object"})
+    if make is generate_rows:
+        list(made)
+    assert "Elara" in (listed := " ".join(found(tmp_path))) and "nickname" not in listed
 
 
 def test_a_model_writes_the_texts_and_the_run_resumes(tmp_path, monkeypatch):

@@ -43,6 +43,7 @@ def test_a_short_set_says_why_and_a_higher_budget_tops_it_up(make, tmp_path):
     jsonschema.validate(written, {"items": SCHEMA})
     table = pd.read_csv(tmp_path / "dataset.csv")
     assert table.to_dict("records") == [row | {"tags": "[1]"} for row in ROWS[:3]]
+    assert make(rows, n=3, max_samples=3).rows == ROWS[:3]  # a lower budget takes none away
 
 
 def test_it_stops_when_nothing_new_comes(make, monkeypatch):

@@ -15,7 +15,7 @@ from unprior.diversity.near_duplicates import SeenRows
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError
 from unprior.options import brief, merge_options
-from unprior.runs.folder import Out, Progress, Record, RunFolder
+from unprior.runs.folder import Out, Progress, Record, RunFolder, read_rows
 from unprior.runs.report import Report, Table
 from unprior.runs.result import StudyResult
 from unprior.runs.tables import TableSource
@@ -25,13 +25,14 @@ from unprior.studies import ModelSource, study
 if TYPE_CHECKING:
     from unprior.engine import Guide, Model
 
+ATTEMPTS = "attempts.jsonl"
 BUDGET = 3  # samples for each row that is wanted
 LEAST_BUDGET = 16
 ROUND = 32  # samples, or a sixteenth of a large set: a run that is stopped loses at most one round
 PATIENCE = 32  # samples in a row that bring nothing, after which more would be wasted
 REASONS = {
     "near_duplicate": "were near-duplicates",
-    "length": "were cut off (raise --max-tokens, or bound strings with maxLength)",
+    "length": "were cut off (in a new --out, raise --max-tokens or bound strings with maxLength)",
     "content_filter": "found no way around a ban",
     "unanswered": "ended while the model was thinking",
 }
@@ -116,6 +117,7 @@ def dataset(
         raise UsageError(f"--max-samples should be at least n, {options.n}, got {brief(budget)}")
     prompts, wanted = [prompts] if isinstance(prompts, str) else prompts, options.n
     with sample_run(model, prompts, out, sampling, options, guide, guidance, dataset=True) as job:
+        budget = max(int(budget), _most_drawn(job.run))  # or a lower one would take rows away
         # A prompt that is given twice needs room for its top-ups, between the two first numbers.
         tallies = [
             Tally(prompt, first << 16, SeenRows(prompt_text(prompt), schema))
@@ -127,14 +129,21 @@ def dataset(
             due = {
                 f"{number}.{tally.drawn}": (tally, part)
                 for number, tally in enumerate(tallies, 1)
-                if (part := tally.next_part(wanted, int(budget)))
+                if (part := tally.next_part(wanted, budget))
             }
             if not due:
-                return _finish(job.run, tallies, wanted, int(budget), schema)
+                return _finish(job.run, tallies, wanted, budget, schema)
             parts = {key: part for key, (_, part) in due.items()}
             size = requests_in_batch(max(part.count for part in parts.values()))
-            for row in job.run.complete("attempts.jsonl", parts, job.work, size):
+            for row in job.run.complete(ATTEMPTS, parts, job.work, size):
                 due[row["id"]][0].take(row["completions"], wanted)
+
+
+def _most_drawn(run: RunFolder) -> int:
+    """The most samples that the folder holds for one prompt. An id ends with those before it."""
+    rounds = read_rows(run.path / ATTEMPTS)
+    ends = (int(row["id"].partition(".")[2]) + len(row["completions"]) for row in rounds)
+    return max(ends, default=0)
 
 
 def _finish(

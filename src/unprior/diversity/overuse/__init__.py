@@ -1,6 +1,5 @@
 """`cliches`: what a model's texts overuse, as a table and as a list of bans."""
 
-import json
 import os
 import shlex
 from collections.abc import Iterator, Sequence
@@ -8,6 +7,8 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from pydantic_core import from_json
 
 from unprior.client.requests import ChatPrompt, SampleRequest, prompt_text
 from unprior.client.sampling import (
@@ -18,16 +19,17 @@ from unprior.client.sampling import (
     example_of,
     requests_in_batch,
 )
-from unprior.diversity import generating
+from unprior.diversity.generating import COMPLETIONS
 from unprior.diversity.near_duplicates import strings_in
 from unprior.diversity.overuse.finding import FEWEST_TEXTS, OVERUSE, Cliche, Corpus
 from unprior.diversity.settings import ClicheOptions
 from unprior.diversity.sweeping.plan import BUNDLED
 from unprior.diversity.texts import TextSource, read_texts
+from unprior.diversity.topping_up import ATTEMPTS
 from unprior.errors import UsageError
 from unprior.inputs.files import read_text
 from unprior.options import merge_options
-from unprior.runs.folder import MANIFEST, Out, Progress, Record, RunFolder, read_manifest
+from unprior.runs.folder import MANIFEST, Out, Progress, Record, RunFolder, read_rows
 from unprior.runs.prompts import read_prompts
 from unprior.runs.report import Plot, Report, Table
 from unprior.runs.result import StudyResult
@@ -88,9 +90,12 @@ def read_replies(source: Any, encoding: str | None) -> list[Reply]:
     """As `read_texts`, but also for `generate`'s folder, and for texts that have no prompts."""
     if isinstance(source, str | os.PathLike):
         source = Path(source)
-        with suppress(UsageError):
-            read_manifest(source, generating.COMMAND)
-            source, encoding = source / generating.SAMPLES, None
+        if rounds := read_rows(source / COMPLETIONS) or read_rows(source / ATTEMPTS):
+            return [
+                (prompt_text(row["prompt"]), split_reply(completion["text"]).text)
+                for row in rounds
+                for completion in row["completions"]
+            ]
         if source.suffix.lower() == ".txt":
             return [("", line) for line in read_text(source, encoding).split("\n") if line.strip()]
     if hasattr(source, "columns") or (isinstance(source, Path) and not source.is_dir()):
@@ -134,8 +139,10 @@ def _sampled(
 
 def _prose(text: str) -> str:
     """Of JSON, only the strings that are values: a ban on a key would leave no valid answer."""
-    with suppress(ValueError, RecursionError):
-        return " | ".join(strings_in(json.loads(text)))
+    may_be_cut_off = text.lstrip().startswith(('{"', '[{"'))
+    with suppress(ValueError):
+        value = from_json(text, allow_partial="trailing-strings" if may_be_cut_off else False)
+        return " | ".join(strings_in(value))
     return text
 
 
