@@ -306,7 +306,7 @@ def test_the_command_asks_a_server_your_questions_and_fails_above_a_limit(
 ):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "g.csv").write_text("term,definition\nWeek,nine days\nnone,\n")
-    (tmp_path / "q.csv").write_text("question,answer,usual\nHow long are two Weeks?,18,14\n")
+    (tmp_path / "q.csv").write_text("question,answer,usual\nHow long are two Weeks?,18,1.4E+01\n")
     server.says = lambda *_: "14 days, not 18."
     command = ["audit", "g.csv", "--questions", "q.csv", "--endpoint", server.url, "--fail-above"]
     assert main([*command, "1"]) == 0

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from unprior.errors import UsageError
+from unprior.inputs.tables.row import plain_number
 from unprior.runs.tables import Row, TableSource, read_table
 from unprior.stroop.audit.definitions import DefinedTerms
 from unprior.stroop.glossary.entries import Entry
@@ -39,11 +40,15 @@ def read_questions(
     )
     questions = []
     for row in rows:
-        if not (answers := tuple(row.list("answer"))):
+        if not (answers := _answers(row, "answer")):
             raise row.empty_error("answer")
-        text, usual = " ".join(row["question"].split()), tuple(row.list("usual"))
+        text, usual = " ".join(row["question"].split()), _answers(row, "usual")
         questions.append(TermQuestion(_entry(row, terms).term, text, answers, text, "user", usual))
     return list(dict.fromkeys(questions))
+
+
+def _answers(row: Row, column: str) -> tuple[str, ...]:
+    return tuple(map(plain_number, row.list(column)))
 
 
 def _entry(row: Row, terms: DefinedTerms) -> Entry:
