@@ -106,7 +106,10 @@ def test_a_local_reader_picks_the_choice_that_a_plain_pass_finds_likeliest():
         log_p = tiny.plain_logits(network, prompt, tokens[:-1])[-len(tokens) :].log_softmax(1)
         totals.append(log_p[range(len(tokens)), tokens].sum())
     leads = LocalTeacher(model, Teaching(chat=False), few_shot).read(drafts)
-    assert leads == [total == max(totals) for total in totals]
+    rivals = [max(totals[:at] + totals[at + 1 :]) for at in range(3)]
+    assert leads == pytest.approx(
+        [(a - b).item() for a, b in zip(totals, rivals, strict=True)], abs=1e-3
+    )
 
 
 # For each text: its label, and what the teacher writes at its first and its second try.
@@ -148,6 +151,23 @@ def test_a_served_teacher_s_rationales_are_checked_tried_again_and_lent(tmp_path
     assert lent[:2] == [("a_dog", kept[2])] * 2
     assert set(lent[2:]) <= {("a_cat", text) for text in kept[:2]}
     assert "no contrast, which a served model cannot apply" in result.report.notes[0]
+
+
+def test_a_reader_s_lean_towards_false_fails_no_sound_rationale(tmp_path, monkeypatch):
+    def read(_, drafts):
+        lean = {"true": -3, "false": 3}
+        return [lean[d.answer] + (-1 if d.question.question == "0" else 1) for d in drafts]
+
+    monkeypatch.setattr(LocalTeacher, "read", read)
+    monkeypatch.setattr(
+        LocalTeacher,
+        "write",
+        lambda _, drafts: (f"{d.question.question} {d.answer} {d.number}" for d in drafts),
+    )
+    claims = [Question(str(n), ("true", "false"), "true") for n in range(5)]
+    rows = rows_of(tmp_path, claims, checks=True)
+    for field in ("rationale", "counterfactual_rationale"):
+        assert [bool(row[field]) for row in rows] == [False, True, True, True, True]
 
 
 def test_free_form_questions_are_contrasted_with_each_other_s_answers(tmp_path):

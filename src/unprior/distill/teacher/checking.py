@@ -4,11 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from statistics import fmean
 from typing import TYPE_CHECKING
 
-from unprior.distill.questions import Question
+from unprior.distill.questions import Question, folded
 from unprior.distill.teacher.drafts import Draft, DraftPlan
 from unprior.distill.teacher.flaws import loops, words
+from unprior.distill.teacher.prompts import polar_choices
 from unprior.runs.folder import Progress, Record, RunFolder
 
 if TYPE_CHECKING:
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 
 FAILURES = ("empty", "looping", "duplicated", "misleading")
 TRIES = 2
+LEAST_FOR_LEAN = 4  # rationales for each answer
 BATCH_DRAFTS = 1024
 
 
@@ -28,6 +31,7 @@ class Checker:
     run: RunFolder
     progress: Progress | None
     _seen: set[tuple[str, ...]] = field(default_factory=set)
+    _lean: dict[str, float] | None = None
 
     def rows(self, questions: Mapping[str, Question]) -> dict[str, Record]:
         """Return each question's row. A rationale that fails twice is empty there."""
@@ -73,8 +77,29 @@ class Checker:
         if unread and self.plan.options.checks:
             work = partial(_read, self.teacher)
             rows = self.run.complete(file, unread, work, BATCH_DRAFTS, self.progress)
-            failures |= {row["id"]: "misleading" for row in rows if not row["leads"]}
+            read = [(unread[row["id"]], row["lead"]) for row in rows]
+            self._lean = lean = _lean(read) if self._lean is None else self._lean
+            for name, (draft, lead) in zip(unread, read, strict=True):
+                if lead < lean.get(folded(draft.answer), 0):
+                    failures[name] = "misleading"
         return failures
+
+
+def _lean(read: Sequence[tuple[Draft, float]]) -> dict[str, float]:
+    """Measure how far the reader favours each of true and false, or yes and no, whatever it reads.
+
+    A small one leans so far that it would fail most rationales for one side.
+    """
+    leads = defaultdict(list)
+    for draft, lead in read:
+        leads[polar_choices(draft.question), folded(draft.answer)].append(lead)
+    lean = {}
+    for pair in {pair for pair, _ in leads if pair}:
+        first, second = (leads[pair, answer] for answer in pair)
+        if min(len(first), len(second)) >= LEAST_FOR_LEAN:
+            half = (fmean(first) - fmean(second)) / 2
+            lean |= {pair[0]: half, pair[1]: -half}
+    return lean
 
 
 class Lenders:
@@ -113,4 +138,4 @@ def _write(teacher: "Teacher", drafts: Sequence[Draft]) -> Iterator[Record]:
 
 
 def _read(teacher: "Teacher", drafts: Sequence[Draft]) -> list[Record]:
-    return [{"leads": leads} for leads in teacher.read(drafts)]
+    return [{"lead": lead} for lead in teacher.read(drafts)]

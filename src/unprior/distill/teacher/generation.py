@@ -52,14 +52,14 @@ class LocalTeacher:
             one_line(each.text) for each in completions(self._model, map(self._request, drafts))
         )
 
-    def read(self, drafts: Sequence[Draft]) -> list[bool]:
-        """Say whether each rationale leads to the answer that it was written for."""
+    def read(self, drafts: Sequence[Draft]) -> list[float]:
+        """Return the lead of each rationale's answer over its best rival, or else 1 or -1."""
         free = [each for each in drafts if each.question.is_free_form]
         listed = [each for each in drafts if not each.question.is_free_form]
         leads = dict(zip(free + listed, self._replied(free) + self._chosen(listed), strict=True))
         return [leads[each] for each in drafts]
 
-    def _replied(self, drafts: Sequence[Draft]) -> list[bool]:
+    def _replied(self, drafts: Sequence[Draft]) -> list[float]:
         requests = (
             Request(
                 self._model,
@@ -70,9 +70,10 @@ class LocalTeacher:
             for each in drafts
         )
         replies = completions(self._model, requests)
-        return [same_answer(r.text, each.answer) for r, each in zip(replies, drafts, strict=True)]
+        pairs = zip(replies, drafts, strict=True)
+        return [1 if same_answer(reply.text, each.answer) else -1 for reply, each in pairs]
 
-    def _chosen(self, drafts: Sequence[Draft]) -> list[bool]:
+    def _chosen(self, drafts: Sequence[Draft]) -> list[float]:
         """Score the choices: a small model often replies with none of them."""
         offered = [[each.answer, *self._rivals(each)] for each in drafts]
         space = "" if self.chats else " "
@@ -82,7 +83,7 @@ class LocalTeacher:
             replies = [space + self._few_shot.reply(choice) for choice in choices]
             items += [Scored(prompt, each) for each in self._model.prompt_tokenizer.bare(replies)]
         scores = iter(score_tokens(self._model, items))
-        return [next(scores) >= max(islice(scores, len(choices) - 1)) for choices in offered]
+        return [next(scores) - max(islice(scores, len(choices) - 1)) for choices in offered]
 
     def _rivals(self, draft: Draft) -> list[str]:
         question = draft.question
@@ -134,11 +135,12 @@ class ServedTeacher:
             [(self._few_shot.writing(each.question, each.answer), each.number) for each in drafts]
         )
 
-    def read(self, drafts: Sequence[Draft]) -> list[bool]:
+    def read(self, drafts: Sequence[Draft]) -> list[float]:
         replies = self._replies(
             [(self._few_shot.reading(each.question, each.text, listed=True), 0) for each in drafts]
         )
-        return [self._gives(reply, each) for reply, each in zip(replies, drafts, strict=True)]
+        pairs = zip(replies, drafts, strict=True)
+        return [1 if self._gives(reply, each) else -1 for reply, each in pairs]
 
     def _gives(self, reply: str, draft: Draft) -> bool:
         forms = [draft.answer, self._few_shot.reply(draft.answer)]

@@ -96,13 +96,15 @@ class FewShotPrompt:
             return _bundled("label-demonstrations.csv")
         if question.is_free_form:
             return _bundled("free-form-demonstrations.csv")
-        kind = _kind(question)
-        return tuple(each for each in _bundled("demonstrations.csv") if _kind(each) == kind)
+        kind = polar_choices(question)
+        return tuple(each for each in _bundled("demonstrations.csv") if polar_choices(each) == kind)
 
 
 def are_labelled(questions: Sequence[Question]) -> bool:
     """Whether all have the same choices, other than true and false or yes and no."""
-    return len(questions) > 1 and bool(shared_choices(questions)) and not _kind(questions[0])
+    return (
+        len(questions) > 1 and bool(shared_choices(questions)) and not polar_choices(questions[0])
+    )
 
 
 def read_demonstrations(
@@ -128,7 +130,8 @@ def _asked(question: Question) -> str:
     return f"Question: {question.question}{choices}"
 
 
-def _kind(question: Question) -> tuple[str, ...]:
+def polar_choices(question: Question) -> tuple[str, ...]:
+    """Return true and false, or yes and no, if those are its choices."""
     choices = set(map(folded, question.choices))
     return next((kind for kind in (TRUE_FALSE, YES_NO) if choices == set(kind)), ())
 
