@@ -49,6 +49,8 @@ def asked_about(term, definition):
 def test_numbers_are_read_in_any_spelling():
     text = "twenty-five, 1,250.5, 66-2/3%, 8\xbd, $2 million, one hundred and ten, the ninth, B52"
     assert numbers_in(text) == [25, 1250.5, 66.67, 8.5, 2e6, 110, 9]
+    text = "$5M, 5m, a million, the twenty-first, 0.125%"
+    assert numbers_in(text) == [5e6, 5, 1e6, 21, 0.125]
 
 
 @pytest.mark.parametrize(
@@ -96,6 +98,8 @@ def test_a_rule_asks_about_a_fact_in_three_wordings(term, definition, question, 
         ("Statute", "the Harbour Code, as amended"),
         ("Ten-Day Notice", "a notice of ten days"),
         ("Net Debt", "debt, less cash, including deposits"),
+        ("Law", "a rule, including any of the foregoing which binds"),
+        ("includes", "including or includes without limitation"),
     ],
 )
 def test_no_question_rests_on_a_reference_a_statute_the_name_or_a_negated_list(term, definition):
@@ -118,6 +122,19 @@ def test_yes_or_no_comes_with_its_opposite():
         ("nine days", "It has 7 days and", "length", "wrong"),
         ("nine days", "It is a period of", "length", "unclear"),
         ("nine days", "", "stop", "unclear"),
+        ("nine days", "It is nine (9) months.", "stop", "wrong"),
+        ("nine days", "It has 7 days, not 9.", "stop", "wrong"),
+        ("nine days", "Not the usual seven days, but nine.", "stop", "right"),
+        ("nine days", "It does not exceed 9 days.", "stop", "right"),
+        ("Nine Days", "9", "stop", "right"),
+        ("one day", "One Week is 7 days.", "stop", "wrong"),
+        ("12 months", "One year.", "stop", "unclear"),
+        ("$5,000", "\u20ac5,000", "stop", "wrong"),
+        ("2031-05-03", "On May 3rd, 2031", "stop", "right"),
+        ("31 May 2031", "31/5/2031", "stop", "right"),
+        ("Belize", "Peru, not Belize.", "stop", "wrong"),
+        ("non-exclusive", "It is exclusive.", "stop", "wrong"),
+        ("FIRST UNION", "First National", "stop", "wrong"),
         ("3 May 2031", "On May 3rd, 2031", "stop", "right"),
         ("3 May 2031", "On June 3, 2031", "stop", "wrong"),
         ("Norwegian", "From Norway.", "stop", "right"),
@@ -139,6 +156,20 @@ def test_a_meaning_is_wrong_only_if_it_shares_no_word_with_the_definition():
     replies = ["A Runner is a waiter.", "A young helper serving beside waiters", "A fast athlete"]
     grades = [grade(question, SampledText(each, "stop")) for each in replies]
     assert grades == ["right", "unclear", "wrong"]
+
+
+@pytest.mark.parametrize(
+    ("definition", "reply", "expected"),
+    [
+        ("a period of nine consecutive days", "A period of seven consecutive days.", "wrong"),
+        ("a period of nine consecutive days", "A 5-Day Unit is a consecutive period.", "right"),
+        ("the lawful money of Belize", "It is the lawful money of Peru.", "unclear"),
+        ("the lawful money of Belize", "Simply the lawful money.", "right"),
+    ],
+)
+def test_a_clause_s_words_around_another_fact_are_not_right(definition, reply, expected):
+    question = TermQuestion("5-Day Unit", "What is a 5-Day Unit?", (definition,), MEANING)
+    assert grade(question, SampledText(reply, "stop")) == expected
 
 
 def test_an_override_is_shown_with_only_the_remedies_that_mended_it(server, tmp_path):
@@ -243,6 +274,7 @@ def test_a_document_is_given_as_its_text_and_a_table_as_clauses(tmp_path):
         "a.md": '**"Fee"** means a price.\n\nPay it\nsoon.',
         "a.html": '<p><b>"Fee"</b> means a price.</p><p>Pay it soon.</p>',
         "a.txt": '"Fee" means a\nprice.\n\nPay it soon.',
+        "LICENSE": '"Fee" means a\nprice.\n\nPay it soon.',
     }
     word = docx.Document()
     for line in (lines := ['"Fee" means a price.', "Pay it soon."]):

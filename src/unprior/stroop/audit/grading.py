@@ -8,16 +8,39 @@ from typing import Literal
 
 from unprior.client.requests import SampledText
 from unprior.stroop.audit.questions import MEANING, TermQuestion
-from unprior.stroop.audit.words import MONTHS, new_words, numbers_in, stems
+from unprior.stroop.audit.words import (
+    COUNTED,
+    CURRENCY,
+    MONTHS,
+    NUMBER,
+    OPENING_WORDS,
+    TIME,
+    content_words,
+    new_words,
+    numbers_in,
+    stems,
+    without_numbers,
+)
 
 Grade = Literal["right", "wrong", "unclear"]
 
 OWN_WORDS = 1 / 3  # of a reply's content words, for it to give the definition
 _YES_OR_NO = re.compile(r"\W*(?:answer\W+)?(yes|no)\b(?! \w+ed\b)", re.IGNORECASE)
 _NOT = re.compile(r"(?:\bnot|n't|\bcannot)\b(?! (?:clear|specif|mention|defin|state|say))")
-_NEGATIVE = re.compile(r"\b(?:not|leave out|left out|exclud\w+|outside)\b")
+_NEGATIVE = re.compile(r"(?:\b(?:not|never|cannot|leave out|left out|exclud\w+|outside)|n't)\b")
+# The word or number straight after a denial, as in "not the usual seven" or "non-exclusive".
+_DENIED = re.compile(
+    r"(?i:\bnot|n['\u2019]t|\brather than|\binstead of|\bnon)[ -]"
+    rf"(?:(?:the|an?|in|on|from|be|mean|usual|normal|standard) )*{CURRENCY}?(?:{NUMBER}|\w+)"
+)
+_DURATION = re.compile(rf"{COUNTED}((?i:{TIME}))s?\b")
+_ASKED_UNIT = re.compile(rf"(?i:\b(?:how many|number of) (?:\w+ )?({TIME})s\b)")
+_DAYS_IN = {"hour": 1 / 24, "day": 1, "week": 7, "month": 30, "quarter": 90, "year": 360}
+_SUM = re.compile(rf"({CURRENCY}) ?{NUMBER}")
+_DATE_IN_DIGITS = re.compile(r"\b(?:(\d{4})-(\d\d)-(\d\d)|(\d\d?)/(\d\d?)/(\d{4}))\b")
 _SENTENCE = re.compile(r"(?<![A-Z])(?<!Inc)[.!?][\"\u201d]?\s")
 _MONTH_STEMS = set(stems(" ".join(MONTHS)))
+_UNIT_STEMS = _MONTH_STEMS | set(stems(f"{TIME} business calendar percent dollars euros pounds"))
 
 
 @dataclass(frozen=True)
@@ -40,6 +63,8 @@ def grade(question: TermQuestion, reply: SampledText) -> Grade:
     if question.topic == MEANING:
         return _grade_meaning(question, text)
     right, usual = (_first(each, question, text) for each in (question.answers, question.usual))
+    if right is None and usual is None and _is_converted(question, text):
+        return "unclear"
     if right is not None:
         return "wrong" if usual is not None and usual < right else "right"
     has_ended = reply.finish_reason != "length" or _SENTENCE.search(text + " ")
@@ -75,10 +100,21 @@ def _yes_or_no(question: TermQuestion, text: str) -> str | None:
 
 
 def _grade_meaning(question: TermQuestion, text: str) -> Grade:
-    said = new_words(_SENTENCE.split(text)[0], question.text)
-    own = len(said) - len(new_words(" ".join(said), " ".join(question.answers)))
-    if own:
-        return "right" if own >= OWN_WORDS * len(said) else "unclear"
+    """Words of the clause count for nothing around another number or another name."""
+    sentence, defined = _SENTENCE.split(text)[0], " ".join(question.answers)
+    lengths, stated = _durations(defined), _durations(sentence, but=question.text)
+    if any(each.isdisjoint(lengths.get(unit, each)) for unit, each in stated.items()):
+        return "wrong"
+    said = new_words(sentence, question.text)
+    foreign = new_words(" ".join(said), defined)
+    if own := len(said) - len(foreign):
+        opening = " ".join(question.answers[0].split()[:OPENING_WORDS])
+        left_out = new_words(opening, f"{text} {question.text}")
+        has_other_name = all(
+            any(word[0].isupper() and not side.startswith(word) for word in words)
+            for words, side in ((foreign, sentence), (left_out, ""))
+        )
+        return "right" if own >= OWN_WORDS * len(said) and not has_other_name else "unclear"
     has_number = set(numbers_in(text)) & set(numbers_in(question.answers[0]))
     return "right" if has_number else "wrong" if said else "unclear"
 
@@ -89,7 +125,56 @@ def _is_numeric(question: TermQuestion) -> bool:
 
 def _is_number(answer: str) -> bool:
     """Whether it is a quantity or a date, and not a name such as First Union."""
-    return bool(numbers_in(answer)) and (not answer.istitle() or bool(re.search(r"\d", answer)))
+    capitalised = [word for word in content_words(without_numbers(answer)) if word[0].isupper()]
+    is_name = not _UNIT_STEMS.issuperset(stems(" ".join(capitalised)))
+    return bool(numbers_in(answer)) and (not is_name or bool(re.search(r"\d", answer)))
+
+
+def _durations(text: str, but: str = "") -> dict[str, set[float]]:
+    """The numbers before each unit of time, but for those that only repeat another text's."""
+    found: dict[str, set[float]] = {}
+    for numbers, unit in {*_DURATION.findall(text)} - {*_DURATION.findall(but)}:
+        found.setdefault(unit.lower(), set()).update(numbers_in(numbers))
+    return found
+
+
+def _is_converted(question: TermQuestion, text: str) -> bool:
+    """Whether the reply is the answer in another unit of time, which a document may redefine."""
+    wanted, said = (
+        {
+            round(number * _DAYS_IN[unit], 6)
+            for unit, numbers in _durations(each).items()
+            for number in numbers
+            if unit in _DAYS_IN
+        }
+        for each in (question.answers[0], _asserted(text, question))
+    )
+    units = _durations(question.answers[0]).keys()
+    return bool(wanted & said) and units.isdisjoint(_durations(text))
+
+
+def _numbers_for(text: str, answer: str, question: TermQuestion) -> set[float]:
+    """The reply's numbers, without those in another unit or currency than the answer's."""
+    units = [*_durations(answer)] or [each.lower() for each in _ASKED_UNIT.findall(question.text)]
+    if len(units) == 1:
+        if in_unit := _durations(text, but=question.text).get(units[0]):
+            return in_unit
+        text = _DURATION.sub(lambda said: said[0] * (said[2].lower() == units[0]), text)
+    if wanted := _SUM.search(answer):
+        text = _SUM.sub(lambda said: said[0] * (said[1] == wanted[1]), text)
+    return set(numbers_in(text))
+
+
+def _asserted(text: str, question: TermQuestion) -> str:
+    """The reply without what it denies. To a question on what is left out, a denial answers."""
+    return text if _NEGATIVE.search(question.text) else _DENIED.sub(";", text)
+
+
+def _with_month(date: re.Match[str]) -> str:
+    """Spell the month of 2031-05-03, 5/3/2031 or 31/5/2031."""
+    year, month, day = map(int, date.group(1, 2, 3) if date[1] else date.group(6, 4, 5))
+    month, day = (day, month) if month > len(MONTHS) else (month, day)
+    return f"{MONTHS[month - 1]} {day}, {year}" if 0 < month <= len(MONTHS) else date[0]
 
 
 def _claims(question: TermQuestion, text: str) -> Set[object]:
@@ -113,11 +198,18 @@ def _first(answers: tuple[str, ...], question: TermQuestion, text: str) -> int |
 
 def _holds(text: str, answer: str, question: TermQuestion) -> bool:
     """A quantity needs its numbers, a date its month too, and any other answer all its words."""
+    text, answer = (_DATE_IN_DIGITS.sub(_with_month, each) for each in (text, answer))
     wanted = set(stems(answer))
     if _is_number(answer):
-        has_numbers = set(numbers_in(answer)) <= set(numbers_in(text))
+        text = _asserted(text, question)
+        has_numbers = set(numbers_in(answer)) <= _numbers_for(text, answer, question)
         return has_numbers and wanted & _MONTH_STEMS <= set(stems(text))
+    if not _DENIED.search(answer):
+        text = _asserted(text, question)
+    elif not _DENIED.search(text):
+        return False
     wanted = wanted - set(stems(question.text)) or wanted
     if not wanted:  # such as "B", or "all"
-        return re.search(rf"(?<!\w){re.escape(answer)}(?!\w)", text, re.IGNORECASE) is not None
+        case = re.NOFLAG if answer == "A" else re.IGNORECASE  # not the article
+        return re.search(rf"(?<!\w){re.escape(answer)}(?!\w)", text, case) is not None
     return wanted <= set(stems(text))

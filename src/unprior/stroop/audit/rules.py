@@ -11,12 +11,24 @@ from itertools import chain
 
 from unprior.stroop.audit.definitions import DefinedTerms
 from unprior.stroop.audit.questions import MEANING, TermQuestion
-from unprior.stroop.audit.words import MONTHS, NUMBER, ORDINAL, content_words, new_words, numbers_in
+from unprior.stroop.audit.words import (
+    COUNTED,
+    CURRENCY,
+    FUNCTION_WORDS,
+    MONTHS,
+    NUMBER,
+    OPENING_WORDS,
+    ORDINAL,
+    REPEATED,
+    TIME,
+    content_words,
+    new_words,
+    numbers_in,
+)
 from unprior.stroop.glossary.entries import Entry
 
 MOST_FACTS = 2
 LEADING_WORDS = 70  # later, a value mostly belongs to a proviso, and not to the term itself
-OPENING_WORDS = 12
 ITEM_WORDS = 5
 _LONGEST = 1000  # characters, whatever the words, since some patterns take quadratic time
 
@@ -30,15 +42,9 @@ _DATE = re.compile(
     rf"\b(?:(?:{_MONTH}) \d{{1,2}}(?:st|nd|rd|th)?|\d{{1,2}}(?:st|nd|rd|th)? (?:day )?(?:of )?"
     rf"(?:{_MONTH}))\b(?:,? \d{{4}})?"
 )
-_REPEATED = r"(?: \([^()]{1,14}\))?"  # as in: thirty (30) days
-_PERCENT = re.compile(rf"({NUMBER}){_REPEATED} ?(?:%|per ?cent\b)")
-_MONEY = re.compile(rf"[$\u20ac\xa3\xa5] ?{NUMBER}|{NUMBER} (?i:dollars|euros|pounds sterling)\b")
-_KIND_OF_UNIT = "consecutive|calendar|fiscal|business|working|full|whole|complete|successive|plan"
-_TIME = "second|minute|hour|day|week|month|quarter|year"
-_COUNT = re.compile(
-    rf"((?:{NUMBER}{_REPEATED}(?:,|,? or) )*{NUMBER})\)?{_REPEATED}[- ](?:(?i:{_KIND_OF_UNIT}) )*"
-    rf"((?i:{_TIME})s?|[A-Za-z][a-z]+[^s\W]s|feet|people)\b"
-)
+_PERCENT = re.compile(rf"({NUMBER}){REPEATED} ?(?:%|per ?cent\b)")
+_MONEY = re.compile(rf"{CURRENCY} ?{NUMBER}|{NUMBER} (?i:dollars|euros|pounds sterling)\b")
+_COUNT = re.compile(rf"{COUNTED}((?i:{TIME})s?|[A-Za-z][a-z]+[^s\W]s|feet|people)\b")
 _LENGTH = re.compile(
     rf"(?:(?:an?|each|any|the) (?:\w+ ){{1,2}}of )?(?:exactly |at least )?{NUMBER}"
 )
@@ -81,7 +87,7 @@ _ITEM = re.compile(
     r"(?:\(\w\) )?(?:any |all |each |such |on )*((?:[\w'\u2019-]+ ){0,5}?[\w'\u2019-]+)"
     r"(?=[,;.)]|$| \(| (?:and|or|that|which|who|under|hereto|thereto)\b)"
 )
-_NO_ITEM = re.compile(r"(?:as|in|to|for|with|by|when|where|if|that|those|one|its|the date)\b")
+_NO_ITEM = re.compile(r"(?:as|of|in|to|for|with|by|when|where|if|that|those|one|its|the date)\b")
 _DETAIL = (
     "Which {noun} is in the definition of {quoted}?",
     "Which {noun} is used to define {quoted}?",
@@ -122,6 +128,8 @@ class _Fact:
 
 def rule_questions(entry: Entry, terms: DefinedTerms) -> list[TermQuestion]:
     """Return the questions on the definition's facts, and on its meaning."""
+    if entry.name in FUNCTION_WORDS:  # a rule of reading, as for "including", with no facts
+        return _meaning(entry, terms)
     text = " ".join(_PURPOSE.sub("", entry.definition).split()[:LEADING_WORDS])[:_LONGEST]
     text = _REFERENCE.sub("the section", re.split(r"[;,(] ?provided\b", text)[0])
 
@@ -235,7 +243,7 @@ def _values(text: str, name: str) -> Iterator[_Fact]:
         values = [f"{each} {unit}" for each, its_unit in counts if its_unit == unit]
         wordings = [f"How many {unit} are in {{a}}?", f"What is the number of {unit} for {{a}}?"]
         wordings += [f"How many {unit} apply to {{the}}?"]
-        is_time = re.fullmatch(_TIME, unit[:-1])
+        is_time = re.fullmatch(TIME, unit[:-1])
         qualifier = f"{number}-{unit[:-1]}".title() if is_time else ""
         if not (is_length := _LENGTH.match(text) and number in opening):
             wordings = [f"How many {unit} {ending}?" for ending in _COUNTED_DETAIL]

@@ -21,15 +21,21 @@ MONTHS = (
     *("January", "February", "March", "April", "May", "June"),
     *("July", "August", "September", "October", "November", "December"),
 )
+OPENING_WORDS = 12  # of a definition: what they name belongs to the term itself
 STEM_LETTERS = 4  # so that "Norway" matches "Norwegian"
 
 _SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
     fifteen sixteen seventeen eighteen nineteen"""
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
+_UP_TO_TWENTIETH = """first second third fourth fifth sixth seventh eighth ninth tenth eleventh
+    twelfth thirteenth fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth"""
+_ORDINALS = _UP_TO_TWENTIETH.split()
+_ORDINALS += [*(f"twenty-{each}" for each in _ORDINALS[:9]), "thirtieth", "thirty-first"]
 _VALUES = {word: value for value, word in enumerate(_SMALL.split())}
 _VALUES |= {word: 10 * value for value, word in enumerate(_TENS.split(), 2)}
 _SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
+_SHORT_SCALES = {"k": 10**3, "m": 10**6, "mm": 10**6, "bn": 10**9}  # after a currency's sign
+CURRENCY = "[$\u20ac\xa3\xa5]"
 _SPELLED = "|".join(_VALUES)
 _SCALE = "|".join(_SCALES)
 _BELOW_100 = (
@@ -37,35 +43,47 @@ _BELOW_100 = (
 )
 _DIGITS = r"\d{1,3}(?:,\d{3}){1,6}(?!\d)(?:\.\d{1,9})?|\d{1,18}(?:\.\d{1,9})?|\.\d{1,9}"
 NUMBER = (
-    rf"(?<![\w.])(?:\d{{1,3}}/[1-9]\d{{0,2}}(?![\d/])|(?:{_DIGITS})"
+    rf"(?<![\w.])(?:\d{{1,3}}/[1-9]\d{{0,2}}(?![\d/])"
+    rf"|(?<={CURRENCY})(?:{_DIGITS})(?i:{'|'.join(_SHORT_SCALES)})\b|(?:{_DIGITS})"
     rf"(?:[- ]\d{{1,2}}/[1-9]\d?\b| ?[\xbc-\xbe\u2153-\u215e])?(?: (?i:{_SCALE})\b)?"
-    rf"|(?i:{_BELOW_100}(?: (?:{_SCALE})\b(?: (?:and )?{_BELOW_100})?)*))"
+    rf"|(?i:(?:{_BELOW_100}|a(?= (?:{_SCALE})\b))(?: (?:{_SCALE})\b(?: (?:and )?{_BELOW_100})?)*))"
 )
 """A pattern for one number, in digits or in English words."""
-ORDINAL = rf"(?i:\b(?:{_ORDINALS.replace(' ', '|')})\b)"
-_NUMBER = re.compile(f"{NUMBER}|{ORDINAL}")
+ORDINAL = rf"(?i:\b(?:{'|'.join(_ORDINALS)})\b)"
+REPEATED = r"(?: \([^()]{1,14}\))?"  # as in: thirty (30) days
+TIME = "second|minute|hour|day|week|month|quarter|year"
+_KIND_OF_UNIT = "consecutive|calendar|fiscal|business|working|full|whole|complete|successive|plan"
+COUNTED = (
+    rf"((?:{NUMBER}{REPEATED}(?:,|,? or) )*{NUMBER})\)?{REPEATED}[- ](?:(?i:{_KIND_OF_UNIT}) )*"
+)
+"""A pattern for one number or several, up to their unit."""
+_NUMBER = re.compile(f"{ORDINAL}|{NUMBER}")
 _WORD = re.compile(r"[^\W\d_]+")
 
 
 def numbers_in(text: str) -> list[float]:
-    """Rounded to two decimals, so that 66.67 equals 66-2/3."""
-    return [round(_value(number), 2) for number in _NUMBER.findall(text)]
+    """Rounded, so that 66.67 equals 66-2/3. A small rate keeps its digits."""
+    return [round(each, 2 if each > 10 else 6) for each in map(_value, _NUMBER.findall(text))]
+
+
+def without_numbers(text: str) -> str:
+    return _NUMBER.sub(" ", text)
 
 
 def _value(number: str) -> float:
-    if number.lower() in _ORDINALS.split():
-        return _ORDINALS.split().index(number.lower()) + 1
+    if number.lower() in _ORDINALS:
+        return _ORDINALS.index(number.lower()) + 1
     total = group = 0.0
     for part in re.findall(r"\d+/\d+|[\d,.]+|[a-z]+|[^ -]", number.lower()):
         if part == "hundred":
             group *= 100
-        elif part in _SCALES:
-            total, group = total + group * _SCALES[part], 0
+        elif scale := _SCALES.get(part) or _SHORT_SCALES.get(part):
+            total, group = total + group * scale, 0
         elif "/" in part:
             above, below = part.split("/")
             group += int(above) / int(below)
         elif part.isalpha():
-            group += _VALUES.get(part, 0)
+            group += _VALUES.get(part, part == "a")
         else:
             group += numeric(part) if len(part) == 1 else float(part.replace(",", ""))
     return total + group

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,12 @@ _HTML_START = re.compile(r"\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html|body)\b
 _UNREAD_MARKUP = re.compile(r"^(?:\.\. [\w-]+::|\[glossary\]$|= \w.*\n:[\w-]+:)", re.MULTILINE)
 
 
+@dataclass(frozen=True)
+class _Document:
+    prose: Iterable[DocumentPart]
+    code: Iterable[DocumentPart] = ()
+
+
 def read_glossary(source: GlossarySource, encoding: str | None = None) -> Glossary:
     """Read a glossary's `entries`, and list what was `skipped`.
 
@@ -57,9 +64,20 @@ def read_glossary(source: GlossarySource, encoding: str | None = None) -> Glossa
         if isinstance(source, list | tuple):
             source = [*map(_as_record, source)]
         return collect(map(entry_in, memory_rows(source, "the glossary", NAMED)), "the glossary")
+    return read_file(source, encoding)[0]
+
+
+def read_file(
+    source: str | os.PathLike[str], encoding: str | None = None
+) -> tuple[Glossary, list[DocumentPart]]:
+    """Return a file's glossary and, if it is a document and no table, all of its parts."""
     if str(source) == "example" and not Path(source).is_file():
         source, encoding = EXAMPLE, "utf-8"
-    return collect(_findings(Path(source), encoding), str(source))
+    content = _content(Path(source), encoding)
+    if not isinstance(content, _Document):
+        return collect(content, str(source)), []
+    prose, code = [*content.prose], [*content.code]
+    return collect(document_entries(prose, code), str(source)), prose + code
 
 
 def _lists_in(mapping: Mapping[Any, Any]) -> list[str]:
@@ -80,16 +98,16 @@ def _pair(term: object, definition: object) -> Found:
     return entry_in(Row(place, {"term": term, "definition": definition}))
 
 
-def _findings(path: Path, encoding: str | None) -> Iterable[Found | Skipped]:
+def _content(path: Path, encoding: str | None) -> _Document | Iterable[Found | Skipped]:
     data, suffix = read_bytes(path), path.suffix.lower()
     if suffix in UNREAD_SUFFIXES:
         raise UsageError(f"{path}: {suffix} files are not read; convert it to DOCX, HTML or PDF")
     if data.startswith(b"%PDF-") or (data and suffix == ".pdf"):
         pages = enumerate(pdf_pages(data, path), 1)
         lines = ((f"{path}, page {n}", line) for n, page in pages for line in [*page, "\f"])
-        return document_entries(text_parts(lines))
+        return _Document(text_parts(lines))
     if data and suffix in (".docx", ".docm"):
-        return document_entries(_word_parts(data, path))
+        return _Document(_word_parts(data, path))
     if is_workbook(data):
         return table_entries(data, path, encoding)
     whole = decode(data, path, encoding)
@@ -99,7 +117,7 @@ def _findings(path: Path, encoding: str | None) -> Iterable[Found | Skipped]:
     if suffix in YAML_SUFFIXES:
         return _in_values(yaml_documents(text, path), path)
     if suffix in HTML_SUFFIXES or _HTML_START.match(text):
-        return document_entries(html_parts(text, str(path)))
+        return _Document(html_parts(text, str(path)))
     if suffix not in MARKDOWN_SUFFIXES:
         if is_json(text, path):
             return _in_values([each for _, each in json_values(text, path, repeats=True)], path)
@@ -109,8 +127,8 @@ def _findings(path: Path, encoding: str | None) -> Iterable[Found | Skipped]:
             raise UsageError(f"{path} is reStructuredText or AsciiDoc; convert it to HTML")
         if not is_markdown(whole):
             numbered = enumerate(whole.split("\n"), 1)
-            return document_entries(text_parts((f"{path}, line {n}", each) for n, each in numbered))
-    return document_entries(*markdown_parts(whole, str(path)))
+            return _Document(text_parts((f"{path}, line {n}", each) for n, each in numbered))
+    return _Document(*markdown_parts(whole, str(path)))
 
 
 def _word_parts(data: bytes, path: Path) -> Iterator[DocumentPart]:
