@@ -40,9 +40,13 @@ unprior serve -m .
 With transformers alone, the answer is the text that the model writes, which may be no choice:
 
 {program}
-"""
+{redrafts}"""
 EXPLAINS = "This model writes a rationale for a question, and then the answer that follows from it."
 LABELS = "\nIt was trained to give one of these answers:\n\n{}\n"
+REDRAFTS = """
+unprior also asks the model for its answer with no rationale, and has it rewrite a rationale that
+leads to another. The reported accuracy includes that step, and this program lacks it.
+"""
 PROGRAM = """\
 from transformers import {loader}, AutoTokenizer
 
@@ -71,6 +75,7 @@ def model_card(student: Student) -> str:
         prompt=_fenced(prompt, "text"),
         reply=_fenced(reply.strip(), "text"),
         labels=LABELS.format(_fenced("\n".join(labels), "text")) if labels else "",
+        redrafts=REDRAFTS * bool(student.config.redrafts),
         choices=" --choices FIRST SECOND" if offered else "",
         about=EXPLAINS if template.explains else "This model learned from labels alone.",
         program=_fenced(PROGRAM.format(loader=loader, prompt=prompt), "python"),
