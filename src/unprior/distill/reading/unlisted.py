@@ -85,7 +85,7 @@ def _are_labels(rows: Sequence[RawAnswer], name: str, named_labels: bool) -> boo
     return 2 <= len(answers) <= min(len(rows) / ROWS_PER_LABEL, MOST_CHOICES)
 
 
-def _labels(answers: Sequence[str], name: str) -> list[str]:
+def _labels(answers: Sequence[str], name: str) -> tuple[str, ...]:
     """Sort the labels, so that their order does not depend on that of the rows."""
     labels = sorted(set(answers), key=lambda each: (each.isdigit() * len(each), each.casefold()))
     if not 2 <= len(labels) <= MOST_CHOICES:
@@ -93,4 +93,4 @@ def _labels(answers: Sequence[str], name: str) -> list[str]:
             f"{name} needs 2 to {MOST_CHOICES} different labels, and has {len(labels):,}; "
             "if its answers are not labels, give --answers free-form"
         )
-    return labels
+    return tuple(labels)
