@@ -45,7 +45,7 @@ def label_columns(axes: "Axes", labels: Sequence[str], bold: Sequence[bool] = ()
     upright = max(map(len, labels)) * len(shown) < 80
     axes.set_xticks(shown, [labels[at] for at in shown], rotation=0 if upright else 90, fontsize=9)
     for at, label in zip(shown, axes.get_xticklabels(), strict=True):
-        label.set_fontweight("bold" if bold[at] else "normal")
+        label.set(fontweight="bold" if bold[at] else "normal", parse_math=False)
 
 
 def visible(token: str) -> str:

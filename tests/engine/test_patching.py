@@ -1,5 +1,6 @@
 """Patching against plain hooks, and one plain forward pass for each cell."""
 
+import copy
 import json
 from pathlib import Path
 
@@ -122,6 +123,7 @@ def test_the_caller_s_hooks_count_and_ours_never_stay():
         ("llama", {"layers": "all"}, "a layer should be a whole number, got 'all'"),
         ("llama", {"layers": slice(2)}, "a layer should be a whole number"),
         ("llama", {"positions": [[1.5]]}, "a position should be a whole number"),
+        ("llama", {"positions": torch.arange(9) > 7}, "got a mask"),
         ("llama", {"layers": [3]}, "no layer 3"),
         ("llama", {"positions": [99]}, "no position 99"),
         ("lfm2", {"site": "head"}, "layer 0 of this lfm2 model has no head"),
@@ -141,6 +143,7 @@ def test_the_caller_s_hooks_count_and_ours_never_stay():
         ("llama", {"confirm": 3}, "confirm checks estimates"),
         ("llama", {"method": "attribution", "metric": "kl", "direction": "noising"}, "no gradient"),
         ("llama", {"method": "attribution", "receivers": "logits"}, "path patching is exact"),
+        ("llama", {"receivers": [("query",)]}, "a receiver should be"),
         ("llama", {"receivers": "query"}, "a receiver should be"),
         ("llama", {"receivers": ("query", 1, 0), "layers": 2}, "no receiver comes after"),
         ("deepseek_v3", {"site": "key"}, "deepseek_v3 model has no key"),
@@ -165,6 +168,7 @@ def test_noise_covers_what_half_precision_does_to_the_margins(cause, dtype):
         built.lm_head.weight *= 4
         for block in built.transformer.h:
             block.attn.c_attn.weight *= 4
+    original = copy.deepcopy(built)
     exact, rounded = (
         unprior.patch(unprior.Model(built.to(each), tiny.tokenizer()), CLEAN, CORRUPTED, *ANSWERS)
         for each in (torch.float32, dtype)
@@ -172,6 +176,12 @@ def test_noise_covers_what_half_precision_does_to_the_margins(cause, dtype):
     errors = rounded.margins - exact.margins
     widest = (errors.max() - errors.min()).item()
     assert 32 * torch.finfo(dtype).eps < widest <= rounded.noise < 10 * widest
+    wide, narrow = (
+        tiny.plain_logits(each, tiny.tokenizer().encode(CLEAN), []).float().log_softmax(1)
+        for each in (original, built)
+    )
+    kl = unprior.patch(unprior.Model(built, tiny.tokenizer()), CLEAN, CORRUPTED, metric="kl")
+    assert (wide.exp() * (wide - narrow)).sum() < kl.noise < rounded.noise / 10
     assert rounding_noise(unprior.Model(built, tiny.tokenizer())) > 32 * torch.finfo(dtype).eps
 
 
@@ -216,6 +226,9 @@ def test_patches_that_begin_alike_give_what_each_gives_alone(name):
         for positions, rows in [([3], [0]), ([3, 7], [0, 1]), ([7, 3], [2, 0]), ([3, 7], [3, 1])]
     ]
     patches += [[patches[0], patches[5]], [patches[4], Patch("resid_pre", 0, [7], values[1])]]
+    scaling = Patch("resid_pre", 1, slice(3, None), scale=2)
+    adding = Patch("resid_pre", 1, slice(5, None), add=values[0])
+    patches += [[scaling, adding], [adding, scaling]]
     alone = [Run(model, *question, ["mlp_out"]).patched([each]).logits for each in patches]
     run = Run(model, *question, ["mlp_out"])
     for _ in range(2):  # the second time, the branches are cached

@@ -1,11 +1,13 @@
 """Grids over many pairs, other metrics, paths and attribution, against plain hooks."""
 
+from dataclasses import replace
 from functools import partial
 
 import plain_hooks
 import pytest
 import tiny
 import torch
+from matplotlib.figure import Figure
 from plain_hooks import (
     ANSWERS,
     CLEAN,
@@ -119,6 +121,27 @@ def test_the_kl_divergence_and_a_metric_of_one_s_own():
         close(patch(metric=difference).pair_margins, patch().pair_margins)
 
 
+def test_a_metric_may_be_small_want_only_the_target_or_be_a_module():
+    patch = partial(unprior.patch, tiny.pair()[1], CLEAN, CORRUPTED, layers=0, positions=[[8, 11]])
+
+    def rare(logits, pair=None):
+        return logits.softmax(1)[:, pair.target] / 1000
+
+    probe = torch.nn.Sequential(torch.nn.Linear(tiny.VOCAB, 1), torch.nn.Flatten(0))
+    for grid in patch(" cat", metric=rare), patch(metric=probe):
+        assert grid.effect.item() == pytest.approx(1, abs=0.01)
+
+
+def test_a_default_dtype_rounds_no_result():
+    patch = partial(unprior.patch, tiny.pair()[1], *COLUMNS, layers=1)
+    expected = patch().effect
+    torch.set_default_dtype(torch.bfloat16)
+    try:
+        close(patch().effect, expected)
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
 def plain_path(built, name, sender, receivers):
     """Wang et al.'s two runs: the sender patched and other heads frozen, then the receivers."""
     site, layer, positions, unit = sender
@@ -222,6 +245,42 @@ def test_attribution_in_half_precision_is_close_to_float32(dtype):
     assert (found - expected).norm() < 0.1 * expected.norm()
 
 
+def test_attribution_under_a_hook_that_writes_in_place():
+    grids = []
+    for silence in (lambda x: x.index_fill, lambda x: x.index_fill_):
+        built = tiny.network()
+        built.model.layers[0].register_forward_hook(
+            lambda _, __, output, silence=silence: silence(output)(2, torch.arange(16), 0)
+        )
+        model = unprior.Model(built, tiny.tokenizer())
+        grids.append(unprior.patch(model, *PAIRS[0], "mlp_out", method="attribution").margins)
+    close(*grids)
+
+
+def test_a_backward_pass_keeps_only_the_tokens_from_the_first_patch_on(monkeypatch):
+    texts = [f"The {word} {tiny.CORPUS}The" for word in ("cat", "mat")]
+    patch = partial(unprior.patch, tiny.pair()[1], *texts, " cat", " mat", method="attribution")
+    whole, kept, during = patch(), [], tracer.HookedContext.during
+
+    def counting(context, tokens):
+        kept.append(len(tokens.owners) * torch.is_grad_enabled())
+        return during(context, tokens)
+
+    monkeypatch.setattr(tracer.HookedContext, "during", counting)
+    close(patch(positions=[-3, -1]).margins, whole.margins[:, [-3, -1]])
+    assert sum(kept) == 3
+    monkeypatch.setattr(tracer, "GRAPH_WIDTHS", 2**40)
+    with pytest.raises(unprior.UsageError, match="nearer the prompt's end"):
+        patch()
+
+
+def test_attribution_refuses_weights_made_in_inference_mode():
+    with torch.inference_mode():
+        model = unprior.Model(tiny.network(), tiny.tokenizer())
+    with pytest.raises(unprior.UsageError, match="inference_mode"):
+        unprior.patch(model, *PAIRS[0], method="attribution")
+
+
 def test_confirming_patches_the_largest_estimates_exactly():
     patch = partial(unprior.patch, tiny.pair()[1], *COLUMNS, "head")
     exact, grid = patch(), patch(method="attribution", confirm=4)
@@ -245,3 +304,5 @@ def test_a_grid_shows_itself():
     picture = grid._repr_html_()
     assert picture.startswith("<svg")
     assert "mat (2)" in picture and "&lt; (" in picture
+    replace(grid, spelling=dict.fromkeys(grid.spelling, "$$")).draw(figure := Figure())
+    figure.draw_without_rendering()  # on the user's own figure too, a token is no formula

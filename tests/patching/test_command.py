@@ -87,6 +87,7 @@ def test_a_space_goes_before_a_new_word_only():
         ("bare.csv", "target"),
         ("pairs.csv --positions last", "--positions needs whole numbers"),
         ("pairs.csv --receivers query:9", "no layer 9"),
+        ("pairs.csv --receivers query:2,1", "such as query:9:6,9, got 'query:2,1'"),
         ("pairs.csv --confirm 2", "confirm checks estimates"),
     ],
 )

@@ -38,6 +38,9 @@ class GridFlags(PairOptions):
 
 def _receiver(site: str, *numbers: str) -> list[Any]:
     layer, *units = [_numbers(word, "--receivers") for word in numbers] or [[]]
+    if len(layer) != (site != "logits"):
+        word = ":".join([site, *numbers])
+        raise UsageError(f"--receivers needs logits, or such as query:9:6,9, got {word!r}")
     return [site, *layer, *units]
 
 

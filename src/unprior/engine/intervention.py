@@ -135,9 +135,9 @@ def checked_patches(patches: object) -> list[Patch]:
 
 def _tags(edits: Iterable[Edit]) -> Iterator[tuple[int, Hashable]]:
     """A tag for each position at which an edit acts or begins, equal only for equal changes."""
-    for edit in edits:
+    for order, edit in enumerate(edits):  # scaling and adding do not commute
         onward = isinstance(edit.rows, Onward)
-        what = edit.site, edit.layer, str(edit.channels), edit.scale, onward
+        what = order, edit.site, edit.layer, str(edit.channels), edit.scale, onward
         parts = [
             None if x is None else (x.dtype, x[:, edit.channels].cpu().contiguous())
             for x in (edit.values, edit.add)

@@ -109,6 +109,8 @@ def encode_pair(
 ) -> EncodedPair:
     """Tokenize and check a clean prompt, a corrupted one, a target and a distractor."""
     prompts, answers = texts[:2], texts[2:]
+    if not (needs_answers or answers[1]):
+        answers = answers[:1]  # a metric may want only the target
     if needs_answers or any(answers):
         (clean, tokens), (corrupted, same) = (
             encode_question(model, prompt, answers, chat_formatted) for prompt in prompts
@@ -132,6 +134,11 @@ def grid_of(
     results: Sequence[PairResult],
     noise: float,
 ) -> PatchGrid:
+    """`noise` is a margin's, from `pair_noise`."""
+    if layout.metric == "kl":  # which grows with the square of an error in the logits
+        noise = max(FLOAT32_NOISE, (noise / DEVIATIONS) ** 2)
+    elif layout.metric != "margin":  # an error in nats moves a probability by a share of itself
+        noise *= min(1, max(abs(value) for result in results for value in result[:2]))
     tokens = {token for pair in pairs for token in layout.sides(pair)[1]}
     return PatchGrid(
         layout, pairs, results, noise, {x: model.tokenizer.decode([x]) for x in tokens}
@@ -167,7 +174,7 @@ def rounding_noise(model: Model) -> float:
 
 def pair_noise(model: Model, pair: EncodedPair) -> float:
     """`PatchGrid.noise` for this pair."""
-    if _precision(model).itemsize >= 4 or not pair.answers:
+    if _precision(model).itemsize >= 4 or len(pair.answers) < 2:
         return rounding_noise(model)
     return max(_measured_noise(model, each, pair.answers) for each in (pair.clean, pair.corrupted))
 

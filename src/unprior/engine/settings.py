@@ -155,7 +155,8 @@ class Patching(Options):
         if listed[1:] and isinstance(listed[0], str) and isinstance(listed[1], Integral):
             listed = [listed]
         for each in listed:
-            if each != "logits" and not (isinstance(each, list | tuple) and 1 <= len(each) <= 3):
+            is_placed = isinstance(each, list | tuple) and 2 <= len(each) <= 3
+            if not (is_placed or each in ("logits", ["logits"], ("logits",))):
                 raise ValueError(
                     f"a receiver should be 'logits' or such as ('query', 9, 6), got {brief(each)}"
                 )

@@ -72,7 +72,7 @@ def run(
             work = partial(_rows, loaded, layout, cells)
             # Another --confirm asks for other cells.
             keyed = {f"{key} | {len(cells)}": x for key, x in tasks.items()} if cells else tasks
-            rows = folder.complete(name, keyed, work, BATCH_PAIRS, progress)
+            rows = folder.stream(name, keyed, work, BATCH_PAIRS, progress)  # a row can be large
             return [engine.PairResult.from_lists(*map(row.get, _FIELDS)) for row in rows]
 
         noise = perform_one(loaded, partial(engine.pair_noise, loaded, encoded[0]))

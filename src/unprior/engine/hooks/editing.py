@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.autograd.graph import GradientEdge, get_gradient_edge
 
 from unprior.engine.hooks.hooks import Extent, Listener, listening
 from unprior.engine.hooks.sites import ALL, BETWEEN, Address, Channels, HookPoints
@@ -92,7 +93,7 @@ class Recording:
         self._rows: dict[Hashable, int] = {}
         self._openings: dict[Hashable, int] = {}
         self._tag = object()
-        self._watched: list[tuple[Address, Tensor, Channels, Tensor, Tensor]] = []
+        self._watched: list[tuple[Address, GradientEdge, Channels, Tensor, Tensor]] = []
 
     def add(self, context: HookedContext, start: int, *, apart: bool) -> None:
         """Record a context from a position on. A tag there has even cached tokens computed.
@@ -112,13 +113,13 @@ class Recording:
     def watch(
         self, address: Address, source: Tensor, channels: Channels, tokens: Tensor, rows: Tensor
     ) -> None:
-        """Note the tensor, as the network holds it, whose gradient is the address's."""
-        self._watched.append((address, source, channels, tokens, rows))
+        """Note the tensor whose gradient is the address's, before any later change in place."""
+        self._watched.append((address, get_gradient_edge(source), channels, tokens, rows))
 
     def backward(self, total: Tensor) -> None:
         """Keep the gradients of `total`, at the tokens computed since the last call."""
         watched, self._watched = self._watched, []
-        found = torch.autograd.grad(total, [source for _, source, *_ in watched])
+        found = torch.autograd.grad(total, [edge for _, edge, *_ in watched])
         for (address, _, channels, tokens, rows), gradient in zip(watched, found, strict=True):
             self._put(self.gradients, address, gradient.flatten(0, -2)[:, channels], tokens, rows)
 

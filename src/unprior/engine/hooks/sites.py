@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
+import torch
+
 from unprior.engine.settings import Site
 from unprior.errors import UsageError
 
@@ -120,8 +122,11 @@ def several(given: Any) -> list[Any]:
 
 
 def whole_numbers(given: Any, name: str) -> list[int]:
+    numbers = several(given)
+    if any(isinstance(x, bool) or getattr(x, "dtype", None) is torch.bool for x in numbers):
+        raise UsageError(f"a {name} should be a whole number, got a mask: give its indices")
     try:
-        return [*map(operator.index, several(given))]
+        return [*map(operator.index, numbers)]
     except TypeError:
         raise UsageError(f"a {name} should be a whole number, got {given!r:.60}") from None
 

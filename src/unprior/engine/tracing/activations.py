@@ -173,9 +173,8 @@ class Lens:
         for row, cells in enumerate(self.words):
             for column, (word, *_) in enumerate(cells[-MOST_DRAWN:]):
                 colour = "white" if shares[row, column] > 0.6 * shares.max() else "black"
-                axes.text(
-                    column, row, visible(word)[:9], ha="center", va="center", c=colour, size=8
-                )
+                look: dict[str, Any] = {"ha": "center", "va": "center", "c": colour, "size": 8}
+                axes.text(column, row, visible(word)[:9], parse_math=False, **look)
         axes.set_xlabel("After the token")
 
     def __repr__(self) -> str:

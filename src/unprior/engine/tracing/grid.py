@@ -85,11 +85,11 @@ class PatchGrid:
 
     @cached_property
     def clean(self) -> float:
-        return _mean(torch.tensor([result.clean for result in self.results])).item()
+        return _mean(self._ends[0]).item()
 
     @cached_property
     def corrupted(self) -> float:
-        return _mean(torch.tensor([result.corrupted for result in self.results])).item()
+        return _mean(self._ends[1]).item()
 
     @property
     def degenerate(self) -> bool:
@@ -221,9 +221,14 @@ class PatchGrid:
         return max(self.encoded, key=lambda pair: len(pair.clean))
 
     @cached_property
+    def _ends(self) -> Tensor:
+        """[2, pair]: the clean margins, and the corrupted ones."""
+        return torch.tensor([result[:2] for result in self.results], dtype=torch.float32).T
+
+    @cached_property
     def _sides(self) -> tuple[Tensor, Tensor]:
         """The margins of the donors and of the prompts that are patched, as [pair, 1, 1]."""
-        clean, corrupted = torch.tensor([result[:2] for result in self.results]).T[..., None, None]
+        clean, corrupted = self._ends[..., None, None]
         return (clean, corrupted) if self.layout.direction == "denoising" else (corrupted, clean)
 
     def _effect_of(self, margins: Tensor) -> Tensor:

@@ -54,14 +54,17 @@ def metric_reader(metric: Any, pairs: Sequence[EncodedPair], clean_logits: Tenso
 
 
 def _first_tokens(answers: Sequence[Sequence[int]]) -> tuple[int | None, int | None]:
-    return (answers[0][0], answers[1][0]) if answers else (None, None)
+    target, distractor, *_ = *(answer[0] for answer in answers), None, None
+    return target, distractor
 
 
 def _with_pair(metric: Callable[..., Any]) -> Callable[..., Any]:
-    """A metric need not take the pair."""
-    parameters = inspect.signature(metric).parameters.values()
-    needed = [each for each in parameters if each.default is each.empty]
-    return metric if len(needed) > 1 else lambda logits, _: metric(logits)
+    """A metric gets the pair if its second argument is required, or is named `pair`."""
+    for second in [*inspect.signature(metric).parameters.values()][1:2]:
+        is_positional = second.kind <= second.POSITIONAL_OR_KEYWORD
+        if is_positional and (second.default is second.empty or second.name == "pair"):
+            return metric
+    return lambda logits, _: metric(logits)
 
 
 def _read_metric(

@@ -129,16 +129,29 @@ class _Chunk:
             )
         sent, kept = _addresses(layout, estimating)
         self._donated, given = self._record([run.donated for run in runs], sent, gradients=False)
+        if estimating:
+            self._cache_openings()
         self._base, own = self._record([run.base for run in runs], kept, gradients=estimating)
         shape = len(layout.layers), len(layout.positions)
         for run, *values in zip(runs, given, own, strict=True):
             clean, corrupted = values if layout.direction == "denoising" else values[::-1]
-            run.result = PairResult(clean, corrupted, torch.full(shape, values[1]).float())
+            unchanged = torch.full(shape, values[1], dtype=torch.float32)
+            run.result = PairResult(clean, corrupted, unchanged)
 
     def close(self) -> None:
         self._tracer.release()
         for run in self._runs:
             run.donated = run.base = []  # frees the recordings
+
+    def _cache_openings(self) -> None:
+        """Compute what lies before the patches now, so that the backward pass need not keep it."""
+        openings = [
+            self._tracer.trace(run.prompt[: run.start], [])
+            for run in self._runs
+            if self._tracer.first_recorded(run.start) > shared_length(run.donor, run.prompt)
+        ]
+        if openings:
+            self._tracer.run(openings, read_nothing, self._tracer.extent(vocabulary=[0]), hold=True)
 
     def _reader(self) -> tuple[Reader, list[int] | None]:
         """How to measure, and the tokens whose logits are enough for that."""

@@ -12,6 +12,7 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import TypeVar
 
+import psutil
 import torch
 from torch import Tensor
 
@@ -49,6 +50,11 @@ class Tracer:
         if backend.path != "tree" or backend.rope_switch:  # a model's own cache skips no layer
             backend = replace(backend, path="uncached", forks=None, cuda=None)
         self._backend = replace(backend, cuda=None) if gradients else backend
+        if gradients and any(weight.is_inference() for weight in backend.network.parameters()):
+            raise UsageError(
+                "attribution needs gradients, and this model's weights were made under "
+                "torch.inference_mode(): load it outside of that, or use the exact method"
+            )
         unhooked = not (backend.guard.hooks or global_hooks())
         self.narrows = self.points.narrows and unhooked
         """Whether `run` may be given a vocabulary."""
@@ -146,8 +152,7 @@ class Tracer:
         runner, recording = self._started(), contexts[0].recording
         most_tokens = self._batch_tokens
         if backward := recording if recording and recording.with_gradients else None:
-            widths = len(self.points.layers) * GRAPH_WIDTHS * self.points.width("resid_pre", 0)
-            most_tokens = min(self._limits.pass_tokens, GRAPH_BYTES // (widths * self.value_bytes))
+            most_tokens = self._graph_tokens(max(len(context.rows) for context in contexts))
         for batch in open_in_batches(runner, contexts, most_tokens, self._most_rows):
             self._last_rows = len(batch)
             with torch.set_grad_enabled(bool(backward)):
@@ -158,6 +163,17 @@ class Tracer:
             for context in batch if hold else ():
                 self._held.append(replace(context, recording=None))
                 runner.open(self._held[-1])
+
+    def _graph_tokens(self, longest: int) -> int:
+        """How many tokens one backward pass takes. A single context has to fit whole."""
+        widths = len(self.points.layers) * GRAPH_WIDTHS * self.points.width("resid_pre", 0)
+        each, free = widths * self.value_bytes, psutil.virtual_memory().available
+        if self.device.type == "cpu" and longest * each > free:  # which raises no error of its own
+            raise UsageError(
+                f"attribution over {longest:,} tokens takes about {longest * each / 1e9:.1f} GB, "
+                f"and {free / 1e9:.1f} GB is free: name `positions` nearer the prompt's end"
+            )
+        return min(self._limits.pass_tokens, GRAPH_BYTES // each)
 
     def _started(self) -> Runner:
         """The runner. A new one first computes again what the last one held."""
