@@ -19,7 +19,7 @@ KERNELS = {
     torch.int8: matmul.linear_kernel(tile.INT8),
 }
 # Old processors and some virtual ones cannot widen float16, and LLVM would end the process.
-if torch.cpu.get_capabilities().get("f16c", True) and not numba.config.CPU_NAME:
+if torch.cpu.get_capabilities().get("f16c", True) and not numba.config.CPU_NAME:  # type: ignore[attr-defined]
     KERNELS[torch.float16] = matmul.linear_kernel(tile.FLOAT16)
 FEW_ROWS = 128  # with more, making the panels on the way costs next to nothing
 PACK_AFTER = 16  # products of few rows, which have by then lost about what packing takes
@@ -29,7 +29,8 @@ LEAST_ROUNDED = 2**21  # weights: a smaller layer gains little from 8 bits
 
 def is_addressable(tensor: Tensor) -> bool:
     """Whether a kernel may read it by its address. A subclass that wraps tensors has none."""
-    return tensor.is_cpu and tensor.layout == torch.strided and not tensor._python_dispatch
+    wraps = tensor._python_dispatch  # type: ignore[attr-defined]
+    return tensor.is_cpu and tensor.layout == torch.strided and not wraps
 
 
 class _Stored(NamedTuple):

@@ -56,8 +56,7 @@ class Tracer:
                 "torch.inference_mode(): load it outside of that, or use the exact method"
             )
         unhooked = not (backend.guard.hooks or global_hooks())
-        self.narrows = self.points.narrows and unhooked
-        """Whether `run` may be given a vocabulary."""
+        self._narrows = self.points.narrows and unhooked
         self._on_tree = backend.path == "tree" and unhooked  # a hook may move a context off it
         self._gradients, self.device = gradients, model.device
         self.value_bytes, self._cached_tokens = backend.network.dtype.itemsize, model.token_budget()
@@ -119,7 +118,7 @@ class Tracer:
     ) -> Extent:
         """As much of the extent asked for as this model can leave out."""
         layers = (first_layer, last_layer) if self.points.resumable else (0, sys.maxsize)
-        return Extent(*layers, vocabulary if self.narrows else None)
+        return Extent(*layers, vocabulary if self._narrows else None)
 
     def run(
         self, traces: Sequence[Trace], read: Reader, extent: Extent, *, hold: bool = False
