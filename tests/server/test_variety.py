@@ -27,7 +27,8 @@ def test_a_preset_s_distinct_holds_unless_a_request_says_otherwise(serve):
     served = serve(sampling=Preset.preset("distinct,temperature=0"))
     for fields, marked in (({}, True), ({"distinct": False}, False)):
         choices = served.complete(n=2, max_tokens=4, **fields).choices
-        assert any(choice.model_extra.get("duplicate") for choice in choices) == marked
+        first, second = choices  # greedy, so only `distinct` can part them or mark a repeat
+        assert (first.text != second.text or second.model_extra.get("duplicate", False)) == marked
 
 
 def test_response_format_holds_a_reply_to_json(served):
