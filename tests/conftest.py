@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -9,6 +10,7 @@ import unprior
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # it must be set before Triton is imported
 
+gc.set_threshold(100_000)  # each full collection walks all of torch and transformers
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("quick")
 

@@ -1,5 +1,6 @@
 """Runs commands in forks of one warm process, and lets real faults strike them."""
 
+import gc
 import os
 import resource
 import signal
@@ -25,6 +26,7 @@ class Outcome:
 def start(home):
     """No threads and no GPU, which a fork would not inherit."""
     os.environ.update(OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false", CUDA_VISIBLE_DEVICES="")
+    gc.disable()  # in a fork, it would copy every page that it walks
     os.chdir(home)
     sys.stdout = Path(os.devnull).open("w")  # noqa: SIM115
 
