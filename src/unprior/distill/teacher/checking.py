@@ -93,7 +93,7 @@ def _lean(read: Sequence[tuple[Draft, float]]) -> dict[str, float]:
     leads = defaultdict(list)
     for draft, lead in read:
         leads[polar_choices(draft.question), folded(draft.answer)].append(lead)
-    lean = {}
+    lean: dict[str, float] = {}
     for pair in {pair for pair, _ in leads if pair}:
         first, second = (leads[pair, answer] for answer in pair)
         if min(len(first), len(second)) >= LEAST_FOR_LEAN:

@@ -126,7 +126,7 @@ def json_values(text: str, path: Path, *, repeats: bool = False) -> Iterator[tup
 class _RepeatedKey(str):
     """Equals only itself, so that a mapping can hold it beside the first."""
 
-    __hash__, __eq__ = object.__hash__, object.__eq__  # type: ignore[assignment]
+    __hash__, __eq__ = object.__hash__, object.__eq__  # type: ignore[assignment, unused-ignore]
 
 
 def with_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
