@@ -127,6 +127,8 @@ def test_one_compiled_layer_serves_all_layers_and_sizes_once_it_is_repaid(device
     torch.compiler.reset()
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
     monkeypatch.setattr(executors, "COMPILE_AFTER", 3)
+    # As on a card, the linear layers stay PyTorch's own.
+    monkeypatch.setattr("unprior.engine.runners.select.swap_layers", lambda *_, **__: [])
     built = tiny.network(**SMALL | {"num_hidden_layers": 2, "hidden_size": 40, "head_dim": 10}).to(
         device
     )
