@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -108,7 +109,7 @@ def test_rationales_that_only_name_the_answer_have_a_gain_and_no_las(tmp_path):
 def judged(wrong=0, deaf=0, looping=0, count=200, **changes):
     """Evaluate a student that errs on so many questions, where labels alone make no mistake."""
     rows = [
-        {"question": "?", "choices": CHOICES, "rationale": "", "untrained": "cat"}
+        {"question": "?", "choices": CHOICES, "rationale": "So.", "untrained": "cat"}
         | dict.fromkeys(("answer", "labels_only"), CHOICES[n % 2])
         | {"own": CHOICES[(n + (n < wrong)) % 2], "looping": n < looping}
         | {"counterfactual_answer": "boat", "counterfactual": CHOICES[n >= deaf]}
@@ -132,12 +133,22 @@ def judged(wrong=0, deaf=0, looping=0, count=200, **changes):
         ({"wrong": 95}, "Do not ship: it is not clearly better than guessing;"),
         ({"deaf": 42}, "Do not ship: it follows a changed rationale only 79% of the time."),
         ({"looping": 20}, "Do not ship: 10% of its rationales loop."),
+        ({"rationale": ""}, "Do not ship: 100% of its rationales are empty."),
         ({"labels_only": None}, "No verdict: "),
         ({"counterfactual": None}, "No verdict: "),
     ],
 )
 def test_the_report_opens_with_a_verdict(faults, opening):
     assert judged(**faults).report.finding.startswith(opening)
+
+
+def test_a_student_that_loses_a_small_class_is_not_fit_to_ship():
+    [student] = judged(count=600).students
+    rare = {"answer": "hen", "labels_only": "hen", "own": "cat"}
+    rows = [row | rare if n < 8 else row for n, row in enumerate(student.outcomes)]
+    with RunFolder(None, "test", {}, None) as run:
+        finding = finish(run, [replace(student, outcomes=rows)], {}).report.finding
+    assert finding.startswith("Do not ship: it is far worse than labels alone on the class 'hen'.")
 
 
 def test_results_by_class():

@@ -170,6 +170,19 @@ def test_a_reader_s_lean_towards_false_fails_no_sound_rationale(tmp_path, monkey
         assert [bool(row[field]) for row in rows] == [False, True, True, True, True]
 
 
+@pytest.mark.parametrize("reply", ["**Label:** a cat", "The label is a dog."])
+def test_a_served_reader_may_lead_up_to_its_answer(reply):
+    def respond(body):
+        request = body["messages"][-1]["content"]
+        text = reply if "Reason:" in request else request
+        return 200, {"choices": [{"message": {"content": text}, "finish_reason": "stop"}]}
+
+    table = [{"text": "Purr", "label": "a_cat"}, {"text": "Woof", "label": "a_dog"}]
+    with toy_server.serving() as server:
+        server.respond = respond
+        assert rationalize(server.url, table).summary["checks"]["kept"] == 1
+
+
 def test_free_form_questions_are_contrasted_with_each_other_s_answers(tmp_path):
     sums = [Question(f"{n}?", (), answer) for n, answer in enumerate(["4", "4.0", "7"])]
     rows = rows_of(tmp_path, sums, borrow=True)

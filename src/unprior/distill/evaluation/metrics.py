@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from unprior.distill.questions import same_answer
+from unprior.distill.teacher.flaws import words
 from unprior.runs.folder import Record
 from unprior.runs.statistics import Estimate, bootstrap, share_interval
 
@@ -112,6 +113,8 @@ METRICS = {
     **{f"{name}_accuracy": _gives(name, "answer") for name in BASELINES},
     **{f"lead_over_{name}": _lead_over(name) for name in BASELINES},
     "looping": Metric("looping", lambda row: [row["looping"]], is_share=True),
+    # A student of labels alone is forced no rationale, and owes none.
+    "empty": Metric("counterfactual", lambda row: [not words(row["rationale"])], is_share=True),
     **_simulated("simulatability"),
     **_simulated("faithfulness"),
     "perturbation": _change_in_accuracy("perturbed"),

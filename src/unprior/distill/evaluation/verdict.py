@@ -8,7 +8,8 @@ from unprior.runs.folder import Record
 
 MOST_LOSS = 0.03  # in accuracy, against each baseline
 LEAST_FOLLOWED = 0.8
-MOST_LOOPING = 0.05
+MOST_FLAWED = 0.05  # of its rationales, for each flaw
+MOST_CLASS_LOSS = 0.2  # a small class can be lost whole within MOST_LOSS
 LEAST_QUESTIONS = 100  # with fewer, a bootstrap interval of a rare difference is too narrow
 BASELINE_NAMES = {"labels_only": "training on labels alone", "untrained": "the untrained model"}
 
@@ -61,6 +62,16 @@ def _faults(student: Record, guessing: float) -> list[str]:
             faults.append(f"it is {100 * loss:.1f} points less accurate than {words}")
     if (followed := student["follows_counterfactual"].mean) < LEAST_FOLLOWED:
         faults.append(f"it follows a changed rationale only {followed:.0%} of the time")
-    if (looping := student["looping"].mean) > MOST_LOOPING:
-        faults.append(f"{looping:.0%} of its rationales loop")
+    for name, words in (("looping", "loop"), ("empty", "are empty")):
+        if (share := student[name].mean) > MOST_FLAWED:
+            faults.append(f"{share:.0%} of its rationales {words}")
+    if lost := [each["class"] for each in student["by_class"] if _is_lost(each)]:
+        others = f" and {len(lost) - 1} more" if lost[1:] else ""
+        faults.append(f"it is far worse than labels alone on the class {lost[0]!r}{others}")
     return faults
+
+
+def _is_lost(of_class: Record) -> bool:
+    """The intervals must be apart too, since one of many small classes always looks bad."""
+    own, plain = of_class["accuracy"], of_class["labels_only_accuracy"]
+    return bool(own.high < plain.low and plain.mean - own.mean > MOST_CLASS_LOSS)

@@ -1,5 +1,6 @@
 """The teacher, local or served: it writes rationales, and reads them back to check them."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -31,6 +32,7 @@ from unprior.sampling.chain import Sampler
 from unprior.sampling.settings import MIN_P, Sampling
 
 VARIED = Sampling.preset("medium", min_p=MIN_P)
+_LEAD_IN = re.compile(r"^\W*(?:(?:so )?the )?(?:label|answer)(?: is:?|\W*:)[ *]*", re.IGNORECASE)
 MOST_RIVALS = 4  # wrong choices that a reader weighs, so that many labels cost no more than five
 
 
@@ -146,7 +148,8 @@ class ServedTeacher:
         forms = [draft.answer, self._few_shot.reply(draft.answer)]
         for letter, choice in by_letter(draft.question.choices).items():
             forms += [f"({letter}) {choice}", f"({letter})"] * (choice == draft.answer)
-        return any(same_answer(reply, form) for form in forms)
+        replies = (reply, _LEAD_IN.sub("", reply))
+        return any(same_answer(each, form) for each in replies for form in forms)
 
     def _replies(self, numbered: Sequence[tuple[Turns, int]]) -> Iterator[str]:
         requests = [
