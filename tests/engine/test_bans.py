@@ -1,3 +1,4 @@
+import json
 import re
 from itertools import accumulate
 
@@ -69,8 +70,29 @@ def test_whole_words_match_as_a_pattern_would_however_the_text_grows(words, text
     assert not matched or start in [each.start() for each in found if each]
 
 
-def test_a_line_break_in_json_ends_a_word():
-    assert Bans(["word:Elara"]).find(r'"Hi.\n\nElara ran"', 0, True) == (8, True)
+@settings(max_examples=100, deadline=None)
+@given(
+    st.sampled_from(
+        [("word:a", r"\ba\b"), (r"regex:\ba\b", r"\ba\b"), ("na", "na"), ("\né", "\né")]
+    ),
+    st.text("an é\n\\", max_size=6),
+)
+def test_in_json_a_ban_is_matched_on_what_the_escapes_stand_for(ban, value):
+    bans, text, start = Bans(ban[:1]), json.dumps(value), 0
+    for end in range(len(text) + 1):
+        start, matched = bans.find_in_json(text[:end], start, final=end == len(text))
+        if matched:
+            break
+    found = re.search(ban[1], value)
+    assert matched == bool(found)
+    assert not matched or start == len(json.dumps(value[: found.start()])) - 1
+
+
+def test_a_word_after_a_line_break_in_json_is_banned():
+    options = {"json_schema": {"enum": ["Hi.\ncat", "Hi.\ndog"]}, "max_tokens": 16, "n": 8}
+    free, banned = (samples(ban=ban, **options) for ban in ([], [r"regex:\bcat\b"]))
+    assert {json.loads(done.text) for done in free} == {"Hi.\ncat", "Hi.\ndog"}
+    assert {json.loads(done.text) for done in banned} == {"Hi.\ndog"}
 
 
 @pytest.mark.parametrize("name", ["llama", "lfm2", "t5"])

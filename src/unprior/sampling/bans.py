@@ -1,5 +1,6 @@
 """Finds banned phrases and patterns in text that is still being written. It needs no torch."""
 
+import json
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
@@ -16,7 +17,8 @@ MOST_PATTERNS = 256  # each is searched for at every step; phrases cost the same
 LONGEST_PHRASE = 1000
 LOOKBACK = 64  # characters that are searched again, for a match that depends on what follows it
 _LETTER, _BETWEEN_WORDS = regex.compile(r"[\p{L}\p{M}\p{N}]"), regex.compile(r"[^\p{L}\p{M}\p{N}]")
-_BREAKS = ("\\n", "\\r", "\\t")  # as JSON writes them: their letter is no part of the next word
+# One of JSON's escapes or, in the group, one that the text's end cuts short.
+_ESCAPE = re.compile(r"""\\(?:u[\da-fA-F]{4}|["\\/bfnrt]|((?:u[\da-fA-F]{0,3})?\Z))""")
 _FLAGS = {"a": re.ASCII, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
 
 
@@ -63,6 +65,21 @@ class Bans:
                 findings.append(Finding(match.start(), not match.partial))
         return min(findings, key=lambda finding: (not finding.matched, finding.start))
 
+    def find_in_json(self, text: str, start: int, final: bool) -> Finding:
+        """As `find`, but each of JSON's escapes is read as the character that it stands for."""
+        read, places, done = "", list[int](), 0
+        for escape in _ESCAPE.finditer(text):
+            read += text[done : escape.start()]
+            places += range(done, escape.start() + 1)
+            if escape[1] is not None:
+                break
+            read, done = read + json.loads(f'"{escape[0]}"'), escape.end()
+        else:
+            read += text[done:]
+            places += range(done, len(text) + 1)
+        place, matched = self.find(read, bisect_left(places, start), final)
+        return Finding(places[place], matched)
+
     def _find_phrase(self, text: str, start: int) -> Finding:
         phrases, undecided = self._phrases, len(text)
         for place in range(start, len(text)):
@@ -77,7 +94,7 @@ class Bans:
     def _find_words(self, text: str, start: int, final: bool) -> Finding:
         words, undecided = self._words, len(text)
         for place in range(start, len(text)):
-            if place and _LETTER.match(text, place - 1) and not text.endswith(_BREAKS, 0, place):
+            if place and _LETTER.match(text, place - 1):
                 continue
             rest = _folded(text[place : place + LONGEST_PHRASE + 1])
             ends = _BETWEEN_WORDS.finditer(rest + " " * final)

@@ -152,7 +152,8 @@ class SteeredRequest(Request):
             json.take(token)
         searched, matched = len(self._text), False
         if self._bans:
-            searched, matched = self._bans.find(self._text, draft.searched, self.finished)
+            find = self._bans.find_in_json if json else self._bans.find
+            searched, matched = find(self._text, draft.searched, self.finished)
         self._drafts.append(self._draft(searched))
         if matched:
             self._reject(min(self._holding(searched), len(self._drafts) - 2))
