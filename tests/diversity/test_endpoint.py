@@ -49,7 +49,8 @@ def test_sweep_recommends_and_keeps_the_key_to_itself(server, tmp_path, monkeypa
     text = " ".join(printed.out.split())
     assert text.startswith("Use medium: it raises Distinct-2 by")
     assert '. {"temperature": 1.0, "xtc_probability": 0.5' in text
-    assert "unprior generate" not in text
+    assert "unprior generate PROMPT" not in text
+    assert "The default of unprior generate, distinct,min_p=0.02, is not compared" in text
     summary = json.loads((tmp_path / "out/summary.json").read_text())
     left_out = {"min_p=0.1": "min_p", "medium,no_pause": "xtc_pause_in_code"}
     assert summary["left_out"] == left_out | {summary["default"]: "distinct"}

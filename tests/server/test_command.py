@@ -5,14 +5,18 @@ import signal
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
+import chat_models
 import openai
 import pytest
 import tiny
 
 import unprior
 from unprior.cli.main import main
+from unprior.client.requests import SampleRequest
+from unprior.diversity import connect
 
 
 @pytest.fixture(autouse=True)
@@ -93,8 +97,22 @@ def test_a_sweep_runs_against_it(served, tmp_path):
     assert main([*sweep, *files, *sizes, *rest]) == 0
     summary = json.loads((tmp_path / "out" / "summary.json").read_text())
     assert summary["model"]["architecture"] == "unprior serve"
-    assert summary["left_out"] == {summary["default"]: "distinct"}
+    assert not summary["left_out"]
+    assert summary["default"] in summary["conditions"]
     assert summary["generated_tokens"] > 0
+
+
+@pytest.mark.parametrize("max_n", [16, 2])
+def test_a_study_s_distinct_samples_avoid_each_other(serve, model, monkeypatch, max_n):
+    fruits = ["Mango", "Plum", "Fig", "Date", "Kiwi"]
+    chat_models.script(monkeypatch, model, *fruits, gap=0.5)
+    request = SampleRequest("Name a fruit.", unprior.Sampling(temperature=0), 8, 5, distinct=True)
+    plain, distinct = connect(serve(max_n=max_n).url + "/v1").stream(
+        [replace(request, distinct=False), request]
+    )
+    assert [each.text for each in plain] == ["Mango"] * 5
+    assert sorted(each.text for each in distinct) == sorted(fruits)
+    assert all(each.tokens == len(model.tokenizer.tokenize(each.text)) for each in distinct)
 
 
 def test_the_manual_s_client_prints_the_reply(serve, model, monkeypatch, capsys):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from threading import Lock
 from typing import Any
 
@@ -41,33 +41,60 @@ class Endpoint:
     ) -> Iterator[list[SampledText]]:
         """Yield each request's samples, in order.
 
-        Each sample is an HTTP request of its own, since many servers ignore `n`.
+        Each sample is an HTTP request of its own, since many servers ignore `n`. Distinct samples
+        are asked for together.
         """
-        numbered = [(request, number) for request in requests for number in range(request.n)]
+
+        def numbers(request: SampleRequest) -> range:
+            return range(1 if request.distinct else request.n)
+
+        def draw(request: SampleRequest, number: int) -> list[SampledText]:
+            if request.distinct:
+                return self._distinct_samples(client, request)
+            return self._samples(client, diagnose, request, number)
+
+        numbered = [(request, number) for request in requests for number in numbers(request)]
         pool = ThreadPoolExecutor(self.connection.concurrency)
         with self.connection.client() as client:
             try:
-                samples = pool.map(lambda each: self._sample(client, diagnose, *each), numbered)
+                drawn = pool.map(lambda each: draw(*each), numbered)
                 for request in requests:
-                    yield list(islice(samples, request.n))
+                    yield [*chain(*islice(drawn, len(numbers(request))))]
             finally:
                 pool.shutdown(wait=False, cancel_futures=True)
 
-    def _sample(
-        self, client: Any, diagnose: bool, request: SampleRequest, number: int
-    ) -> SampledText:
+    def _distinct_samples(self, client: Any, request: SampleRequest) -> list[SampledText]:
+        """Past the server's limit on `n` they come in parts, each avoiding the earlier ones."""
+        samples, most = list[SampledText](), request.n
+        while left := request.n - len(samples):
+            earlier = [each.text for each in samples if each.text]
+            fields = {"n": min(most, left), "distinct": True, "distinct_from": earlier}
+            try:
+                samples += self._samples(client, True, request, len(samples), **fields)
+            except _refusals() as error:
+                if most == 1 or "--max-n" not in error.response.text:
+                    raise
+                most //= 2
+        return samples
+
+    def _samples(
+        self, client: Any, diagnose: bool, request: SampleRequest, number: int, **fields: Any
+    ) -> list[SampledText]:
         starts_thinking = partial(self._starts_thinking, client, request)
         try:
-            return read_response(self._post(client, diagnose, request, number), starts_thinking)
+            response = self._post(client, diagnose, request, number, **fields)
+            return read_response(response, starts_thinking)
         except (AttributeError, LookupError, TypeError, ValueError):
             raise self.connection.garbled() from None
 
-    def _post(self, client: Any, diagnose: bool, request: SampleRequest, number: int) -> Any:
+    def _post(
+        self, client: Any, diagnose: bool, request: SampleRequest, number: int, **fields: Any
+    ) -> Any:
         route = "/chat/completions" if request.chat else "/completions"
         while True:  # each round gives up one more group of fields
             body, optional = request_body(request, number, diagnose, self.refused)
             try:
-                return client.post(route, body={"model": self.name} | body, cast_to=object)
+                return client.post(route, body={"model": self.name} | body | fields, cast_to=object)
             except _refusals() as error:
                 if (group := refused_group(error.response.text, optional)) is None:
                     raise

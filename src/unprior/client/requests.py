@@ -36,7 +36,7 @@ class SampleRequest:
     chat: bool = True
     """False continues the prompt's text, with no chat template."""
     distinct: bool = False
-    """Make the samples avoid each other. Only a local model can."""
+    """Make the samples avoid each other. Of servers, only `unprior serve` can."""
 
 
 @dataclass(frozen=True)

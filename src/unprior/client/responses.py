@@ -10,12 +10,20 @@ from unprior.sampling.reasoning import opened_by_template, split_reply
 _SURE_TOKENS = 4  # after the first; no real model is exactly sure of more in a whole reply
 
 
-def read_response(response: Any, starts_thinking: Callable[[], bool]) -> SampledText:
-    """Return the sample in a response, which is parsed JSON.
+def read_response(response: Any, starts_thinking: Callable[[], bool]) -> list[SampledText]:
+    """Return the samples in a response, which is parsed JSON.
 
     `starts_thinking` tells whether a reply that is cut off before any mark is all reasoning.
     """
-    choice = response["choices"][0]
+    first, *others = choices = response["choices"]
+    if not others:
+        tokens = (response.get("usage") or {}).get("completion_tokens")
+        return [_sample(first, tokens, starts_thinking)]
+    # The usage is their sum, so a choice's tokens are counted by its log-probabilities.
+    return [_sample(each, len(each["logprobs"]["content"]), starts_thinking) for each in choices]
+
+
+def _sample(choice: Any, tokens: int | None, starts_thinking: Callable[[], bool]) -> SampledText:
     message = choice.get("message") or {"content": choice["text"]}
     content = message.get("content") or ""
     thought = message.get("reasoning_content") or message.get("reasoning") or ""
@@ -30,7 +38,7 @@ def read_response(response: Any, starts_thinking: Callable[[], bool]) -> Sampled
     return SampledText(
         text=_whole_characters(content),
         finish_reason=choice.get("finish_reason") or "stop",
-        tokens=(response.get("usage") or {}).get("completion_tokens"),
+        tokens=tokens,
         logprob=_mean_logprob((choice.get("logprobs") or {}).get("content") or []),
         reasoning=_whole_characters(thought),
     )

@@ -58,11 +58,10 @@ def check_support(
 
     A server that ignores their XTC is an error.
     """
-    # Each sample is a request of its own, so they cannot avoid each other.
+    if endpoint.architecture == OUR_SERVER:  # it refuses any field that it would ignore
+        return Support({})
     left_out = dict.fromkeys(_users("distinct", conditions), "distinct")
     conditions = {name: each for name, each in conditions.items() if name not in left_out}
-    if endpoint.architecture == OUR_SERVER:  # it refuses any field that it would ignore
-        return Support(left_out)
     forced: list[SampledText] = []
     for field in (*EXTREMES, *UNPROBED):
         if not (users := _users(field, conditions)):

@@ -106,8 +106,13 @@ def _cautions(summary: Record) -> list[str]:
             f"The baseline's Distinct-2 is already {distinct:.2f}, so no setting can add more than "
             f"{1 / distinct - 1:.0%}. A larger -n or --max-tokens leaves more room."
         )
-    if left_out := summary["left_out"]:
-        names = "; ".join(map(label, left_out))
+    left_out = summary["left_out"]
+    if (default := summary["default"]) in left_out:
+        notes.append(
+            f"The default of unprior generate, {label(default)}, is not compared: this server "
+            "cannot make samples avoid each other. Sweep a local model or unprior serve for that."
+        )
+    if names := "; ".join(label(name) for name in left_out if name != default):
         notes.append(f"Left out, since they are not known to work through this server: {names}.")
     if summary["model"]["architecture"] == "endpoint":
         notes.append(
