@@ -29,11 +29,23 @@ def test_a_row_has_the_same_bits_in_any_batch_packed_or_not(dtype, shape):
     whole = lying.multiply(inputs)
     expected = (inputs.double() @ weight.double().T + bias).float()
     torch.testing.assert_close(whole, expected, rtol=0, atol=5e-6 * shape[1] ** 0.5)
-    for rows in (0, 1, 2, 3, 4, 5, 6, 7, 32, 301):
+    for rows in (*range(10), 32, 301):
         assert lying.multiply(inputs[:rows]).equal(whole[:rows])
         assert packed.multiply(inputs[None, :rows]).equal(whole[None, :rows])
     assert packed.multiply(inputs[0]).equal(whole[0])
     assert packed.unpack().equal(weight.float())
+
+
+@pytest.mark.skipif(not product.NATIVE, reason="this processor has no bfloat16 arithmetic")
+@pytest.mark.parametrize("shape", [(1, 2), (40, 24), (1601, 34), (33, 1602)])
+def test_bfloat16_arithmetic_rounds_the_rows_and_nothing_else(shape):
+    weight, bias = torch.randn(shape).bfloat16(), torch.randn(shape[0])
+    layer, inputs = Product(weight, bias, bfloat16=True), torch.randn(301, shape[1])
+    whole = layer.multiply(inputs)
+    expected = (inputs.bfloat16().double() @ weight.double().T + bias).float()
+    torch.testing.assert_close(whole, expected, rtol=0, atol=5e-6 * shape[1] ** 0.5)
+    layer.pack()
+    assert all(layer.multiply(inputs[:rows]).equal(whole[:rows]) for rows in (*range(10), 301))
 
 
 @pytest.mark.parametrize("kind", ["bfloat16", "float16", "tiny", "one fine weight"])

@@ -27,7 +27,8 @@ class PackedLinear(nn.Module):
         super().__init__()
         weight, self.bias, self._transposed = layer.weight, layer.bias, type(layer) is Conv1D
         self._dtype = torch.float32 if awaits_upcast(weight) else weight.dtype
-        self.product = Product(weight.T if self._transposed else weight, self.bias, int8=int8)
+        weight, halved = weight.T if self._transposed else weight, self._dtype == torch.bfloat16
+        self.product = Product(weight, self.bias, int8=int8, bfloat16=halved)
         self.out_features, self.in_features = self.product.outputs, self.product.inputs
 
     def forward(self, inputs: Tensor) -> Tensor:

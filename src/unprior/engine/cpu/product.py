@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numba
@@ -21,6 +22,11 @@ KERNELS = {
 # Old processors and some virtual ones cannot widen float16, and LLVM would end the process.
 if torch.cpu.get_capabilities().get("f16c", True) and not numba.config.CPU_NAME:  # type: ignore[attr-defined]
     KERNELS[torch.float16] = matmul.linear_kernel(tile.FLOAT16)
+NATIVE = (  # bfloat16 arithmetic, which is twice as fast
+    matmul.linear_kernel(tile.PAIRS)
+    if LANES == 32 and torch.cpu.get_capabilities().get("avx512_bf16") and not numba.config.CPU_NAME  # type: ignore[attr-defined]
+    else None
+)
 FEW_ROWS = 128  # with more, making the panels on the way costs next to nothing
 PACK_AFTER = 16  # products of few rows, which have by then lost about what packing takes
 SLICE = 2**20  # weights
@@ -42,10 +48,13 @@ class Product:
     """Multiplies float32 rows by a weight [outputs, inputs] of 32, 16 or 8 bits.
 
     It reads the weight where it lies, until it has had enough small jobs to repay a packed copy.
-    Packing changes no result. `int8` rounds a large weight, and is the one choice that does.
+    Packing changes no result. `int8` rounds a large weight. `bfloat16` lets it round the rows, where
+    the processor is the faster for it.
     """
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, *, int8: bool = False) -> None:
+    def __init__(
+        self, weight: Tensor, bias: Tensor | None, *, int8: bool = False, bfloat16: bool = False
+    ) -> None:
         self.outputs, self.inputs = weight.shape
         self._bias = (
             None if bias is None else bias.detach().float().expand(self.outputs).contiguous()
@@ -57,6 +66,7 @@ class Product:
             values = (values / self._scales[:, None]).round_().to(torch.int8)
         elif self.inputs * values.itemsize % 4:
             values = values.float()
+        self._native = bfloat16 and values.dtype == torch.bfloat16 and NATIVE
         self._stored = _Stored(values.contiguous(), packed=False)
         if self._stored.values.data_ptr() != weight.data_ptr():  # a copy in any case
             self.pack()
@@ -130,10 +140,11 @@ class Product:
         values, packed = self._stored
         program.keep(values)  # another thread may pack meanwhile
         panels, group = -(-self.outputs // LANES), 1
-        if rows >= 2 * FEW_ROWS:  # they overflow the cache, so each is read once for several panels
-            group = max(1, min(matmul.MOST_PANELS, panels // (8 * program.threads)))
+        # Rows that overflow the cache, or must be rounded, are read once for several panels.
+        if rows >= (tile.TILE_ROWS if self._native else 2 * FEW_ROWS):
+            group = _group(panels, program.threads)
         program.add(
-            KERNELS[values.dtype],
+            self._native or KERNELS[values.dtype],
             -(-panels // group),
             *(
                 source,
@@ -160,6 +171,13 @@ class Product:
         rows = stored.values.new_empty(count, self.inputs)
         _repack(rows, stored.values[start:], back=True)
         return rows
+
+
+@cache
+def _group(panels: int, threads: int) -> int:
+    """The most panels in a task that leave the threads with about equal work."""
+    sizes = range(matmul.MOST_PANELS, 1, -1)
+    return next((n for n in sizes if -panels % (n * threads) <= panels // 16), 1)
 
 
 def _repack(rows: Tensor, panels: Tensor, *, back: bool) -> None:

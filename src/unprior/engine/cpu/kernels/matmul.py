@@ -12,6 +12,7 @@ from unprior.engine.cpu.kernels.tile import (
     BFLOAT16,
     FLOAT32,
     INT8,
+    PAIRS,
     PER_WORD,
     TILE_ROWS,
     tile,
@@ -23,6 +24,7 @@ from unprior.engine.cpu.kernels.vectors import (
     kernel,
     load,
     load_some,
+    store_rounded,
     store_some,
     transpose_8x8,
     unpack,
@@ -51,6 +53,15 @@ def transpose(source, source_stride, target, target_stride, rows, columns):
             target[column * target_stride + row] = source[row * source_stride + column]
 
 
+@kernel
+def _round(source, stride, target, rows, count):
+    """Write rows of `count` values in bfloat16."""
+    for row in range(rows):
+        for at in range(0, count, LANES):
+            part = load_some(source + (row * stride + at), count - at)
+            store_rounded(target + (row * MOST_DEPTH + at) // 2, part)
+
+
 def repack(task, _, arguments):
     """Turn one panel's rows of a weight into the panel, or back."""
     rows, panels, outputs, words, back = unpack(arguments, "FFnnn")
@@ -72,7 +83,7 @@ def linear_kernel(kind):
         end = min(first + group * LANES, outputs)
         depth = -(-inputs // (32 * -(-inputs // MOST_DEPTH))) * 32 // count  # in words
         tiles = -(-rows // TILE_ROWS)
-        step = -(-LANES // tiles) if packed and group == 1 else 0
+        step = -(-LANES // tiles) if packed else 0
         widens = kind > BFLOAT16 and rows >= WIDEN_FROM  # bfloat16 widens for nothing
         sums, wide = scratch + SCRATCH, scratch + SCRATCH // 2
 
@@ -94,17 +105,22 @@ def linear_kernel(kind):
                         widen(kind, panels + (column * pitch + word * LANES), target)
                 panels, pitch = wide, length * count
 
+            # The part that follows a panel's, in this task or else in the next.
+            later = LANES * (length if start + length < words else group * words - start)
             row = 0
             for number in range(tiles):
                 height = (rows + number) // tiles  # as even as can be, since low tiles are slow
-                part = x + (row * inputs + start * count)
+                part, stride = x + (row * inputs + start * count), inputs
+                if kind == PAIRS:
+                    _round(part, inputs, wide, height, 2 * length)
+                    part, stride = wide, MOST_DEPTH // 2
                 for column in range(first, end, LANES):
                     panel, width = panels + (column - first) * pitch, end - column
-                    ahead = panel + length * (LANES + number * step) if step else panel
+                    ahead = panel + (later + length * number * step) if step else panel
                     if widens:
                         tile(FLOAT32, height, part, inputs, panel, pitch, ahead, step, sums, LANES)
                     else:
-                        tile(kind, height, part, inputs, panel, length, ahead, step, sums, LANES)
+                        tile(kind, height, part, stride, panel, length, ahead, step, sums, LANES)
                     for at in range(height):
                         result, target = (
                             load(sums + at * LANES),

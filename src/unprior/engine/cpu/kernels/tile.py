@@ -1,4 +1,4 @@
-"""The innermost loop of every product: up to six rows times one panel, summed in registers.
+"""The innermost loop of every product: a few rows times one panel, summed in registers.
 
 It is built as LLVM code, a small function for each kind of weight and number of rows. Written in
 Python and inlined, it loses registers to the code around it, and half its speed.
@@ -15,9 +15,10 @@ from numba.extending import intrinsic
 from unprior.engine.cpu.kernels import vectors
 from unprior.engine.cpu.kernels.vectors import FLOATS, INT, LANES, POINTER, WORDS
 
-FLOAT32, BFLOAT16, FLOAT16, INT8 = range(4)
-PER_WORD = 1, 2, 2, 4  # weights in 32 bits, by kind
-TILE_ROWS = 6
+# The kinds of weight. With `PAIRS`, both the weights and the rows are bfloat16.
+FLOAT32, PAIRS, BFLOAT16, FLOAT16, INT8 = range(5)
+PER_WORD = 1, 2, 2, 2, 4  # weights in 32 bits, by kind
+TILE_ROWS = 8 if LANES == 32 else 6  # AVX-512 has twice the registers
 LINE = 16  # words in a line of the cache
 
 
@@ -69,6 +70,7 @@ def _loop(module: ir.Module, kind: int, height: int, like: list[Any]) -> ir.Func
     def moved(pointer, count, times):
         return builder.gep(pointer, [builder.mul(count, count.type(times))])
 
+    factors, add = (1, vectors.add_pairs) if kind == PAIRS else (PER_WORD[kind], vectors.fused)
     rows = [moved(x, stride, row) for row in range(height)]
     sums = [cgutils.alloca_once_value(builder, FLOATS(None)) for _ in rows]
     with cgutils.for_range(builder, words) as loop:
@@ -76,12 +78,12 @@ def _loop(module: ir.Module, kind: int, height: int, like: list[Any]) -> ir.Func
         for line in range(0, LANES, LINE):
             at = builder.add(builder.mul(word, step), word.type(line))
             vectors.prefetch_at(builder, builder.gep(ahead, [at]))
-        for index in range(PER_WORD[kind]):
+        for index in range(factors):
             weights = _weights(builder, kind, moved(panel, word, LANES), index)
             for row, total in zip(rows, sums, strict=True):
-                at = builder.gep(moved(row, word, PER_WORD[kind]), [word.type(index)])
+                at = builder.gep(moved(row, word, factors), [word.type(index)])
                 factor = vectors.spread(builder, builder.load(at))
-                builder.store(vectors.fused(builder, factor, weights, builder.load(total)), total)
+                builder.store(add(builder, factor, weights, builder.load(total)), total)
             builder.fence("seq_cst", "singlethread")  # so that the words are read again, not held
     for row, total in enumerate(sums):
         vectors.store_at(builder, moved(target, target_stride, row), builder.load(total))

@@ -1,6 +1,7 @@
 """What the kernels need and Numba lacks: vectors of float32, pointer arithmetic, atomic counters.
 
-They are LLVM's own portable operations, so they compile for any processor.
+They are LLVM's own portable operations, so they compile for any processor. The two for bfloat16
+arithmetic are not, and are used only where the processor has it.
 """
 # mypy: ignore-errors
 
@@ -17,7 +18,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-# Two registers on x86. A tile's six sums then fill twelve, which keeps both multipliers busy.
+# Two registers on x86. A tile's sums then fill twelve or more, which keeps both multipliers busy.
 LANES = 32 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 16
 
 _FLOAT, _WORD = ir.FloatType(), ir.IntType(32)
@@ -188,6 +189,27 @@ def exp(x):
     for power in range(7):
         series = multiply_add(series, rest, splat(_TAYLOR[power]))
     return series * _shifted_left(exponent, 23)
+
+
+def _halves(builder: Any, vector: Any) -> list[Any]:
+    return [_shuffle(builder, vector, vector, [*range(at, at + 16)]) for at in range(0, LANES, 16)]
+
+
+def add_pairs(builder: Any, first: Any, second: Any, total: Any) -> Any:
+    """Add the products of words that each hold two bfloat16. It needs AVX-512's instruction."""
+    name = "llvm.x86.avx512bf16.dpbf16ps.512"
+    parts = total, builder.bitcast(second, WORDS), builder.bitcast(first, WORDS)
+    halves = zip(*(_halves(builder, each) for each in parts), strict=True)
+    sums = [_call(builder, name, half[0].type, *half) for half in halves]
+    return _shuffle(builder, *sums, [*range(LANES)])
+
+
+@_operation(types.void(POINTER, VECTOR))
+def store_rounded(builder, pointer, vector):
+    """Store `LANES` bfloat16, in half as many words. It needs AVX-512's instruction."""
+    kind, (low, high) = ir.VectorType(ir.IntType(16), LANES), _halves(builder, vector)
+    rounded = _call(builder, "llvm.x86.avx512bf16.cvtne2ps2bf16.512", kind, high, low)
+    builder.store(rounded, _at(builder, pointer, kind), align=1)
 
 
 @_operation(types.void(POINTER, INT, POINTER, INT))
