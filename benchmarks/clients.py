@@ -20,13 +20,13 @@ class Answers:
     """For each request that gave text, the seconds until the first of it."""
 
 
-def run_clients(port: int, bodies: list[dict], clients: int) -> Answers:
+def run_clients(port: int, bodies: list[dict], clients: int, route: str = "completions") -> Answers:
     """Each client takes the next body as soon as its last is answered."""
     unsent, answers = iter(bodies), []
 
     async def client():
         for body in unsent:
-            answers.append(await _stream(port, body))
+            answers.append(await _stream(port, route, body))
 
     async def crowd():
         await asyncio.gather(*(client() for _ in range(clients)))
@@ -38,12 +38,12 @@ def run_clients(port: int, bodies: list[dict], clients: int) -> Answers:
     return Answers(seconds, tokens, [wait for _, wait in answers if wait is not None])
 
 
-async def _stream(port: int, body: dict) -> tuple[bytes, float | None]:
+async def _stream(port: int, route: str, body: dict) -> tuple[bytes, float | None]:
     content = json.dumps(body | {"stream": True, "stream_options": {"include_usage": True}})
     start, wait, received = time.perf_counter(), None, bytearray()
     reader, writer = await asyncio.open_connection(HOST, port)
     writer.write(
-        f"POST /v1/completions HTTP/1.1\r\nHost: {HOST}:{port}\r\nConnection: close\r\n"
+        f"POST /v1/{route} HTTP/1.1\r\nHost: {HOST}:{port}\r\nConnection: close\r\n"
         f"Content-Type: application/json\r\nContent-Length: {len(content)}\r\n\r\n"
         f"{content}".encode()
     )

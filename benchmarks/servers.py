@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import psutil
 
-from benchmarks.bench import UNPRIOR, Bench
+from benchmarks.bench import UNPRIOR, USUAL, Bench
 from benchmarks.clients import HOST
 from benchmarks.peers.llama import llama_command
 from benchmarks.peers.plain import UNFILTERED
@@ -30,9 +30,9 @@ class Server(NamedTuple):
     """For the body of each request."""
 
 
-def our_server(bench: Bench, *options: str) -> Server:
+def our_server(bench: Bench, *options: str, model: str = USUAL) -> Server:
     return _started(
-        bench, [*UNPRIOR, "serve", *bench.flags(), *options], XTC | {"ignore_eos": True}
+        bench, [*UNPRIOR, "serve", *bench.flags(model), *options], XTC | {"ignore_eos": True}
     )
 
 

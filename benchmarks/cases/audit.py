@@ -1,10 +1,10 @@
 """The audit of a document: its questions beside transformers, and the whole of it."""
 
-from benchmarks.bench import USUAL
+from benchmarks.bench import UNPRIOR, USUAL, command
 from benchmarks.case import Contest, case, same_outputs
 from benchmarks.peers.plain import generated, plain_peer
 from benchmarks.timing import clocked
-from benchmarks.workloads import ROOT, definitions
+from benchmarks.workloads import ROOT, SHARED_DATA, definitions
 from unprior.client.sampling import as_given
 from unprior.runs.folder import RunFolder
 from unprior.stroop.audit.asking import Asker, prompt_for
@@ -49,6 +49,14 @@ def own_work(bench, count):
     model, terms = bench.model("tiny", "float32"), definitions(bench.size(count, 1))
     about = f"{bench.label('tiny')}, {len(terms)} terms"
     return Contest(about, clocked(audit, model, terms, max_tokens=2), patience=8)
+
+
+@case("list-cli", 8, warm=False)
+def listing(bench):
+    contracts = [AGREEMENT, *(SHARED_DATA / "contracts").glob("*.txt")]
+    file = max(contracts, key=lambda each: each.stat().st_size)
+    about = f"`audit --list`, a contract of {file.stat().st_size / 1e3:,.0f} kB"
+    return Contest(about, command(*UNPRIOR, "audit", file, "--list"))
 
 
 @case("cli", 60, warm=False)

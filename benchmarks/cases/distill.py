@@ -4,10 +4,13 @@ from dataclasses import replace
 
 from benchmarks.bench import UNPRIOR, USUAL, command
 from benchmarks.case import Contest, Peer, case, same_outputs
+from benchmarks.clients import run_clients
 from benchmarks.limit import Work
+from benchmarks.memory import peak_of
 from benchmarks.peers.plain import UNFILTERED, generated, guided, plain_peer
 from benchmarks.peers.trainer import plain_rows, plain_training
-from benchmarks.timing import clocked
+from benchmarks.servers import our_server
+from benchmarks.timing import Lap, clocked
 from benchmarks.workloads import write_table
 from unprior.distill.evaluate import evaluate
 from unprior.distill.rationalize import rationalize
@@ -179,6 +182,19 @@ def asking(bench):
 
     about = f"A student answers {len(given)} questions"
     return Contest(about, clocked(loaded.ask, given), [plain_peer(plain)], work)
+
+
+@case("ask-server", 20)
+def asking_server(bench):
+    given = questions(bench.size(32, 1), start=TAUGHT)
+    bodies = [{"messages": [{"role": "user", "content": each.question}]} for each in given]
+
+    def ours():
+        server = our_server(bench, model=str(student(bench)))
+        answers = run_clients(server.port, bodies, len(bodies), "chat/completions")
+        return Lap(answers.seconds, peak=peak_of(server.process.pid))
+
+    return Contest(f"{len(given)} clients ask a student at once", ours)
 
 
 @case("ask-cli", 10, warm=False)

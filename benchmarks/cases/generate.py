@@ -1,13 +1,12 @@
 """Sampling text: ours with XTC behind min-p, and the peers with no filter."""
 
-from functools import partial
 from statistics import mean
 
 import torch
 
 import unprior
 from benchmarks.bench import UNPRIOR, USUAL, command
-from benchmarks.case import Contest, Peer, Skip, case
+from benchmarks.case import Contest, Skip, case
 from benchmarks.peers.llama import llama_peer
 from benchmarks.peers.openvino import openvino_peers
 from benchmarks.peers.plain import UNFILTERED, generated, plain_peer, script_peer
@@ -34,23 +33,33 @@ def streamed(model, prompts, sampling, **options):
     return [[update.completion for update in updates if update.completion]]
 
 
-CONTESTED = {"llama": F32, "openvino": True}
-LARGE = {"model": "1.7B", "openvino": True}
+CONTESTED = {  # the seconds that each takes, and its work
+    "one-stream": (30, {"prompts": PROMPTS[:1], "llama": F32 + Q8, "way": streamed}),
+    "batch": (45, {"prompts": PROMPTS, "n": 8, "llama": F32}),
+    "unshared": (40, {"prompts": unrelated(32, 48), "tokens": 24, "llama": F32}),
+    "long-prompt": (40, {"prompts": unrelated(1, 2000), "tokens": 16, "llama": F32}),
+    "shared-prompt": (45, {"prompts": unrelated(1, 1000), "n": 32, "tokens": 32, "plain_rows": 4}),
+    "long-output": (60, {"prompts": PROMPTS[:1], "n": 2, "tokens": 512, "llama": F32}),
+    "one-stream-1.7B": (60, {"prompts": PROMPTS[:1], "tokens": 16, "model": "1.7B"}),
+    "batch-1.7B": (60, {"prompts": PROMPTS[:2], "n": 4, "tokens": 12, "model": "1.7B"}),
+    "unshared-1.7B": (60, {"prompts": unrelated(8, 24), "tokens": 8, "model": "1.7B"}),
+    "long-prompt-1.7B": (70, {"prompts": unrelated(1, 400), "tokens": 4, "model": "1.7B"}),
+}
 
 
-@case("one-stream", 40, prompts=PROMPTS[:1], llama=F32 + Q8, openvino=True, way=streamed)
-@case("one-stream-1.7B", 90, prompts=PROMPTS[:1], tokens=16, **LARGE)
+def in_both_precisions(build):
+    for name, (seconds, work) in CONTESTED.items():
+        case(name, seconds, openvino=True, **work)(build)
+        halved = work | {"dtype": "bfloat16", "llama": ()}
+        case(f"{name}-bfloat16", seconds * 2 // 3, openvino=True, **halved)(build)
+    return build
+
+
+@in_both_precisions
 @case("one-stream-1.7B-int8", 35, prompts=PROMPTS[:1], tokens=16, model="1.7B", dtype="int8")
-@case("batch", 70, prompts=PROMPTS, n=8, **CONTESTED)
-@case("batch-1.7B", 90, prompts=PROMPTS[:2], n=4, tokens=12, **LARGE)
 @case("batch-150k", 28, prompts=PROMPTS[:2], n=8, tokens=16, model="random-150k")
 @case("batch-t5", 12, prompts=unrelated(32, 48), tokens=32, model="flan-t5-small")
 @case("batch-x10", 22, prompts=unrelated(40, 48), n=8, tokens=16)
-@case("unshared", 60, prompts=unrelated(32, 48), tokens=24, **CONTESTED)
-@case("unshared-1.7B", 100, prompts=unrelated(8, 24), tokens=8, **LARGE)
-@case("long-prompt", 60, prompts=unrelated(1, 2000), tokens=16, **CONTESTED)
-@case("long-prompt-1.7B", 120, prompts=unrelated(1, 400), tokens=4, **LARGE)
-@case("long-output", 90, prompts=PROMPTS[:1], n=2, tokens=512, **CONTESTED)
 def library(
     bench,
     prompts,
@@ -65,41 +74,37 @@ def library(
     **plainly,
 ):
     prompts, tokens = bench.size((prompts, tokens), ([text[:40] for text in prompts[:2]], 2))
-    loaded, part = _loaded(bench, model, dtype), prompts[: plain_rows // n]
+    if (halved := dtype == "bfloat16") and not _has_bfloat16(bench):
+        raise Skip("this processor has no bfloat16 arithmetic, so float32 is its faster way")
+    loaded, rows = _loaded(bench, model, dtype), min(len(prompts) * n, plain_rows)
     length = round(mean(map(len, loaded.tokenizer(prompts).input_ids)))
     options = {"n": n, "max_tokens": tokens, "min_tokens": tokens, "chat": False, "seed": 0}
 
-    def plain(dtype=None):
-        sampling = {"num_return_sequences": n, **UNFILTERED, **plainly}
-        generated(bench, model, part, tokens, dtype, **sampling)
-
-    def in_bfloat16():
-        unprior.generate(bench.model(model, "bfloat16"), prompts, SAMPLING, **options)
-
-    def contested():
-        yield from openvino_peers(bench, model, prompts, n, tokens)
-        yield Peer("unprior, bfloat16", clocked(in_bfloat16), "own")
-        yield Peer("transformers, bfloat16", partial(_where_native, partial(plain, "bfloat16")))
+    def plain():
+        sampling = {"num_return_sequences": min(n, rows), **UNFILTERED, **plainly}
+        part = prompts[: max(1, rows // n)]
+        generated(bench, model, part, tokens, dtype if halved else None, **sampling)
 
     def work(done):
-        return bench.shape(model, dtype and 1).completing(loaded.tokenizer, prompts, done)
+        shape = bench.shape(model, 1 if dtype == "int8" else None)
+        least = shape.completing(loaded.tokenizer, prompts, done)
+        return least._replace(flops=least.flops / 2) if halved else least  # twice the rate
 
     return Contest(
         f"{bench.label(model)}, {len(prompts)} × {length:,} prompt tokens, {n} × {tokens} new each",
         clocked(way or unprior.generate, loaded, prompts, SAMPLING, **options),
         [
-            plain_peer(plain, len(prompts), len(part)),
+            plain_peer(plain, len(prompts) * n, rows),
             *(llama_peer(bench, weights, len(prompts), length, n, tokens) for weights in llama),
-            *(contested() if openvino and bench.setup.device == "cpu" else ()),
+            *(openvino_peers(bench, model, prompts, n, tokens, halved) if openvino else ()),
         ],
         work,
     )
 
 
-def _where_native(job):
-    if not any(name.endswith("bf16") and has for name, has in torch.cpu.get_capabilities().items()):
-        raise Skip("this processor has no bfloat16 arithmetic, so float32 is its faster way")
-    return clocked(job)()
+def _has_bfloat16(bench):
+    kinds = (name for name, has in torch.cpu.get_capabilities().items() if has)
+    return bench.setup.device != "cpu" or any(name.endswith("bf16") for name in kinds)
 
 
 def _loaded(bench, model, dtype):

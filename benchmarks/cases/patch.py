@@ -11,7 +11,7 @@ from benchmarks.limit import Work
 from benchmarks.peers.environment import outside_peer
 from benchmarks.peers.plain import padded, plain_peer
 from benchmarks.timing import Lap, clocked
-from benchmarks.workloads import ANSWERS, TEMPLATE, WORDS, ioi_pairs, unrelated
+from benchmarks.workloads import ANSWERS, TEMPLATE, WORDS, ioi_pairs, unrelated, write_table
 
 PAIRS = 64
 
@@ -51,6 +51,14 @@ def head_grid(bench):
             Peer("at the last position only", clocked(ours, -1), "own"),
         ],
     )
+
+
+@case("heads-cli", 20, warm=False)
+def head_grid_cli(bench):
+    pairs, header = ioi_pairs(bench.size(16, 1)), ["clean", "corrupted", "target", "distractor"]
+    file = write_table(bench.folder() / "pairs.csv", header, pairs)
+    ours = bench.study_command("patch", file, "--site", "head", *bench.flags("GPT-2"))
+    return Contest(f"`patch`, GPT-2, {len(pairs)} such pairs, with its report", ours)
 
 
 @case("attribution", 40)

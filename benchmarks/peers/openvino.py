@@ -13,20 +13,23 @@ PRECISIONS = {
 }
 
 
-def openvino_peers(bench: Bench, model: str, prompts, n: int, tokens: int) -> list[Peer]:
-    """At its defaults and in float32. It samples among the 50 likeliest tokens, its cheap way."""
+def openvino_peers(bench: Bench, model: str, prompts, n: int, tokens: int, halved) -> list[Peer]:
+    """At its defaults, which are bfloat16 where there is any, and unless `halved` in float32.
+
+    It samples among the 50 likeliest tokens, its cheap way.
+    """
     rows = bench.tokenizer(model)(prompts).input_ids
 
     def peer(name, properties):
         def lap():
-            if bench.setup.smoke or not ENVIRONMENT.exists():
-                raise Skip(f"it needs {ENVIRONMENT.name} and a SmolLM2 model")
+            if bench.setup.smoke or bench.setup.device != "cpu" or not ENVIRONMENT.exists():
+                raise Skip(f"it needs {ENVIRONMENT.name}, a CPU and a SmolLM2 model")
             job = {"rows": rows, "n": n, "tokens": tokens, "properties": properties}
             return outside_peer(bench, "openvino", str(_gguf(bench, model)), **job).run()
 
         return Peer(f"OpenVINO, {name}", lap)
 
-    return [peer(*each) for each in PRECISIONS.items()]
+    return [peer(*each) for each in PRECISIONS.items()][: 1 if halved else None]
 
 
 def _gguf(bench: Bench, model: str):

@@ -48,8 +48,8 @@ class Product:
     """Multiplies float32 rows by a weight [outputs, inputs] of 32, 16 or 8 bits.
 
     It reads the weight where it lies, until it has had enough small jobs to repay a packed copy.
-    Packing changes no result. `int8` rounds a large weight. `bfloat16` lets it round the rows, where
-    the processor is the faster for it.
+    Packing changes no result. `int8` rounds a large weight. `bfloat16` lets it round the rows,
+    where the processor is the faster for it.
     """
 
     def __init__(
