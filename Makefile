@@ -7,6 +7,9 @@ PEERS := .venv-peers
 OPENVINO := openvino==2026.4.1 openvino-genai==2026.4.1.0 openvino-tokenizers==2026.4.1.0
 GGUF := $(PEERS)/SmolLM2-135M-f32.gguf
 
+# Where this is set, every test that starts Python would compile torch's source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: setup run test lint bench gpu check-install
 
 setup: .venv/installed $(PUNKT)

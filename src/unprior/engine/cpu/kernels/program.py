@@ -32,6 +32,7 @@ from unprior.engine.cpu.kernels.vectors import (
     peek,
     unpack,
 )
+from unprior.errors import UsageError
 
 HEAD = 4  # a step's words before its arguments: its length, kernel, tasks, and the tasks to await
 SPINS = 4096  # before a waiting thread offers its core to another
@@ -123,6 +124,8 @@ def _work(state):
 @cache
 def _address(function: Callable[..., Any]) -> int:
     """Compile a kernel, or read it from Numba's cache."""
+    if numba.config.DISABLE_JIT:
+        raise UsageError("the CPU's kernels must be compiled: unset NUMBA_DISABLE_JIT")
     signature = types.void(INTEGERS) if function is _work else types.void(INT, POINTER, INTEGERS)
     # The cache goes by name, and would not notice a change in another file.
     sources = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
