@@ -142,7 +142,8 @@ class Product:
         panels, group = -(-self.outputs // LANES), 1
         # Rows that overflow the cache, or must be rounded, are read once for several panels.
         if rows >= (tile.TILE_ROWS if self._native else 2 * FEW_ROWS):
-            group = _group(panels, program.threads)
+            most = matmul.MOST_PANELS * (2 if self._native else 1)  # those are never widened
+            group = _group(panels, program.threads, most)
         program.add(
             self._native or KERNELS[values.dtype],
             -(-panels // group),
@@ -174,9 +175,9 @@ class Product:
 
 
 @cache
-def _group(panels: int, threads: int) -> int:
+def _group(panels: int, threads: int, most: int) -> int:
     """The most panels in a task that leave the threads with about equal work."""
-    sizes = range(matmul.MOST_PANELS, 1, -1)
+    sizes = range(most, 1, -1)
     return next((n for n in sizes if -panels % (n * threads) <= panels // 16), 1)
 
 
