@@ -24,6 +24,8 @@ from plain_hooks import (
 from scipy import stats
 
 import unprior
+from unprior.engine.cpu.packed_linear import PackedLinear
+from unprior.engine.hooks.hook_points import with_hook_points
 from unprior.engine.tracing import tracer
 
 PAIRS = [
@@ -96,6 +98,24 @@ def test_a_document_in_common_is_computed_once(monkeypatch):
         totals.append(sum(counts))
     short, long = map(len, model.encode_prompts([CLEAN, document + CLEAN]))
     assert totals[1] - totals[0] == long - short
+
+
+@pytest.mark.parametrize(("site", "skipped"), [("query", 0), ("head", 3), ("resid_post", 7)])
+def test_a_cell_computes_nothing_before_its_patch_or_for_tokens_that_nobody_reads(
+    site, skipped, monkeypatch
+):
+    model, rows = unprior.Model(tiny.network(), tiny.tokenizer()), []
+    points, backend = with_hook_points(model.backend())
+    for module in backend.tree_network.model.layers.modules():
+        if isinstance(module, PackedLinear):
+            multiply = module.product.multiply
+            module.product.multiply = lambda x, own=multiply: rows.append(x.shape[1]) or own(x)
+    monkeypatch.setattr(tracer, "with_hook_points", lambda *_: (points, backend))  # not fused
+    heads = {} if site == "resid_post" else {"heads": 0}
+    unprior.patch(model, *PAIRS[0], site, layers=1, positions=[[-3, -2, -1]], **heads)
+    cell = [3] * (7 - skipped) + [1, 3, 3, 1, 1, 1, 1]  # q, k, v, o, gate, up and down
+    assert rows[-len(cell) :] == cell
+    assert len(rows) == 3 * 21 + len(cell)  # after the opening, the donor and the unpatched run
 
 
 def test_the_kl_divergence_and_a_metric_of_one_s_own():
@@ -272,6 +292,35 @@ def test_a_backward_pass_keeps_only_the_tokens_from_the_first_patch_on(monkeypat
     monkeypatch.setattr(tracer, "GRAPH_WIDTHS", 2**40)
     with pytest.raises(unprior.UsageError, match="nearer the prompt's end"):
         patch()
+
+
+@pytest.mark.parametrize("layers_at_once", [1, 2])
+@pytest.mark.parametrize(
+    ("name", "site", "layers"),
+    [
+        ("llama", "resid_pre", None),
+        ("gpt2", "resid_post", [2, 0]),
+        ("gemma2", "mlp_out", [1]),
+        ("bloom", "head", None),
+    ],
+)
+def test_attribution_of_a_long_prompt_goes_back_a_few_layers_at_a_time(
+    name, site, layers, layers_at_once, monkeypatch
+):
+    options = {"layers": layers, "method": "attribution"}
+    patch = partial(unprior.patch, tiny.pair(name)[1], *COLUMNS, site, **options)
+    whole, depths, during = patch(), set(), tracer.HookedContext.during
+
+    def noting(context, tokens):
+        first, last, *_ = context.extent
+        depths.add((last + 1 - first) * torch.is_grad_enabled())
+        return during(context, tokens)
+
+    monkeypatch.setattr(tracer.HookedContext, "during", noting)
+    tokens = len(whole.tokens) - 8 * (name != "bloom")
+    monkeypatch.setattr(tracer, "GRAPH_BYTES", layers_at_once * tokens * 32 * 32 * 4)
+    close(patch().pair_margins, whole.pair_margins)
+    assert max(depths) == layers_at_once
 
 
 def test_attribution_refuses_weights_made_in_inference_mode():

@@ -51,9 +51,9 @@ from .tracing.activations import Lens as Lens
 from .tracing.activations import activations as activations
 from .tracing.activations import logit_lens as logit_lens
 from .tracing.activations import stream_activations as stream_activations
+from .tracing.chunk import PairResult as PairResult
 from .tracing.grid import PatchGrid as PatchGrid
 from .tracing.grid_layout import EncodedPair as EncodedPair
 from .tracing.grid_layout import GridLayout as GridLayout
 from .tracing.grid_layout import lay_out_grid as lay_out_grid
-from .tracing.pairs import PairResult as PairResult
 from .tracing.pairs import patch_pairs as patch_pairs

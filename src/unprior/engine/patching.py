@@ -15,9 +15,10 @@ from unprior.engine.scoring import encode_pairs
 from unprior.engine.settings import Direction, Patching, PatchMethod, Site
 from unprior.engine.tokenization import checked_pairs, listed
 from unprior.engine.tracing.activations import encode_texts
+from unprior.engine.tracing.chunk import PairResult
 from unprior.engine.tracing.grid import PatchGrid
 from unprior.engine.tracing.grid_layout import EncodedPair, GridLayout, lay_out_grid
-from unprior.engine.tracing.pairs import PairResult, patch_pairs
+from unprior.engine.tracing.pairs import patch_pairs
 from unprior.errors import UsageError
 
 FLOAT32_NOISE = 2e-4

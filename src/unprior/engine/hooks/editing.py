@@ -3,10 +3,10 @@
 A runner announces each pass to its contexts. That is all that it knows of patching.
 """
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import torch
@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.autograd.graph import GradientEdge, get_gradient_edge
 
 from unprior.engine.hooks.hooks import Extent, Listener, listening
-from unprior.engine.hooks.sites import ALL, BETWEEN, Address, Channels, HookPoints
+from unprior.engine.hooks.sites import ALL, BETWEEN, SITES, Address, Channels, HookPoints
 from unprior.engine.runners.base import Context, PassTokens
 from unprior.sampling.transfer import indices
 
@@ -44,6 +44,12 @@ class Edit:
     scale: float = 1
     add: Tensor | None = None
 
+    @property
+    def change(self) -> Hashable:
+        """Equal for edits that differ only in `rows`, which can then be applied in one go."""
+        tensors = id(self.values), id(self.add), id(self.channels)
+        return self.site, self.layer, self.scale, *tensors
+
     def apply(self, states: Tensor, tokens: list[int], rows: list[int]) -> None:
         """Change some `tokens` of `states` [tokens, width] in place."""
         cells = self._cells(tokens, states)
@@ -72,7 +78,7 @@ class HookedContext(Context):
     rows: Mapping[int, int] = field(default_factory=dict)
     """For each recorded position, its row in the recording."""
     base: "HookedContext | None" = None
-    """The same tokens with no edits, whose `resid_pre` stands in for the layers skipped."""
+    """The same tokens with no edits, whose recording stands in for what a pass skips."""
     answers: Mapping[int, Sequence[int]] = field(default_factory=dict)
     """By their numbers, the answers that its reads score."""
     pair: int = 0
@@ -90,6 +96,9 @@ class Recording:
         self.addresses, self._device, self.with_gradients = set(addresses), device, gradients
         self.states: dict[Address, Tensor] = {}
         self.gradients: dict[Address, Tensor] = {}
+        self.seed: tuple[Address, Tensor] | None = None
+        """For passes that end below the logits, the metric's gradients there, by the same rows."""
+        self._seeded: Tensor | None = None
         self._rows: dict[Hashable, int] = {}
         self._openings: dict[Hashable, int] = {}
         self._tag = object()
@@ -115,16 +124,20 @@ class Recording:
     ) -> None:
         """Note the tensor whose gradient is the address's, before any later change in place."""
         self._watched.append((address, get_gradient_edge(source), channels, tokens, rows))
+        if self.seed and self.seed[0] == address:
+            states = source.flatten(0, -2)[tokens.to(source.device)]
+            self._seeded = (states * self.seed[1][rows].to(source.device)).sum()
 
     def backward(self, total: Tensor) -> None:
         """Keep the gradients of `total`, at the tokens computed since the last call."""
-        watched, self._watched = self._watched, []
+        watched, total = self._watched, total if self._seeded is None else self._seeded
+        self.forget_graph()
         found = torch.autograd.grad(total, [edge for _, edge, *_ in watched])
         for (address, _, channels, tokens, rows), gradient in zip(watched, found, strict=True):
             self._put(self.gradients, address, gradient.flatten(0, -2)[:, channels], tokens, rows)
 
     def forget_graph(self) -> None:
-        self._watched = []
+        self._watched, self._seeded = [], None
 
     def _put(
         self, into: dict[Address, Tensor], address: Address, new: Tensor, *where: Tensor
@@ -144,6 +157,9 @@ def stacked(
     return torch.stack([tensor[index] for tensor in tensors])
 
 
+_Cells = tuple[Edit, list[int], list[int]]  # an edit, a pass's tokens, and its rows for them
+
+
 class _PassEditor:
     """Does, at each hook point of one pass, what the pass's contexts ask for."""
 
@@ -152,16 +168,19 @@ class _PassEditor:
         owners: list[Any] = [tokens.contexts[owner] for owner in tokens.owners.tolist()]
         self._places = list(zip(owners, tokens.positions.tolist(), strict=True))
 
-        cells: dict[tuple[int, Edit], tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
-        for token, (context, position) in enumerate(self._places):
+        cells: dict[tuple[int, Hashable], _Cells] = {}
+        for context, span in groupby(range(len(owners)), owners.__getitem__):
+            places = [(token, self._places[token][1]) for token in span]
             for order, edit in enumerate(context.edits):
-                if (row := edit.rows.get(position)) is not None:
-                    changed, rows = cells[order, edit]
-                    changed.append(token)
-                    rows.append(row)
-        self._edits: dict[Address, list[tuple[Edit, list[int], list[int]]]] = {}
-        for order, edit in sorted(cells, key=lambda key: key[0]):
-            self._edits.setdefault((edit.site, edit.layer), []).append((edit, *cells[order, edit]))
+                _, changed, rows = cells.setdefault((order, edit.change), (edit, [], []))
+                for token, position in places:
+                    if (row := edit.rows.get(position)) is not None:
+                        changed.append(token)
+                        rows.append(row)
+        self._edits: dict[Address, list[_Cells]] = {}
+        for _, (edit, changed, rows) in sorted(cells.items(), key=lambda item: item[0][0]):
+            if changed:
+                self._edits.setdefault((edit.site, edit.layer), []).append((edit, changed, rows))
 
         self._active = set(self._edits)
         if self._recording:
@@ -171,14 +190,18 @@ class _PassEditor:
         self._before: Any = None
 
     def listener(self) -> Listener:
-        last = len(self._first.points.layers) - 1
-        whole = any((site, last) in self._active for site in ("neuron", "mlp_out", "resid_post"))
-        return Listener(self._visit, self._first.extent, None if whole else self._read)
+        points, last = self._first.points, len(self._first.points.layers) - 1
+        whole = [x for x, n in (self._recording.addresses if self._recording else ()) if n == last]
+        whole += ["neuron"] * (("neuron", last) in self._edits)  # which lie within the MLP
+        reach = max(map(SITES.index, whole), default=0)
+        sites = (site for site in points.last_modules if SITES.index(site) > reach)
+        needed = {} if self._read is None else dict.fromkeys(sites, self._read)
+        return Listener(self._visit, self._first.extent, needed)
 
     def _visit(self, point: str, layer: int, source: Tensor) -> None:
         first, active = self._first, self._active
-        if point == "resid_pre" and layer == first.extent.first_layer:
-            self._begin(layer, source)
+        if layer == first.extent.first_layer and point in ("resid_pre", first.extent.first_point):
+            self._begin(point, layer, source)
         if (site := ENDS.get(point, ""), layer) in active and first.points.is_difference(
             site, layer
         ):
@@ -198,10 +221,10 @@ class _PassEditor:
         if (STARTS.get(point), layer) in active:
             self._before = source.detach().flatten(0, -2).clone()
 
-    def _begin(self, layer: int, stream: Tensor) -> None:
+    def _begin(self, point: str, layer: int, stream: Tensor) -> None:
         base = self._first.base
-        if layer and base and base.recording:
-            states = base.recording.states["resid_pre", layer]
+        if (point, layer) != ("resid_pre", 0) and base and base.recording:
+            states = base.recording.states[point, layer]
             rows = [context.base.rows[position] for context, position in self._places]
             stream.view(-1, stream.shape[-1]).copy_(states[indices(rows, states.device)])
         if self._recording and self._recording.with_gradients and not stream.requires_grad:

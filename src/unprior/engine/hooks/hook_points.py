@@ -60,7 +60,7 @@ def with_hook_points(backend: Backend, sites: Iterable[str] = SITES) -> tuple[Ho
         return points, rewired
     if backend not in _fused:
         bare = [LayerPoints(layer.extras) for layer in points.layers]
-        fused = hooked(fused, replace(points, layers=bare, last_mlp=None))
+        fused = hooked(fused, replace(points, layers=bare, last_modules={}))
         for layer in fused.get_submodule(points.blocks).children():
             layer.is_last = True  # type: ignore[assignment]  # so that it leaves no step for later
         _fused[backend] = replace(rewired, tree_network=fused)
@@ -102,10 +102,12 @@ def find_hook_points(network: PreTrainedModel) -> HookPoints:
 
     heads = getattr(network.config.get_text_config(), "num_attention_heads", 0)
     layers = [_layer_points(*each, heads) for each in zip(blocks, calls, strict=True)]
-    last_mlp = next((name for name in MLPS if name in calls[-1].simple), None)
+    last = _last_modules(layers[-1], calls[-1])
     output = network.get_output_embeddings()
     narrows = type(output) in (nn.Linear, PackedLinear) and is_untouched(output)
-    points = HookPoints(network.config.model_type, stack, layers, last_mlp, narrows=narrows)
+    points = HookPoints(
+        network.config.model_type, stack, layers, last, skips_attention=True, narrows=narrows
+    )
 
     trial = hooked(network, points)
     if not _values_reach_their_heads(trial, layers):
@@ -116,8 +118,18 @@ def find_hook_points(network: PreTrainedModel) -> HookPoints:
     return replace(
         points,
         resumable=_holds(partial(_resumes, trial, calls, logits)),
+        skips_attention=_holds(partial(_skips_attention, trial, layers)),
         narrows=narrows and _holds(partial(_narrows, trial, logits)),
     )
+
+
+def _last_modules(layer: LayerPoints, call: Call) -> dict[str, str]:
+    names = {
+        "query": layer.outputs["query"] if layer.channels.get("query") is ALL else "",
+        "attn_out": layer.inputs.get("head", ""),
+        "neuron": next((name for name in MLPS if name in call.simple), ""),
+    }
+    return {site: name for site, name in names.items() if name and name in call.simple}
 
 
 def _layer_points(block: nn.Module, call: Call, heads: int) -> LayerPoints:
@@ -185,7 +197,7 @@ def _trace(network: PreTrainedModel, blocks: list[nn.Module]) -> tuple[list[Call
         if not (isinstance(given, Tensor) and isinstance(made, Tensor)):
             return
         call.widths[name] = given.shape[-1], made.shape[-1]
-        if len(args) == 1 and not kwargs and made is output and made.shape == given.shape:
+        if len(args) == 1 and not kwargs and made is output and made.ndim == given.ndim == 3:
             call.simple.add(name)
         if "." not in name:
             # On one device, as a spread model's layer may get its input from another.
@@ -277,6 +289,21 @@ def _resumes(network: PreTrainedModel, calls: list[Call], logits: Tensor) -> boo
 
     with listening(Listener(fill, Extent(first_layer=len(calls) - 1))):
         return _close(_logits(network), logits, logits.flip(0))
+
+
+def _skips_attention(network: PreTrainedModel, layers: list[LayerPoints]) -> bool:
+    """Whether a pass that starts at the first attention layer's heads gives the same logits."""
+    first = next(number for number, layer in enumerate(layers) if "head" in layer.inputs)
+    kept: dict[str, Tensor] = {}
+
+    def replay(point: str, layer: int, states: Tensor) -> None:
+        if layer == first and point in ("resid_pre", "head"):
+            states.copy_(kept.setdefault(point, states.clone()))
+
+    with listening(Listener(replay)):
+        expected = _logits(network)
+    with listening(Listener(replay, Extent(first, first_point="head"))):
+        return torch.equal(_logits(network), expected)
 
 
 def _narrows(network: PreTrainedModel, logits: Tensor) -> bool:

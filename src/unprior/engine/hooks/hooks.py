@@ -4,7 +4,7 @@ They go on a weight-sharing copy of the network, so the caller's model never car
 """
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -30,6 +30,8 @@ class Extent(NamedTuple):
     """The layers above are skipped, but for the next one's `resid_pre`. The logits mean nothing."""
     vocabulary: Sequence[int] | None = None
     """The tokens to give logits for, in this order."""
+    first_point: str = "resid_pre"
+    """The listener fills this too. `head` skips the first layer's attention, `resid_post` all."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,8 @@ class Listener:
     visit: Callable[[str, int, Tensor], None]
     """Gets a hook point, a layer and activations [batch, tokens, width], to change in place."""
     extent: Extent = field(default_factory=Extent)
-    read: Sequence[int] | None = None
-    """In a pass of one row, the only tokens for which the last MLP has to run."""
+    needed: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """For some of the `last_modules`, in a pass of one row, the only tokens that they must run."""
 
 
 _listener: ContextVar[Listener] = ContextVar("listener")
@@ -66,9 +68,13 @@ def hooked(network: PreTrainedModel, points: HookPoints) -> PreTrainedModel:
             block.get_submodule(module).register_forward_pre_hook(hook, with_kwargs=True)
         for point, module in layer.outputs.items():
             block.get_submodule(module).register_forward_hook(partial(_after, point, number))
-    if points.last_mlp:
-        mlp = blocks[-1].get_submodule(points.last_mlp)
-        mlp.forward = partial(_where_read, mlp.forward)
+        if points.skips_attention and (name := layer.inputs.get("head")):
+            attention = block.get_submodule(name.rpartition(".")[0])
+            heads = block.get_submodule(name), layer.widths["head"]
+            attention.forward = partial(_through_attention, attention.forward, number, *heads)
+    for site, name in points.last_modules.items():
+        last = blocks[-1].get_submodule(name)
+        last.forward = partial(_where_needed, last.forward, site)
     if points.narrows:
         output = network.get_output_embeddings()
         output.forward = partial(_narrowed, output.forward, output)
@@ -77,14 +83,25 @@ def hooked(network: PreTrainedModel, points: HookPoints) -> PreTrainedModel:
 
 def _through_block(forward: Any, layer: int, extras: int | None, *args: Any, **kwargs: Any) -> Any:
     current, stream = _listener.get(), first_tensor(args, kwargs)
-    first, last, _ = current.extent
+    first, last, _, point = current.extent
     if first <= layer <= last + 1:
         current.visit("resid_pre", layer, stream)
-    if not first <= layer <= last:
-        return stream if extras is None else (stream, *[None] * extras)
-    output = forward(*args, **kwargs)
-    current.visit("resid_post", layer, first_tensor(output))
+    if first + (point == "resid_post") <= layer <= last:
+        output = forward(*args, **kwargs)
+    else:
+        output = stream if extras is None else (stream, *[None] * extras)
+    if first <= layer <= last:
+        current.visit("resid_post", layer, first_tensor(output))
     return output
+
+
+def _through_attention(
+    forward: Any, layer: int, projection: Any, width: int, *args: Any, **kwargs: Any
+) -> Any:
+    extent, states = _listener.get().extent, first_tensor(args, kwargs)
+    if (extent.first_point, extent.first_layer) != ("head", layer):
+        return forward(*args, **kwargs)
+    return projection(states.new_empty(*states.shape[:-1], width)), None
 
 
 def _before(point: str, layer: int, _: nn.Module, args: Any, kwargs: Any) -> None:
@@ -96,13 +113,14 @@ def _after(point: str, layer: int, _: nn.Module, __: Any, output: Any) -> None:
     _listener.get().visit(point, layer, first_tensor(output))
 
 
-def _where_read(forward: Any, states: Tensor) -> Tensor:
-    """No attention follows the last MLP, so its output matters only where logits are read."""
-    read = _listener.get().read
-    if read is None or not 0 < len(read) < states.shape[1]:
+def _where_needed(forward: Any, site: str, states: Tensor) -> Tensor:
+    """Of the last layer, only keys and values matter at the tokens whose logits are not read."""
+    tokens = _listener.get().needed.get(site, ())
+    if not 0 < len(tokens) < states.shape[1]:
         return forward(states)
-    output = forward(states[:, indices(read, states.device)])
-    return output.new_zeros(states.shape).index_copy_(1, indices(read, output.device), output)
+    output = forward(states[:, indices(tokens, states.device)])
+    whole = output.new_zeros(*states.shape[:2], output.shape[2])
+    return whole.index_copy_(1, indices(tokens, output.device), output)
 
 
 def _narrowed(forward: Any, layer: Any, states: Tensor) -> Tensor:

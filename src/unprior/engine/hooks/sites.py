@@ -47,10 +47,12 @@ class HookPoints:
     blocks: str
     """The name of the list of layers."""
     layers: list[LayerPoints]
-    last_mlp: str | None = None
-    """The last layer's MLP, if it takes one tensor and gives one."""
+    last_modules: dict[str, str] = field(default_factory=dict)
+    """The last layer's modules that work token by token, each by the first site that it feeds."""
     resumable: bool = False
     """Whether the stream is all that a layer passes on, so that a pass can skip layers."""
+    skips_attention: bool = False
+    """Whether an attention module gives just its output projection of the heads."""
     narrows: bool = False
     """Whether the logits of a few tokens can be computed alone."""
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from unprior.engine.hooks.sites import unit_of
+from unprior.engine.tracing.chunk import Cell, PairResult
 from unprior.engine.tracing.grid_layout import EncodedPair, GridLayout
-from unprior.engine.tracing.pairs import Cell, PairResult
 from unprior.figures import MOST_LABELS, as_svg, draw_heat_map, label_columns, visible
 
 if TYPE_CHECKING:

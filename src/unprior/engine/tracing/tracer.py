@@ -57,6 +57,7 @@ class Tracer:
             )
         unhooked = not (backend.guard.hooks or global_hooks())
         self._narrows = self.points.narrows and unhooked
+        self._skips_attention = self.points.skips_attention and unhooked
         self._on_tree = backend.path == "tree" and unhooked  # a hook may move a context off it
         self._gradients, self.device = gradients, model.device
         self.value_bytes, self._cached_tokens = backend.network.dtype.itemsize, model.token_budget()
@@ -115,10 +116,30 @@ class Tracer:
         first_layer: int = 0,
         last_layer: int = sys.maxsize,
         vocabulary: Sequence[int] | None = None,
+        site: str = "resid_pre",
     ) -> Extent:
-        """As much of the extent asked for as this model can leave out."""
-        layers = (first_layer, last_layer) if self.points.resumable else (0, sys.maxsize)
-        return Extent(*layers, vocabulary if self._narrows else None)
+        """As much as this model can leave out, if the first layer's earliest edit is at `site`."""
+        vocabulary, point = vocabulary if self._narrows else None, "resid_pre"
+        if not self.points.resumable:
+            return Extent(vocabulary=vocabulary)
+        if site == "resid_post":
+            point = site
+        elif self._skips_attention and SITES.index(site) >= SITES.index("head"):
+            point = "head" if self.points.has("head", first_layer) else point
+        return Extent(first_layer, last_layer, vocabulary, point)
+
+    def bands(self, tokens: int) -> list[range]:
+        """The layers, in runs whose backward pass over so many tokens fits `GRAPH_BYTES`."""
+        depth = size = len(self.points.layers)
+        if self.points.resumable:
+            size = min(depth, max(1, GRAPH_BYTES // self._graph_bytes(tokens, 1)))
+        needed, free = self._graph_bytes(tokens, size), psutil.virtual_memory().available
+        if self.device.type == "cpu" and needed > free:  # which raises no error of its own
+            raise UsageError(
+                f"attribution over {tokens:,} tokens takes about {needed / 1e9:.1f} GB, "
+                f"and {free / 1e9:.1f} GB is free: name `positions` nearer the prompt's end"
+            )
+        return [range(depth)[first : first + size] for first in range(0, depth, size)]
 
     def run(
         self, traces: Sequence[Trace], read: Reader, extent: Extent, *, hold: bool = False
@@ -151,7 +172,9 @@ class Tracer:
         runner, recording = self._started(), contexts[0].recording
         most_tokens = self._batch_tokens
         if backward := recording if recording and recording.with_gradients else None:
-            most_tokens = self._graph_tokens(max(len(context.rows) for context in contexts))
+            first, last, *_ = contexts[0].extent
+            each = self._graph_bytes(1, len(self.points.layers[first:][: last + 1 - first]))
+            most_tokens = min(self._limits.pass_tokens, GRAPH_BYTES // each)
         for batch in open_in_batches(runner, contexts, most_tokens, self._most_rows):
             self._last_rows = len(batch)
             with torch.set_grad_enabled(bool(backward)):
@@ -163,16 +186,8 @@ class Tracer:
                 self._held.append(replace(context, recording=None))
                 runner.open(self._held[-1])
 
-    def _graph_tokens(self, longest: int) -> int:
-        """How many tokens one backward pass takes. A single context has to fit whole."""
-        widths = len(self.points.layers) * GRAPH_WIDTHS * self.points.width("resid_pre", 0)
-        each, free = widths * self.value_bytes, psutil.virtual_memory().available
-        if self.device.type == "cpu" and longest * each > free:  # which raises no error of its own
-            raise UsageError(
-                f"attribution over {longest:,} tokens takes about {longest * each / 1e9:.1f} GB, "
-                f"and {free / 1e9:.1f} GB is free: name `positions` nearer the prompt's end"
-            )
-        return min(self._limits.pass_tokens, GRAPH_BYTES // each)
+    def _graph_bytes(self, tokens: int, layers: int) -> int:
+        return tokens * layers * GRAPH_WIDTHS * self.points.width("resid_pre", 0) * self.value_bytes
 
     def _started(self) -> Runner:
         """The runner. A new one first computes again what the last one held."""
