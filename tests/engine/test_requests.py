@@ -156,7 +156,7 @@ def test_a_bad_row_fails_only_its_own_request(mix, error):
     scheduler, bad = Scheduler(model), request(model, "The cat", guide=Fixed(mix))
     assert finish(scheduler, bad, request(model, "The cat")) == [None, alone(model, "The cat")]
     assert isinstance(bad.error, error)
-    assert scheduler._runner.held == 0
+    assert scheduler._batch.runner.held == 0
     with pytest.raises(error):
         unprior.generate(model, "The cat", guide=Fixed(mix))
 
@@ -187,7 +187,7 @@ def test_idle_prefixes_stay_cached_and_memory_stops_at_the_budget():
     for number in range(20):
         prompt = f"{number} {tiny.CORPUS}"
         assert finish(scheduler, request(model, prompt, 2)) == [alone(model, prompt, 2)]
-    assert {len(states) for states in scheduler._runner._cache.layers.values()} == {400}
+    assert {len(states) for states in scheduler._batch.runner._cache.layers.values()} == {400}
 
 
 @pytest.mark.parametrize(("name", "waits"), [("llama", True), ("bloom", False)])

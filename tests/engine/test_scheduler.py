@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import unprior
-from unprior.engine.decoding import scheduler as decoding
+from unprior.engine.decoding import admission
 from unprior.engine.decoding.request import EncodedPrompt, Request
 from unprior.engine.decoding.scheduler import Scheduler
 from unprior.engine.generation import decode
@@ -88,14 +88,14 @@ def test_requests_join_and_leave_mid_flight(name):
 
 def test_a_small_budget_is_kept_and_changes_no_sample(monkeypatch):
     built, roomy = tiny.pair()
-    monkeypatch.setattr(decoding, "HEADROOM", 2)  # so that rows outgrow what they were admitted on
+    monkeypatch.setattr(admission, "HEADROOM", 2)  # so that rows outgrow what they were admitted on
     tight = unprior.Model(built, tiny.tokenizer(), memory=60 * roomy.backend().token_bytes)
     options = {"n": 6, "max_tokens": 30, "min_tokens": 30, "seed": 1, "chat": False}
     scheduler = Scheduler(tight)
     updates = list(decode(tight, "The cat", None, Generation(**options), scheduler=scheduler))
     completions = [u.completion for u in sorted(updates, key=lambda u: u.sample) if u.completion]
     assert [completions] == unprior.generate(roomy, "The cat", **options)
-    assert scheduler._runner._tree.size <= 60
+    assert scheduler._batch.runner._tree.size <= 60
 
 
 words = st.lists(st.integers(3, 5), min_size=1, max_size=14)

@@ -60,9 +60,9 @@ def test_a_scored_prefix_is_not_computed_again(monkeypatch):
     built, model = tiny.pair()
     scheduler = Scheduler(model, keep_prefixes=True)
     steps_until_done(scheduler, add_scored(scheduler, tiny.CORPUS + "1")[0])
-    run, reads = scheduler._runner.run, []
+    run, reads = scheduler._batch.runner.run, []
     monkeypatch.setattr(
-        scheduler._runner,
+        scheduler._batch.runner,
         "run",
         lambda each, **how: reads.append(each[0].reads) or run(each, **how),
     )
@@ -81,12 +81,12 @@ def test_decoding_goes_on_while_a_long_prompt_is_scored_or_cancelled():
     scheduler.cancel(cancelled)
     steps_until_done(scheduler, running, request)
     assert_plain(built, LONG + "a", request, entries)
-    assert (cancelled.finished, scheduler._runner.held) == (False, 0)
+    assert (cancelled.finished, scheduler._batch.runner.held) == (False, 0)
 
     last, _ = add_scored(scheduler, "b" + LONG)
     assert scheduler.step() == []
     scheduler.cancel(last)
-    assert scheduler._runner.held == 0
+    assert scheduler._batch.runner.held == 0
 
 
 def test_nan_in_one_scored_prompt_spares_the_others():

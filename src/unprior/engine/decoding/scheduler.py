@@ -1,6 +1,5 @@
-"""The scheduler, for continuous batching: at each step, requests leave and join."""
+"""The scheduler, for continuous batching: each step gives the running requests a token."""
 
-from collections import deque
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -8,7 +7,7 @@ from itertools import islice
 import torch
 from torch import Tensor
 
-from unprior.engine.decoding.fairness import GroupLoads
+from unprior.engine.decoding.admission import Batch, open_contexts
 from unprior.engine.decoding.logprobs import Logprobs
 from unprior.engine.decoding.mixing import any_keeps_state, first_rows, mixed
 from unprior.engine.decoding.prompt_logprobs import PromptScorer, token_logprobs
@@ -24,9 +23,6 @@ from unprior.sampling.draw import NO_TOKEN
 from unprior.sampling.filters import apply_ban
 from unprior.sampling.transfer import to_host, wait_for
 
-# A request joins if every row then has room for this many tokens. Reserving all of `max_tokens`
-# would leave the batch nearly empty, since most samples end long before.
-HEADROOM = 128
 # One sample may end at any step, but the more there are, the likelier is a long one.
 MANY_ROWS = 48  # from here on, a table of every token's text soon repays the time to make it
 
@@ -44,22 +40,12 @@ class Scheduler:
         self._backend = model.backend()
         if keep_prefixes:
             self._backend.compile()  # later, it would halt every stream
-        self._usual_budget, self._keep_prefixes = model.token_budget(), keep_prefixes
-        self._restore_limits()
-        self._runner = self._backend.new_runner(self._keep)
-        self._waiting: deque[Request] = deque()
-        self._running: list[Request] = []
-        self._rows = 0  # the running requests' contexts
-        self._steered = 0  # how many running requests are; with none, a step looks for none
-        self._groups: dict[Request, Hashable] = {}
-        self._changed = False  # whether a request has come or gone since shares were last settled
+        budget, self._keep_prefixes = model.token_budget(), keep_prefixes
+        self._usual_limits = self._limits = limits_for(model.device)
+        self._usual_keep = self._keep = budget if keep_prefixes else 0
+        self._batch = Batch(self._backend.new_runner(self._keep), self._limits.rows, budget)
         self._scorer = PromptScorer(self._backend, model.batch_tokens())
         self._scored_last = False
-
-    def _restore_limits(self) -> None:
-        self._limits = limits_for(self.model.device)
-        self._most_rows = self._limits.rows
-        self._keep = self._usual_budget if self._keep_prefixes else 0
 
     def add(
         self,
@@ -74,22 +60,16 @@ class Scheduler:
         filled with an entry for each token of its first prompt but the first. If the very next
         token stops the request, its entry follows, since `Request.logprobs` leaves that out.
         """
-        if not (self._running or self._waiting) and self._limits != limits_for(self.model.device):
+        if not (self._batch.running or self._batch.waiting) and self._limits != self._usual_limits:
             self._restore_limits()  # what ran out of memory is over
-            self._start_afresh()
-        self._waiting.append(request)
-        self._changed = True
-        if group is not None:
-            self._groups[request] = group
+        self._batch.add(request, group)
         if prompt_logprobs is not None and not request.started:
             self._scorer.wanted[request] = prompt_logprobs
 
     def cancel(self, request: Request) -> None:
-        if request in self._running:
-            self._remove(request)
-        elif request in self._waiting:
-            self._waiting.remove(request)
-            self._forget(request)
+        """Take a request out, whether it runs or waits."""
+        self._batch.remove(request)
+        self._scorer.forget(request)
 
     def run(self, requests: Iterable[Request]) -> Iterator[tuple[int, str, Completion | None]]:
         """Step until all are done, taking requests no sooner than they can be used.
@@ -101,7 +81,8 @@ class Scheduler:
         numbers: dict[Request, int] = {}
         try:
             while True:
-                for number, request in islice(unread, max(0, self._most_rows - len(self._waiting))):
+                room = max(0, self._batch.most_rows - len(self._batch.waiting))
+                for number, request in islice(unread, room):
                     numbers[request] = number
                     self.add(request)
                 if not numbers:
@@ -127,20 +108,17 @@ class Scheduler:
         while True:
             with suppress(torch.OutOfMemoryError):  # leaving it frees what the step held
                 return self._step()
-            if len(self._running) == 1 and self._limits.least:
+            if len(self._batch.running) == 1 and self._limits.least:
                 return [(self._give_up(), "")]
             self._halve()
 
     def _step(self) -> list[tuple[Request, str]]:
-        self._make_room()
-        self._admit()
-        if self._changed and self._groups and self._waiting:
-            self._admit_small_groups()
-        scored = self._running
+        self._batch.fill()
+        scored = self._batch.running
         if self._scorer.wanted:
             scored = [request for request in scored if request not in self._scorer.wanted]
             # Scoring takes every other step, or all of them if there is nothing to decode.
-            self._scored_last = len(scored) < len(self._running) and not (
+            self._scored_last = len(scored) < len(self._batch.running) and not (
                 scored and self._scored_last
             )
             if self._scored_last:
@@ -148,20 +126,20 @@ class Scheduler:
         ready = self._ready(scored)
         if not ready:
             return []
-        logits = _read(self._runner, ready)
+        logits = _read(self._batch.runner, ready)
         nans = logits[:, 0].isnan()
         news = self._advance(ready, logits, nans)
         if news is None:
             if poisoned := self._drop_poisoned(ready, nans):
                 return [(request, "") for request in poisoned]
             news = self._advance(ready, torch.cat([*map(self._alone, ready)]), nans.zero_()) or []
-        for request in [each for each in ready if each.completion or each.error]:
-            self._remove(request)
+        for request in [each for each in ready if each.finished]:
+            self.cancel(request)
         return news
 
     def _score_prompts(self) -> list[tuple[Request, str]]:
         """Run one pass over prompts to be scored. Those that it ends get their first token."""
-        if not (following := self._scorer.step(self._runner, self._running)):
+        if not (following := self._scorer.step(self._batch.runner, self._batch.running)):
             return []
         requests, logits = list(following), torch.cat([*following.values()])
         nans = logits[:, 0].isnan()
@@ -176,7 +154,7 @@ class Scheduler:
                 stop, top = request.sampler.history[-1:], request.options.logprobs or 0
                 entries += token_logprobs(following[request], [0], stop, top)
             if request.finished:
-                self._remove(request)
+                self.cancel(request)
         return news
 
     def _ready(self, requests: list[Request]) -> list[Request]:
@@ -186,7 +164,7 @@ class Scheduler:
         """
         if not self._keep_prefixes or all(request.started for request in requests):
             return list(requests)
-        runner, allowance = self._runner, self._limits.pass_tokens
+        runner, allowance = self._batch.runner, self._limits.pass_tokens
         unread = [(each, one) for each in requests if not each.started for one in each.contexts]
         unread.sort(key=lambda pair: len(pair[1].tokens) - runner.cached(pair[1]))
         fitted: set[tuple[int, ...]] = set()  # the samples of one prompt compute it once
@@ -236,13 +214,13 @@ class Scheduler:
             news.append((request, text))
         for request, contexts in opened:
             if request.contexts is not contexts:  # it was rewound, and a context can only grow
-                _open(self._runner, request)
+                open_contexts(self._batch.runner, request)
                 for context in contexts:
-                    self._runner.close(context)
+                    self._batch.runner.close(context)
         return news
 
     def _steered_rows(self, requests: list[Request]) -> dict[int, SteeredRequest]:
-        rows = enumerate(requests if self._steered else ())
+        rows = enumerate(requests if self._batch.steered else ())
         return {row: each for row, each in rows if isinstance(each, SteeredRequest)}
 
     def _drop_poisoned(self, requests: list[Request], nans: Tensor) -> list[Request]:
@@ -260,134 +238,35 @@ class Scheduler:
     def _fail(self, requests: list[Request]) -> None:
         for request in requests:
             request.error = UsageError(UNDRAWABLE)
-            self._remove(request)
+            self.cancel(request)
 
     def _alone(self, request: Request) -> Tensor:
         runner = self._backend.new_runner(limits=self._limits)
-        _open(runner, request)
+        open_contexts(runner, request)
         return _read(runner, [request])
 
     def _halve(self) -> None:
-        self._most_rows = max(1, self._rows // 2)
         self._limits, self._keep = self._limits.halved(), self._keep // 2
-        while len(self._running) > 1 and self._rows > self._most_rows:
-            self._defer(self._running[-1])
+        self._batch.halve()
         self._start_afresh()
 
     def _give_up(self) -> Request:
-        self._remove(request := self._running[-1])
+        self.cancel(request := self._batch.running[-1])
         tokens = max(len(context.source) + len(context.tokens) for context in request.contexts)
         request.error = too_large(tokens, self.model.device)
         self._restore_limits()
-        self._start_afresh()
         return request
+
+    def _restore_limits(self) -> None:
+        self._limits, self._keep = self._usual_limits, self._usual_keep
+        self._batch.most_rows = self._limits.rows
+        self._start_afresh()
 
     def _start_afresh(self) -> None:
         """Forget all cached states. The running requests' are computed again."""
         self._scorer.reset()
-        self._runner = self._backend.new_runner(self._keep, self._limits)
-        for request in self._running:
-            _open(self._runner, request)
-
-    def _admit(self) -> None:
-        if not self._waiting or self._rows >= self._most_rows:
-            return
-        growth = sum(map(_growth, self._running))
-        held = (self._runner.held + growth) / max(self._budget, 1)
-        used = max(self._rows / self._most_rows, held)
-        if self._running and not self._runner.welcomes(spare_share=1 - used):
-            return
-        while self._waiting and (not self._running or self._fits(self._waiting[0], growth)):
-            self._start(request := self._waiting.popleft())
-            growth += _growth(request)
-
-    def _admit_small_groups(self) -> None:
-        """Let requests jump the queue, and take rows from groups that hold far more than theirs."""
-        loads, growth = self._loads(), sum(map(_growth, self._running))
-        settled = set()
-        for request in list(self._waiting):
-            if (group := self._groups.get(request)) in settled:
-                continue
-            if entitled := loads.any_above(claim := loads.claim(request)):
-                while not self._fits(request, growth) and (large := loads.pop_above(claim)):
-                    self._defer(large)
-                    growth -= _growth(large)
-            if entitled and self._fits(request, growth):
-                self._waiting.remove(request)
-                self._start(request)
-                loads.add(request)
-                growth += _growth(request)
-            else:
-                settled.add(group)
-        self._changed = False
-
-    def _loads(self) -> GroupLoads:
-        return GroupLoads(self._running, self._groups, self._most_rows, self._budget)
-
-    def _fits(self, request: Request, growth: int) -> bool:
-        """`growth` is the room that the running requests have been promised."""
-        together = min(request.starts_with * len(request.contexts), self._most_rows)
-        if self._rows + max(together, len(request.contexts)) > self._most_rows:
-            return False
-        cost = sum(map(self._runner.cost, request.contexts))
-        return self._runner.held + growth + _growth(request) + cost <= self._budget
-
-    def _start(self, request: Request) -> None:
-        self._running.append(request)
-        self._rows += len(request.contexts)
-        self._steered += request.steered
-        _open(self._runner, request)
-        if not request.started:
-            request.cached_tokens = self._runner.cached(request.contexts[0])
-
-    def _make_room(self) -> None:
-        """Past the budget, the newest requests of the largest group go back to wait."""
-        while len(self._running) > 1 and self._runner.held + self._rows > self._budget:
-            self._defer((self._groups and self._loads().pop_above(0)) or self._running[-1])
-
-    def _defer(self, request: Request) -> None:
-        """Send a running request back to wait. It loses only its cached states."""
-        self._waiting.appendleft(request)
-        self._close(request)
-
-    @property
-    def _budget(self) -> int:
-        """A prompt that fills the budget alone still leaves room for the samples that share it.
-
-        Among groups, a sample that outgrows the budget still leaves room for a small one.
-        """
-        usual = self._usual_budget
-        if not self._running:
-            return usual
-        oldest = self._running[0]
-        grown = sum(len(each.tokens) for each in oldest.contexts) if self._groups else 0
-        return max(usual, oldest.prompt_tokens + usual // 2, grown + usual // 4)
-
-    def _remove(self, request: Request) -> None:
-        self._close(request)
-        self._forget(request)
-
-    def _close(self, request: Request) -> None:
-        self._running.remove(request)
-        self._rows -= len(request.contexts)
-        self._steered -= request.steered
-        self._changed = True
-        for context in request.contexts:
-            self._runner.close(context)
-
-    def _forget(self, request: Request) -> None:
-        self._groups.pop(request, None)
-        self._scorer.forget(request)
-
-
-def _open(runner: Runner, request: Request) -> None:
-    for context in request.contexts:
-        runner.open(context)
+        self._batch.move_to(self._backend.new_runner(self._keep, self._limits))
 
 
 def _read(runner: Runner, requests: list[Request]) -> Tensor:
     return read_all(runner, [context for request in requests for context in request.contexts])
-
-
-def _growth(request: Request) -> int:
-    return len(request.contexts) * min(request.remaining, HEADROOM)
