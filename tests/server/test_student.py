@@ -94,7 +94,7 @@ def test_one_caller_s_mistake_leaves_the_others_their_answers(served, student):
 def test_what_a_student_cannot_do_is_refused(served):
     for prompt, fields, param in [
         ("Who?", {"n": 2}, "n"),
-        ("Who?", {"response_format": {"type": "json_object"}}, "json_schema"),
+        ("Who?", {"response_format": {"type": "json_object"}}, "response_format"),
         ("Who?", {"rationale": 1}, "rationale"),
         ("Who?", {"choices": ["one"]}, "choices"),
         (" ", {}, "messages"),

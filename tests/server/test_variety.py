@@ -16,7 +16,7 @@ def test_banned_strings_are_never_streamed_nor_their_logprobs(served, model):
     [[expected]] = unprior.generate(
         model, "The cat", unprior.Sampling(temperature=0), chat=False, ban=ban, max_tokens=20
     )
-    events = served.complete(stream=True, banned_strings=ban, logprobs=0, **fields)
+    events = served.complete(stream=True, banned_strings=[*ban, ""], logprobs=0, **fields)
     choices = [event.choices[0] for event in events]
     assert "".join(choice.text for choice in choices) == expected.text != free
     tokens = [token for choice in choices for token in choice.logprobs.tokens]
@@ -35,8 +35,13 @@ def test_response_format_holds_a_reply_to_json(served):
     wanted = {"type": "json_schema", "json_schema": {"name": "flags", "schema": SCHEMA}}
     for choice in served.chat(response_format=wanted, n=3, max_tokens=20).choices:
         assert {type(flag) for flag in json.loads(choice.message.content)} == {bool}
-    [choice] = served.chat(response_format={"type": "json_object"}).choices
-    assert choice.message.content.startswith("{")
+
+
+def test_any_object_may_break_its_lines_but_cannot_fill_them_with_space(served, model):
+    line_break, space = (model.tokenizer.vocab[each] for each in "\u010a\u0120")
+    fields = {"temperature": 0, "logit_bias": {line_break: 100, space: 50}, "max_tokens": 35}
+    [choice] = served.chat(response_format={"type": "json_object"}, **fields).choices
+    assert choice.message.content[:35] in ("{\n" + " " * 32 + end for end in '"}')
 
 
 @pytest.mark.parametrize(
@@ -45,6 +50,8 @@ def test_response_format_holds_a_reply_to_json(served):
         ("banned_strings", ["regex:a+"]),
         ("banned_strings", ["a"] * 10_001),
         ("response_format", {"type": "json_schema", "json_schema": {"name": "a"}}),
+        ("banned_strings", [3]),
+        ("response_format", {"type": "json_object", "schema": {"type": "strng"}}),
         ("json_schema", SCHEMA | {"uniqueItems": True}),
         ("json_schema", {"const": "a" * 100_000}),
     ],
@@ -53,6 +60,7 @@ def test_a_bad_constraint_is_refused_by_name(served, name, value):
     with pytest.raises(openai.BadRequestError) as caught:
         served.chat(**{name: value})
     assert caught.value.param == name
+    assert name in caught.value.body["message"]
 
 
 def test_distinct_choices_are_those_of_generate_and_duplicates_are_marked(served, model):

@@ -5,8 +5,9 @@ SillyTavern and Open WebUI send. One that is neither here nor ours changes no an
 """
 
 import json
-from collections.abc import Callable
-from contextlib import suppress
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from unprior.server.errors import ApiError, JsonObject, unsupported
@@ -46,6 +47,11 @@ DYNAMIC_BOUNDS = (
 )
 TEMPLATE_VARIABLES = ("reasoning_effort", "verbosity", "documents")
 PENALTIES_OFF = {"repetition_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0}
+# Held to one line, a model that wants a line break after the brace writes a key of punctuation.
+ANY_OBJECT = {
+    "type": "object",
+    "x-guidance": {"whitespace_pattern": r"\n {0,32}| ", "item_separator": ","},
+}
 
 IsNeutral = Callable[[Any], bool]
 
@@ -129,6 +135,21 @@ def normalize(body: JsonObject, chat: bool = False) -> JsonObject:
     return fields
 
 
+@contextmanager
+def in_callers_names(body: JsonObject) -> Iterator[None]:
+    """Let an error about a field use the name under which the body has it."""
+    try:
+        yield
+    except ApiError as error:
+        ours = error.param or ""
+        others = "response_format" if ours == "json_schema" else ALIASES.get(ours, "")
+        sent = next((name for name in (ours, *others.split()) if body.get(name) is not None), ours)
+        if sent == ours:
+            raise
+        message = re.sub(rf"\b{ours}\b", sent, str(error), count=1)
+        raise ApiError(message, sent, status=error.status, code=error.code) from None
+
+
 def _refuse_unsupported(fields: JsonObject, chat: bool) -> None:
     for name, is_neutral in (UNSUPPORTED | (UNSUPPORTED_IN_CHAT if chat else {})).items():
         if name in fields and not is_neutral(fields[name]):
@@ -166,7 +187,8 @@ def _normalize_sampling(fields: JsonObject) -> None:
 
 
 def _normalize_bans(fields: JsonObject) -> None:
-    """Bans may come as one string with commas or, to llama-server, as a bias of false."""
+    """Tokens may come as one string with commas or, to llama-server, as a bias of false."""
+    fields["ban"] = _listed(fields.get("ban", []))
     banned = fields.get("banned_tokens", [])
     banned = _listed(banned.replace(" ", "").split(",") if isinstance(banned, str) else banned)
     bias = fields.get("logit_bias")
@@ -192,7 +214,7 @@ def _normalize_schema(fields: JsonObject) -> None:
         fields.pop("json_schema", None)
     wanted = _object(fields, "response_format")
     if (kind := wanted.get("type")) == "json_object":  # llama-server lets it have a schema
-        fields["json_schema"] = wanted.get("schema") or {"type": "object"}
+        fields["json_schema"] = wanted.get("schema") or ANY_OBJECT
     elif kind == "json_schema":
         named = wanted.get("json_schema")
         if not (isinstance(named, dict) and isinstance(named.get("schema"), dict)):

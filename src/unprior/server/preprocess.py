@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar, cast
 
 from unprior.engine import Conversation, Guide, Model, Request, encode_prompt, requests_for
 from unprior.sampling.settings import Sampling
+from unprior.server.compat import in_callers_names
 from unprior.server.errors import ApiError, JsonObject, as_field_error, unsupported
 from unprior.server.guidance import NegativePromptGuide
 from unprior.server.messages import ApiPrompt, is_token_ids
@@ -44,9 +45,11 @@ class Preprocessor:
     async def run(
         self, method: Callable[["Preprocessor", JsonObject], Parsed], body: bytes
     ) -> Parsed:
-        return await asyncio.wrap_future(
-            self._thread.submit(lambda: method(self, parse_json(body)))
-        )
+        def parse() -> Parsed:
+            with in_callers_names(fields := parse_json(body)):
+                return method(self, fields)
+
+        return await asyncio.wrap_future(self._thread.submit(parse))
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)

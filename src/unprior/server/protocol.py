@@ -235,12 +235,10 @@ def _check_lists(fields: JsonObject) -> None:
 
 
 def _check_constraints(fields: JsonObject) -> None:
-    bans = given if isinstance(given := fields.get("ban", []), list) else [given]
-    if len(bans) > MOST_BANS:
-        raise ApiError(f"banned_strings should have at most {MOST_BANS:,}", "banned_strings")
-    if any(isinstance(ban, str) and ban.startswith(PATTERN) for ban in bans):
-        # A slow one would hold up every caller.
-        raise unsupported("a pattern in banned_strings", "banned_strings")
+    if len(fields["ban"]) > MOST_BANS:
+        raise ApiError(f"ban should have at most {MOST_BANS:,} phrases", "ban")
+    if any(isinstance(ban, str) and ban.startswith(PATTERN) for ban in fields["ban"]):
+        raise unsupported("a pattern in ban", "ban")  # a slow one would hold up every caller
     if len(json.dumps(fields.get("json_schema"))) > MOST_SCHEMA_CHARACTERS:
         raise ApiError(
             f"json_schema should have at most {MOST_SCHEMA_CHARACTERS:,} characters", "json_schema"
