@@ -41,7 +41,6 @@ from .patching import patch as patch
 from .patching import rounding_noise as rounding_noise
 from .runners.limits import too_large as too_large
 from .scoring import Scored as Scored
-from .scoring import next_token_logits as next_token_logits
 from .scoring import score as score
 from .scoring import score_tokens as score_tokens
 from .settings import Site as Site

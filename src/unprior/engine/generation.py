@@ -175,11 +175,10 @@ def requests_for(
     *,
     guide: Guide | None = None,
     streamed: bool = False,
-    name: str = "the prompt",
     first: int = 0,
 ) -> list[Request]:
     """Return one prompt's `n` requests, numbered from `first`. They give what `generate` gives."""
-    contexts = _contexts(model, prompt, name, options, guide)
+    contexts = _contexts(model, prompt, "the prompt", options, guide)
     return list(_requests(model, contexts, sampling, options.seeded(), guide, streamed, first))
 
 

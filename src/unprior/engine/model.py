@@ -133,7 +133,7 @@ class Model:
         Thinking is turned off, or closed where it cannot be.
         A template that states today's date states `date`, or else a fixed day.
         """
-        return self.prompt_tokenizer.render(messages, date)
+        return self.prompt_tokenizer.template.text(messages, date)
 
     def to_float32(self) -> "Model":
         """Return the model in float32: itself, or a copy with the same adapter and options.

@@ -3,31 +3,20 @@
 import math
 import sys
 from array import array
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
-from torch import Tensor
 
 from unprior.engine.intervention import Patch, under_patches
 from unprior.engine.model import Model, checked_model
-from unprior.engine.runners.base import (
-    Context,
-    Runner,
-    inference,
-    open_in_batches,
-    read_all,
-    summed,
-)
+from unprior.engine.runners.base import Context, inference, open_in_batches, summed
 from unprior.engine.runners.limits import after_overflow, limits_for
 from unprior.engine.tokenization import checked_pairs, shared_length
 from unprior.errors import UsageError
 
 TOKENIZED_TOGETHER = 256
-
-BatchValue = TypeVar("BatchValue")
 
 
 class Scored(NamedTuple):
@@ -103,30 +92,27 @@ def score_tokens(
     model: Model, items: Sequence[Scored], progress: Callable[[int, int], None] | None = None
 ) -> list[float]:
     """`score` for pairs that are already tokenized."""
-    return _scores(model, items, progress)
-
-
-def _scores(
-    model: Model, items: Sequence[Scored], progress: Callable[[int, int], None] | None = None
-) -> list[float]:
+    backend, limits, most_rows = model.backend(), limits_for(model.device), sys.maxsize
     order = sorted(range(len(items)), key=lambda index: _sort_key(model, items[index]))
-    scores, done = [0.0] * len(items), 0
-
-    def read(runner: Runner, batch: list[Context]) -> list[tuple[int, float]]:
-        indices = order[done : done + len(batch)]
-        continuations = [items[index].continuation for index in indices]
-        sums = summed(runner.run(batch, last=True), continuations)
-        return [*zip(indices, sums[:, 0].tolist(), strict=True)]
-
-    for totals in _read_in_batches(model, (_context(model, items[index]) for index in order), read):
-        for index, total in totals:
-            # No mask hides NaN, so it may have come from another text of the batch.
-            spread = math.isnan(total) and len(totals) > 1
-            scores[index] = _scores(model, [items[index]])[0] if spread else total
-        done += len(totals)
-        if progress:
-            progress(done, len(items))
-    return scores
+    scores, done, most_tokens = [0.0] * len(items), 0, model.batch_tokens()
+    while True:
+        runner = backend.new_runner(limits=limits)
+        contexts = (_context(model, items[index]) for index in order[done:])
+        with suppress(torch.OutOfMemoryError):
+            for batch in open_in_batches(runner, contexts, most_tokens, most_rows):
+                indices = order[done : done + len(batch)]
+                continuations = [items[index].continuation for index in indices]
+                totals = summed(runner.run(batch, last=True), continuations)[:, 0].tolist()
+                for index, total in zip(indices, totals, strict=True):
+                    # No mask hides NaN, so it may have come from another text of the batch.
+                    spread = math.isnan(total) and len(batch) > 1
+                    scores[index] = score_tokens(model, [items[index]])[0] if spread else total
+                done += len(batch)
+                if progress:
+                    progress(done, len(items))
+            return scores
+        tokens = len(batch[0].source) + len(batch[0].tokens)
+        limits, most_rows = after_overflow(limits, len(batch), tokens, model.device)
 
 
 def _sort_key(
@@ -142,37 +128,3 @@ def _context(model: Model, item: Scored) -> Context:
     context.tokens += [*item.given, *item.continuation[:-1]]
     context.reads = len(item.continuation)
     return context
-
-
-def next_token_logits(model: Model, prompts: Iterable[Sequence[int]]) -> Iterator[Tensor]:
-    """Yield the float32 logits [prompts, vocab] that follow the prompts, a batch at a time."""
-    return _read_in_batches(model, map(model.context, prompts), read_all)
-
-
-def _read_in_batches(
-    model: Model, contexts: Iterable[Context], read: Callable[[Runner, list[Context]], BatchValue]
-) -> Iterator[BatchValue]:
-    """Yield what `read` makes of each batch of open contexts, in order."""
-    backend, limits, most_rows = model.backend(), limits_for(model.device), sys.maxsize
-    coming = iter(contexts)
-    unread: deque[Context] = deque()
-
-    def remaining() -> Iterator[Context]:
-        yield from list(unread)
-        for context in coming:
-            unread.append(context)
-            yield context
-
-    most_tokens = model.batch_tokens()
-    while True:
-        runner = backend.new_runner(limits=limits)
-        with suppress(torch.OutOfMemoryError):
-            for batch in open_in_batches(runner, remaining(), most_tokens, most_rows):
-                with inference():
-                    result = read(runner, batch)
-                yield result
-                for _ in batch:
-                    unread.popleft()
-            return
-        tokens = len(batch[0].source) + len(batch[0].tokens)
-        limits, most_rows = after_overflow(limits, len(batch), tokens, model.device)

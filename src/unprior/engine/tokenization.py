@@ -46,10 +46,6 @@ class PromptTokenizer:
         starts = (at for at in range(len(whole)) if whole[at : at + len(bare)] == bare)
         return whole[: next(starts, 0)]
 
-    def render(self, messages: Conversation, date: str | None = None) -> str:
-        """Return a conversation as text, up to where its answer starts."""
-        return self.template.text(messages, date)
-
     def conversation(self, messages: Conversation, options: Generation | None = None) -> list[int]:
         """Tokenize a conversation as `generate` does."""
         options = options or Generation()

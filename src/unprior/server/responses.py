@@ -3,14 +3,13 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from unprior.server.engine_loop import RequestGroup
-from unprior.server.errors import ApiError
+from unprior.server.errors import ApiError, JsonObject
 from unprior.server.serialize import Serializer, encode, event
 
 TIMEOUT = 60  # seconds for headers or a body to arrive, or for a reader to take more of a stream
@@ -18,8 +17,8 @@ STREAM_HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"
 GONE = "the client has disconnected"
 
 
-def json_response(content: dict[str, Any], status: int = 200) -> Response:
-    return Response(encode(content), status, media_type="application/json")
+def json_response(content: JsonObject) -> Response:
+    return Response(encode(content), media_type="application/json")
 
 
 async def read_body(request: Request, most: int) -> bytes:

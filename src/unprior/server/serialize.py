@@ -18,6 +18,8 @@ from unprior.server.errors import JsonObject
 from unprior.server.protocol import ApiRequest
 
 IMPOSSIBLE = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lacks
+BYTES = {letter: byte for byte, letter in bytes_to_unicode().items()}
+LAST_EVENT = "data: [DONE]\n\n"
 encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
@@ -25,7 +27,13 @@ def event(content: JsonObject) -> str:
     return f"data: {encode(content)}\n\n"
 
 
-BYTES = {letter: byte for byte, letter in bytes_to_unicode().items()}
+def response_head(prefix: str, kind: str, model: str) -> JsonObject:
+    name = f"{prefix}-{secrets.token_hex(12)}"
+    return {"id": name, "object": kind, "created": int(time.time()), "model": model}
+
+
+def token_usage(read: int, written: int) -> JsonObject:
+    return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
 
 
 class TokenTexts:
@@ -80,12 +88,8 @@ class Serializer(ABC):
         self._texts, self._asked, self._requests = texts, asked, group.requests
         self._prompt_logprobs, self._echoes = group.prompt_logprobs, echoes
         self._unechoed = set(range(len(self._requests) if echoes else 0))
-        self._head = {
-            "id": f"{self.prefix}-{secrets.token_hex(12)}",
-            "object": self.chunk_kind if asked.extras.stream else self.whole_kind,
-            "created": int(time.time()),
-            "model": model,
-        }
+        kind = self.chunk_kind if asked.extras.stream else self.whole_kind
+        self._head = response_head(self.prefix, kind, model)
         self._logprobs_sent = [0] * len(self._requests)
         self._offsets = [0] * len(self._requests)
         # The same in every event, so it is encoded once.
@@ -112,7 +116,7 @@ class Serializer(ABC):
 
     def closing(self) -> str:
         usage = self._head | {"choices": [], "usage": self._usage()}
-        return (event(usage) if self._asked.extras.include_usage else "") + "data: [DONE]\n\n"
+        return (event(usage) if self._asked.extras.include_usage else "") + LAST_EVENT
 
     def _event(self, choice: JsonObject) -> str:
         return f"{self._event_start}{encode(choice)}]}}\n\n"
@@ -129,13 +133,9 @@ class Serializer(ABC):
         firsts = self._requests[:: self._asked.options.n]  # a prompt counts once
         read = sum(request.prompt_tokens for request in firsts)
         written = sum(len(each.completion.token_ids) for each in self._requests if each.completion)
-        written = 0 if self._asked.echo_only else written
-        return {
-            "prompt_tokens": read,
-            "completion_tokens": written,
-            "total_tokens": read + written,
-            "prompt_tokens_details": {"cached_tokens": sum(each.cached_tokens for each in firsts)},
-        }
+        details = {"cached_tokens": sum(each.cached_tokens for each in firsts)}
+        usage = token_usage(read, 0 if self._asked.echo_only else written)
+        return usage | {"prompt_tokens_details": details}
 
     @abstractmethod
     def _choice(self, delta: Delta) -> JsonObject: ...

@@ -1,8 +1,6 @@
 """Chat with a distilled student: a question comes in, and its rationale and answer go out."""
 
 import re
-import secrets
-import time
 from collections import deque
 from dataclasses import dataclass
 
@@ -19,7 +17,7 @@ from unprior.server.errors import ApiError, JsonObject, as_api_error, as_field_e
 from unprior.server.messages import parse_messages
 from unprior.server.protocol import ServerFields, server_fields
 from unprior.server.responses import json_response
-from unprior.server.serialize import event
+from unprior.server.serialize import LAST_EVENT, ChatSerializer, event, response_head, token_usage
 
 BATCH = 32  # questions; the first in a batch waits for the last
 NOT_FOR_STUDENTS = ("tools", "json_schema", "logprobs", "glossary", "ban", "logit_bias")
@@ -126,17 +124,17 @@ def _response(asked: StudentRequest, model: str) -> Response:
     fields = {
         name: getattr(asked.prediction, name) for name in ("rationale", "answer", "probabilities")
     }
-    head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": model}
-    read, written = asked.prompt_tokens, asked.completion_tokens
-    usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+    kind = ChatSerializer.chunk_kind if asked.extras.stream else ChatSerializer.whole_kind
+    head = response_head(ChatSerializer.prefix, kind, model)
+    usage = token_usage(asked.prompt_tokens, asked.completion_tokens)
     choice = {"index": 0, "logprobs": None, "finish_reason": "stop"}
     if not asked.extras.stream:
         message = {"role": "assistant", "content": reasons + conclusion} | fields
         body = {"choices": [choice | {"message": message}], "usage": usage}
-        return json_response(head | {"object": "chat.completion"} | body)
+        return json_response(head | body)
     first = choice | {"delta": {"role": "assistant", "content": reasons}, "finish_reason": None}
     last = choice | {"delta": {"content": conclusion} | fields}
     chunks: list[JsonObject] = [{"choices": [first]}, {"choices": [last]}]
     chunks += [{"choices": [], "usage": usage}] * asked.extras.include_usage
-    events = (event(head | {"object": "chat.completion.chunk"} | chunk) for chunk in chunks)
-    return Response("".join(events) + "data: [DONE]\n\n", media_type="text/event-stream")
+    events = (event(head | chunk) for chunk in chunks)
+    return Response("".join(events) + LAST_EVENT, media_type="text/event-stream")

@@ -9,8 +9,6 @@ import pandas as pd
 from unprior.engine.settings import Dtype
 from unprior.options import merge_options
 from unprior.runs.folder import Out, Progress, RunFolder
-from unprior.runs.folder import Record as Record
-from unprior.runs.report import Report as Report
 from unprior.runs.result import StudyResult
 from unprior.stroop.behaviour.effects import effects_of, summarise
 from unprior.stroop.behaviour.regression import regress, with_scoring
