@@ -68,7 +68,7 @@ def forked(arguments, fault=None, moment=None):
         finally:
             os._exit(status)
     os.close(writing)
-    _, status = os.waitpid(process, os.WUNTRACED)
+    _, status = os.waitpid(process, os.WUNTRACED if fault is freeze else 0)
     tasks, rival = _tasks.value, None
     if os.WIFSTOPPED(status):
         try:
