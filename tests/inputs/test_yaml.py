@@ -26,7 +26,7 @@ def test_text_stays_text_and_tags_build_nothing():
     [
         ("[" * 100_000, "line 1: .*nest"),
         (f"a: &a {'[' * 30}{']' * 30}\nb: {'[' * 30}*a{']' * 30}", "line 2: nested over 50"),
-        ("a: *b", "line 1: not valid YAML"),
+        ("a: *b", "line 1: .b refers to no finished anchor"),
         ("[a]: b", "line 1: a key is a list"),
     ],
     ids=["deep", "deep by an alias", "no anchor", "key"],

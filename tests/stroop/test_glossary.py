@@ -275,6 +275,17 @@ WHOLE = {
         f"<table><tr><td>Menu<td><dl><dt>Cover<dd>{COVER}</dl><p>Pass means {PASS}.</table>",
         CLEAN,
     ),
+    "unclosed-terms.html": (
+        f"<dl><dt><b>Cover<dt><a name=s>Seat<dd><ul><li>{COVER}<dt>Pass<dd>{PASS}</dl>",
+        CLEAN | {"Seat": COVER},
+    ),
+    "unclosed-cells.html": (
+        f"<table><caption>Kit means pots.</caption><tr><td><font>Cover<td><font>means {COVER}"
+        f"<tr><td><font>Pass<td>means {PASS}</table>",
+        CLEAN | {"Kit": "pots"},
+    ),
+    "tags.md": (f"<h3>Cover</h3>\n<p>{COVER}</p>\n<h3>Pass</h3>\n<p>{PASS}</p>", CLEAN),
+    "open-tag.md": (f'**Cover**: {COVER} <script src="a">\n\n**Pass**: {PASS}', CLEAN),
     "attribute.html": ("<dl><dt title='a > b'>Fee<dd>a price</dl>", {"Fee": "a price"}),
     "late.html": ('<p>Hello</p></body></html><p>"Fee" means a price.', {"Fee": "a price"}),
     "unclosed.html": ("<font>" * 300 + '"Fee" means a price.', {"Fee": "a price"}),
@@ -362,6 +373,10 @@ def test_what_may_be_a_definition_is_listed_if_it_is_not_read(read):
         ("c.txt", 'It ends on the first date (the "End Date") on which we agree.', "End Date"),
         ("c.txt", 'Pay on any anniversary of the Start Date (each, a "Due Date").', "Due Date"),
         ("c.txt", 'We shall give the Agent irrevocable notice (a "Loan Notice").', "Loan Notice"),
+        ("c.txt", 'This licence covers use of the Acme software (the "Software").', "Software"),
+        ("c.txt", 'It runs unless ended under the terms of this deed (the "Term").', "Term"),
+        ("c.txt", 'NOTICE TO THE USER ("Licensee"): read this.', "Licensee"),
+        ("c.txt", 'GRANT OF RIGHTS Acme Systems, Inc. ("Acme") grants them.', "Acme"),
         ("c.txt", 'We sell the stock of Acme Inc., a Delaware company (the "Shares").', "Shares"),
     ],
 )
@@ -376,6 +391,7 @@ def test_a_definition_in_another_form_is_listed(read, name, text, term):
     [
         ("g.csv", "term,definition\nFee,a price\nfee,a fine\n", "row 3"),
         ("g.yml", "Fee: a price\nFee: a fine\n", "key 'Fee'"),
+        ("g.yml", "- Fee: a price\n- Fee: a fine\n", "entry 2, key 'Fee'"),
         ("g.yml", "Fee: {definition: a price, definition: a fine}", "key 'Fee'"),
         ("g.yml", "terms: {Fee: a price}\nterms: {Fee: a fine}", "key 'Fee'"),
         ("g.json", '{"Fee": "a price", "Fee": "a fine"}', "key 'Fee'"),
@@ -458,19 +474,30 @@ def test_word_lists_deleted_paragraph_marks_and_labels_under_a_heading(tmp_path)
     }
 
 
-@pytest.mark.parametrize("form", ["soft break", "heading", "bold"])
+@pytest.mark.parametrize("form", ["soft break", "Heading 2", "Definition Term", "bold"])
 def test_word_documents_without_quotes(tmp_path, form):
     document = docx.Document()
+    document.styles.add_style("Definition Term", WD_STYLE_TYPE.PARAGRAPH)
     if form == "soft break":
         document.add_paragraph(f"Cover means {COVER}\nPass means {PASS}.")
     for term, definition in CLEAN.items() if form != "soft break" else ():
-        if form == "heading":
-            document.add_heading(term, 2)
+        if form != "bold":
+            document.add_paragraph(term, form)
         else:
             document.add_paragraph().add_run(term).bold = True
         document.add_paragraph(definition)
     document.save(tmp_path / "c.docx")
     assert pairs(read_glossary(tmp_path / "c.docx")) == CLEAN
+
+
+def test_places_in_markdown_are_its_own_lines(read):
+    text = (
+        '# Deed\n\n<dl>\n<dt>Fee<dd>a price\n</dl>\n\n> - "Fee" means\n>   a fine.\n'
+        '> - "Fee" means a tip.\n\nTerm | Meaning\n-|-\nFee | a toll\n\n'
+        '```\n\n"Fee" means a due.\n```'
+    )
+    places = [each.place.rpartition(" ")[2] for each in read("c.md", text).skipped]
+    assert places == ["7", "9", "13", "17"]
 
 
 def test_skipped_entries_come_with_place_and_reason(read):

@@ -1,1 +1,1 @@
-"""Reads users' files: text, tables, YAML, Word documents and data sets on the hub."""
+"""Reads users' files: text, tables, YAML, PDF and data sets on the hub."""

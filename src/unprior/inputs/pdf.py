@@ -1,7 +1,7 @@
 """The lines of a PDF file's pages, read with PDFium."""
 
 import re
-from itertools import pairwise
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,9 +16,9 @@ _BROKEN_WORD = re.compile("(\\w*)[\ufffe\x02](\\w*)")  # PDFium's mark for a hyp
 
 class _PdfLine(NamedTuple):
     text: str
-    top: float
-    bottom: float
     right: float
+    gap: float
+    """How far below it the page's next line is."""
 
 
 def pdf_pages(data: bytes, path: Path) -> list[list[str]]:
@@ -40,7 +40,7 @@ def pdf_pages(data: bytes, path: Path) -> list[list[str]]:
         raise UsageError(f"{path} is not a readable PDF; save it without a password") from None
     if not any(pages):
         raise UsageError(f"{path} holds no text; if it is a scan, run OCR on it first")
-    steps = sorted(gap for page in pages for gap in _gaps(page) if gap > 1)
+    steps = sorted(line.gap for page in pages for line in page if line.gap > 1)
     usual = steps[len(steps) // 5] if steps else 0
     words = {word for page in pages for line in page for word in re.findall(r"\w+", line.text)}
 
@@ -58,22 +58,15 @@ def _lines(text_page: Any) -> list[_PdfLine]:
     def box(index: int) -> tuple[float, float, float, float]:
         return text_page.get_charbox(max(0, char_index(text_page, index)), loose=True)
 
-    lines = []
-    for line in re.finditer(r"\S(?:[^\r\n]*\S)?", text_page.get_text_range()):
-        first, last = box(line.start()), box(line.end() - 1)  # a hyphenated line holds the next
-        lines.append(_PdfLine(line[0], first[1], last[1], last[2]))
-    return lines
+    lines = [*re.finditer(r"\S(?:[^\r\n]*\S)?", text_page.get_text_range())]
+    ends = [box(line.end() - 1) for line in lines]  # a hyphenated line holds the next
+    gaps = [end[1] - box(below.start())[1] for end, below in zip(ends, lines[1:], strict=False)]
+    return [*map(_PdfLine, (line[0] for line in lines), (end[2] for end in ends), [*gaps, 0])]
 
 
-def _gaps(lines: list[_PdfLine]) -> list[float]:
-    return [above.bottom - below.top for above, below in pairwise(lines)]
-
-
-def _spaced(lines: list[_PdfLine], usual: float) -> list[str]:
+def _spaced(lines: list[_PdfLine], usual: float) -> Iterator[str]:
     """A paragraph ends at a wider gap, or with a short line that ends a sentence."""
     widest = max((line.right for line in lines), default=0)
-    texts = []
-    for line, gap in zip(lines, [*_gaps(lines), 0], strict=False):
-        is_short = line.right < FULL_LINE * widest and line.text.endswith((".", ";", ":"))
-        texts += [line.text, ""] if gap > PARAGRAPH_GAP * usual or is_short else [line.text]
-    return texts
+    for text, right, gap in lines:
+        is_short = right < FULL_LINE * widest and text.endswith((".", ";", ":"))
+        yield from [text, ""] if gap > PARAGRAPH_GAP * usual or is_short else [text]

@@ -1,16 +1,15 @@
 """YAML as plain lists, mappings and text, within limits on nesting and on what aliases unfold."""
 
-from itertools import chain
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import yaml
-from yaml.composer import Composer
 
 from unprior.errors import UsageError
 from unprior.inputs.files import MAX_DEPTH
 from unprior.inputs.tables.json import with_repeats
-from unprior.inputs.tables.row import too_deep_error
+from unprior.inputs.tables.row import check_depth, too_deep_error
 
 MAX_ALIASED = 10_000_000  # characters
 _NULLS = {"", "~", "null", "Null", "NULL"}
@@ -20,9 +19,7 @@ def yaml_documents(text: str, path: Path) -> list[Any]:
     """Parse each document. Scalars such as `no` and `007` stay text, and tags build nothing."""
     text = text.replace("\xa0", " ")  # after a colon or as indentation, in text from the web
     try:
-        return list(yaml.load_all(text, _TextLoader))
-    except UsageError as error:
-        raise UsageError(f"{path}, {error}") from None
+        return _Builder(text, path).values(0, are_pairs=False)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{path}, line {mark.line + 1}" if mark else path
@@ -33,64 +30,48 @@ def yaml_documents(text: str, path: Path) -> list[Any]:
         ) from None
 
 
-class _TextLoader(Composer, yaml.CBaseLoader):
-    """PyYAML's text-only loader, with its Python composer: the one in C has no limit on depth."""
+class _Builder:
+    """Builds values from libyaml's events, since PyYAML's own loaders have no limits."""
 
-    def __init__(self, text: str) -> None:
-        yaml.CBaseLoader.__init__(self, text)
-        Composer.__init__(self)
-        self._extents: dict[yaml.Node, tuple[int, int]] = {}  # characters and levels, unfolded
-        self._depth = self._aliased = 0
+    def __init__(self, text: str, path: Path) -> None:
+        self._events, self._path = yaml.parse(text, yaml.CBaseLoader), path
+        self._anchors: dict[str, tuple[Any, int]] = {}  # each value, and its characters unfolded
+        self._size = self._aliased = 0
 
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        event: Any = self.peek_event()
-        if self._depth > MAX_DEPTH:
-            raise too_deep_error(_line(event))
-        if not isinstance(event, yaml.AliasEvent):
-            self.anchors.pop(event.anchor, None)  # YAML lets a name be used again
-        self._depth += 1
-        node: Any = super().compose_node(parent, index)
-        self._depth -= 1
+    def values(self, depth: int, are_pairs: bool) -> list[Any]:
+        """Return the values up to the end of the open list or mapping, or of the text."""
+        events = takewhile(lambda each: not isinstance(each, yaml.CollectionEndEvent), self._events)
+        nodes = enumerate(each for each in events if isinstance(each, yaml.NodeEvent))
+        return [self._value(each, depth, are_pairs and n % 2 == 0) for n, each in nodes]
+
+    def _value(self, event: Any, depth: int, is_key: bool) -> Any:
+        place, before = f"{self._path}, line {event.start_mark.line + 1}", self._size
+        if depth > MAX_DEPTH:
+            raise too_deep_error(place)
         if isinstance(event, yaml.AliasEvent):
-            self._count_alias(node, event)
-        elif isinstance(node, yaml.ScalarNode):
-            self._extents[node] = 1 + len(node.value), 0
+            if event.anchor not in self._anchors:
+                raise UsageError(f"{place}: *{event.anchor} refers to no finished anchor; quote it")
+            value, size = self._anchors[event.anchor]
+            self._size, self._aliased = self._size + size, self._aliased + size
+            if self._aliased > MAX_ALIASED:
+                raise UsageError(f"{place}: aliases unfold to over {MAX_ALIASED:,} characters")
+            check_depth(value, place, MAX_DEPTH - depth)
+        elif isinstance(event, yaml.ScalarEvent):
+            value = "" if event.value in _NULLS and not (is_key or event.style) else event.value
+            self._size += len(value)
         else:
-            children = chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value
-            sizes, levels = zip((1, -1), *map(self._extents.__getitem__, children), strict=True)
-            self._extents[node] = sum(sizes), 1 + max(levels)
-        return node
-
-    def _count_alias(self, node: yaml.Node, event: yaml.AliasEvent) -> None:
-        if node not in self._extents:
-            raise UsageError(f"{_line(event)}: *{event.anchor} refers to no finished anchor")
-        size, levels = self._extents[node]
-        if self._depth + levels > MAX_DEPTH:
-            raise too_deep_error(_line(event))
-        self._aliased += size
-        if self._aliased > MAX_ALIASED:
-            raise UsageError(
-                f"{_line(event)}: aliases unfold to over {MAX_ALIASED:,} characters; use fewer"
-            )
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
-        """Merge `<<`, and keep each value of a repeated key, where PyYAML would keep the last."""
-        own: list[tuple[str, Any]] = []
-        merged: list[Any] = []
-        for (key, value), (key_node, value_node) in zip(
-            self.construct_pairs(node), node.value, strict=True
-        ):
-            if not isinstance(key, str):
-                raise UsageError(f"{_line(key_node)}: a key is a list or a mapping; quote it")
-            if isinstance(value, str) and not value_node.style and value in _NULLS:
-                value = ""
-            if key == "<<":
-                merged += value if isinstance(value, list) else [value]
-            else:
-                own.append((key, value))
-        sources = (each for each in reversed(merged) if isinstance(each, dict))
-        return {key: value for each in sources for key, value in each.items()} | with_repeats(own)
+            items = self.values(depth + 1, are_pairs := isinstance(event, yaml.MappingStartEvent))
+            value = _mapping([*zip(items[::2], items[1::2], strict=True)]) if are_pairs else items
+        if is_key and not isinstance(value, str):
+            raise UsageError(f"{place}: a key is a list or a mapping; quote it")
+        self._size += 1
+        self._anchors[event.anchor] = value, self._size - before
+        return value
 
 
-def _line(part: Any) -> str:
-    return f"line {part.start_mark.line + 1}"
+def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Merge `<<`, and keep each value of a repeated key, where PyYAML would keep the last."""
+    merged = [each if isinstance(each, list) else [each] for key, each in pairs if key == "<<"]
+    sources = [each for group in merged for each in group if isinstance(each, dict)]
+    own = with_repeats([pair for pair in pairs if pair[0] != "<<"])
+    return {key: value for each in reversed(sources) for key, value in each.items()} | own

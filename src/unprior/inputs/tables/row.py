@@ -102,9 +102,9 @@ def _as_python(found: re.Match[str]) -> str:
     return (found["item"] or "") + ("," if found["gap"] else "")
 
 
-def check_depth(value: Any, place: str) -> None:
+def check_depth(value: Any, place: str, most: int = MAX_DEPTH) -> None:
     level = [value]
-    for _ in range(MAX_DEPTH + 1):
+    for _ in range(most + 1):
         level = [
             inner
             for each in filter(is_nested, level)
@@ -132,8 +132,8 @@ def cell_text(value: object) -> str:
     """A single value as a spreadsheet would show it."""
     match value:
         case str():
-            # Text pasted from the web holds no-break spaces, which tokenize differently.
-            return value.replace("\xa0", " ").strip()
+            # Pasted text holds no-break spaces and detached accents, which tokenize differently.
+            return normalize("NFC", value).replace("\xa0", " ").strip()
         case None:
             return ""
         case bool():

@@ -67,6 +67,9 @@ class Skipped:
         return f"{self.place} ({self.term!r}): {self.reason}"
 
 
+Findings = list[Found | Skipped]
+
+
 @dataclass(frozen=True)
 class Glossary:
     entries: tuple[Entry, ...]
@@ -105,23 +108,16 @@ def _checked(found: Found) -> Found | Skipped:
         return Skipped(found.place, term[:40], f"its term is over {MAX_TERM_LENGTH} characters")
     if not re.search(r"\w", definition):
         return Skipped(found.place, term, "it has no definition")
-    if re.search("[\ud800-\udfff]", term + definition):
-        raise UsageError(f"{found.place} holds half of a character (\\ud800 to \\udfff); remove it")
     return replace(found, entry=replace(found.entry, term=term, definition=definition))
 
 
 def _choose(first: Found, second: Found) -> tuple[Found, Skipped]:
     """Return the definition that governs, and the other. Of equals the first governs."""
-    if _wording(first.entry) == _wording(second.entry):
-        winner, loser, reason = first, second, "it repeats the entry at"
-    else:
-        winner, loser = sorted([first, second], key=_authority, reverse=True)
-        reason = f"it reads {loser.entry.definition[:60]!r}, but the definition that governs is at"
+    winner, loser = sorted([first, second], key=_authority, reverse=True)
+    reason = f"it reads {loser.entry.definition[:60]!r}, but the definition that governs is at"
+    if len({each.entry.definition.casefold().rstrip(".;") for each in (first, second)}) == 1:
+        reason = "it repeats the entry at"
     return winner, Skipped(loser.place, loser.entry.term, f"{reason} {winner.place}")
-
-
-def _wording(entry: Entry) -> object:
-    return entry.definition.casefold().rstrip(".;"), entry.targets, entry.distractors
 
 
 def _authority(found: Found) -> Standing:

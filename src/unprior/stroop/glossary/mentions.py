@@ -40,11 +40,6 @@ def _word_key(word: str) -> TermKey:
     return tuple(map(_singular, _WORD.findall(plain)))
 
 
-def _words_in(text: str) -> list[Mention]:
-    words = (Mention(word.start(), word.end(), _word_key(word[0])) for word in _WORD.finditer(text))
-    return [word for word in words if word.key]
-
-
 def _singular(word: str) -> str:
     """Return a stem that a noun and its regular plural share. It is not always a word."""
     if len(word) > 3 and word.endswith("s") and not word.endswith(("ss", "us")):
@@ -61,7 +56,8 @@ class TermIndex:
 
     def find(self, text: str) -> Iterator[Mention]:
         """Whole words only. Of terms that overlap, the first and then the longest."""
-        words, first = _words_in(text), 0
+        found = (Mention(at.start(), at.end(), _word_key(at[0])) for at in _WORD.finditer(text))
+        words, first = [word for word in found if word.key], 0
         while first < len(words):
             key: TermKey = ()
             longest, following = None, first + 1

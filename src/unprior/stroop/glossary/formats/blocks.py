@@ -1,22 +1,21 @@
 """The paragraphs and tables that a document of any format is cut into. They hold no markup."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import NamedTuple
 
-from unprior.inputs.docx import BOLD_LEVEL
 from unprior.stroop.glossary.entries import Found
-from unprior.stroop.glossary.formats.markup import StyledText, tidy
+from unprior.stroop.glossary.formats.markup import tidy
 
-MOST_SYNONYMS = 5
+MOST_TERMS = 6  # that share one definition in a list
+BOLD_LEVEL = 10  # of a paragraph all in bold, which may be a heading
 MARKER = (
     r"(?:[-*+\u2022\u25aa\u25cf\u25e6\xb7\uf0b7]"  # the last is Word's bullet, copied as text
     r"|\d{1,3}(?:\.\d{1,3})+\.?|\d{1,3}[.)]|\([a-zA-Z0-9]{1,4}\)|[a-z][.)])\s+"
 )
-_ONLY_MARKER = re.compile(rf"\s*(?:{MARKER})?")
 
 
 class Line(NamedTuple):
@@ -45,6 +44,17 @@ class Paragraph:
         return tidy(" ".join(line.text for line in self.lines))
 
     @property
+    def is_emphasised(self) -> bool:
+        return bool(self.lines[0].emphasis)
+
+    @cached_property
+    def kind(self) -> str:
+        """The same for (a) and (iv), or for 1.2 and 3.14, and empty outside lists."""
+        if not (marker := re.match(MARKER, self.text)):
+            return self.list_kind
+        return re.sub(r"\d+", "1", re.sub(r"[a-zA-Z]+", "a", marker[0].strip()))
+
+    @property
     def is_title(self) -> bool:
         """Whether it is a heading, and not a clause that Word numbers through a heading style."""
         return 0 < self.level < BOLD_LEVEL and not re.search(r"(?:[.,;]| and| or)$", self.text)
@@ -62,21 +72,3 @@ class Grid:
 
 
 DocumentPart = Paragraph | Grid | Found
-
-
-def styled_paragraph(
-    lines: Sequence[tuple[str, Sequence[StyledText]]], list_kind: str, level: int, wrapped: bool
-) -> Paragraph:
-    """Build a paragraph from each line's place and runs. One all in bold counts as a heading."""
-    is_bold = all(run.style == "bold" for _, runs in lines for run in runs if run.text.strip(" :"))
-    built = [
-        Line(place, "".join(run.text for run in runs), _emphasis(runs)) for place, runs in lines
-    ]
-    return Paragraph(built, list_kind, level or BOLD_LEVEL * (is_bold and not built[1:]), wrapped)
-
-
-def _emphasis(runs: Sequence[StyledText]) -> str:
-    lead = [run.text for run in takewhile(lambda run: not run.style, runs)]
-    styled = takewhile(lambda run: run.style or not run.text, runs[len(lead) :])
-    words = "".join(run.text for run in styled)
-    return words.strip() if _ONLY_MARKER.fullmatch("".join(lead)) else ""

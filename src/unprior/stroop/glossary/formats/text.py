@@ -3,20 +3,20 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from unprior.stroop.glossary.entries import Entry, Found
-from unprior.stroop.glossary.formats.blocks import MOST_SYNONYMS, DocumentPart, Line, Paragraph
+from unprior.stroop.glossary.formats.blocks import MOST_TERMS, DocumentPart, Line, Paragraph
 from unprior.stroop.glossary.formats.markup import visible
 
 PAGE_LABEL = r"[ \t\f]*(?:- ?\d+ ?-|Page \d+(?: of \d+)?|<PAGE>[ \d]*)[ \t]*"
 FEWEST_PAGES = 3  # before a lone number, or a line that recurs, counts as part of the page
 _NUMBER = re.compile(r"(?:[A-Z]?\d{0,2}-)?\d{1,3}")
-_RUNNING_HEAD = re.compile(r"(?!.*(?:[\"\u201c]| mean)).*[A-Z]\w.*[\w)]")  # and no definition
-_UNDERLINE = re.compile(r"={3,}|-{3,}")
+_HEAD = re.compile(r"(?!.{80}|.*(?:[\"\u201c]| mean)).*[A-Z]\w.*[\w)]")  # and no definition
+_TITLE = re.compile(r"[^\"\u201c\n]*\n(?:={3,}|-{3,})")
 _RULE = re.compile(r"[-=*_][-=*_ ]{2,}|(?:</?(?:TABLE|CAPTION|S|C|FN)>\s*)+")  # tags of SEC filings
-_DEFINES = re.compile(r"\s{0,3}:\s+")
+_DEFINES = re.compile(r"^\s{0,3}:\s+")
+_TERM = re.compile(r"[^\s:]")
 _SYNONYM = re.compile(r"\S+(?: \S+){0,3}(?<![.;:!?])")
 
 
@@ -33,13 +33,10 @@ def _without_pages(lines: Sequence[Line]) -> list[Line]:
     """Drop what stands between pages, and close the gap where a sentence goes on."""
     marks = _page_marks(lines)
     kept: list[Line] = []
-    for is_gap, run in groupby(
-        range(len(lines)), lambda n: n in marks or not lines[n].text.strip()
-    ):
-        group = [*run]
-        if not is_gap:
-            kept += [lines[n]._replace(text=lines[n].text.rstrip()) for n in group]
-        elif not (kept and marks.intersection(group) and re.search(r"[a-z,]$", kept[-1].text)):
+    for gap, run in groupby(range(len(lines)), lambda n: n in marks or not lines[n].text.strip()):
+        if not gap:
+            kept += [lines[n]._replace(text=lines[n].text.rstrip()) for n in run]
+        elif not (kept and marks.intersection(run) and re.search(r"[a-z,]$", kept[-1].text)):
             kept.append(Line("", ""))
     return kept
 
@@ -52,82 +49,51 @@ def _page_marks(lines: Sequence[Line]) -> set[int]:
     alone = {n for n in numbers if not (texts[n] or texts[n + 2])}
     marks |= alone if len(alone) >= FEWEST_PAGES else set()
     filled = [n for n in range(len(lines)) if texts[n + 1] or n in marks]
-
-    def near_marks(reach: int) -> set[int]:
-        around = (filled[max(0, at - reach) : at + reach + 1] for at in range(len(filled)))
-        return {n for n, others in zip(filled, around, strict=True) if marks.intersection(others)}
-
-    edges = {n for n in near_marks(2).union(filled[:1]) - marks if len(texts[n + 1]) < 80}
-    shapes = {n: re.sub(r"\d+", "1", texts[n + 1]) for n in edges}
-    counts = Counter(shapes.values())
-    return (
-        marks
-        | (near_marks(1) & numbers)
-        | {
-            n
-            for n, shape in shapes.items()
-            if counts[shape] >= max(FEWEST_PAGES, len(marks) // 5)
-            and _RUNNING_HEAD.fullmatch(shape)
-        }
-    )
+    places = [at for at, n in enumerate(filled) if n in marks]
+    beside = {n for at in places for n in filled[max(0, at - 1) : at + 2]}
+    edges = {n for at in places for n in filled[max(0, at - 2) : at + 3]}.union(filled[:1])
+    shapes = {n: re.sub(r"\d+", "1", texts[n + 1]) for n in edges - marks}
+    counts, often = Counter(shapes.values()), max(FEWEST_PAGES, len(marks) // 5)
+    heads = {n for n, text in shapes.items() if counts[text] >= often and _HEAD.fullmatch(text)}
+    return marks | heads | (beside & numbers)
 
 
 def _paragraphs(group: list[Line], unwrapped: bool) -> Iterator[Paragraph]:
     """A rule under a title makes it a heading. Elsewhere it only underlines words."""
-    if (
-        group[1:]
-        and _UNDERLINE.fullmatch(group[1].text)
-        and not re.search('["\u201c]', group[0].text)
-    ):
+    if _TITLE.fullmatch("\n".join(line.text for line in group[:2])):
         yield Paragraph(group[:1], level=1 + group[1].text.startswith("-"))
         group = group[2:]
     lines = [line for line in group if not _RULE.fullmatch(line.text.strip())]
-    starts = [
-        n
-        for n in range(1, len(lines) if unwrapped else 0)
-        if lines[n - 1].text.endswith(".") and not lines[n].text.lstrip()[0].islower()
-    ]
+    pairs = enumerate(pairwise(line.text.lstrip() for line in lines if unwrapped), start=1)
+    starts = (n for n, (above, text) in pairs if above.endswith(".") and not text[0].islower())
     yield from Paragraph(lines, may_be_wrapped=True).split(starts)
-
-
-@dataclass
-class _ListItem:
-    terms: list[Line]
-    lines: list[Line]
-
-    def entries(self) -> list[Found]:
-        texts = (line.text for line in self.lines)
-        text = " ".join(
-            each[mark.end() :] if (mark := _DEFINES.match(each)) else each for each in texts
-        )
-        return [Found(term.place, Entry(term.text, text)) for term in self.terms]
 
 
 def with_definition_lists(parts: Iterable[DocumentPart]) -> list[DocumentPart]:
     """Turn a term, a line that starts with a colon, and any indented paragraphs into an entry."""
-    result: list[DocumentPart | _ListItem] = []
+    result: list[DocumentPart] = []
+    terms: dict[int, list[Line]] = {}  # by their definition's place in the result
     for part in parts:
         if not isinstance(part, Paragraph):
             result.append(part)
             continue
-        for piece in part.split(
-            n for n, line in enumerate(part.lines) if _DEFINES.match(line.text)
-        ):
-            last, start = result[-1] if result else None, piece.lines[0].text
-            if _DEFINES.match(start) and isinstance(last, Paragraph):
-                stacked = len(last.lines) <= MOST_SYNONYMS + 1 and all(
-                    _SYNONYM.fullmatch(line.text) for line in last.lines[:-1]
-                )
-                result[-1:] = [] if stacked else [replace(last, lines=last.lines[:-1])]
-                result.append(_ListItem(last.lines if stacked else last.lines[-1:], piece.lines))
-            elif not isinstance(last, _ListItem) or not re.match(r"  |\t| ?:\s", start):
-                result.append(piece)
-            elif _DEFINES.match(start) and re.match(r"[^\s:]", last.lines[-1].text):
-                result.append(_ListItem([last.lines.pop()], piece.lines))
-            else:
-                last.lines += piece.lines
-    return [
-        each
-        for part in result
-        for each in (part.entries() if isinstance(part, _ListItem) else [part])
-    ]
+        starts = (n for n, line in enumerate(part.lines) if _DEFINES.match(line.text))
+        for piece in part.split(starts):
+            above = result[-1].lines if result and isinstance(result[-1], Paragraph) else []
+            in_list, start = len(result) - 1 in terms, piece.lines[0].text
+            if _DEFINES.match(start) and above and (not in_list or _TERM.match(above[-1].text)):
+                is_stack = not in_list and all(_SYNONYM.fullmatch(each.text) for each in above[:-1])
+                count = len(above) if is_stack and len(above) <= MOST_TERMS else 1
+                terms[len(result)], above[-count:] = above[-count:], []
+            elif in_list and re.match(r"  |\t| ?:\s", start):
+                above += piece.lines
+                continue
+            result.append(piece)
+    return [each for n, part in enumerate(result) for each in _listed(part, terms.get(n))]
+
+
+def _listed(part: DocumentPart, terms: list[Line] | None) -> list[DocumentPart]:
+    if not isinstance(part, Paragraph) or not terms:
+        return [] if isinstance(part, Paragraph) and not part.lines else [part]
+    text = " ".join(_DEFINES.sub("", line.text) for line in part.lines)
+    return [Found(term.place, Entry(term.text, text)) for term in terms]

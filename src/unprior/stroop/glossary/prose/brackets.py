@@ -23,14 +23,17 @@ _LEAD = re.compile(
 )
 _BREAK = re.compile(
     r"(?<!\b[A-Z])(?<!\bInc)(?<!\bLtd)(?<!\bCo)(?<!\bCorp)(?<!\bNo)(?<!\bSt)(?<!\bM[rs])(?<!\bDr)"
-    r"\. (?=[A-Z])|(?<! at)[;:] |\b(?:between|among) "
+    r"(?<!\bPty)\. (?=[A-Z])|(?<! at)[;:] |\b(?:between|among) "
 )
-_LOOSE_START = re.compile(rf"^(?:{MARKER}|[A-Z]\. (?=Each|The)|[\s,.;]|and\b|or\b)+")
+_LOOSE_START = re.compile(rf"^(?:{MARKER}|[A-Z]\. (?=Each|Th)|\)? ?(?:[,.;]|and\b|or\b)|\s)+")
 _DETERMINERS = "an?|the|any|each|all|this|that certain|one(?: or more)?"
 _DETERMINER = rf"(?:^(?i:{_DETERMINERS})|{_DETERMINERS})"  # in "Class A Shares", A is none
-_PREPOSITION = "(?:of|to|for|in|on|at|by|with|from|under)"
-_SUFFIX = r"(?i:inc|ltd|limited|llc|plc|gmbh|co|corp|l\.?l?\.?p|n\.a|s\.a)\b\.?"
-_NAME = rf"[A-Z][\w.&'\u2019-]*(?:(?: of| &)? [A-Z][\w.&'\u2019-]*){{0,8}}(?:, {_SUFFIX})?"
+_PREPOSITION = "(?:of|to|for|in|on|at|by|with|from|under|through)"
+_SUFFIX = r"(?i:inc|ltd|limited|llc|plc|gmbh|co|corp|l\.?l?\.?p|[abns]\.[agv])\b\.?"
+_NO_NAME = r"(?i:this|between|and|by|to|use)\b|[A-Z]{2,} [A-Z]{3,} [A-Z][a-z]"  # or a heading's end
+_NAME_WORD = rf"(?!{_NO_NAME})[A-Z][\w.&'\u2019-]*"
+_NAME = rf"{_NAME_WORD}(?:(?: of| &)? {_NAME_WORD}){{0,8}}(?:, {_SUFFIX})?"
+_TITLE = re.compile(rf"(?:(?i:this) (?!.*{_SUFFIX}$))?{_NAME}")
 _PARTY = re.compile(
     rf"(?:^|(?<=\bby )|(?<=\band )|(?<=[a-z], ))(?!{_SUFFIX}){_NAME}"
     r"(?:, an? (?:[\w.-]+ ){0,6}(?i:corporation|company|partnership|association|bank|trust)"
@@ -41,19 +44,22 @@ _NO_PARTY = re.compile(r"(?i:agreement|amendment|contract|deed|lease|licen[cs]e|
 # Not in "give the Agent notice", and not a part of a longer phrase, as in "a day after the date".
 _MODIFIERS = re.compile(
     rf"\b(?!(?<=give | pay )the [A-Z]|(?<= of )the)(?<! as )(?<!after )(?<!before ){_DETERMINER} "
-    rf"(?:(?!(?:{_DETERMINER}|{_PREPOSITION}|such|following) )[\w$-]+ ){{0,6}}$"
+    rf"(?:(?!(?:{_DETERMINER}|{_PREPOSITION}|such|following|This|[a-z]+[^\Wsu]s) )[\w$-]+ ){{0,6}}$"
 )
 _VERB = re.compile(
-    r"(?i:\b(?:shall|will|may|must|is|are|was|were|has|have|means|agrees?|hereby|consists?)\b)"
+    r"(?i:\b(?:shall|will|may|must|is|are|was|were|has|have|means|agrees?|hereby|consists?"
+    r"|becomes?|contains?|includes)\b)"
 )
 _SUBCLAUSE = re.compile(r"\([^()]*\)|(?<= )(?:that|which|who|whose|where)\b.*")
+_LIKE_VERB = rf"[A-Z]\w+ [a-z]+s |[a-z]+s (?!{_PREPOSITION} |\w+ed |here|th)"  # as: covers use
 # A second determiner comes after a preposition. After any other word, it may follow a verb.
 _SHORT = re.compile(
     rf"{_DETERMINER}(?: (?:{_PREPOSITION} {_DETERMINER}(?= )"
-    rf"|(?!(?:and|or|{_DETERMINER}|[A-Z]\w+ [a-z]+s) )[^\s,_]+)){{1,10}}(?:, wh[^,]+)?"
+    rf"|(?!(?:and|or|{_DETERMINER}) |{_LIKE_VERB})[^\s,_]+)){{1,10}}(?:, wh[^,]+)?"
 )
 _DATE = re.compile(r"\b(?:on|as of|dated) ((?:\d\d? [A-Z][a-z]+|[A-Z][a-z]+ \d\d?),? \d{4})$")
 _EMPTY_WORDS = re.compile(rf"^{_DETERMINER} (?:other |such )?| thereof$")
+_UNCLEAR = "it is unclear what its bracket names, in \u2026"
 _GOES_ON = re.compile(r" (?:(?:on|in|by) which|that|which|who|when|listed|of)\b")
 
 
@@ -65,21 +71,18 @@ def bracket_entries(text: str, place: str) -> Iterator[Found | Skipped]:
             continue
         before = text[max(start, bracket.start() - LOOK_BACK) : bracket.start()]
         phrase = _LOOSE_START.sub("", _BREAK.split(before)[-1]).strip(" ,")
-        start, terms = bracket.end(), quoted_terms(bracket[0])
-        is_plain = _LEAD.fullmatch(bracket["lead"]) and not _GOES_ON.match(text, start)
-        named = None
-        if terms and is_plain:
-            named = _named(phrase, terms[0], f": {phrase}" in before, not bracket["lead"])
+        start, terms = bracket.end() - 1, quoted_terms(bracket[0])
+        is_plain = _LEAD.fullmatch(bracket["lead"]) and not _GOES_ON.match(text, start + 1)
+        named = terms and is_plain and _named(phrase, terms[0], before, bracket["lead"])
         for term in terms:
             # A second term is the first's plural, or else takes in more than the phrase.
             if named and key_of(term) == key_of(terms[0]):
                 yield Found(place, Entry(term, named), Standing.BRACKET)
             else:
-                reason = f"it is unclear what its bracket names, in \u2026{phrase[-60:]!r}"
-                yield Skipped(place, term, reason)
+                yield Skipped(place, term, f"{_UNCLEAR}{phrase.lstrip(') ')[-60:]!r}")
 
 
-def _named(phrase: str, term: str, after_colon: bool, is_bare: bool) -> str | None:
+def _named(phrase: str, term: str, before: str, lead: str) -> str | None:
     """Return what an acronym spells, a date, a party, the term's own noun, or a short phrase."""
     initials = r" (?:(?:of|and|for|on|the) )*".join(rf"{re.escape(c)}[a-z-]+,?" for c in term)
     if term.isupper() and (spelled := re.search(rf"\b{initials}$", phrase, re.IGNORECASE)):
@@ -89,17 +92,19 @@ def _named(phrase: str, term: str, after_colon: bool, is_bare: bool) -> str | No
         return date[1]
     if (party := _PARTY.search(phrase)) and not _NO_PARTY.search(noun):
         return party[0]
+    has_noun = re.search(rf"(?i)\b{re.escape(noun)}{'s?' * ('each' in lead)}\b", phrase)
     mentions = [*TermIndex([noun]).find(phrase)]
-    if len(mentions) == 1 and (lead := _MODIFIERS.search(phrase, 0, mentions[0].start)):
-        words, after = phrase[lead.start() :], phrase[mentions[0].end :]
+    if len(mentions) == 1 and (modifiers := _MODIFIERS.search(phrase, 0, mentions[0].start)):
+        words, after = phrase[modifiers.start() :], phrase[mentions[0].end :]
         # Before "Anniversary Date", "the Effective Date" is another term.
         is_other = not after and phrase[mentions[0].start].isupper() and term not in words
-        if not (is_other or re.match(r" [A-Z]|.* \(\w{1,3}\) ", after)):
-            return words if _describes(words, term) else None
+        if not (is_other or re.match(r" [A-Z]| (?:and|or)\b.*,|.* \(\w{1,3}\) ", after)):
+            return words if has_noun and _describes(words, term) else None
     # A bare bracket may only quote a wording, as in: the button ("Send").
-    is_short = not is_bare and any(map(_SHORT.fullmatch, [phrase, "the " * after_colon + phrase]))
-    is_whole = (is_short or re.fullmatch(_NAME, phrase)) and not (term.isupper() and " " in phrase)
-    return phrase if is_whole and _describes(phrase, term) else None
+    wholes = [phrase, f"the {phrase}"] if f": {phrase}" in before else [phrase]
+    is_whole = (lead and any(map(_SHORT.fullmatch, wholes))) or _TITLE.fullmatch(phrase)
+    is_other = term.isupper() and " " in phrase
+    return phrase if is_whole and not is_other and _describes(phrase, term) else None
 
 
 def _describes(words: str, term: str) -> bool:

@@ -2,8 +2,9 @@
 
 import re
 from dataclasses import replace
+from functools import lru_cache
 
-from unprior.stroop.glossary.entries import QUOTES, Entry, Found, Skipped, Standing
+from unprior.stroop.glossary.entries import QUOTES, Entry, Findings, Found, Skipped, Standing
 from unprior.stroop.glossary.formats.blocks import MARKER
 
 _DOUBLE = r"[\"\u201c\u201d\u201e\xab]([^\"\u201c\u201d\u201e\xab\xbb]{1,120})[\"\u201c\u201d\xbb]"
@@ -25,12 +26,13 @@ CLAUSE = re.compile(
     rf"(?P<terms>{QUOTED}(?:(?:,|,? or|,? and|/) ?{QUOTED}){{0,5}})"
     rf"{_ASIDE}(?:[,:]| [-\u2013\u2014])? (?i:{MEANS})[,:]?"
 )
+FIRST_CLAUSE = re.compile(rf"(?:{MARKER})*{CLAUSE.pattern}")
 _NO_TERM = r"(?!(?:This|That|It|Which|What|The|By|Such|All|Any|No)\b)"
 _CAPITALS = r"A-Z\xc0-\xd6\xd8-\xde"
 _NAME_WORD = r"[\w/&.'\u2019-]{0,40}"
 _TITLE = r"[\"\u201c](?:[^\s\"\u201d]+ ){4,20}[^\s\"\u201d]+[\"\u201d]"  # or a quotation
 # These forms are definitions only where they open a paragraph.
-_OPENING = re.compile(
+OPENING = re.compile(
     rf"(?:{MARKER})*(?!{_TITLE} (?:is|are) )(?:(?:[Tt]he terms? )?(?P<terms>{QUOTED})(?:"
     rf"(?: ?:| [-\u2013\u2014]|(?= (?:shall )?includes?\b))(?! {MEANS})"
     r"|(?P<doubtful> (?:(?:is|are)(?= (?:an?|any|the|all) )|denotes|stands for)\b"
@@ -40,7 +42,7 @@ _OPENING = re.compile(
     rf"[{_CAPITALS}0-9]{_NAME_WORD}){{0,5}}):? "
     r"(?:means|shall mean|(?:has|shall have)(?= the meaning))\b:?)"
 )
-_LIKE_OPENING = re.compile(
+_LIKE_START = re.compile(
     rf"(?:{MARKER})*(?:(?!{_TITLE})[{QUOTES}]\w"
     rf"|{_NO_TERM}(?:\S+ ){{1,5}}(?<!any )(?:means|shall mean|includes) )"
 )
@@ -71,13 +73,13 @@ _LOOSE_END = re.compile(r"(?:[,;]? (?:and|or)|[,;])$")
 _HOW_MANY = re.compile(r"(?i:(?:any one|any|each|either|one|all|both)(?: or more)?)(?=$|,? of )")
 
 
-def clause_entries(text: str, place: str) -> list[Found | Skipped]:
+def clause_entries(text: str, place: str) -> Findings:
     """`text` is one paragraph, without markup. A definition runs to the next, or to its end."""
     heads = list(CLAUSE.finditer(text))
-    opening = _OPENING.match(text)
+    opening = OPENING.match(text)
     if opening and not (heads and heads[0].start() < opening.end()):
         heads.insert(0, opening)
-    found: list[Found | Skipped] = []
+    found: Findings = []
     end = next_start = len(text)
     shared = ""
     for head in reversed(heads):
@@ -86,9 +88,8 @@ def clause_entries(text: str, place: str) -> list[Found | Skipped]:
         is_inner = in_bracket or (head is not heads[0] and _SUBORDINATE.search(before[-200:]))
         definition = text[head.end() : next_start if is_inner else end]
         if not is_inner and end < len(text) and not _CLOSED.search(definition[-8:]):
-            definition = (
-                "".join(definition.rpartition(". ")[:2]) or definition
-            )  # the next's lead-in
+            # An unfinished last sentence leads in to the next definition.
+            definition = "".join(definition.rpartition(". ")[:2]) or definition
         definition = _trimmed(definition.partition(")")[0] if in_bracket else definition)
         if how_many := _HOW_MANY.match(definition):
             shared = definition[how_many.end() :].removeprefix(",") or shared
@@ -105,7 +106,7 @@ def clause_entries(text: str, place: str) -> list[Found | Skipped]:
 def _unread(text: str, place: str, heads: list[re.Match[str]]) -> list[Skipped]:
     """List what looks like a definition and has none of the forms that are read."""
     reason = 'it may be a definition, but is not of the form "Term" means ...'
-    if not heads and _LIKE_OPENING.match(text):
+    if not heads and _LIKE_START.match(text):
         return [Skipped(place, text[:40], reason)]
     read = {end for head in heads for end in range(head.start(), head.end() + 1)}
     terms = {term.casefold() for head in heads for term in quoted_terms(head["terms"] or "")}
@@ -124,23 +125,13 @@ def without_verb(found: Found) -> Found:
     return replace(found, entry=replace(found.entry, definition=definition))
 
 
+@lru_cache(maxsize=4)  # asked of a definition again for each item of its list
 def has_clause(text: str) -> bool:
-    return bool(_OPENING.match(text) or CLAUSE.search(text))
+    return bool(OPENING.match(text) or CLAUSE.search(text))
 
 
 def opens_with_definition(text: str) -> bool:
-    return bool(_OPENING.match(text)) or starts_with_clause(text)
-
-
-def starts_with_clause(text: str) -> bool:
-    marker = re.match(f"(?:{MARKER})*", text)
-    return bool(CLAUSE.match(text, marker.end() if marker else 0))
-
-
-def surely_opens(line: str) -> bool:
-    """Whether a line opens a definition, in a form that no ordinary sentence has."""
-    opening = _OPENING.match(line)
-    return opening is not None and not opening["doubtful"]
+    return bool(OPENING.match(text) or FIRST_CLAUSE.match(text))
 
 
 def _trimmed(definition: str) -> str:

@@ -1,55 +1,48 @@
 """Joins a definition to the paragraphs in which it goes on, such as the items of its list."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain, pairwise
 
 from unprior.stroop.glossary.formats.blocks import MARKER, DocumentPart, Line, Paragraph
 from unprior.stroop.glossary.formats.markup import tidy
-from unprior.stroop.glossary.prose.clauses import (
-    MEANS,
-    has_clause,
-    starts_with_clause,
-    surely_opens,
-)
-from unprior.stroop.glossary.prose.labels import is_emphasised
+from unprior.stroop.glossary.prose.clauses import FIRST_CLAUSE, MEANS, OPENING, has_clause
 
 _LISTED = re.compile(MARKER)
 _OPENS_LIST = re.compile(rf"(?::|\b{MEANS})$")
 _PROMISES_LIST = re.compile(r"\b(?:following|follows|below)\b[^.]*\.$")
 _BREAK = re.compile(r"(?:[.;:]|; (?:and|or))$")
 _AFTER_TERM = re.compile(r" ?[:\u2013\u2014(]| -| means| shall mean| has the|$")
+_FIRST_ITEM_WITHIN = 10  # paragraphs
 _FULL_LINE = 55  # characters
 _MID_SENTENCE = re.compile(r"(?:,|(?<!; )\b(?:and|or|the|of|to|by|in|for|with|any|such|Section))$")
 
 
 def joined(blocks: Iterable[DocumentPart]) -> list[DocumentPart]:
     result: list[DocumentPart] = []
-    definition: _OpenDefinition | None = None
+    pieces: list[Paragraph] = []  # of the definition that may go on
+    lines: list[Line] = []
     for block in chain.from_iterable(map(_parted, blocks)):
         if not isinstance(block, Paragraph):
             result.append(block)
-            definition = None
-            continue
-        text = block.text
-        defines = has_clause(text)
-        if not (definition and text and not defines and definition.takes(block, text)):
-            result.append(paragraph := replace(block, lines=list(block.lines)))
-            definition = (
-                _OpenDefinition(paragraph, text) if defines or is_emphasised(block) else None
-            )
+            pieces = []
+        elif pieces and block.text and not has_clause(block.text) and _goes_on(pieces, block):
+            pieces.append(block)
+            lines += block.lines
+        else:
+            lines = list(block.lines)
+            result.append(replace(block, lines=lines))
+            pieces = [block] if has_clause(block.text) or block.is_emphasised else []
     return result
 
 
-def _parted(block: DocumentPart) -> Iterator[DocumentPart]:
+def _parted(block: DocumentPart) -> Iterable[DocumentPart]:
     """Split a paragraph at each line that starts a list's item or a definition."""
     if not isinstance(block, Paragraph):
-        yield block
-        return
-    pairs = enumerate(pairwise(block.lines), start=1)
-    wrapped = block.may_be_wrapped
-    yield from block.split(n for n, (above, line) in pairs if _starts(line, above.text, wrapped))
+        return [block]
+    pairs, wrapped = enumerate(pairwise(block.lines), start=1), block.may_be_wrapped
+    return block.split(n for n, (above, line) in pairs if _starts(line, above.text, wrapped))
 
 
 def _starts(line: Line, above: str, may_be_wrapped: bool) -> bool:
@@ -61,57 +54,34 @@ def _starts(line: Line, above: str, may_be_wrapped: bool) -> bool:
     if line.emphasis and (after_break or _AFTER_TERM.match(text.partition(line.emphasis)[2])):
         return True
     is_own_line = after_break or (len(above) < _FULL_LINE and above.rpartition(" ")[2].istitle())
-    if line.emphasis.endswith(":") or (is_own_line and starts_with_clause(text)):
+    if line.emphasis.endswith(":") or (is_own_line and FIRST_CLAUSE.match(text)):
         return True
-    return (not may_be_wrapped or len(above) < _FULL_LINE or after_break) and surely_opens(text)
+    may_start = not may_be_wrapped or len(above) < _FULL_LINE or after_break
+    return bool(may_start and (opening := OPENING.match(text)) and not opening["doubtful"])
 
 
 def _is_cut_off(line: str) -> bool:
     return len(line) >= _FULL_LINE and line[-1].islower()
 
 
-class _OpenDefinition:
-    def __init__(self, paragraph: Paragraph, text: str) -> None:
-        self._paragraph, self._last = paragraph, text
-        self._labelled = not has_clause(text)
-        self._own_kind, self._item_kind = _kind(paragraph, text), ""
-        self._items_are_sentences = False
-
-    def takes(self, paragraph: Paragraph, text: str) -> bool:
-        """Adds the paragraph's lines to the definition's, if it goes on there."""
-        marker = _LISTED.match(text)
-        kind = _kind(paragraph, text)
-        is_lower = text[marker.end() if marker else 0 :][:1].islower()
-        if paragraph.is_title or (self._labelled and (is_emphasised(paragraph) or not kind)):
-            return False
-        ending = self._last[-40:]
-        starts_list = not self._item_kind and kind not in ("", self._own_kind)
-        is_promised = _PROMISES_LIST.search(self._last[-100:]) or (is_lower and not self._labelled)
-        if _OPENS_LIST.search(ending) or (starts_list and is_promised and ending.endswith(".")):
-            goes_on = True
-            if not self._item_kind:
-                self._item_kind, self._items_are_sentences = kind, text.endswith(".")
-        elif kind and kind == self._item_kind:
-            goes_on = self._items_are_sentences or not ending.endswith(".")
-        elif self._labelled or ending.endswith("."):
-            goes_on = False
-        else:
-            in_list = bool(self._item_kind) and text.startswith("(")
-            is_last_item = ending.endswith((" and", " or")) and not marker
-            lines = self._paragraph.lines  # wrapped text may go on after a page's end
-            is_cut = min(len(lines), len(paragraph.lines)) > 1 and _is_cut_off(lines[-1].text)
-            is_cut = is_cut and paragraph.may_be_wrapped and not marker
-            goes_on = bool(
-                is_lower or in_list or is_last_item or is_cut or _MID_SENTENCE.search(ending)
-            )
-        if goes_on:
-            self._paragraph.lines.extend(paragraph.lines)
-            self._last = text
-        return goes_on
-
-
-def _kind(paragraph: Paragraph, text: str) -> str:
-    """The same for (a) and (iv), or for 1.2 and 3.14, and empty outside lists."""
-    if not (marker := _LISTED.match(text)):
-        return paragraph.list_kind
-    return re.sub(r"\d+", "1", re.sub(r"[a-zA-Z]+", "a", marker[0].strip()))
+def _goes_on(pieces: list[Paragraph], paragraph: Paragraph) -> bool:
+    """Whether a paragraph continues the clause or the labelled line that these pieces hold."""
+    head, last, ending = pieces[0], pieces[-1], pieces[-1].text[-100:]
+    marker, is_clause = _LISTED.match(paragraph.text), has_clause(head.text)
+    if paragraph.is_title or not (is_clause or (paragraph.kind and not paragraph.is_emphasised)):
+        return False
+    is_lower = is_clause and paragraph.text[marker.end() if marker else 0 :][:1].islower()
+    first_item = next((each for each in pieces[1:_FIRST_ITEM_WITHIN] if each.kind), None)
+    if _OPENS_LIST.search(ending):
+        return True
+    if first_item and paragraph.kind == first_item.kind:
+        return first_item.text.endswith(".") or not ending.endswith(".")
+    if ending.endswith("."):
+        starts_list = not first_item and paragraph.kind not in ("", head.kind)
+        return starts_list and bool(is_lower or _PROMISES_LIST.search(ending))
+    in_list = first_item and paragraph.text.startswith("(")
+    is_last_item = ending.endswith((" and", " or"))
+    # Wrapped text may go on after a page's end.
+    is_cut = paragraph.may_be_wrapped and paragraph.lines[1:] and _is_cut_off(last.lines[-1].text)
+    is_unfinished = _MID_SENTENCE.search(ending) or (not marker and (is_last_item or is_cut))
+    return is_clause and bool(is_lower or in_list or is_unfinished)
