@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from unprior.errors import UsageError
 from unprior.inputs.files import MAX_BYTES, MAX_FIELD, MAX_ROWS, decode
-from unprior.runs.tables import Row, read_table
+from unprior.runs.tables import Row, read_list, read_table
 
 STROOP = Path(__file__).parents[3] / "shared" / "data" / "stroop"
 COLUMNS = ["word", "target"]
@@ -371,3 +371,17 @@ def test_published_stroop_files():
     assert [row["template"].count("\n") for row in styles] == [3, 1, 1, 1]
     items = read_table(STROOP / "items.csv", COLUMNS, ["neutrals"])
     assert {len(row.list("neutrals")) for row in items} == {6}
+
+
+def test_a_list_is_the_same_however_it_is_saved():
+    items = ["café society", "delve, dive"]
+    Path("a.txt").write_text("cafe\u0301\xa0society \r\n\r\ndelve, dive", "utf-16")
+    Path("a.csv").write_text('café society\n"delve, dive"\n', "utf-8")
+    book = openpyxl.Workbook()
+    for item in items:
+        book.active.append([item])
+    book.save("a.xlsx")
+    assert [read_list(Path(name)) for name in ("a.txt", "a.csv", "a.xlsx")] == [items] * 3
+    Path("b.csv").write_text(CSV, "utf-8")
+    with pytest.raises(UsageError, match="row 1 has several columns"):
+        read_list(Path("b.csv"))

@@ -7,21 +7,11 @@ from pathlib import Path
 from unprior.errors import UsageError
 from unprior.extras import require
 from unprior.inputs.tables.columns import Columns, row_of
+from unprior.inputs.tables.json import JSON_SUFFIXES
 from unprior.inputs.tables.row import Row
 
 HUB_ID = re.compile(r"(?P<name>\w[\w.-]*/\w[\w.-]*)(:(?P<config>[\w.-]+))?(@(?P<split>\w+))?")
-FILE_SUFFIXES = {
-    ".csv",
-    ".tsv",
-    ".txt",
-    ".json",
-    ".jsonl",
-    ".ndjson",
-    ".xlsx",
-    ".xls",
-    ".ods",
-    ".parquet",
-}
+FILE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".parquet", *JSON_SUFFIXES}
 
 
 def is_hub_id(name: str | Path) -> bool:

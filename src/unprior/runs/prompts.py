@@ -15,7 +15,7 @@ from unprior.inputs.tables.json import is_json
 from unprior.inputs.tables.parquet import is_parquet
 from unprior.inputs.tables.row import is_empty
 from unprior.inputs.tables.workbook import is_workbook
-from unprior.runs.tables import Row, TableSource, table_rows, without_fence
+from unprior.runs.tables import Row, TableSource, read_list, table_rows, without_fence
 
 _PLAIN_TEXT_SUFFIXES = {".txt", ".text", ""}  # a pipe such as /dev/stdin has no suffix
 _CONVERSATIONS = ["messages", "conversations", "conversation", "turns"]
@@ -53,7 +53,9 @@ def read_prompts(
         path = Path(path)
         data = read_bytes(path) if data is None else data
         if not is_prompt_table(data, path, encoding):
-            return _lines(decode(data, path, encoding), path)
+            if not (prompts := read_list(path, encoding, data=data)):
+                raise UsageError(f"{path} has no prompts; write one on each line")
+            return prompts
         exact = _keeps_spaces(data, path, encoding)
     rows = table_rows(path, _COLUMNS, encoding, name="prompts", data=data)
     return [_prompt(row, exact, conversations) for row in rows]
@@ -116,12 +118,3 @@ def _prompt(row: Row, exact: bool, conversations: bool) -> str | Messages:
             "single prompts; keep only the user's message"
         )
     return messages
-
-
-def _lines(text: str, path: Path) -> list[str]:
-    lines = enumerate(text.split("\n"), start=1)
-    rows = (Row(f"{path}, line {number}", {"prompt": line}) for number, line in lines)
-    prompts = [prompt for row in rows if (prompt := row["prompt"])]
-    if not prompts:
-        raise UsageError(f"{path} has no prompts; write one on each line")
-    return prompts

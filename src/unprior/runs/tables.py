@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from unprior.errors import UsageError
 from unprior.inputs.files import decode, read_bytes
-from unprior.inputs.tables.columns import Columns, Records
+from unprior.inputs.tables.columns import Columns, Records, filled
 from unprior.inputs.tables.csv import csv_rows, headless_records
 from unprior.inputs.tables.json import is_json, json_rows
 from unprior.inputs.tables.memory import memory_rows
@@ -19,6 +20,7 @@ __all__ = [
     "TableSource",
     "parse_headless",
     "parse_table",
+    "read_list",
     "read_table",
     "table_rows",
     "without_fence",
@@ -50,6 +52,25 @@ def read_table(
             if is_empty(row.raw(column)):
                 raise row.empty_error(column)
     return rows
+
+
+def read_list(path: Path, encoding: str | None = None, *, data: bytes | None = None) -> list[str]:
+    """Return the lines of a text file, or the cells of a table with one column and no header.
+
+    Each is tidied as a cell is, and empty ones are skipped. `data` is as for `read_table`.
+    """
+    data = read_bytes(path) if data is None else data
+    if is_workbook(data) or path.suffix.lower() in (".csv", ".tsv"):
+        records = [record for sheet in parse_headless(data, path, encoding) for record in sheet]
+    else:
+        lines = enumerate(decode(data, path, encoding).split("\n"), start=1)
+        records = [(f"{path}, line {number}", [line]) for number, line in lines]
+    items = []
+    for place, cells in records:
+        if len(texts := filled(cells)) > 1:
+            raise UsageError(f"{place} has several columns; keep one, or save a list as .txt")
+        items += [Row(place, {"text": text})["text"] for text in texts]
+    return items
 
 
 def table_rows(

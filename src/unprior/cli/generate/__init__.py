@@ -21,6 +21,7 @@ from unprior.errors import UsageError
 from unprior.inputs.files import decode, read_text
 from unprior.options import merge_options
 from unprior.runs.prompts import is_prompt_table, read_prompts
+from unprior.runs.tables import read_list, without_fence
 from unprior.sampling.settings import DEFAULT_PRESET, MIN_P, XTC_PRESET, Sampling
 from unprior.stroop.settings import GlossaryOptions
 
@@ -163,10 +164,9 @@ def _constrained(
     """Return the options with what these files hold."""
     read: dict[str, object] = {}
     if ban_file:
-        lines = map(str.strip, read_text(ban_file, encoding).splitlines())
-        read["ban"] = (*options.ban, *filter(None, lines))
+        read["ban"] = (*options.ban, *read_list(ban_file, encoding))
     if schema_file:
-        text = read_text(schema_file, encoding)
+        text = without_fence(read_text(schema_file, encoding))
         try:
             read["json_schema"] = TypeAdapter(dict[str, Any]).validate_json(text)
         except ValidationError as error:

@@ -27,14 +27,13 @@ from unprior.diversity.sweeping.plan import BUNDLED
 from unprior.diversity.texts import TextSource, read_texts
 from unprior.diversity.topping_up import ATTEMPTS
 from unprior.errors import UsageError
-from unprior.inputs.files import read_text
 from unprior.options import merge_options
 from unprior.runs.folder import MANIFEST, Out, Progress, Record, RunFolder, read_rows
 from unprior.runs.prompts import read_prompts
 from unprior.runs.report import Plot, Report, Table
 from unprior.runs.result import StudyResult
 from unprior.runs.statistics import share_interval
-from unprior.runs.tables import read_table
+from unprior.runs.tables import read_list, read_table
 from unprior.sampling.bans import MOST_PATTERNS
 from unprior.sampling.reasoning import split_reply
 from unprior.sampling.settings import Sampling
@@ -97,7 +96,7 @@ def read_replies(source: Any, encoding: str | None) -> list[Reply]:
                 for completion in row["completions"]
             ]
         if source.suffix.lower() == ".txt":
-            return [("", line) for line in read_text(source, encoding).split("\n") if line.strip()]
+            return [("", line) for line in read_list(source, encoding)]
     if hasattr(source, "columns") or (isinstance(source, Path) and not source.is_dir()):
         rows = read_table(source, ["text"], ["prompt"], encoding, may_be_empty=["text"])
         return [(row["prompt"], split_reply(row["text"]).text) for row in rows]
