@@ -25,6 +25,16 @@ def pytest_collection_modifyitems(items):
         )
 
 
+def pytest_runtest_setup():
+    """Spare the collector what earlier tests left. Every training run makes full collections."""
+    gc.collect()
+    gc.freeze()
+
+
+def pytest_sessionfinish():
+    gc.unfreeze()  # or Triton reports its objects as leaks
+
+
 @pytest.fixture(scope="session")
 def smol():
     return unprior.load("HuggingFaceTB/SmolLM2-135M-Instruct", device="cpu")

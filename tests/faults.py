@@ -48,6 +48,7 @@ def plainly(arguments):
     """In this process, which keeps what the command imports for later forks."""
     from unprior.cli.main import main
 
+    gc.freeze()  # training asks for full collections
     _tasks.value = 0
     return Outcome(main(arguments), "", _tasks.value)
 

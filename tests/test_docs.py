@@ -4,12 +4,14 @@ import inspect
 import json
 import re
 import shlex
+from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
 
 import pytest
 
 import unprior
+import unprior.engine
 from unprior.cli.main import app
 
 ROOT = Path(__file__).parents[1]
@@ -33,6 +35,18 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", TEXTS[page], re.DOTALL)
 
 
+@pytest.fixture(scope="module")
+def shared_models():
+    """Most pages begin by loading the same model."""
+    with pytest.MonkeyPatch.context() as changes:
+        load = cache(unprior.load)
+        for package in (unprior, unprior.engine):
+            changes.setattr(package, "load", load)
+        yield
+    load.cache_clear()
+
+
+@pytest.mark.usefixtures("shared_models")
 @pytest.mark.parametrize("page", [page for page in TEXTS if blocks(page, "python")])
 def test_examples_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

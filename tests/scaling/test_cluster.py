@@ -8,11 +8,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import psutil
@@ -254,15 +255,26 @@ def test_a_batch_whose_worker_dies_halfway_gives_each_row_once(model, tmp_path):
     done = list(perform(model, {str(task): task for task in range(8)}, work, 4))
     assert sorted(done) == [(str(task), task * task) for task in range(8)]
     assert (tmp_path / "died").exists()
+    wait_for(lambda: len(where(model)) == 2)  # another has loaded the model
 
 
-def test_a_batch_that_kills_every_worker_stops_the_command(model):
+@pytest.fixture(scope="module")
+def bare(model):
+    """Workers that load nothing, and so restart at once. They take the place of the model's."""
+    from unprior.distributed.pool import Pool
+
+    model.workers.close()
+    with closing(Pool(int, 2, 1)) as pool:
+        yield SimpleNamespace(workers=pool)
+
+
+def test_a_batch_that_kills_every_worker_stops_the_command(bare):
     with pytest.raises(UsageError, match="died 3 times on one batch"):
-        perform_one(model, lambda: os._exit(1))
-    wait_for(lambda: len(where(model)) == 2)
+        perform_one(bare, lambda: os._exit(1))
+    wait_for(lambda: len(where(bare)) == 2)
 
 
-def test_the_work_of_a_lost_machine_goes_to_another(model, cluster, tmp_path):
+def test_the_work_of_a_lost_machine_goes_to_another(bare, cluster, tmp_path):
     [node] = cluster.worker_nodes
     doomed = node.node_id
 
@@ -276,7 +288,7 @@ def test_the_work_of_a_lost_machine_goes_to_another(model, cluster, tmp_path):
         return batch
 
     done = []
-    for _, row in perform(model, {str(task): task for task in range(8)}, work, 1):
+    for _, row in perform(bare, {str(task): task for task in range(8)}, work, 1):
         done.append(row)
         if len(done) == 3:
             wait_for((tmp_path / "stuck").exists)

@@ -1,3 +1,4 @@
+import ssl
 import time
 from contextlib import ExitStack
 from threading import Thread
@@ -29,8 +30,11 @@ class Served:
         thread.start()
         stack.callback(thread.join)
         stack.callback(self.server.stop)
+        no_roots = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # the usual ones are slow to read
         self.http = stack.enter_context(
-            openai.DefaultHttpxClient(base_url=self.url, trust_env=False, timeout=60)
+            openai.DefaultHttpxClient(
+                base_url=self.url, trust_env=False, timeout=60, verify=no_roots
+            )
         )
         self.client = openai.OpenAI(
             base_url=f"{self.url}/v1", api_key=key or "none", max_retries=0, http_client=self.http
