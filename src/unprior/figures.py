@@ -58,6 +58,7 @@ def as_svg(
 ) -> str:
     """An SVG element, in which matplotlib has escaped all text."""
     import matplotlib.style  # slow, and not everyone plots
+    from matplotlib.backends.backend_svg import FigureCanvasSVG
     from matplotlib.figure import Figure
 
     settings = PLAIN_TEXT | (style or {})
@@ -67,6 +68,6 @@ def as_svg(
         draw(figure)
         text = io.StringIO()
         metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        figure.savefig(text, format="svg", metadata=metadata)
+        FigureCanvasSVG(figure).print_svg(text, metadata=metadata)  # savefig lays it out twice
     document = text.getvalue()
     return document[document.index("<svg") :]

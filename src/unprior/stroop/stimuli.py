@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from string import Formatter
 from typing import Any, TypeVar
@@ -151,13 +151,13 @@ def origin_of(options: StimulusOptions, tables: Tables, given: Stimuli | None) -
 
 def _read_items(options: StimulusOptions, read: Callable[..., list[Row]]) -> list[Item]:
     pool_rows = read("pool", ["word"])
-    pool = list(dict.fromkeys(_words(row["word"]) for row in pool_rows))
+    pool = tuple(dict.fromkeys(_words(row["word"]) for row in pool_rows))
     required, optional = ["word", "target", "distractor"], ["family", "relation", *NEUTRAL_COLUMNS]
     items: dict[str, Item] = {}
     rows = read("items", required, optional)
     families = as_first_spelled([_words(row["family"]).lower() or DEFAULT_FAMILY for row in rows])
     for row, family in zip(rows, families, strict=True):
-        word, target, distractor = words = [_words(row[column]) for column in required]
+        word, target, distractor = words = tuple(_words(row[column]) for column in required)
         neutrals = _listed_neutrals(row) or _draw(
             pool, words, options.neutrals or NEUTRALS_FROM_POOL
         )
@@ -217,11 +217,12 @@ def _words(cell: str) -> str:
     return " ".join(normalize("NFC", cell).split())
 
 
-def _draw(pool: Sequence[str], item_words: Sequence[str], count: int) -> list[str]:
+@lru_cache(maxsize=1024)  # the bundled items take 7,000 hashes
+def _draw(pool: tuple[str, ...], item_words: tuple[str, ...], count: int) -> tuple[str, ...]:
     """Draw an item's neutral words by hash, so that they stay when other items come and go."""
     taken = {word.casefold() for word in item_words}
     free = [neutral for neutral in pool if neutral.casefold() not in taken]
-    return sorted(free, key=lambda neutral: fingerprint([*item_words, neutral]))[:count]
+    return tuple(sorted(free, key=lambda neutral: fingerprint([*item_words, neutral]))[:count])
 
 
 def _only(
