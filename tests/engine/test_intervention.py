@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import tiny
 import torch
-from plain_hooks import ANSWERS, CLEAN, CORRUPTED, MODULES, all_hooked, channels, recorded
+from plain_hooks import ANSWERS, CLEAN, CORRUPTED, MODULES, all_hooked, channels, recorded, setting
 
 import unprior
 from unprior import Patch, UsageError
@@ -166,3 +166,19 @@ def test_the_lens_equals_the_model_cut_short(name):
         torch.testing.assert_close(lens.answers[" cat"][layer], expected[:, cat], atol=1e-4, rtol=0)
     assert lens.table["prediction"].iloc[-2] == model.tokenizer.decode(expected[1].argmax())
     assert name != "llama" or lens._repr_html_().startswith("<svg")
+
+
+def test_a_patch_takes_activations_as_they_come_and_a_table_s_numbers():
+    built, model = tiny.pair()
+    [states] = unprior.activations(model, CLEAN, "head", layers=[2, 0], positions=[11, -1])
+    patch = Patch("head", [2.0, 0.0], [11, -1], states, head=1.0)
+    [score] = unprior.score(model, [(CORRUPTED, " cat")], patches=patch)
+    positions, head = [11, len(tiny.tokenizer().encode(CLEAN)) - 1], channels("llama", "head", 1)
+    edits = [
+        ("head", n, setting(recorded(built, "llama", "head", n, CLEAN), positions, head))
+        for n in (0, 2)
+    ]
+    with all_hooked(built, "llama", edits):
+        expected = tiny.plain_score(built, tiny.tokenizer(), CORRUPTED, " cat")
+    assert score == pytest.approx(expected, abs=1e-4)
+    assert score != pytest.approx(unprior.score(model, [(CORRUPTED, " cat")])[0], abs=1e-3)

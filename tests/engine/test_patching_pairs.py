@@ -83,21 +83,24 @@ def test_the_interval_of_an_effect_leaves_out_what_pairs_differ_in():
     assert [bound.item() for bound in whole.effect_interval] == pytest.approx([1, 1], abs=1e-3)
 
 
-def test_a_document_in_common_is_computed_once(monkeypatch):
-    model, document, counts = tiny.pair()[1], tiny.CORPUS * 8, []
+@pytest.mark.parametrize(("dtype", "times"), [(torch.float32, 1), (torch.bfloat16, 3)])
+def test_a_document_in_common_is_computed_once(dtype, times, monkeypatch):
+    """In half precision, the noise takes one more run of each of the first pair's prompts."""
+    model = unprior.Model(tiny.network().to(dtype), tiny.tokenizer())
+    document, counts = tiny.CORPUS * 4, []
     during = tracer.HookedContext.during
     monkeypatch.setattr(
         tracer.HookedContext, "during", lambda x, y: counts.append(len(y.owners)) or during(x, y)
     )
     monkeypatch.setattr(tracer, "RECORDED_BYTES", 1)  # a chunk for each pair
     totals = []
-    for opening in ("", document):
+    for opening in (document, document * 2):
         prompts = ([opening + text for text in column] for column in COLUMNS[:2])
         counts.clear()
         unprior.patch(model, *prompts, *COLUMNS[2:], positions=[-3, -1])
         totals.append(sum(counts))
-    short, long = map(len, model.encode_prompts([CLEAN, document + CLEAN]))
-    assert totals[1] - totals[0] == long - short
+    short, long = map(len, model.encode_prompts([document + CLEAN, document * 2 + CLEAN]))
+    assert totals[1] - totals[0] == times * (long - short)
 
 
 @pytest.mark.parametrize(("site", "skipped"), [("query", 0), ("head", 3), ("resid_post", 7)])

@@ -35,8 +35,8 @@ from unprior.errors import UsageError
 class Patch:
     """A change at one site: the activations become (`values`, or themselves) × `scale` + `add`.
 
-    `values` and `add` are a number, a vector, or a row for each position. A vector is as wide as
-    the site, or as the chosen heads or neurons.
+    `values` and `add` are a number, a vector, a row for each position, or [layer, position, width]
+    as from `activations`. A vector is as wide as the site, or as the chosen heads or neurons.
     """
 
     site: Site
@@ -69,11 +69,12 @@ class Patch:
         """The patch on a prompt of `length` tokens, after which up to `beyond` more follow."""
         positions, goes_on = self._positions(length, beyond)
         units = self.head if self.neuron is None else self.neuron
-        for layer in as_indices(self.layer, len(points.layers), "layer"):
-            width = points.width(self.site, layer)
+        layers = as_indices(self.layer, len(points.layers), "layer")
+        for number, layer in enumerate(layers):
+            shape = len(layers), len(positions), points.width(self.site, layer)
             channels = points.channels(self.site, layer, units)
             tensors = [
-                _as_rows(getattr(self, name), name, len(positions), width, channels)
+                _as_rows(getattr(self, name), name, number, shape, channels)
                 for name in ("values", "add")
             ]
             rows: dict[int, int] | Onward = {at: row for row, at in enumerate(positions)}
@@ -99,14 +100,19 @@ class Patch:
         return range(start, stop + length if stop < 0 else min(stop, length + beyond)), None
 
 
-def _as_rows(given: Any, name: str, count: int, width: int, channels: Channels) -> Tensor | None:
-    """A patch's `values` or `add` as [1 or count, width]."""
+def _as_rows(
+    given: Any, name: str, number: int, shape: tuple[int, int, int], channels: Channels
+) -> Tensor | None:
+    """`values` or `add` at one of a patch's layers, as [1 or its positions, the site's width]."""
     if given is None:
         return None
     try:
         tensor = torch.atleast_2d(torch.as_tensor(given).detach())
     except (TypeError, ValueError, RuntimeError):
         raise UsageError(f"{name} should be a tensor or a number, got {given!r:.60}") from None
+    layers, count, width = shape
+    if tensor.ndim == 3 and len(tensor) in (1, layers):
+        tensor = tensor[number % len(tensor)]
     chosen = len(range(width)[channels] if isinstance(channels, slice) else channels)
     if (
         tensor.ndim > 2
@@ -116,7 +122,7 @@ def _as_rows(given: Any, name: str, count: int, width: int, channels: Channels) 
         widths = " or ".join(map(str, dict.fromkeys([width, chosen])))
         raise UsageError(
             f"{name} has the shape {list(torch.as_tensor(given).shape)}: give a vector of width "
-            f"{widths}, or a row of that width for each of the {count} positions"
+            f"{widths}, a row of that width for each position, or the shape {[*shape]}"
         )
     if tensor.shape[1] in (1, width):
         return tensor.expand(-1, width)

@@ -13,7 +13,7 @@ from unprior.engine.loading.quantised import precision
 from unprior.engine.model import Model, checked_model
 from unprior.engine.scoring import encode_pairs
 from unprior.engine.settings import Direction, Patching, PatchMethod, Site
-from unprior.engine.tokenization import checked_pairs, listed
+from unprior.engine.tokenization import checked_pairs, listed, shared_length
 from unprior.engine.tracing.activations import encode_texts
 from unprior.engine.tracing.chunk import PairResult
 from unprior.engine.tracing.grid import PatchGrid
@@ -24,6 +24,7 @@ from unprior.errors import UsageError
 FLOAT32_NOISE = 2e-4
 LEAST_NOISE = 32  # times the dtype's epsilon
 JITTERED_RUNS = 8
+LEAST_JITTERED = 64  # tokens
 DEVIATIONS = 8  # a large grid spans about five, and few runs may underestimate them
 
 
@@ -177,23 +178,28 @@ def pair_noise(model: Model, pair: EncodedPair) -> float:
     """`PatchGrid.noise` for this pair."""
     if _precision(model).itemsize >= 4 or len(pair.answers) < 2:
         return rounding_noise(model)
-    return max(_measured_noise(model, each, pair.answers) for each in (pair.clean, pair.corrupted))
+    prompts = pair.clean, pair.corrupted
+    # All runs of a grid share their opening's states, and so its rounding.
+    start = min(shared_length(*prompts), max(0, len(pair.clean) - LEAST_JITTERED))
+    return max(_measured_noise(model, prompt, pair.answers, start) for prompt in prompts)
 
 
-def _measured_noise(model: Model, prompt: list[int], answers: Sequence[Sequence[int]]) -> float:
+def _measured_noise(
+    model: Model, prompt: list[int], answers: Sequence[Sequence[int]], start: int = 0
+) -> float:
     """About the largest gap between two of a run's margins, in nats, that rounding alone causes.
 
     Below float32 that depends on the model and the text, so it is measured. Jittering the
     embeddings in their last bit makes every layer round anew. That may be too little to move a
     large logit to its next value, so the step between such values is added.
     """
-    run = Run(model, prompt, answers, [])
-    epsilon, embeddings = torch.finfo(_precision(model)).eps, run.at("resid_pre", 0)
+    run, positions = Run(model, prompt, answers, []), range(start, len(prompt))
+    epsilon, embeddings = torch.finfo(_precision(model)).eps, run.at("resid_pre", 0, positions)
     draws = torch.randn(
         JITTERED_RUNS, *embeddings.shape, generator=torch.Generator().manual_seed(0)
     )
     jittered = (embeddings * (1 + epsilon / 2 * draws.to(embeddings.device))).to(embeddings.dtype)
-    patches = [Patch("resid_pre", 0, range(len(embeddings)), values) for values in jittered]
+    patches = [Patch("resid_pre", 0, positions, values) for values in jittered]
     spread = DEVIATIONS * margin(run.patched(patches)).std().item()
 
     lengths = torch.tensor([len(answer) for answer in answers])

@@ -127,10 +127,16 @@ def whole_numbers(given: Any, name: str) -> list[int]:
     numbers = several(given)
     if any(isinstance(x, bool) or getattr(x, "dtype", None) is torch.bool for x in numbers):
         raise UsageError(f"a {name} should be a whole number, got a mask: give its indices")
-    try:
-        return [*map(operator.index, numbers)]
+    try:  # a row of a grid's table holds its layer and its head as floats
+        return [
+            operator.index(int(x) if isinstance(x, float) and x.is_integer() else x)
+            for x in numbers
+        ]
     except TypeError:
-        raise UsageError(f"a {name} should be a whole number, got {given!r:.60}") from None
+        raise UsageError(
+            f"a {name} should be a whole number, got {given!r:.60}: "
+            "for several, give a list or a range"
+        ) from None
 
 
 def as_indices(given: Any, size: int, name: str, beyond: int = 0) -> list[int]:
