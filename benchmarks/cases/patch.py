@@ -138,6 +138,17 @@ def after_a_document(bench):
     )
 
 
+@case("long-attribution", 25)
+def long_attribution(bench):
+    """For its peak memory: the prompts part at once, so every token needs its gradients."""
+    [text] = unrelated(1, bench.size(2000, 8))
+    model, texts = bench.model(), [f"A {word} {text}" for word in WORDS]
+    return Contest(
+        f"{bench.label()}, one pair of {len(model.encode_prompts(texts)[0]):,} tokens, all neurons",
+        clocked(lambda: unprior.patch(model, *texts, *ANSWERS, "neuron", method="attribution")),
+    )
+
+
 @case("long-prompt", 26)
 def few_cells(bench):
     [text] = unrelated(1, bench.size(2000, 8))

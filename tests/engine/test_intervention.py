@@ -110,7 +110,7 @@ def test_a_rewound_sample_keeps_its_patches():
         (lambda: Patch("head", 0, 999, scale=0), "no position 999"),
         (lambda: Patch("head", 0, slice(0, 4, 2), scale=0), "takes no step"),
         (lambda: Patch("head", 0, head=1, add=torch.ones(5)), "width 32 or 8"),
-        (lambda: Patch("head", 0, [1, 2, 3], ROWS), "each of the 3 positions"),
+        (lambda: Patch("head", 0, [1, 2, 3], ROWS), r"or the shape \[1, 3, 32\]"),
         (lambda: Patch("head", 0, values="mean"), "a tensor or a number"),
         (lambda: [("head", 0)], "a list of unprior.Patch"),
     ],

@@ -154,7 +154,10 @@ def stacked(
     """Some rows of a recording's states or gradients: [layer, row, width]."""
     tensors = [kept[site, layer] for layer in layers]
     index = indices(rows, tensors[0].device)
-    return torch.stack([tensor[index] for tensor in tensors])
+    result = tensors[0].new_empty(len(tensors), len(rows), tensors[0].shape[1])
+    for tensor, part in zip(tensors, result, strict=True):  # stacking would hold it all twice
+        torch.index_select(tensor, 0, index, out=part)
+    return result
 
 
 _Cells = tuple[Edit, list[int], list[int]]  # an edit, a pass's tokens, and its rows for them

@@ -27,7 +27,7 @@ from unprior.engine.runners.limits import MIB, after_overflow, limits_for
 from unprior.errors import UsageError
 
 RECORDED_BYTES = 256 * MIB  # at once
-GRAPH_BYTES = 512 * MIB  # what one backward pass keeps
+GRAPH_BYTES = 384 * MIB  # what one backward pass keeps
 GRAPH_WIDTHS = 32  # about what it keeps for a token and a layer, in widths of the stream
 
 Trace = list[HookedContext]
