@@ -3,6 +3,7 @@ import json
 import signal
 import subprocess
 import sys
+import tracemalloc
 from types import SimpleNamespace
 
 import numpy as np
@@ -91,6 +92,24 @@ with RunFolder(sys.argv[1], "demo", {"sizes": (1, 2)}, ("a", "b")) as run:
     run.begin()
     run.complete("rows.jsonl", {f"task {n}": n for n in range(10)}, square, 4)
 """
+
+
+def test_resuming_holds_only_a_few_rows_at_a_time(tmp_path):
+    def sizes(keys):
+        with folder(tmp_path) as run:
+            run.begin()
+            tasks = {str(key): key for key in keys}
+            rows = run.stream(
+                "rows.jsonl", tasks, lambda batch: [{"x": "x" * 10**5}] * len(batch), 1
+            )
+            return [(int(row["id"]), len(row["x"])) for row in rows]
+
+    sizes(range(1, 100))
+    tracemalloc.start()
+    found, peak = sizes(range(100)), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found == [(key, 10**5) for key in range(100)]
+    assert peak < (tmp_path / "rows.jsonl").stat().st_size / 5
 
 
 def test_second_process_is_refused_until_the_first_is_killed(tmp_path):

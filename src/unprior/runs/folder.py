@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -29,7 +28,9 @@ from unprior.runs.storage import (
     append_rows,
     has_text,
     locked,
+    placed_rows,
     read_rows,
+    row_at,
     sort_rows,
     to_csv,
     to_json,
@@ -152,7 +153,7 @@ class RunFolder:
     ) -> Iterator[Record]:
         """As `complete`, but gives each row as soon as it and all before it are stored."""
         file = self.path / name
-        done = {row["id"]: row for row in read_rows(file) if row["id"] in tasks}
+        done = {row["id"]: place for place, row in placed_rows(file) if row["id"] in tasks}
         waiting = {key: task for key, task in tasks.items() if key not in done}
         report = progress or (lambda done, total: None)
         arrivals = list(done)
@@ -167,7 +168,9 @@ class RunFolder:
                 yield row["id"], row
 
         report(len(done), len(tasks))
-        yield from by_keys(tasks, chain(done.items(), stored()))
+        fresh = by_keys(waiting, stored())
+        yield from (row_at(file, done[key]) if key in done else next(fresh) for key in tasks)
+        next(fresh, None)  # lets it finish
         if arrivals != list(tasks):
             sort_rows(file, tasks)
 

@@ -24,13 +24,13 @@ HARMLESS = {LOCK, ".DS_Store"}
 Record = dict[str, Any]
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str | Iterable[str]) -> None:
     """Replace the file in one step, so that a reader or a kill never meets a part of it."""
     partial = path.with_name(path.name + PARTIAL_SUFFIX)
     with writing(path):
         try:
             with partial.open("wb") as stream:
-                stream.write(text.encode())
+                stream.writelines(map(str.encode, [text] if isinstance(text, str) else text))
                 stream.flush()
                 os.fsync(stream.fileno())
             partial.replace(path)
@@ -63,11 +63,12 @@ def is_full(error: OSError) -> bool:
 
 def read_rows(file: Path) -> list[Record]:
     """Return the whole lines of a run's JSON Lines file; none if it does not exist yet."""
-    if not file.exists():
-        return []
-    *lines, _torn = file.read_bytes().split(b"\n")
-    rows = []
-    for number, line in enumerate(lines, start=1):
+    return [row for _, row in placed_rows(file)]
+
+
+def placed_rows(file: Path) -> Iterator[tuple[int, Record]]:
+    """The same one at a time, since they can be large, each with where its line starts."""
+    for number, (place, line) in enumerate(_whole_lines(file), start=1):
         try:
             row = json.loads(line)
         except ValueError:
@@ -76,14 +77,19 @@ def read_rows(file: Path) -> list[Record]:
             raise UsageError(
                 f"{file}, line {number} is damaged: delete that line and repeat the run's command"
             )
-        rows.append(row)
-    return rows
+        yield place, row
+
+
+def row_at(file: Path, place: int) -> Record:
+    with file.open("rb") as stream:
+        stream.seek(place)
+        return json.loads(stream.readline())
 
 
 def append_rows(file: Path, rows: Iterable[Record], sync_every: int) -> Iterator[Record]:
     """Store each row as it comes, and then yield it as a later reader would get it."""
     with writing(file), file.open("ab") as stream:
-        stream.truncate(file.read_bytes().rfind(b"\n") + 1)  # a fault can tear the last line
+        stream.truncate(sum(len(line) for _, line in _whole_lines(file)))
     for count, row in enumerate(rows, 1):
         line = json.dumps(row) + "\n"
         _append(file, line, sync=count % sync_every == 0)
@@ -93,10 +99,19 @@ def append_rows(file: Path, rows: Iterable[Record], sync_every: int) -> Iterator
 
 def sort_rows(file: Path, keys: Iterable[str]) -> None:
     """Put the rows of `keys` in that order, since workers finish in any. Other rows stay put."""
-    rows, places = read_rows(file), {key: place for place, key in enumerate(keys)}
-    ours = iter(sorted((row for row in rows if row["id"] in places), key=lambda r: places[r["id"]]))
-    ordered = (next(ours) if row["id"] in places else row for row in rows)
-    write_atomically(file, "".join(json.dumps(row) + "\n" for row in ordered))
+    ranks = {key: rank for rank, key in enumerate(keys)}
+    lines = [(ranks.get(row["id"]), place) for place, row in placed_rows(file)]
+    ours = iter(sorted(line for line in lines if line[0] is not None))
+    ordered = (place if rank is None else next(ours)[1] for rank, place in lines)
+    write_atomically(file, (json.dumps(row_at(file, place)) + "\n" for place in ordered))
+
+
+def _whole_lines(file: Path) -> Iterator[tuple[int, bytes]]:
+    if file.exists():
+        with file.open("rb") as stream:
+            for line in stream:
+                if line.endswith(b"\n"):  # a fault can tear the last
+                    yield stream.tell() - len(line), line
 
 
 def _append(file: Path, text: str, sync: bool) -> None:
