@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,14 @@ def models(tmp_path_factory):
         tiny.network(name, **changes.get(name, {})).save_pretrained(folder / name)
         tiny.tokenizer().save_pretrained(folder / name)
     return folder
+
+
+@pytest.fixture(scope="module", autouse=True)
+def frozen_heap():
+    """`Trainer` collects garbage at each start, which takes longer than a tiny model's training."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(scope="module")

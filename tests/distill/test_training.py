@@ -2,6 +2,7 @@ import json
 import math
 import os
 import resource
+import signal
 import socket
 import subprocess
 import sys
@@ -47,6 +48,14 @@ EXAMPLES = [
     for n in range(16)
 ]
 QUICK = {"recipe": "0.1", "epochs": 3, "batch_size": 4, "precision": "float32", "validation": 0.25}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_pages():
+    """No test here reads a report, whose plot takes as long as the training."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("unprior.runs.report.Report.html", lambda _: "")
+        yield
 
 
 def trained(models, out, name="llama", progress=None, device="cpu", copies=1, **options):
@@ -192,6 +201,15 @@ def test_grouping_keeps_every_item_and_pads_less():
     assert padded(grouped) < 0.75 * padded(items)
 
 
+def test_grouping_leaves_the_classes_of_a_labels_only_batch_mixed():
+    labels = ("cat", "a small boat")
+    examples = [Example(f"The {n}?", labels, labels[n % 2]) for n in range(10, 74)]
+    items = encode_examples(PromptTemplate(tiny.pair("t5")[1], explains=False), examples)
+    grouped = grouped_by_length(shuffled_epochs(items, 4, seed=0), 8, seed=0)
+    classes = [{len(row.target) for [row] in grouped[at : at + 8]} for at in range(0, 256, 8)]
+    assert sum(len(each) == 2 for each in classes) >= 24
+
+
 @pytest.mark.parametrize(("name", "lora"), [("llama", None), ("t5", None), ("llama", 16)])
 def test_a_student_learns_to_follow_and_loads_in_plain_transformers(models, tmp_path, name, lora):
     rate = 5e-3 if name == "llama" else 1e-2
@@ -244,26 +262,31 @@ def test_accumulated_batches_give_the_loss_of_one_large_batch(models, tmp_path):
     assert losses[0] == pytest.approx(losses[1], rel=1e-4)
 
 
-def torchrun(folder, *program):
+def in_python(folder, *program):
+    """Runs a program whose processes meet at a free port, which it may name as `PORT`."""
     with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    launch = (
-        f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
-    )
+        port = str(free.getsockname()[1])
+    meeting = {"MASTER_PORT": port, "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
     return subprocess.run(
-        [sys.executable, *launch.split(), *program],
+        [sys.executable, *(port if word == "PORT" else word for word in program)],
         cwd=folder,
-        env=os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)},
+        env=os.environ | meeting | {"MASTER_ADDR": "127.0.0.1", "OMP_NUM_THREADS": "1"},
         capture_output=True,
         text=True,
     )
 
 
-# Three runs for one start-up. The last is killed in the middle of its second checkpoint.
+TORCHRUN = "-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port PORT"
+# Two processes and three runs for one start-up. The last is killed in its second checkpoint.
 RUNS = """
 import os, signal, sys, torch
+import unprior.distill.training.job
 from unprior.cli.main import main
 from unprior.distill.training import trainer
+
+other = os.fork()
+rank = "0" if other else "1"
+os.environ.update(RANK=rank, LOCAL_RANK=rank, WORLD_SIZE="2", LOCAL_WORLD_SIZE="2")
 
 models, *command = sys.argv[1:]
 loss, save = trainer.loss, torch.save
@@ -280,8 +303,9 @@ def cramped(network, batch, counts):
 
 def dying(value, path):
     save(value, path)
-    if str(path).endswith("killed/checkpoints/checkpoint-8/optimizer.pt"):
+    if other and str(path).endswith("killed/checkpoints/checkpoint-8/optimizer.pt"):
         os.truncate(path, 1000)
+        os.kill(other, signal.SIGKILL)
         os.kill(os.getpid(), signal.SIGKILL)
 
 trainer.loss = cramped
@@ -306,7 +330,8 @@ def in_two(models, tmp_path_factory):
     ]
     (folder / "rows.json").write_text(json.dumps(rows))
     (folder / "runs.py").write_text(RUNS)
-    assert "SIGKILL" in (errors := torchrun(folder, "runs.py", models, *IN_TWO).stderr), errors
+    ended = in_python(folder, "runs.py", models, *IN_TWO)
+    assert ended.returncode == -signal.SIGKILL, ended.stderr
     return folder
 
 
@@ -333,7 +358,7 @@ def test_two_killed_processes_resume_from_the_last_whole_checkpoint(models, in_t
     state.write_text(json.dumps(saved))
 
     command = ["-m", "--", "unprior", *IN_TWO, "--student", models / "gpt2", "--out", "killed"]
-    resumed = torchrun(in_two, *command, "--json")
+    resumed = in_python(in_two, *TORCHRUN.split(), *command, "--json")
     assert resumed.returncode == 0, resumed.stderr
     whole = json.loads((in_two / "whole" / "summary.json").read_text())
     assert curves(json.loads(resumed.stdout)) == [99, *curves(whole)[1:]]

@@ -92,4 +92,5 @@ def _trained(
 def _item(template: PromptTemplate, question: Question, epoch: int, seed: int) -> ExampleGroup:
     view = question.random("view", epoch, seed).choice(list(VIEWS), p=list(VIEWS.values()))
     target = [*template.tokens(question.answer), template.eos]
-    return [EncodedExample(view_of(template, question, str(view)).source, target, len(target))]
+    source = view_of(template, question, str(view)).source
+    return [EncodedExample(source, target, len(target), "none")]

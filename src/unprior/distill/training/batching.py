@@ -61,7 +61,7 @@ def grouped_by_length(items: Sequence[ExampleGroup], size: int, seed: int) -> li
 
 def _batches_by_length(items: Sequence[ExampleGroup], size: int) -> list[list[ExampleGroup]]:
     """Sort into bands by target length, then into batches by source length: both are padded."""
-    by_target = sorted(items, key=lambda item: max(len(each.target) for each in item))
+    by_target = sorted(items, key=_target_length)
     band = size * max(1, round((len(items) / size) ** 0.4))
     ordered = [
         item
@@ -69,6 +69,11 @@ def _batches_by_length(items: Sequence[ExampleGroup], size: int) -> list[list[Ex
         for item in sorted(by_target[start : start + band], key=lambda item: len(item[0].source))
     ]
     return [ordered[start : start + size] for start in range(0, len(items), size)]
+
+
+def _target_length(item: ExampleGroup) -> int:
+    """A bare row does not count. Its length is its label's, so a batch would hold one class."""
+    return max((len(each.target) for each in item if each.kind != "none"), default=0)
 
 
 @dataclass(frozen=True)
