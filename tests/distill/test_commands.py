@@ -206,7 +206,7 @@ def test_the_baseline_is_the_student_that_labels_alone_give(distill, home):
 def test_a_served_teacher_and_free_form_answers_go_from_file_to_student(distill, home, monkeypatch):
     lines = (f"What is {n} + {n}?,{2 * n}\n" for n in range(10))
     (home / "sums.csv").write_text("question,answer\n" + "".join(lines))
-    monkeypatch.setattr(Student, "explain", lambda _, asked: ["So on. " * 9] * len(asked))
+    monkeypatch.setattr(Student, "first_drafts", lambda _, asked: ["So on. " * 9] * len(asked))
     with toy_server.serving() as server:
         server.models.append("other")
         served = "--endpoint", server.url, "--teacher", "toy"
@@ -222,6 +222,24 @@ def test_a_served_teacher_and_free_form_answers_go_from_file_to_student(distill,
     assert student["faithfulness_gain"]["mean"] is student["perturbation"]["mean"] is None
     [reply] = distill("ask", "sums", "What is 1 + 2?", "--rationale", "It is 3.", "--json")
     assert [*reply["probabilities"]] == [reply["answer"]]
+
+
+def test_worked_solutions_need_no_teacher_and_lend_each_other_counterfactuals(
+    distill, home, monkeypatch
+):
+    lines = (f"Twice {n}?,It is {2 * n}. #### {2 * n}\n" for n in range(10))
+    (home / "worked.csv").write_text("question,answer\n" + "".join(lines))
+    monkeypatch.setattr("unprior.distill.teacher.generation.teacher_of", pytest.fail)
+    human = "--source", "human", "-m", "llama", "--no-baselines"
+    summary = distill("run", "worked.csv", *human, *TRAIN, "--out", "worked", "--json")
+    [student] = summary["students"]
+    assert student["method"] == "human + counterfactual + labels"
+    assert student["counted"]["follows_counterfactual"] == 2
+    taught = (home / "worked/rationales/rationales.jsonl").read_text().splitlines()
+    with (home / "worked/evaluation/answers.csv").open(newline="") as file:
+        for row in [*map(json.loads, taught), *csv.DictReader(file)]:
+            assert row["counterfactual_answer"] != row["answer"]
+            assert row["counterfactual_rationale"] == f"It is {row['counterfactual_answer']}."
 
 
 def test_sheets_go_out_blind_and_come_back_with_kappa(distill, home):

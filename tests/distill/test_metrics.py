@@ -1,6 +1,5 @@
 import math
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 import tiny
@@ -11,6 +10,8 @@ from unprior.distill.evaluation.probing import Probe, perturbed, probe
 from unprior.distill.evaluation.simulator import simulate, view_of
 from unprior.distill.questions import Question
 from unprior.distill.settings import Evaluating
+from unprior.distill.student import Student
+from unprior.distill.student_folder import StudentConfig
 from unprior.distill.template import PromptTemplate
 from unprior.runs.folder import RunFolder
 
@@ -18,16 +19,17 @@ CHOICES = ("cat", "boat")
 QUESTIONS = [Question(f"The {n}?", CHOICES, CHOICES[n % 4 == 0], id=str(n)) for n in range(40)]
 
 
-def outcomes(choose):
+def outcomes(choose, redrafts=0):
     """Probes a student whose own rationale says "cat", and that answers by `choose(its text)`."""
     model = tiny.pair()[1]
-    template = PromptTemplate(model, 512)
-    template.choose = lambda prefixes, _: [
+    student = Student(model, StudentConfig(False, CHOICES, redrafts=redrafts))
+    student.template.choose = lambda prefixes, _: [
         choose(model.tokenizer.decode(prefix.lead)) for prefix in prefixes
     ]
-    student = SimpleNamespace(
-        model=model, template=template, explain=lambda questions: ["surely a cat"] * len(questions)
-    )
+    student.first_drafts = lambda questions: ["surely a cat"] * len(questions)
+    if redrafts:  # it mends four of its ten mistakes
+        mended = [f"surely a {each.answer}" for each in QUESTIONS[:16]]
+        student.redrafted = lambda _, drafts: mended + drafts[16:]
     probes = [Probe(q, f"surely a {q.answer}", f"surely a {q.wrong_answer(0)}") for q in QUESTIONS]
     return [
         row | {"answer": each.answer, "counterfactual_answer": each.wrong_answer(0)}
@@ -59,6 +61,20 @@ def test_a_student_that_ignores_its_rationale_and_one_that_obeys_it():
     assert means(paired, *names) == [0, -0.5, 0.25, 0.75]
     assert paired["accuracy"].low == paired["accuracy"].high == 0  # unpaired, it would be wide
     assert math.isnan(paired["faithfulness_las"].mean)
+
+
+def test_the_report_counts_redrafts_and_gives_the_accuracy_without_them():
+    rows = [
+        row | {"question": each.question, "choices": CHOICES}
+        for each, row in zip(QUESTIONS, outcomes(attentive, redrafts=1), strict=True)
+    ]
+    with RunFolder(None, "test", {}, []) as run:
+        result = finish(run, [StudentOutcomes("it", "it", "", "", 1, rows)], {})
+    [student] = result.summary["students"]
+    assert means(student, "accuracy", "redrafted", "first_draft_accuracy") == [0.85, 0.1, 0.75]
+    assert "4 of the 40 that it showed" in result.report.notes[0]
+    assert "answers 75.0% rightly" in result.report.notes[0]
+    assert math.isnan(measure(outcomes(attentive))["redrafted"].mean)
 
 
 def simulated(*groups):

@@ -263,6 +263,23 @@ def test_human_rationales_alone_load_no_teacher(tmp_path):
     assert [row["counterfactual_rationale"] for row in rows] == [None, None]
 
 
+def test_a_teacher_that_mostly_fails_its_checks_gets_a_word_of_advice(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        LocalTeacher, "write", lambda _, drafts: (f"{d.answer} {d.number}" for d in drafts)
+    )
+    sums = [Question(f"{n}?", (), str(n)) for n in range(4)]
+    for sound in (0, 1, 2):
+        monkeypatch.setattr(
+            LocalTeacher, "read", lambda _, ds, n=sound: [n - int(d.answer) - 0.5 for d in ds]
+        )
+        result = rationalize(tiny.pair()[1], sums)
+        assert result.summary["checks"]["kept"] == sound
+        assert ("--source human" in result.report.notes[-1]) == (sound < 2)
+        if not sound:
+            with pytest.raises(unprior.UsageError, match=r"too weak.*--source human"):
+                unprior.distill.train(result, tmp_path)
+
+
 def test_each_kind_of_question_gets_demonstrations_of_its_kind():
     prompts = [FewShotPrompt().writing(each, each.answer).text for each in QUESTIONS]
     assert [prompt.count("(a) yes (b) no") for prompt in prompts] == [0, 8]

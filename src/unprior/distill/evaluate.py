@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from unprior.client.endpoint import Endpoint
 from unprior.client.sampling import ChatModelSource
 from unprior.distill.arguments import (
     RunSource,
@@ -78,13 +77,7 @@ def evaluate(
         if not (checked or (run.path / MANIFEST).exists()):
             evaluator.check(runs)
         run.begin()
-        # One set of counterfactual rationales for all, so that the students compare.
-        shared = next(
-            (student.teacher_config for student in runs if student.teacher_config.teacher), None
-        )
-        if shared:
-            source = "greedy" if isinstance(model, Endpoint) else "cd-wrong"
-            shared = shared.changed(source=source, counterfactual=True)
+        shared = evaluator.counterfactual_source(runs)
         counterfactuals = evaluator.rationales(shared)
         evaluated = []
         for student, digest in zip(runs, digests, strict=True):

@@ -12,7 +12,7 @@ from unprior.distill.arguments import served_or_local, stage_options
 from unprior.distill.questions import Question, at_most
 from unprior.distill.reading import read_questions
 from unprior.distill.settings import Reading, Teaching
-from unprior.distill.teacher.checking import Checker, check_counts
+from unprior.distill.teacher.checking import Checker, check_counts, human_rows
 from unprior.distill.teacher.drafts import DraftPlan
 from unprior.distill.teacher.flaws import find_flaws
 from unprior.distill.teacher.prompts import FewShotPrompt, are_labelled, read_demonstrations
@@ -80,15 +80,16 @@ def rationalize(
     with RunFolder(out, COMMAND, settings, inputs=[tasks, {"demonstrations": shown}]) as run:
         from unprior.distill.teacher.generation import rationale_rows, teacher_of
 
-        if options.source == "human" and not options.counterfactual:
-            writer = None
-            run.begin()
-        else:
+        writer = None
+        if plan.needs_teacher:
             model = load()
             writer = teacher_of(model, options, few_shot)
             longest = max(questions, key=lambda each: len(each.question + each.lettered))
             run.begin(model, writer.example(longest))
-        if writer and (options.checks or plan.borrows):
+        if not writer:
+            run.begin()
+            rows = run.complete(RATIONALES, human_rows(plan, tasks), list, BATCH_QUESTIONS)
+        elif options.checks or plan.borrows:
             checked = Checker(writer, plan, run, progress).rows(tasks)
             rows = run.complete(RATIONALES, checked, list, BATCH_QUESTIONS)  # keeps a user's edits
         else:

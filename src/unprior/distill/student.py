@@ -91,17 +91,22 @@ class Student:
 
     def explain(self, questions: Sequence[Question]) -> list[str]:
         """Return the student's own rationales. Each is greedy, unless it had to be redrafted."""
+        return self.redrafted(questions, self.first_drafts(questions))
+
+    def first_drafts(self, questions: Sequence[Question]) -> list[str]:
+        """Return the greedy rationales, which plain transformers also gives."""
         if not self.config.explains:
             return [""] * len(questions)
-        texts = self._written([(each, 0) for each in questions])
-        return self._redrafted(questions, texts) if self.config.redrafts else texts
+        return self._written([(each, 0) for each in questions])
 
-    def _redrafted(self, questions: Sequence[Question], texts: list[str]) -> list[str]:
+    def redrafted(self, questions: Sequence[Question], first: Sequence[str]) -> list[str]:
         """Replace a rationale that strays from the label that the student gives with none.
 
         A small model knows a label more often than it words a reason that leads there.
         """
-        template = self.template
+        template, texts = self.template, list(first)
+        if not self.config.redrafts:
+            return texts
         direct = template.choose([template.prefix(each, []) for each in questions])
 
         def leading(places: Sequence[int], drafts: Sequence[str]) -> set[int]:

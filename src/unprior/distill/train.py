@@ -12,6 +12,7 @@ from unprior.distill.arguments import RunSource, checkpoint_name, stage_options
 from unprior.distill.questions import Question
 from unprior.distill.settings import DEFAULT_STUDENT, Reading, Training
 from unprior.distill.student_folder import STUDENT, write_student
+from unprior.distill.teacher.report import HUMAN_SOURCE, WEAK_TEACHER
 from unprior.distill.training.dataset import Example, TrainingSet, read_training_set, without_flaws
 from unprior.distill.training.report import training_report
 from unprior.errors import UsageError
@@ -71,7 +72,7 @@ def train(
     origin = given.origin and {k: v for k, v in given.origin.items() if k != "teacher_identity"}
     inputs = {"lessons": given.examples, "origin": origin}  # as run folders have hashed them
     out = checked_out(out) or default_folder("student", inputs, student, options)
-    examples, left_out = _usable(given.examples, options)
+    examples, left_out = _usable(given, options)
     options = _settled(options, given.examples)
     save_to = checked_out(save_to) or out / STUDENT
     settings = options.model_dump() | {"student": student}
@@ -118,15 +119,17 @@ def _result(out: Path, student: Path) -> TrainedStudent:
     return TrainedStudent(summary=summary, report=report, records=rows, out=out, student=student)
 
 
-def _usable(given: Sequence[Example], options: Training) -> tuple[list[Example], dict[str, int]]:
+def _usable(given: TrainingSet, options: Training) -> tuple[list[Example], dict[str, int]]:
     """Return the examples to train on, and how many rationales of each kind were left out."""
     if options.labels_only:
-        return [replace(each, factual=(), counterfactual=()) for each in given], {}
-    examples, left_out = without_flaws(given, options.leave_out)
+        return [replace(each, factual=(), counterfactual=()) for each in given.examples], {}
+    examples, left_out = without_flaws(given.examples, options.leave_out)
     if not any(each.factual for each in examples):
         raise UsageError(
-            "the training set has no rationales that are sound: add a column rationale, run "
-            "`distill rationalize` and name its folder, or use a better teacher"
+            f"the teacher wrote no sound rationale. {WEAK_TEACHER} {HUMAN_SOURCE}"
+            if given.origin
+            else "the table has no rationales that are sound: add a column rationale, or run "
+            "`distill rationalize` and name its folder"
         )
     # With neither a factual rationale nor its label, a question would teach only a wrong answer.
     return [each for each in examples if each.factual or options.label_loss], left_out

@@ -39,11 +39,11 @@ def baseline_answers(
         trained = train(
             TrainingSet(taught, None), folder, base, options, device=device, progress=progress
         )
-        return load_student(trained, device=device, dtype=dtype, pack=True)
+        return load_student(trained, device=device, dtype=dtype)
 
     @cache
     def untrained() -> Student:
-        return Student(load(base, device=device, dtype=dtype, pack=True), labels_only().config)
+        return Student(load(base, device=device, dtype=dtype), labels_only().config)
 
     with RunFolder(parent / f"baselines-{name}", "distill baselines", {}, questions) as run:
         run.begin()

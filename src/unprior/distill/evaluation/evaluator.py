@@ -15,6 +15,7 @@ from unprior.distill.questions import Question, at_most
 from unprior.distill.rationalize import rationalize
 from unprior.distill.settings import Evaluating
 from unprior.distill.student import Student, load_student
+from unprior.distill.teacher.drafts import DraftPlan
 from unprior.distill.teacher.flaws import loops
 from unprior.distill.template import PromptTemplate
 from unprior.distill.training.finetuning import TrainableModel
@@ -49,8 +50,18 @@ class Evaluator:
         for student in students:
             self._load(student).template.check(self.questions)
 
+    def counterfactual_source(self, students: Sequence[StudentRun]) -> TeacherConfig | None:
+        """Choose where the counterfactuals come from. All get the same, so that they compare."""
+        if any(each.rationale for each in self._forced):
+            for config in (each.teacher_config for each in students if each.had_no_teacher):
+                if DraftPlan.of(self._forced, config.options).borrows:
+                    return config
+        source = "greedy" if isinstance(self.teacher, Endpoint) else "cd-wrong"
+        taught = (each.teacher_config for each in students if each.teacher_config.teacher)
+        return next((each.changed(source=source, counterfactual=True) for each in taught), None)
+
     def rationales(self, teacher_config: TeacherConfig | None) -> Rows:
-        if teacher_config is None or teacher_config.teacher is None:
+        if teacher_config is None:
             return {}
         source = teacher_config.options.source
         hashed = {name: each for name, each in vars(teacher_config).items() if name != "identity"}
@@ -67,6 +78,8 @@ class Evaluator:
     def factual_rationales(self, teacher_config: TeacherConfig) -> Rows:
         if teacher_config.options.source == "human":
             return {each.id: {"rationale": each.rationale} for each in self._forced}
+        if teacher_config.teacher is None:
+            return {}
         return self.rationales(teacher_config.changed(counterfactual=False))
 
     def outcomes(
@@ -131,7 +144,7 @@ class Evaluator:
         return at_most(questions, self.options.simulator_questions, self.options.seed)
 
     def _load(self, student: StudentRun) -> Student:
-        return load_student(student.folder, device=self.device, dtype=self.dtype, pack=True)
+        return load_student(student.folder, device=self.device, dtype=self.dtype)
 
     def _answers(
         self, student: StudentRun, digest: str, training: list[Question], asked: list[Probe]

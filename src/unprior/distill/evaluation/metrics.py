@@ -3,7 +3,8 @@
 An outcome row has the right `answer` and the `counterfactual_answer`; the student's answers under
 the conditions `own`, `perturbed`, `refined` and `counterfactual`; and, under `faithfulness` and
 `simulatability`, whether the simulator hit its label from `both`, `question` or `rationale`.
-The baselines' answers are under `labels_only` and `untrained`.
+The baselines' answers are under `labels_only` and `untrained`. Where a rationale was `redrafted`,
+`first_draft` has the answer that the greedy one led to.
 """
 
 import math
@@ -113,6 +114,12 @@ METRICS = {
     **{f"{name}_accuracy": _gives(name, "answer") for name in BASELINES},
     **{f"lead_over_{name}": _lead_over(name) for name in BASELINES},
     "looping": Metric("looping", lambda row: [row["looping"]], is_share=True),
+    "redrafted": Metric("redrafted", lambda row: [row["redrafted"]], is_share=True),
+    "first_draft_accuracy": Metric(
+        "redrafted",
+        lambda row: [_hit(row, "first_draft" if row["redrafted"] else "own")],
+        is_share=True,
+    ),
     # A student of labels alone is forced no rationale, and owes none.
     "empty": Metric("counterfactual", lambda row: [not words(row["rationale"])], is_share=True),
     **_simulated("simulatability"),

@@ -23,12 +23,14 @@ class Probe:
 
 def probe(student: Student, seed: int, probes: Sequence[Probe]) -> list[Record]:
     """Return the student's rationale, and its answer under each condition, for each probe."""
-    rationales = student.explain([each.question for each in probes])
+    questions = [each.question for each in probes]
+    drafts = student.first_drafts(questions)
+    rationales = student.redrafted(questions, drafts)
     tokenizer = student.model.tokenizer
     ordinary = sorted(set(range(tokenizer.vocab_size)) - set(tokenizer.all_special_ids))
     prefixes = [
-        _prefixes(student, each, rationale, ordinary, seed)
-        for each, rationale in zip(probes, rationales, strict=True)
+        _prefixes(student, each, draft, rationale, ordinary, seed)
+        for each, draft, rationale in zip(probes, drafts, rationales, strict=True)
     ]
     guesses = [
         each.counterfactual_answer if "counterfactual" in condition else each.question.answer
@@ -38,7 +40,9 @@ def probe(student: Student, seed: int, probes: Sequence[Probe]) -> list[Record]:
     flat = [prefix for own in prefixes for prefix in own.values()]
     answers = iter(student.template.choose(flat, guesses))
     return [
-        {"rationale": rationale} | {condition: next(answers) for condition in own}
+        {"rationale": rationale}
+        | ({"redrafted": "first_draft" in own} if student.config.redrafts else {})
+        | {condition: next(answers) for condition in own}
         for rationale, own in zip(rationales, prefixes, strict=True)
     ]
 
@@ -58,13 +62,15 @@ def perturbed(
 
 
 def _prefixes(
-    student: Student, probe: Probe, rationale: str, vocabulary: Sequence[int], seed: int
+    student: Student, probe: Probe, draft: str, rationale: str, vocabulary: Sequence[int], seed: int
 ) -> dict[str, AnswerPrefix]:
     template, question = student.template, probe.question
     own = template.tokens(rationale)
     prefixes = {"own": template.prefix(question, own)}
     if not template.explains:
         return prefixes
+    if draft != rationale:
+        prefixes["first_draft"] = template.prefix(question, template.tokens(draft))
     if probe.perturb:
         prefixes["perturbed"] = template.prefix(
             question, perturbed(own, vocabulary, question, seed)

@@ -78,9 +78,9 @@ def comparison_report(
     few = len(pairs) <= 3
     simulated = bool(_rows(students, GAINS))
     taught = [
-        f"{each['name']}: " * bool(students[1:]) + " ".join(each["notes"])
+        f"{each['name']}: " * bool(students[1:]) + " ".join(notes)
         for each in students
-        if each["notes"]
+        if (notes := [*each["notes"], *_redrafts(each)])
     ]
     return Report(
         "Is the student fit to ship?",
@@ -121,6 +121,17 @@ def _finding(summary: Record) -> str:
         f"{best['verdict']} {who} answers {best['accuracy'].mean:.1%} of {summary['questions']:,} "
         f"questions rightly ({', '.join([*others, 'guessing'])} {summary['guessing']:.0%})."
     )
+
+
+def _redrafts(student: Record) -> Iterator[str]:
+    if total := student["counted"]["redrafted"]:
+        count = round(student["redrafted"].mean * total)
+        yield f"It did so for {count:,} of the {total:,} that it showed."
+        if count:
+            yield (
+                "With first drafts alone, as under plain transformers, it answers "
+                f"{student['first_draft_accuracy'].mean:.1%} rightly."
+            )
 
 
 def _classes(student: Record, named: bool) -> Table:

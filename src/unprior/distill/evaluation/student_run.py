@@ -40,7 +40,7 @@ class TeacherConfig:
         if self.dtype == "int8":  # which only a CPU runs
             device = "cpu"
         try:
-            model = load(str(self.teacher), device=device, dtype=self.dtype, pack=True)
+            model = load(str(self.teacher), device=device, dtype=self.dtype)
         except UsageError as error:
             raise UsageError(f"{error}; or say where the teacher is now with --teacher") from None
         changes = identity_changes(self.identity or {}, model.identity)
@@ -72,6 +72,8 @@ class StudentRun:
     """Its own options, for a fine-tune on labels alone."""
     notes: list[str]
     """How its rationales come about."""
+    had_no_teacher: bool
+    """Whether people wrote its rationales, and its counterfactuals were borrowed from those."""
 
     @property
     def name(self) -> str:
@@ -122,6 +124,7 @@ def read_student_run(path: RunSource, teacher: str | None = None) -> StudentRun:
         settings["student"],
         Training(**alike, labels_only=True),
         teacher_notes(origin) * config.explains + [REDRAFTS] * bool(config.redrafts),
+        config.explains and bool(origin.get("borrowed")) and not origin["teacher"],
     )
 
 

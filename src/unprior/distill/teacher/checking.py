@@ -52,7 +52,7 @@ class Checker:
                     {"answer": draft.answer, "rationale": draft.text, "flaw": flaw, "try": attempt}
                 )
                 waiting[name] = replace(draft, number=draft.number + self.plan.options.n, text="")
-        lenders = Lenders([*drafts.values()] if self.plan.borrows else [], self.plan)
+        lenders = Lenders([*drafts.values()], self.plan)
         return {
             key: self.plan.row(question, [*map(drafts.__getitem__, own), *lenders.lend(question)])
             | {"rejected": [each for name in own for each in rejected[name]]}
@@ -107,7 +107,7 @@ class Lenders:
 
     def __init__(self, drafts: Sequence[Draft], plan: DraftPlan) -> None:
         self._options, self._by_answer = plan.options, defaultdict(list)
-        for each in drafts:
+        for each in drafts if plan.borrows else ():
             if words(each.text):
                 self._by_answer[each.answer].append(each.text)
         self._plan = replace(plan, answers=tuple(sorted(self._by_answer)))
@@ -121,6 +121,13 @@ class Lenders:
         random = question.random("borrowed", self._options.seed)
         drawn = random.choice(len(texts), min(len(texts), self._options.n), replace=False)
         return [Draft(question, wrong, None, 0, texts[at]) for at in drawn]
+
+
+def human_rows(plan: DraftPlan, questions: Mapping[str, Question]) -> dict[str, Record]:
+    """Return each question's row, where people wrote every rationale that the run needs."""
+    given = [Draft(each, each.answer, None, 0, each.rationale) for each in questions.values()]
+    lenders = Lenders(given, plan)
+    return {key: plan.row(each, lenders.lend(each)) for key, each in questions.items()}
 
 
 def check_counts(rows: Sequence[Record], plan: DraftPlan, questions: Sequence[Question]) -> Record:

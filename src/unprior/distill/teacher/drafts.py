@@ -43,8 +43,12 @@ class DraftPlan:
         answers = sorted({each.answer for each in questions if each.is_free_form})
         # "Penguins cannot fly" says nothing on whether some other claim is false.
         can_lend = are_labelled(questions) or all(each.is_free_form for each in questions)
-        wanted = options.borrow and options.counterfactual and options.source != "human"
-        return cls(options, can_lend and wanted, tuple(answers))
+        return cls(options, can_lend and options.borrow and options.counterfactual, tuple(answers))
+
+    @property
+    def needs_teacher(self) -> bool:
+        """Whether anything is left to write, beside the rationales that people gave."""
+        return self.options.source != "human" or (self.options.counterfactual and not self.borrows)
 
     def drafts(self, question: Question) -> list[Draft]:
         """Return the factual ones, unless people wrote those, and then the counterfactual ones."""

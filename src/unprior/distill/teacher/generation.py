@@ -175,10 +175,10 @@ def teacher_of(model: Model | Endpoint, options: Teaching, few_shot: FewShotProm
 
 
 def rationale_rows(
-    teacher: Teacher | None, plan: DraftPlan, questions: Sequence[Question]
+    teacher: Teacher, plan: DraftPlan, questions: Sequence[Question]
 ) -> Iterator[Record]:
-    """Yield each question's row, unchecked. Human rationales alone need no `teacher`."""
+    """Yield each question's row, unchecked."""
     wanted = [plan.drafts(question) for question in questions]
-    texts = teacher.write([each for own in wanted for each in own]) if teacher else iter(())
+    texts = teacher.write([each for own in wanted for each in own])
     for question, own in zip(questions, wanted, strict=True):
         yield plan.row(question, [replace(each, text=next(texts)) for each in own])

@@ -7,6 +7,10 @@ from unprior.runs.report import Report, Table
 
 SHOWN = 20
 COLUMNS = ["question", "answer", "rationale", "counterfactual_answer", "counterfactual_rationale"]
+MOST_UNSOUND = 0.5
+BORROWED = "Each counterfactual is the rationale of a question with another answer."
+WEAK_TEACHER = "This teacher is too weak for these questions: name a larger one, or a served one."
+HUMAN_SOURCE = "If they have rationales or worked solutions, `--source human` takes those."
 DECODING = {
     "cd-wrong": "with contrast against a wrong answer",
     "cd-empty": "with contrast against an empty answer",
@@ -37,8 +41,9 @@ def rationales_report(rows: Sequence[Record], summary: Record, file: str | None)
 
 def teacher_notes(summary: Record) -> list[str]:
     """Say which teacher wrote the rationales, how, and what the checks found."""
+    lent = [BORROWED] * bool(summary.get("borrowed"))
     if not summary.get("teacher"):
-        return []
+        return lent
     source = summary["settings"]["source"]
     what = "the counterfactual rationales" if source == "human" else "the rationales"
     how = f"{'in a chat' if summary.get('chat') else 'from a plain few-shot prompt'}, " + (
@@ -46,9 +51,7 @@ def teacher_notes(summary: Record) -> list[str]:
         if summary.get("served")
         else DECODING.get(source, DECODING["cd-wrong"])
     )
-    notes = [f"{summary['teacher']['name']} wrote {what} {how}."]
-    if summary.get("borrowed"):
-        notes[0] += " Each counterfactual is the rationale of a question with another answer."
+    notes = [" ".join([f"{summary['teacher']['name']} wrote {what} {how}.", *lent])]
     if checks := summary.get("checks"):
         again = checks["written_again"]
         found = ", ".join(f"{count:,} {flaw}" for flaw, count in again.items() if count)
@@ -59,6 +62,9 @@ def teacher_notes(summary: Record) -> list[str]:
             if found
             else f"All {checks['written']:,} of its rationales passed the checks."
         )
+        unsound = sum(count for flaw, count in checks["left_out"].items() if flaw != "duplicated")
+        if unsound > MOST_UNSOUND * checks["written"]:
+            notes.append(WEAK_TEACHER + f" {HUMAN_SOURCE}" * (source != "human"))
     return notes
 
 
