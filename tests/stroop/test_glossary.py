@@ -286,6 +286,22 @@ WHOLE = {
     ),
     "tags.md": (f"<h3>Cover</h3>\n<p>{COVER}</p>\n<h3>Pass</h3>\n<p>{PASS}</p>", CLEAN),
     "open-tag.md": (f'**Cover**: {COVER} <script src="a">\n\n**Pass**: {PASS}', CLEAN),
+    "wrapped-tag.md": ('"Fee" means a <a\nhref="p.html">price</a>.', {"Fee": "a price"}),
+    "named-tags.md": (
+        "**Code**: a <script> up to `</script>`\n\n**Box**: a <div> or <p> tag\n\n**Fee**: a price",
+        {"Code": "a <script> up to </script>", "Box": "a or tag", "Fee": "a price"},
+    ),
+    "tag-in-a-cell.md": (f"Term | Meaning\n-|-\nCover | </table>{COVER}\nPass | {PASS}", CLEAN),
+    "header-with-no-row.html": (
+        f"<table><thead><th>Id<th>Term<th>Meaning</thead><tr><td>1<td>Cover<td>{COVER}</table>",
+        {"Cover": COVER},
+    ),
+    "unclosed-table.html": (
+        f"<table><tr><th>Term<th>Meaning<tr><td>Cover<td>{COVER}</tr><p>Pass means {PASS}.",
+        CLEAN,
+    ),
+    "unclosed-list.html": ("<dl><dt>Fee<dd>a price</dd>Back to top", {"Fee": "a price"}),
+    "null.yml": ("- [null, no value]", {"null": "no value"}),
     "attribute.html": ("<dl><dt title='a > b'>Fee<dd>a price</dl>", {"Fee": "a price"}),
     "late.html": ('<p>Hello</p></body></html><p>"Fee" means a price.', {"Fee": "a price"}),
     "unclosed.html": ("<font>" * 300 + '"Fee" means a price.', {"Fee": "a price"}),

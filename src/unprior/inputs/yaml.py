@@ -1,6 +1,6 @@
 """YAML as plain lists, mappings and text, within limits on nesting and on what aliases unfold."""
 
-from itertools import takewhile
+from itertools import cycle, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -41,10 +41,10 @@ class _Builder:
     def values(self, depth: int, are_pairs: bool) -> list[Any]:
         """Return the values up to the end of the open list or mapping, or of the text."""
         events = takewhile(lambda each: not isinstance(each, yaml.CollectionEndEvent), self._events)
-        nodes = enumerate(each for each in events if isinstance(each, yaml.NodeEvent))
-        return [self._value(each, depth, are_pairs and n % 2 == 0) for n, each in nodes]
+        roles = cycle(["key", "value"] if are_pairs else ["item"])
+        return [self._value(x, depth, next(roles)) for x in events if isinstance(x, yaml.NodeEvent)]
 
-    def _value(self, event: Any, depth: int, is_key: bool) -> Any:
+    def _value(self, event: Any, depth: int, role: str) -> Any:
         place, before = f"{self._path}, line {event.start_mark.line + 1}", self._size
         if depth > MAX_DEPTH:
             raise too_deep_error(place)
@@ -57,12 +57,13 @@ class _Builder:
                 raise UsageError(f"{place}: aliases unfold to over {MAX_ALIASED:,} characters")
             check_depth(value, place, MAX_DEPTH - depth)
         elif isinstance(event, yaml.ScalarEvent):
-            value = "" if event.value in _NULLS and not (is_key or event.style) else event.value
+            is_null = role == "value" and event.value in _NULLS and not event.style
+            value = "" if is_null else event.value
             self._size += len(value)
         else:
             items = self.values(depth + 1, are_pairs := isinstance(event, yaml.MappingStartEvent))
             value = _mapping([*zip(items[::2], items[1::2], strict=True)]) if are_pairs else items
-        if is_key and not isinstance(value, str):
+        if role == "key" and not isinstance(value, str):
             raise UsageError(f"{place}: a key is a list or a mapping; quote it")
         self._size += 1
         self._anchors[event.anchor] = value, self._size - before

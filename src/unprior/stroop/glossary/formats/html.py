@@ -17,7 +17,8 @@ from unprior.stroop.glossary.tables import NAMED, TITLE_ROWS
 LAST_COUNTED_LINE = 65535  # libxml2 counts no further
 _ONLY_MARKER = re.compile(rf"\s*(?:{blocks.MARKER})?")
 _EMPHASES = ("b", "strong", "i", "em", "dfn", "code")
-_ROWS = "tr | self::*[td]"
+_ROWS = "tr | (. | *)[td or th]"  # cells may lack their <tr>
+_OUTSIDE_CELLS = "//table/*[not(self::tr or self::td or self::th or td or th)]"
 _COUNT_PAIRS = "count(tr[*[2]])"
 _OWNERS = {"dt": "dl", "dd": "dl", "caption": "table", "tr": "table", "td": "tr", "th": "tr"}
 
@@ -54,11 +55,16 @@ def html_parts(text: str, source: str, may_be_wrapped: bool = False) -> Iterator
 
 
 def _mended(root: Element) -> Element:
-    """Put the parts of lists and tables directly in them, where an unclosed tag nested them."""
+    """Put the parts of lists and tables directly in them, where an unclosed tag nested them.
+
+    What a table holds outside its cells goes before it, as in a browser.
+    """
     for part in [*root.iter(*_OWNERS)]:
         owner = next(part.iterancestors(_OWNERS[part.tag], "table"), root)
         if owner.tag == _OWNERS[part.tag]:
-            (owner.addprevious if part.tag == "caption" else owner.append)(part)
+            owner.append(part)
+    for stray in root.xpath(_OUTSIDE_CELLS):
+        stray.getparent().addprevious(stray)
     return root
 
 
@@ -89,6 +95,8 @@ def _entry(term: Element, source: str) -> Found:
     definition = etree.Element("div")
     if first := next(([e] for e in islice(following, blocks.MOST_TERMS) if e.tag == "dd"), []):
         definition.extend(map(deepcopy, [*first, *takewhile(lambda e: e.tag == "dd", following)]))
+    for each in definition:
+        each.tail = None
     for inner in definition.xpath(".//dl[.//dt]"):
         inner.clear(keep_tail=True)
     name = words_in(term).removesuffix(":")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from html import escape
 
 from markdown_it import MarkdownIt
 
@@ -9,7 +10,7 @@ from unprior.errors import UsageError
 from unprior.inputs.files import MAX_DEPTH
 from unprior.stroop.glossary.formats.blocks import DocumentPart
 from unprior.stroop.glossary.formats.html import html_parts
-from unprior.stroop.glossary.formats.markup import inline_html, visible
+from unprior.stroop.glossary.formats.markup import inline_html, plain_text, visible
 from unprior.stroop.glossary.formats.text import PAGE_LABEL, with_definition_lists
 
 # Indented text is prose in a glossary, not code. `inline_html` parses what is inline.
@@ -17,6 +18,7 @@ _PARSER = MarkdownIt("commonmark", {"maxNesting": MAX_DEPTH + 2}).enable("table"
 _PARSER.disable(["code", "inline"])
 _NOT_TEXT = re.compile(rf"\A---\n(?s:.*?)\n---\n|^{PAGE_LABEL}$", re.MULTILINE)
 _LIST_OR_TABLE = re.compile(r"\s*</?(?:d[ltd]|table|t[rdh]|thead|tbody)[\s>]", re.IGNORECASE)
+_BLOCK_TAG = re.compile(r"</?(?:p|ul|ol|li|h[1-6r]|blockquote)(?:\s[^>]*)?>|<div>", re.IGNORECASE)
 _CODE_SPAN = re.compile(r"`[^`\s]*`")
 _HIDDEN_PIPE = "\ufdd1"  # not a character: it keeps `a|b` in one cell
 _MARKED_LINE = re.compile(
@@ -47,7 +49,7 @@ def _blocks(text: str, source: str, fences: list[tuple[int, str]]) -> Iterator[t
 
     Lines keep their indentation, and a list's items their markers, as in plain text.
     """
-    lines, marker = text.split("\n"), ""
+    lines, marker, before = text.split("\n"), "", ""
     for token in _PARSER.parse(text):
         start, end = token.map or (0, 0)
         if token.level > MAX_DEPTH:
@@ -58,13 +60,19 @@ def _blocks(text: str, source: str, fences: list[tuple[int, str]]) -> Iterator[t
             marker += f"{token.info}{token.markup} "
         elif token.type == "html_block" and _LIST_OR_TABLE.match(token.content):
             yield start, token.content
+        elif token.type == "inline" and before in ("th", "td"):  # whose tags must not end the table
+            yield start, escape(plain_text(token.content))
         elif token.type in ("inline", "html_block"):
+            html = inline_html(token.content)
+            if token.type == "inline":  # a tag within a paragraph does not end it
+                html = _BLOCK_TAG.sub(" ", html)
             indents = (line[: -len(line.lstrip())] for line in lines[start:end])
-            rows = (marker + inline_html(token.content)).split("\n")
+            rows = (marker + html).split("\n")
             yield start, "\n<br>".join(next(indents, "") + row for row in rows)
             marker = ""
         elif re.fullmatch(r"p|h\d|table|t[rhd]", token.tag):
             yield start, f"<{'/' * (token.nesting < 0)}{token.tag}>"
+        before = token.tag
 
 
 def _on_their_lines(pieces: Iterable[tuple[int, str]]) -> str:

@@ -72,16 +72,18 @@ def words_in(element: Element) -> str:
 def inline_html(text: str) -> str:
     """Render inline Markdown. Angle brackets that nothing closes are text, as in a<b and c>d."""
     text = _TIMES.sub(_HIDDEN_STAR, _ANNOTATION.sub("", _BRACKETED_SPAN.sub(r"\1", text)))
-    closed = set(re.findall(r"</(\w+)", text.lower()))
     pieces = (_MARKDOWN.parseInline(piece)[0].children for piece in _PIECE.findall(text))
     tokens = [token for piece in pieces for token in piece or ()]
-    for token in tokens:
-        tag = token.content.lower()
+    closed: set[str] = set()  # further on, and not in code
+    for token in reversed(tokens):
         if token.type == "image":
             token.type = "text"
-        elif token.type == "html_inline" and re.split(r"\W", tag)[1] not in closed:
-            text = "" if _SURE_TAG.match(tag) else escape(token.content)
-            token.content = token.content if _OPEN_ENDED_TAG.match(tag) else text
+        elif token.type == "html_inline":
+            token.content = token.content.replace("\n", " ")  # lines are parted by <br> later
+            tag = token.content.lower()
+            closed.update(re.findall(r"^</(\w+)", tag))
+            if not (_OPEN_ENDED_TAG.match(tag) or re.split(r"\W", tag)[1] in closed):
+                token.content = "" if _SURE_TAG.match(tag) else escape(token.content)
     return _MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}).replace(_HIDDEN_STAR, "*")
 
 
