@@ -326,6 +326,16 @@ def test_attribution_of_a_long_prompt_goes_back_a_few_layers_at_a_time(
     assert max(depths) == layers_at_once
 
 
+def test_a_band_of_layers_may_take_several_passes(monkeypatch):
+    """This model takes no padding, so the short prompts of one batch have a pass each."""
+    long = [tiny.CORPUS * 6 + text for text in PAIRS[0][:2]]
+    columns = zip((*long, " cat", " mat"), *PAIRS[:4], strict=True)
+    patch = partial(unprior.patch, tiny.pair("phi3_longrope")[1], *columns, method="attribution")
+    whole = patch()
+    monkeypatch.setattr(tracer, "GRAPH_BYTES", len(whole.tokens) * 32 * 32 * 4)
+    close(patch().pair_margins, whole.pair_margins)
+
+
 def test_attribution_refuses_weights_made_in_inference_mode():
     with torch.inference_mode():
         model = unprior.Model(tiny.network(), tiny.tokenizer())

@@ -98,7 +98,7 @@ class Recording:
         self.gradients: dict[Address, Tensor] = {}
         self.seed: tuple[Address, Tensor] | None = None
         """For passes that end below the logits, the metric's gradients there, by the same rows."""
-        self._seeded: Tensor | None = None
+        self._seeded: list[Tensor] = []  # one for each pass
         self._rows: dict[Hashable, int] = {}
         self._openings: dict[Hashable, int] = {}
         self._tag = object()
@@ -126,18 +126,18 @@ class Recording:
         self._watched.append((address, get_gradient_edge(source), channels, tokens, rows))
         if self.seed and self.seed[0] == address:
             states = source.flatten(0, -2)[tokens.to(source.device)]
-            self._seeded = (states * self.seed[1][rows].to(source.device)).sum()
+            self._seeded.append((states * self.seed[1][rows].to(source.device)).sum())
 
     def backward(self, total: Tensor) -> None:
         """Keep the gradients of `total`, at the tokens computed since the last call."""
-        watched, total = self._watched, total if self._seeded is None else self._seeded
+        watched, totals = self._watched, self._seeded or [total]
         self.forget_graph()
-        found = torch.autograd.grad(total, [edge for _, edge, *_ in watched])
+        found = torch.autograd.grad(totals, [edge for _, edge, *_ in watched])
         for (address, _, channels, tokens, rows), gradient in zip(watched, found, strict=True):
             self._put(self.gradients, address, gradient.flatten(0, -2)[:, channels], tokens, rows)
 
     def forget_graph(self) -> None:
-        self._watched, self._seeded = [], None
+        self._watched, self._seeded = [], []
 
     def _put(
         self, into: dict[Address, Tensor], address: Address, new: Tensor, *where: Tensor
