@@ -73,9 +73,9 @@ STOCK = re.compile(
 class WideScheduler(Scheduler):
     """Runs all conditions in step, so that samples which agree so far are computed once."""
 
-    def _restore_limits(self):
-        super()._restore_limits()
-        self._most_rows = 400
+    def __init__(self, model):
+        super().__init__(model)
+        self._batch.most_rows = 400
 
 
 def sample(model, part, distinct):
