@@ -1,6 +1,6 @@
 """Whether the audit's flags predict wrong answers, and whether `--glossary` mends them.
 
-Each term of audit_checks.yaml has a change planted in its definition, and three questions that the
+Each term of audit_checks.yaml has a change planted in its definition, and five questions that the
 audit never sees. Both kinds of question follow the same excerpt, since no contract fits whole.
 Repeating the command resumes the run in `out`.
 """
@@ -63,7 +63,7 @@ def planted_terms(path, plans, asker):
         [entries[term] for term in entries if term in plans],
     )
     contexts = contexts_for(chosen, terms, path.read_text("utf-8"), asker.fits)
-    questions = questions_for(chosen, terms, writer_for(asker))
+    questions = questions_for(chosen, terms, asker, writer_for(asker))
     for entry in chosen:
         plan, context = plans[entry.term], contexts[entry]
         yield Planted(
@@ -87,7 +87,7 @@ def share(name, hits, trials):
 
 
 def judge_flags(asker, planted):
-    """Return a row for each answer. A term is answered wrongly if two of its three checks are."""
+    """Return a row for each answer. A term is answered wrongly if most of its checks are."""
     posed = [(each, term.context) for term in planted for each in term.questions + term.checks]
     answers = iter(answers_to(asker, "document", "", posed))
     rows, outcomes = [], []
@@ -97,10 +97,10 @@ def judge_flags(asker, planted):
         finding = finding_for(term.entry, asked)
         wrong = sum(each.document.grade == "wrong" for each in checked)
         outcomes.append((finding.flagged, wrong))
-        about = {"contract": term.contract, "kind": term.kind, "flagged": finding.flagged}
+        about = {"contract": term.contract, "kind": term.kind, "verdict": finding.verdict}
         rows += [about | each.row() for each in asked + checked]
-    for least in (2, 1):
-        print(f"\nAnswered wrongly in at least {least} of 3 checks, of {len(planted)} terms")
+    for least in (3, 2):
+        print(f"\nAnswered wrongly in at least {least} of 5 checks, of {len(planted)} terms")
         both = sum(flagged and wrong >= least for flagged, wrong in outcomes)
         share("  flagged terms that are", both, sum(flagged for flagged, _ in outcomes))
         share("  such terms that are flagged", both, sum(wrong >= least for _, wrong in outcomes))
@@ -163,10 +163,11 @@ def main(
     strengths: tuple[float, ...] = (),
     only: tuple[str, ...] = (),
     model: str = DEFAULT_MODEL,
+    dtype: Literal["float32", "bfloat16"] = "float32",
     data: Path = SHARED_DATA / "contracts",
     out: Path = Path("runs/audit-validation"),
 ):
-    loaded = unprior.load(model, dtype="float32", pack=True)
+    loaded = unprior.load(model, dtype=dtype, pack=True)
     contracts = yaml.safe_load(CHECKS.read_text("utf-8"))[split]
     with RunFolder(out / f"{Path(model).name}-{split}", "audit validation", {}, split) as run:
         run.begin(loaded)

@@ -6,10 +6,12 @@ from functools import cache
 
 from unprior.stroop.audit.asking import Asker, prompt_for
 from unprior.stroop.audit.definitions import DefinedTerms, Rewrite
+from unprior.stroop.audit.facts import facts_of
+from unprior.stroop.audit.facts.rivals import rival_of
 from unprior.stroop.audit.findings import Asked
 from unprior.stroop.audit.grading import GradedAnswer, graded
-from unprior.stroop.audit.questions import MEANING, TermQuestion
-from unprior.stroop.audit.rules import rule_questions
+from unprior.stroop.audit.questions import TermQuestion
+from unprior.stroop.audit.wordings import fact_questions, meaning_questions
 from unprior.stroop.audit.writer import written_questions
 from unprior.stroop.glossary.entries import Entry
 
@@ -18,18 +20,28 @@ Posed = tuple[TermQuestion, str]
 
 
 def questions_for(
-    entries: Sequence[Entry], terms: DefinedTerms, writer: Asker, writes_all: bool = False
+    entries: Sequence[Entry],
+    terms: DefinedTerms,
+    asker: Asker,
+    writer: Asker,
+    writes_all: bool = False,
 ) -> list[TermQuestion]:
-    """Write questions by rule, and by model: for every entry, or where no rule found a fact."""
-    by_rule = {entry: rule_questions(entry, terms) for entry in entries}
-    lacking = [
-        entry
-        for entry, found in by_rule.items()
-        if writes_all or all(question.topic == MEANING for question in found)
+    """Write questions by rule, and by model: for every entry, or where no rule found a fact.
+
+    Some put the audited model's own usual answer to it, so that is asked for first.
+    """
+    facts = [(entry, fact) for entry in entries for fact in facts_of(entry, terms)]
+    prompts = [prompt_for(fact_questions(entry, fact, fact.rival)[0].text) for entry, fact in facts]
+    usual = asker.replies("bare", "Asking for the usual answers", prompts)
+    questions = [
+        question
+        for (entry, fact), reply in zip(facts, usual, strict=True)
+        for question in fact_questions(entry, fact, rival_of(fact, entry.definition, reply.text))
     ]
-    return [each for found in by_rule.values() for each in found] + written_questions(
-        writer, lacking
-    )
+    with_facts = {entry for entry, _ in facts}
+    lacking = [entry for entry in entries if entry not in with_facts]
+    questions += [question for entry in lacking for question in meaning_questions(entry, terms)]
+    return questions + written_questions(writer, entries if writes_all else lacking)
 
 
 def answers_to(asker: Asker, stage: str, title: str, posed: Sequence[Posed]) -> list[GradedAnswer]:

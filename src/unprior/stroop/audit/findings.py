@@ -7,19 +7,20 @@ from typing import Literal
 
 from unprior.runs.folder import Record
 from unprior.stroop.audit.grading import GradedAnswer, is_usual, is_yes_or_no
-from unprior.stroop.audit.questions import MEANING, TermQuestion
+from unprior.stroop.audit.questions import TermQuestion
 from unprior.stroop.glossary.entries import Entry
 
 Verdict = Literal["overridden", "wrong", "unsteady", "right", "not tested"]
 VERDICTS: dict[Verdict, str] = {
-    "overridden": "The model got most wordings of a question wrong, and gave the usual answer",
-    "wrong": "It answered most wordings of a question wrongly, for some other reason",
-    "unsteady": "It answered some wordings wrongly, but not most",
+    "overridden": "The model got most questions on one point wrong, and gave the usual answer",
+    "wrong": "It got most questions on one point wrong, for some other reason",
+    "unsteady": "It got some questions wrong, but not most on any one point",
     "right": "It answered these questions rightly. It may still get others wrong",
     "not tested": "No question could be asked, or one got no answer that could be graded",
 }
 RemedyKind = Literal["rename", "clarify", "glossary"]
 FLAGGED = ("overridden", "wrong")
+LEAST_WRONG = {"rule": 3, "model": 2, "user": 1}
 _NOT_ASKED = GradedAnswer("", "unclear")
 
 
@@ -112,12 +113,16 @@ def finding_for(entry: Entry, asked: Sequence[Asked], reason: str = "") -> TermF
 
 
 def missed(asked: Sequence[Asked]) -> list[list[Asked]]:
-    """The wordings of each question that was answered wrongly in more than half of them.
+    """The questions on each fact that was mostly answered wrongly.
 
-    A model's questions may be poor, so one wrong answer to them is not enough.
+    A question by rule or by a model may be poor, so it takes several wrong answers to those.
     """
-    sure = (each for each in _topics(asked) if each[1:] or each[0].question.source != "model")
-    return [topic for topic in sure if 2 * len(_wrong(topic)) > len(topic)]
+    return [
+        topic
+        for topic in _topics(asked)
+        if 2 * len(_wrong(topic)) > len(topic)
+        and len(_wrong(topic)) >= LEAST_WRONG[topic[0].question.source]
+    ]
 
 
 def by_risk(findings: Sequence[TermFinding]) -> list[TermFinding]:
@@ -136,9 +141,7 @@ def _topics(asked: Sequence[Asked]) -> list[list[Asked]]:
 
 
 def _is_graded(topic: Sequence[Asked]) -> bool:
-    """Reciting the definition does not make up for a fact that went untested. The reverse does."""
-    is_fact = topic[0].question.topic != MEANING
-    return not is_fact or any(each.document.grade != "unclear" for each in topic)
+    return any(each.document.grade != "unclear" for each in topic)
 
 
 def _wrong(asked: Sequence[Asked]) -> list[Asked]:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from unprior.client.requests import SampledText
-from unprior.stroop.audit.questions import MEANING, TermQuestion
+from unprior.stroop.audit.facts.fact import OPENING_WORDS
+from unprior.stroop.audit.questions import TermQuestion
 from unprior.stroop.audit.words import (
     COUNTED,
     CURRENCY,
     MONTHS,
     NUMBER,
-    OPENING_WORDS,
     TIME,
     content_words,
     new_words,
@@ -26,7 +26,11 @@ Grade = Literal["right", "wrong", "unclear"]
 
 OWN_WORDS = 1 / 3  # of a reply's content words, for it to give the definition
 _YES_OR_NO = re.compile(r"\W*(?:answer\W+)?(yes|no)\b(?! \w+ed\b)", re.IGNORECASE)
-_NOT = re.compile(r"(?:\bnot|n't|\bcannot)\b(?! (?:clear|specif|mention|defin|state|say))")
+_DENIAL = re.compile(
+    r"(?:\bnot|n['\u2019]t|\bcannot|\bnever|\bexclude[sd])\b"
+    r"(?! (?:clear|specif|mention|defin|state|say|explicit|only|limited|exceed|less|more))"
+)
+_CLAUSE_END = re.compile(r"[;(]|[,:.!?]\s| (?:because|since|as|but|if|unless|that|which|and) ")
 _NEGATIVE = re.compile(r"(?:\b(?:not|never|cannot|leave out|left out|exclud\w+|outside)|n't)\b")
 # The word or number straight after a denial, as in "not the usual seven" or "non-exclusive".
 _DENIED = re.compile(
@@ -60,13 +64,19 @@ def grade(question: TermQuestion, reply: SampledText) -> Grade:
     if is_yes_or_no(question):
         said = _yes_or_no(question, text)
         return "unclear" if said is None else "right" if said == _polarity(question) else "wrong"
-    if question.topic == MEANING:
+    if question.is_open:
         return _grade_meaning(question, text)
-    right, usual = (_first(each, question, text) for each in (question.answers, question.usual))
+    wrong = (*question.usual, *question.rivals)
+    right, usual = (_first(each, question, text) for each in (question.answers, wrong))
     if right is None and usual is None and _is_converted(question, text):
         return "unclear"
+    if right is not None and usual is not None:
+        between = text.split()[min(right, usual) : max(right, usual)]
+        return "unclear" if "or" in between else "wrong" if usual < right else "right"
     if right is not None:
-        return "wrong" if usual is not None and usual < right else "right"
+        return "right"
+    if usual is None and not new_words(text, question.text) and not _numbers_new(question, text):
+        return "unclear"  # it only repeats the question
     has_ended = reply.finish_reason != "length" or _SENTENCE.search(text + " ")
     has_rival = usual is not None or (_is_numeric(question) and _claims(question, text))
     return "wrong" if has_ended or has_rival else "unclear"
@@ -90,13 +100,14 @@ def _polarity(question: TermQuestion) -> str:
 
 
 def _yes_or_no(question: TermQuestion, text: str) -> str | None:
-    """A denial is a no, unless the question is itself about what is left out."""
-    if said := _YES_OR_NO.match(text):
-        return said[1].lower()
-    is_denial = _NOT.search(
-        " ".join(_SENTENCE.split(text)[0].split()[: len(question.text.split())])
-    )
-    return "no" if is_denial and not _NEGATIVE.search(question.text) else None
+    """A denial is a no, even after "Yes", unless the question is about what is left out."""
+    opening = _YES_OR_NO.match(text)
+    stated = text[opening.end() :].lstrip(" *,.:;!-") if opening else text
+    clause = " ".join(_CLAUSE_END.split(stated)[0].split()[: len(question.text.split()) + 2])
+    is_denial, is_negative = _DENIAL.search(clause), _NEGATIVE.search(question.text)
+    if is_denial and not is_negative:
+        return "no"
+    return opening[1].lower() if opening else None
 
 
 def _grade_meaning(question: TermQuestion, text: str) -> Grade:
@@ -116,11 +127,11 @@ def _grade_meaning(question: TermQuestion, text: str) -> Grade:
         )
         return "right" if own >= OWN_WORDS * len(said) and not has_other_name else "unclear"
     has_number = set(numbers_in(text)) & set(numbers_in(question.answers[0]))
-    return "right" if has_number else "wrong" if said else "unclear"
+    return "right" if has_number else "wrong" if said[1:] else "unclear"
 
 
 def _is_numeric(question: TermQuestion) -> bool:
-    return question.topic != MEANING and _is_number(question.answers[0])
+    return not question.is_open and _is_number(question.answers[0])
 
 
 def _is_number(answer: str) -> bool:
@@ -180,8 +191,12 @@ def _with_month(date: re.Match[str]) -> str:
 def _claims(question: TermQuestion, text: str) -> Set[object]:
     """What a reply says that the question did not."""
     if _is_numeric(question):
-        return {*numbers_in(text)} - {*numbers_in(question.text)}
+        return _numbers_new(question, text)
     return {*stems(text)} - {*stems(question.text)}
+
+
+def _numbers_new(question: TermQuestion, text: str) -> set[float]:
+    return {*numbers_in(text)} - {*numbers_in(question.text)}
 
 
 def _first(answers: tuple[str, ...], question: TermQuestion, text: str) -> int | None:

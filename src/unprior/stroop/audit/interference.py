@@ -10,7 +10,7 @@ import numpy as np
 
 from unprior.runs.folder import Record
 from unprior.stroop.audit.asking import Asker, prompt_for
-from unprior.stroop.audit.rules import meaning_question
+from unprior.stroop.audit.wordings import meaning_question
 from unprior.stroop.audit.words import new_words
 from unprior.stroop.glossary.entries import Entry
 from unprior.stroop.glossary.mentions import renamed

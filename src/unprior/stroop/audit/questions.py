@@ -21,10 +21,14 @@ class TermQuestion:
     answers: tuple[str, ...]
     """Any of these is right. The report shows the first."""
     topic: str
-    """Shared by the wordings of one question. Under `MEANING`, the answers are definitions."""
+    """Shared by the questions on one fact."""
     source: Literal["rule", "model", "user"] = "rule"
     usual: tuple[str, ...] = ()
     """The usual meaning's answers, if the user gave them."""
+    rivals: tuple[str, ...] = ()
+    """The wrong choices that the question offers."""
+    is_open: bool = False
+    """Whether the answers are definitions, which a reply may put in its own words."""
     statement: str = ""
     """The answer as a clause that a document could add."""
     qualifier: str = ""

@@ -6,7 +6,6 @@ from textwrap import shorten
 from unprior.runs.report import Report, Table
 from unprior.stroop.audit.excerpts import clauses
 from unprior.stroop.audit.findings import VERDICTS, Remedy, TermFinding, witness
-from unprior.stroop.audit.questions import MEANING
 from unprior.stroop.glossary.entries import Skipped
 
 TITLE = "Glossary audit"
@@ -79,7 +78,7 @@ def _case(finding: TermFinding, tried_remedies: bool) -> Table:
     asked_as = "" if bare is example else f"{bare.question.text}\n"
     lines = {
         "Question": question.text,
-        "Right answer": "the clause above" if question.topic == MEANING else question.answers[0],
+        "Right answer": "the clause above" if question.is_open else question.answers[0],
         "The model said": example.document.text,
         "With no document": asked_as + bare.bare.text,
     }

@@ -93,7 +93,11 @@ def audit(
         asker = Asker(run, loaded, options, stages)
         run.begin(loaded, example_of(loaded, prompt_for("")) if asker.chat else None)
         write = partial(
-            questions_for, terms=terms, writer=writer_for(asker, writing), writes_all=bool(writing)
+            questions_for,
+            terms=terms,
+            asker=asker,
+            writer=writer_for(asker, writing),
+            writes_all=bool(writing),
         )
         findings, contexts = _findings(asker, write, entries, terms, document.text, own)
         if options.remedies:

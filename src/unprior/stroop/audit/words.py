@@ -3,6 +3,7 @@
 import re
 from unicodedata import normalize, numeric
 
+from unprior.stroop.audit.places import with_own_names
 from unprior.stroop.glossary.mentions import key_of
 
 _FUNCTION_WORDS = """
@@ -21,8 +22,6 @@ MONTHS = (
     *("January", "February", "March", "April", "May", "June"),
     *("July", "August", "September", "October", "November", "December"),
 )
-OPENING_WORDS = 12  # of a definition: what they name belongs to the term itself
-STEM_LETTERS = 4  # so that "Norway" matches "Norwegian"
 
 _SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
     fifteen sixteen seventeen eighteen nineteen"""
@@ -57,13 +56,19 @@ COUNTED = (
     rf"((?:{NUMBER}{REPEATED}(?:,|,? or) )*{NUMBER})\)?{REPEATED}[- ](?:(?i:{_KIND_OF_UNIT}) )*"
 )
 """A pattern for one number or several, up to their unit."""
-_NUMBER = re.compile(f"{ORDINAL}|{NUMBER}")
+# A hyphen in a range or a name is no sign, and nor is the "minus" of "the Prime Rate minus 1%".
+_SIGN = (
+    r"(?<![\w)%-])[-\u2212\u2013]|(?i:\bnegative |(?:^|\b(?:is|are|of|at|to|be) )minus )"
+)
+_NUMBER = re.compile(f"(?:({_SIGN}){CURRENCY}?)?({ORDINAL}|{NUMBER})")
+_ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|ly|e)$")
 _WORD = re.compile(r"[^\W\d_]+")
 
 
 def numbers_in(text: str) -> list[float]:
     """Rounded, so that 66.67 equals 66-2/3. A small rate keeps its digits."""
-    return [round(each, 2 if each > 10 else 6) for each in map(_value, _NUMBER.findall(text))]
+    values = ((-1 if sign else 1) * _value(number) for sign, number in _NUMBER.findall(text))
+    return [round(each, 2 if abs(each) > 10 else 6) for each in values]
 
 
 def without_numbers(text: str) -> str:
@@ -96,9 +101,10 @@ def content_words(text: str) -> list[str]:
 
 
 def stems(text: str) -> list[str]:
-    """What the forms of each content word share."""
-    joined = re.sub(r"(?<=\b[A-Z])\.(?=[A-Z]\b)", "", text)  # U.S. is US
-    return [part[:STEM_LETTERS] for word in content_words(joined) for part in key_of(word)]
+    """What the inflected forms of each content word share. A country's adjective is its name."""
+    joined = re.sub(r"(?<=\b[A-Z])\.(?=[A-Z]\b)", "", text)  # N.A. is NA
+    words = (part for word in content_words(with_own_names(joined)) for part in key_of(word))
+    return [re.sub(r"(\w)\1$", r"\1", _ENDING.sub("", word)).replace("y", "i") for word in words]
 
 
 def new_words(text: str, known: str) -> list[str]:
