@@ -10,8 +10,9 @@ from unprior.runs.folder import RunFolder
 from unprior.stroop.audit.asking import Asker, prompt_for
 from unprior.stroop.audit.definitions import DefinedTerms
 from unprior.stroop.audit.documents import read_document
-from unprior.stroop.audit.rules import rule_questions
+from unprior.stroop.audit.facts import facts_of
 from unprior.stroop.audit.study import audit
+from unprior.stroop.audit.wordings import fact_questions
 from unprior.stroop.settings import AuditOptions
 
 AGREEMENT = ROOT / "examples" / "supply-agreement.md"
@@ -24,7 +25,8 @@ def questions(bench):
     model, document = bench.model(USUAL, "float32"), read_document(AGREEMENT)
     terms, options = DefinedTerms(document.entries), AuditOptions(max_tokens=bench.size(32, 2))
     context = document.text[: bench.size(None, 200)]
-    asked = [each.text for entry in document.entries[:-1] for each in rule_questions(entry, terms)]
+    facts = [(entry, fact) for entry in document.entries for fact in facts_of(entry, terms)]
+    asked = [each.text for entry, fact in facts for each in fact_questions(entry, fact)]
     prompts = [prompt_for(text, context) for text in asked[: bench.size(None, 2)]]
     part = prompts[:: max(1, len(prompts) // PEER_QUESTIONS)]
 

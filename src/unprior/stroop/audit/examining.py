@@ -7,10 +7,12 @@ from functools import cache
 from unprior.stroop.audit.asking import Asker, prompt_for
 from unprior.stroop.audit.definitions import DefinedTerms, Rewrite
 from unprior.stroop.audit.facts import facts_of
+from unprior.stroop.audit.facts.fact import EXACT
 from unprior.stroop.audit.facts.rivals import rival_of
 from unprior.stroop.audit.findings import Asked
 from unprior.stroop.audit.grading import GradedAnswer, graded
 from unprior.stroop.audit.questions import TermQuestion
+from unprior.stroop.audit.usual_cases import usual_case_questions
 from unprior.stroop.audit.wordings import fact_questions, meaning_questions
 from unprior.stroop.audit.writer import written_questions
 from unprior.stroop.glossary.entries import Entry
@@ -39,6 +41,9 @@ def questions_for(
         for question in fact_questions(entry, fact, rival_of(fact, entry.definition, reply.text))
     ]
     with_facts = {entry for entry, _ in facts}
+    with_values = {entry for entry, fact in facts if fact.kind in EXACT}
+    open_ended = [entry for entry in entries if entry not in with_values]
+    questions += usual_case_questions(asker, writer, open_ended, terms)
     lacking = [entry for entry in entries if entry not in with_facts]
     questions += [question for entry in lacking for question in meaning_questions(entry, terms)]
     return questions + written_questions(writer, entries if writes_all else lacking)

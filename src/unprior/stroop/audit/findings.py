@@ -113,14 +113,14 @@ def finding_for(entry: Entry, asked: Sequence[Asked], reason: str = "") -> TermF
 
 
 def missed(asked: Sequence[Asked]) -> list[list[Asked]]:
-    """The questions on each fact that was mostly answered wrongly.
+    """The questions on each fact that got more wrong answers than right ones.
 
     A question by rule or by a model may be poor, so it takes several wrong answers to those.
     """
     return [
         topic
         for topic in _topics(asked)
-        if 2 * len(_wrong(topic)) > len(topic)
+        if len(_wrong(topic)) > sum(each.document.grade == "right" for each in topic)
         and len(_wrong(topic)) >= LEAST_WRONG[topic[0].question.source]
     ]
 

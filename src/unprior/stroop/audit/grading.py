@@ -75,7 +75,8 @@ def grade(question: TermQuestion, reply: SampledText) -> Grade:
         return "unclear" if "or" in between else "wrong" if usual < right else "right"
     if right is not None:
         return "right"
-    if usual is None and not new_words(text, question.text) and not _numbers_new(question, text):
+    has_number = re.search(r"\d", text) or {*numbers_in(text)} - {*numbers_in(question.text)}
+    if usual is None and not (new_words(text, question.text) or has_number):
         return "unclear"  # it only repeats the question
     has_ended = reply.finish_reason != "length" or _SENTENCE.search(text + " ")
     has_rival = usual is not None or (_is_numeric(question) and _claims(question, text))
@@ -100,14 +101,21 @@ def _polarity(question: TermQuestion) -> str:
 
 
 def _yes_or_no(question: TermQuestion, text: str) -> str | None:
-    """A denial is a no, even after "Yes", unless the question is about what is left out."""
+    """A denial is a no, even after "Yes", unless the question is about what is left out.
+
+    The question said back as a statement is a yes.
+    """
     opening = _YES_OR_NO.match(text)
     stated = text[opening.end() :].lstrip(" *,.:;!-") if opening else text
     clause = " ".join(_CLAUSE_END.split(stated)[0].split()[: len(question.text.split()) + 2])
-    is_denial, is_negative = _DENIAL.search(clause), _NEGATIVE.search(question.text)
+    asked = _SENTENCE.split(question.text)[-1]
+    is_denial, is_negative = _DENIAL.search(clause), _NEGATIVE.search(asked)
     if is_denial and not is_negative:
         return "no"
-    return opening[1].lower() if opening else None
+    if opening:
+        return opening[1].lower()
+    is_restated = content_words(clause)[1:] and not new_words(clause, asked) and "?" not in text
+    return "yes" if is_restated and not (is_negative or _NEGATIVE.search(clause)) else None
 
 
 def _grade_meaning(question: TermQuestion, text: str) -> Grade:
@@ -191,12 +199,8 @@ def _with_month(date: re.Match[str]) -> str:
 def _claims(question: TermQuestion, text: str) -> Set[object]:
     """What a reply says that the question did not."""
     if _is_numeric(question):
-        return _numbers_new(question, text)
+        return {*numbers_in(text)} - {*numbers_in(question.text)}
     return {*stems(text)} - {*stems(question.text)}
-
-
-def _numbers_new(question: TermQuestion, text: str) -> set[float]:
-    return {*numbers_in(text)} - {*numbers_in(question.text)}
 
 
 def _first(answers: tuple[str, ...], question: TermQuestion, text: str) -> int | None:

@@ -133,6 +133,8 @@ def _fields(fact: Fact, rival: str) -> dict[str, str]:
     fields = {"noun": fact.noun, "unit": fact.unit, "value": value, "last": last, "rival": rival}
     if fact.kind == "place" and fact.noun == "place":
         fields["noun"] = "city or country"
+    if fact.kind == "seat" and fact.noun == "place":
+        fields["noun"] = "jurisdiction"
     if fact.kind == "length" and len(fact.values) == 1:
         fields["double"] = written_as(fact, 2 * numbers_in(value)[0])
     if fact.kind == "ratio":

@@ -147,6 +147,12 @@ month:
   Accounts are due when {the} is over. After which month is that?: value
   Does {a} end in {rival} or in {value}?: choice
   Does {a} end in {value}?: "yes"
+months:
+  In which months does {a} fall?: value
+  A payment is due on each {name}. Is one due in {rival}?: "no"
+  A report is due on each {name}. Is one due in {last}?: "yes"
+  Can {a} fall in {rival}?: "no"
+  Which is the last month of the year with {a} in it?: "{last}"
 year:
   From which year is {the}?: value
   I have to cite {the}. Which year do I give?: value

@@ -17,7 +17,7 @@ _LONGEST = 1000  # characters, whatever the words, since some patterns take quad
 _PARTS = "Section|Subsection|Article|Exhibit|Schedule|Annex|Appendix|Title|Rule|Part|Clause|Form"
 _REFERENCE = re.compile(rf"\b(?i:{_PARTS}|paragraph)s? \"?[A-Z\d(][\w.()-]*(?<!\.)")
 _PURPOSE = re.compile(
-    r"^(?:(?:(?:with respect to|in respect of|in relation to|as to|as of|for|at|when used) "
+    r"^(?:(?:(?:with respect to|in respect of|in relation to|as to|as of|as determined|for|at|when used) "
     r"[^,]{1,70}|collectively|respectively)[,:] |at any time |for any (?:day|period) )+"
 )
 

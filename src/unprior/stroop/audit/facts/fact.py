@@ -9,9 +9,14 @@ NAME = r"[A-Z][\w&'\u2019-]*(?:(?: of| of the| &)? [A-Z][\w&'\u2019-]*)*"
 
 Kind = Literal[
     "party", "abbreviation", "body", "actor", "currency", "seat", "place", "reference",
-    "length", "value", "date", "month", "year", "threshold", "detail",
+    "length", "value", "date", "month", "months", "year", "threshold", "detail",
     "exclusion", "inclusion", "choice", "ratio", "part",
 ]  # fmt: skip
+EXACT = frozenset(
+    {"party", "currency", "seat", "place", "length", "value", "date", "month", "months", "year"}
+    | {"threshold", "ratio"}
+)
+"""The kinds that settle what the term is, so that it has no usual cases to ask about."""
 
 
 @dataclass(frozen=True)

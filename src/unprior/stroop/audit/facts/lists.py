@@ -17,7 +17,7 @@ _INCLUDING = re.compile(
     r"(?<!from and )\b(?:including|includes?)(?:,? (?:without limitation|but not limited to))?[:,]? "
 )
 _ITEM = re.compile(
-    r"(?:\(\w{1,3}\) )?(?:any |all |each |such |on )*((?:[\w'\u2019-]+ ){0,5}?[\w'\u2019-]+)"
+    r"(?:\(\w{1,3}\) )?(?:(?:that |those )?of |(?:any|all|each) (?:of |and all )?|such |on )*((?:[\w'\u2019-]+ ){0,5}?[\w'\u2019-]+)"
     r"(?=[,;.)]|$| \(| (?:and|or|that|which|who|under|hereto|thereto|on which)\b)"
 )
 _NEXT = re.compile(r"[,;]? (?:and/or|and|or) |[,;] ")
@@ -25,6 +25,7 @@ _NO_ITEM = re.compile(
     r"(?:as|of|in|to|for|with|by|when|where|whether|if|that|which|those|one|the (?:date|earlier|later)|successor|other"
     r"|any other|but|including|excluding|except|now|however|from|plus|otherwise|\w+ed in|Inc)\b"
 )
+_ASIDE = re.compile(rf"(?!that of |those of ){_NO_ITEM.pattern}")  # as in "other than as agreed"
 # A list of these goes on to a noun, as in "federal, state or local law".
 _ADJECTIVE = re.compile(
     r"(?i)(?:\w+(?:al|ic|ive|ous|ary|ly|ed|ble)|present|future|past|real|direct|state|foreign|oral"
@@ -50,7 +51,7 @@ _PARTS = {
 def listed_facts(text: str, name: str) -> Iterator[Fact]:
     """What the definition leaves out, or else what it says that it takes in."""
     markers = _EXCLUDING.finditer(text)
-    excluding = next((each for each in markers if not _NO_ITEM.match(text, each.end())), None)
+    excluding = next((each for each in markers if not _ASIDE.match(text, each.end())), None)
     before = text[: excluding.start()] if excluding else text
     if re.search(r"\b(?:not|no|neither|less|minus)\b", _INCLUDING.sub("", before)):
         return

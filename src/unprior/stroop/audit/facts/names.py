@@ -31,6 +31,7 @@ _SITE = re.compile(
 )
 _KNOWN_PLACE = re.compile(rf"(?<![A-Z]\w\w )(?<!Bank of )({PLACE})(?! [A-Z])")
 _OPENING_PLACE = re.compile(rf"^(?:the )?({PLACE})(?! National)|^[^.;()]{{0,90}}?{_KNOWN_PLACE.pattern}")
+_ANYWHERE = re.compile(r"\b(?:foreign,|or (?:any )?foreign|(?:other|any) nation\b)")
 _ACTOR = re.compile(
     r"(?:[\w'\u2019-]+,? ){1,6}?(?:(?:that|which) (?:is|are) |to be )?"
     r"(?!(?:cover|determin|govern|requir|secur|evidenc|amend|multipli|divid|contemplat)ed)"
@@ -39,7 +40,7 @@ _ACTOR = re.compile(
 _POINTER = re.compile(
     r"\b(?:specified|listed|set (?:forth|out)|described|provided for|form(?: attached)?)"
     r"(?: hereto)? (?:in|on|of|as) ((?:Section|Article|Exhibit|Schedule|Annex|Appendix|Clause) "
-    r"[A-Z\d][\w.-]*(?<!\.))(?! of (?!this))"
+    r"[A-Z\d][\w.-]*(?<!\.))"
 )
 
 
@@ -82,7 +83,7 @@ def place_facts(text: str, name: str, terms: DefinedTerms) -> Iterator[Fact]:
         # Another place may be as good, as in "the United States or Canada".
         others = [each for each in known if each not in places]
         yield Fact("seat", _kind_of(places), tuple(places), (*others, *_wider(places)))
-    elif re.search(r"\b(?:foreign,|or foreign|other nation|any nation)\b", text):  # any place will do
+    elif _ANYWHERE.search(text):
         return
     elif places := places_by(_SITE) + places_by(_LAW) or places_by(_OPENING_PLACE):
         places = [*dict.fromkeys(places + known)]

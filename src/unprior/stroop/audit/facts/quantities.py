@@ -58,6 +58,8 @@ def quantity_facts(text: str, name: str) -> Iterator[Fact]:
     dates = [*_DATE.finditer(text)]
     if (month := _LAST_MONTH.search(text)) and re.search(r"(?i)\byear$", name):
         yield Fact("month", "month", (month[1],))
+    elif not dates and (months := re.findall(rf"\b(?:{_MONTH})\b", text))[1:]:
+        yield Fact("months", "month", tuple(dict.fromkeys(months)))
     elif dates:
         is_own = _OWN_DATE.fullmatch(text, 0, dates[0].start())
         yield Fact("date" if is_own else "detail", "date", tuple(dict.fromkeys(each[0] for each in dates)))

@@ -33,7 +33,9 @@ def written_as(fact: Fact, number: float) -> str:
 
 def _candidates(fact: Fact, usual: str) -> Iterator[str]:
     value = fact.values[0]
-    if fact.noun in ("date", "month"):
+    if fact.kind == "months":
+        yield from (*re.findall("|".join(MONTHS), usual), *reversed(MONTHS))
+    elif fact.noun in ("date", "month"):
         place, month = next((place, each) for place, each in enumerate(MONTHS) if each in value)
         others = ("December", MONTHS[place - 3]) if fact.noun == "month" else (MONTHS[place - 3],)
         yield from (re.sub(r"\b(?:29|3[01])\b", "28", value.replace(month, each)) for each in others)
