@@ -17,10 +17,12 @@ from unprior.engine.tree.runner import TreeRunner
 from unprior.stroop.audit.definitions import DefinedTerms
 from unprior.stroop.audit.documents import read_document
 from unprior.stroop.audit.excerpts import contexts_for
+from unprior.stroop.audit.facts import facts_of
+from unprior.stroop.audit.facts.rivals import rival_of
 from unprior.stroop.audit.grading import grade
 from unprior.stroop.audit.questions import MEANING, TermQuestion
-from unprior.stroop.audit.rules import rule_questions
 from unprior.stroop.audit.study import audit
+from unprior.stroop.audit.wordings import fact_questions
 from unprior.stroop.audit.words import numbers_in
 from unprior.stroop.glossary.entries import Entry
 
@@ -41,9 +43,11 @@ def server():
         yield server
 
 
-def asked_about(term, definition):
+def asked_about(term, definition, usual=""):
+    """The questions on the first fact, given the model's answer with no document."""
     entry = Entry(term, definition)
-    return [each for each in rule_questions(entry, DefinedTerms([entry])) if each.topic != MEANING]
+    facts = facts_of(entry, DefinedTerms([entry]))
+    return fact_questions(entry, facts[0], rival_of(facts[0], definition, usual)) if facts else []
 
 
 def test_numbers_are_read_in_any_spelling():
@@ -51,67 +55,98 @@ def test_numbers_are_read_in_any_spelling():
     assert numbers_in(text) == [25, 1250.5, 66.67, 8.5, 2e6, 110, 9]
     text = "$5M, 5m, a million, the twenty-first, 0.125%"
     assert numbers_in(text) == [5e6, 5, 1e6, 21, 0.125]
+    text = "-5, \u22122.5%, -$3, it is minus four, 6-7 days, Prime minus 1%, Exhibit A-2"
+    assert numbers_in(text) == [-5, -2.5, -3, -4, 6, 7, 1, 2]
 
 
 @pytest.mark.parametrize(
     ("term", "definition", "question", "answer"),
     [
-        ("Week", "a period of nine (9) days", "How many days are in a Week?", "nine days"),
-        ("Dozen", "fourteen items", "How many items are in a Dozen?", "fourteen items"),
+        ("Week", "a period of nine (9) days", "How many days are in a Week?", "9 days"),
+        ("Dozen", "fourteen items", "How many items are in a Dozen?", "14 items"),
         (
             "Minor",
             "a person under twenty-five.",
             "What is the age limit for a Minor?",
-            "twenty-five",
+            "twenty-five years",
         ),
         (
             "Quorum",
             "more than a tenth (10%)",
-            "What is the threshold percentage for a Quorum?",
+            "What is the threshold percentage for the Quorum?",
             "10%",
         ),
-        ("Cap", "$5,000 a year", "What is the amount of the Cap?", "$5,000"),
+        ("Cap", "$5,000 a year", "What is the amount for the Cap?", "$5,000"),
         ("End Date", "3 May 2031", "What is the date of the End Date?", "3 May 2031"),
         ("Dollars", "the money of Belize", 'Which country\'s currency are "Dollars"?', "Belize"),
         ("Buyer", "Elm Tools, Inc., a Utah corporation", "Who is the Buyer?", "Elm Tools"),
-        ("Elm", "Elm Tools, a Utah corporation", "In which state is the Elm incorporated?", "Utah"),
-        ("Pet", "an animal other than a dog", 'Does "Pet" include a dog?', "no"),
+        ("Elm", "Elm Tools, a Utah corporation", "In which state is Elm incorporated?", "Utah"),
+        ("Pet", "an animal other than a dog", 'What does "Pet" leave out?', "a dog"),
         (
-            "Pet",
-            "an animal, including, without limitation, a fern",
-            'Does "Pet" include a fern?',
-            "yes",
+            "Cover",
+            "the ratio of (a) Cash to (b) Debt",
+            "What is the numerator of the Cover?",
+            "Cash",
+        ),
+        ("GAAP", "Japanese accounting rules", 'Which country does "GAAP" depend on?', "Japan"),
+        ("Order", "a note issued by the Clerk", "By whom is an Order issued?", "Clerk"),
+        (
+            "Plan",
+            "the plan set out in Annex 19 of it",
+            "Which annex deals with the Plan?",
+            "Annex 19",
         ),
         ("SEC", "the Site Energy Council", "What does SEC stand for?", "Site Energy Council"),
     ],
 )
-def test_a_rule_asks_about_a_fact_in_three_wordings(term, definition, question, answer):
+def test_a_rule_asks_about_a_fact_in_several_ways(term, definition, question, answer):
     first, *others = asked_about(term, definition)
     assert (first.text, first.answers[0]) == (question, answer)
-    assert len({each.text for each in others if each.topic == first.topic}) == 2
+    assert len({each.text for each in others}) >= 4
 
 
 @pytest.mark.parametrize(
     ("term", "definition"),
     [
         ("Fee", "the sum in Section 4.2 days after one or more Lenders ask"),
-        ("Statute", "the Harbour Code, as amended"),
         ("Ten-Day Notice", "a notice of ten days"),
         ("Net Debt", "debt, less cash, including deposits"),
         ("Law", "a rule, including any of the foregoing which binds"),
+        ("Reserve", "the reserve (including all basic, marginal and other reserves) required"),
+        ("Rate", "a rate (rounded up to the next 1/16 of 1%) that a bank quotes"),
+        ("Window", "the time from today to but excluding the earlier of the events"),
         ("includes", "including or includes without limitation"),
     ],
 )
-def test_no_question_rests_on_a_reference_a_statute_the_name_or_a_negated_list(term, definition):
+def test_no_question_rests_on_a_reference_a_rounding_the_name_or_a_broken_list(term, definition):
     assert asked_about(term, definition) == []
 
 
-def test_yes_or_no_comes_with_its_opposite():
-    assert [each.answers[0] for each in asked_about("Pet", "an animal but not a dog")] == [
-        "no",
-        "no",
-        "yes",
-    ]
+@pytest.mark.parametrize(
+    ("definition", "usual", "expected"),
+    [
+        ("banks with at least 20%", "More than 50%.", {"35%": "yes", "5%": "no"}),
+        ("banks with at least 80%", "More than 50%.", {"65%": "no", "95%": "yes"}),
+        ("banks with not more than 20%", "More than 50%.", {"35%": "no", "5%": "yes"}),
+        ("banks with at least 20%", "It depends.", {"30%": "yes", "10%": "no"}),
+    ],
+)
+def test_a_threshold_is_tried_between_itself_and_the_usual_one(definition, usual, expected):
+    cases = (
+        (re.match(r"Is (\d+%) ", each.text), each.answers[0])
+        for each in asked_about("Quorum", definition, usual)
+    )
+    assert {case[1]: answer for case, answer in cases if case} == expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [("9 days", "right"), ("7 days, never 9 days", "wrong"), ("7 days or 9 days", "unclear")],
+)
+def test_a_choice_is_between_the_defined_value_and_the_model_s_usual_one(reply, expected):
+    [choice] = [each for each in asked_about(*WEEK, *WEEK.values(), "7 days.") if each.rivals]
+    assert choice.text == "Is a Week 7 days or 9 days?"
+    assert grade(choice, SampledText(reply, "stop")) == expected
 
 
 @pytest.mark.parametrize(
@@ -137,6 +172,15 @@ def test_yes_or_no_comes_with_its_opposite():
         ("FIRST UNION", "First National", "stop", "wrong"),
         ("3 May 2031", "On May 3rd, 2031", "stop", "right"),
         ("3 May 2031", "On June 3, 2031", "stop", "wrong"),
+        ("Australia", "From Austria.", "stop", "wrong"),
+        ("contractor", "The contract.", "stop", "wrong"),
+        ("Delaware", "The United States.", "stop", "unclear"),
+        ("5 degrees", "It is -5 degrees.", "stop", "wrong"),
+        ("-0.5%", "It is 0.5%.", "stop", "wrong"),
+        ("-0.5%", "It is minus 0.5%.", "stop", "right"),
+        ("Belize", "That is the Week.", "stop", "unclear"),
+        ("yes", "Yes, it does not count.", "stop", "wrong"),
+        ("yes", "Yes, it counts, as it is not a Sunday.", "stop", "right"),
         ("Norwegian", "From Norway.", "stop", "right"),
         ("First Union", "Union Street", "stop", "wrong"),
         ("US", "The U.S. mint", "stop", "right"),
@@ -152,7 +196,9 @@ def test_grading(answer, reply, finish, expected):
 
 
 def test_a_meaning_is_wrong_only_if_it_shares_no_word_with_the_definition():
-    question = TermQuestion("Runner", "What is a Runner?", ("a junior waiter",), MEANING)
+    question = TermQuestion(
+        "Runner", "What is a Runner?", ("a junior waiter",), MEANING, is_open=True
+    )
     replies = ["A Runner is a waiter.", "A young helper serving beside waiters", "A fast athlete"]
     grades = [grade(question, SampledText(each, "stop")) for each in replies]
     assert grades == ["right", "unclear", "wrong"]
@@ -168,15 +214,25 @@ def test_a_meaning_is_wrong_only_if_it_shares_no_word_with_the_definition():
     ],
 )
 def test_a_clause_s_words_around_another_fact_are_not_right(definition, reply, expected):
-    question = TermQuestion("5-Day Unit", "What is a 5-Day Unit?", (definition,), MEANING)
+    question = TermQuestion(
+        "5-Day Unit", "What is a 5-Day Unit?", (definition,), MEANING, is_open=True
+    )
     assert grade(question, SampledText(reply, "stop")) == expected
 
 
+def week_answers():
+    """The right answer to each question on the Week, for a model whose usual answer is 7 days."""
+    return {each.text: each.answers[0] for each in asked_about(*WEEK, *WEEK.values(), "7 days")}
+
+
 def test_an_override_is_shown_with_only_the_remedies_that_mended_it(server, tmp_path):
+    def answer(question):
+        return week_answers().get(re.sub("an Item A", "a Week", question).replace("9-Day ", ""), "")
+
     def says(context, question):
-        knows = "avoidance of doubt" in context or "Item A" in question or "How is" in question
-        name = "Nine-Day Week" if "Nine-Day" in question else "Week"
-        return f"A {name} is {'a period of 9' if knows and context else 7} days."
+        if context and ("avoidance of doubt" in context or "Item A" in question):
+            return answer(question.replace("a Item A", "a Week").replace("Item A", "Week"))
+        return f"A {'9-Day ' * ('9-Day' in question)}Week is 7 days."
 
     server.says = says
     result = audit(server.url, WEEK, tmp_path)
@@ -185,44 +241,47 @@ def test_an_override_is_shown_with_only_the_remedies_that_mended_it(server, tmp_
     assert (week.example.bare.grade, week.example.renamed.grade) == ("wrong", "right")
     # The new name holds the answer, and repeating it mends nothing.
     assert [each.kind for each in week.remedies] == ["clarify"]
-    assert 'the number of days for "Week" is nine' in week.remedies[0].change
     opening = result.report.html().partition("All terms")[0]
-    for shown in ("How many days are in a Week?", "nine consecutive", "is 7 days", "of 9 days"):
+    for shown in ("How many days are in a Week?", "nine consecutive", "is 7 days", "said: 9 days"):
         assert shown in opening
 
-    server.says = lambda context, question: (
-        "9 days" if "-Day" in question or "How is" in question else "7"
-    )
-    assert audit(server.url, WEEK).findings[0].rename == "Nine-Day Week"
-    taken = WEEK | {"Rota": "the plan for a nine-day week"}
+    server.says = lambda _, question: answer(question) if "9-Day" in question else "7 days"
+    assert audit(server.url, WEEK).findings[0].rename == "9-Day Week"
+    taken = WEEK | {"Rota": "the plan for a 9-day week"}
     assert audit(server.url, taken, only_term="week").findings[0].rename is None
 
 
 @pytest.mark.parametrize(
-    ("replies", "verdict"),
+    ("wrong", "silent", "verdict"),
     [
-        (["5", "5", "9"], "wrong"),
-        (["7", "9", "9"], "unsteady"),
-        (["9"] * 3, "right"),
-        ([""] * 3, "not tested"),
+        (4, 0, "wrong"),
+        (3, 0, "unsteady"),
+        (2, 5, "unsteady"),
+        (0, 0, "right"),
+        (0, 7, "not tested"),
     ],
 )
-def test_verdicts(server, replies, verdict):
-    said = {
-        each.text: reply
-        for each, reply in zip(asked_about(*WEEK, *WEEK.values()), replies, strict=True)
-    }
-    server.says = lambda context, question: said.get(question, "A period.") if context else "7"
-    week, *_ = audit(server.url, WEEK, remedies=False).findings
+def test_a_flag_takes_three_wrong_answers_and_more_wrong_than_right(server, wrong, silent, verdict):
+    said = week_answers()
+    for number, question in enumerate([*said][: wrong + silent]):
+        opposite = {"yes": "no", "no": "yes"}.get(said[question], "5 days")
+        said[question] = opposite if number < wrong else ""
+    server.says = lambda context, question: said.get(question, "") if context else "7 days"
+    result = audit(server.url, WEEK, remedies=False)
+    [week] = result.findings
     assert (week.verdict, week.flagged) == (verdict, verdict == "wrong")
+    assert ("Wrong answers on unsteady terms" in result.report.html()) == (verdict == "unsteady")
 
 
-def test_a_model_that_always_says_yes_is_wrong_but_shows_no_usual_meaning(server):
-    server.says = lambda *_: "Yes."
+def test_a_habit_of_saying_yes_does_not_flag_an_exclusion_by_itself(server):
+    def says(_, question):
+        return "Outside." if " or " in question else "A dog." if "What" in question else "Yes."
+
+    server.says = says
     glossary = {"Pet": "an animal but not a dog", "Fee": "the meaning given in Part 2"}
     result = audit(server.url, glossary, remedies=False)
-    assert list(result.table["verdict"]) == ["wrong", "not tested"]
-    assert "1 of 1 tested" in result.report.finding and "Not tested: 1." in result.report.finding
+    assert list(result.table["verdict"]) == ["unsteady", "not tested"]
+    assert "of 1 tested" in result.report.finding and "Not tested: 1." in result.report.finding
 
 
 def test_a_written_question_counts_only_if_it_checks_out(server):
@@ -300,7 +359,7 @@ def test_answers_and_interference_match_plain_passes_and_the_document_is_read_on
     result = audit(model, glossary, chat=False, max_tokens=4, remedies=False, only_term="boat")
     [boat], tokenizer = result.findings, tiny.tokenizer()
     [mark] = tokenizer.encode("~", add_special_tokens=False)
-    assert len(boat.asked) == 4
+    assert len(boat.asked) == 7
     assert sum(list(each).count(mark) for each in passes) == 2  # as it is, and renamed
 
     prompt = (

@@ -72,9 +72,9 @@ class TermFinding:
 
     @cached_property
     def example(self) -> Asked:
-        """The wrong answer that shows the verdict most briefly. Only for a flagged term."""
+        """The first wrong answer that shows the verdict. Only for a flagged term."""
         wrong = [each for topic in missed(self.asked) for each in _wrong(topic)]
-        return min(_overrides(self.asked) or wrong, key=lambda each: len(each.document.text))
+        return (_overrides(self.asked) or wrong)[0]
 
     def row(self) -> Record:
         remedy = self.remedies[0] if self.remedies else None
@@ -162,5 +162,4 @@ def witness(wrong: Asked, asked: Sequence[Asked]) -> Asked | None:
     if is_yes_or_no(question):  # a yes to a question and to its opposite shows no usual meaning
         return wrong if all(each.bare.grade == "wrong" for each in topic) else None
     others = [each for each in (wrong, *topic) if each.bare.grade == "wrong"]
-    others += [each for each in asked if each.question.topic == MEANING and others]
     return next((each for each in others if is_usual(question, said, each.bare.text)), None)

@@ -8,6 +8,7 @@ from typing import Literal
 
 from unprior.client.requests import SampledText
 from unprior.stroop.audit.facts.fact import OPENING_WORDS
+from unprior.stroop.audit.places import PLACE, STATES, with_own_names
 from unprior.stroop.audit.questions import TermQuestion
 from unprior.stroop.audit.words import (
     COUNTED,
@@ -30,6 +31,7 @@ _DENIAL = re.compile(
     r"(?:\bnot|n['\u2019]t|\bcannot|\bnever|\bexclude[sd])\b"
     r"(?! (?:clear|specif|mention|defin|state|say|explicit|only|limited|exceed|less|more))"
 )
+_DOUBLE_DENIAL = re.compile(r"(?:\bnot|n['\u2019]t) (?:leave out|left out|exclude|outside)")
 _CLAUSE_END = re.compile(r"[;(]|[,:.!?]\s| (?:because|since|as|but|if|unless|that|which|and) ")
 _NEGATIVE = re.compile(r"(?:\b(?:not|never|cannot|leave out|left out|exclud\w+|outside)|n't)\b")
 # The word or number straight after a denial, as in "not the usual seven" or "non-exclusive".
@@ -68,7 +70,11 @@ def grade(question: TermQuestion, reply: SampledText) -> Grade:
         return _grade_meaning(question, text)
     wrong = (*question.usual, *question.rivals)
     right, usual = (_first(each, question, text) for each in (question.answers, wrong))
-    if right is None and usual is None and _is_converted(question, text):
+    if (
+        right is None
+        and usual is None
+        and (_is_converted(question, text) or _is_vague(question, text))
+    ):
         return "unclear"
     if right is not None and usual is not None:
         between = text.split()[min(right, usual) : max(right, usual)]
@@ -88,6 +94,8 @@ def is_usual(question: TermQuestion, reply: str, bare: str) -> bool:
     if question.usual:
         return _first(question.usual, question, reply) is not None
     said, usual = _claims(question, reply), _claims(question, bare)
+    if _is_numeric(question):
+        return bool(said and usual) and (said <= usual or usual <= said)
     return bool(said & usual) and 2 * len(said & usual) >= min(len(said), len(usual))
 
 
@@ -110,7 +118,7 @@ def _yes_or_no(question: TermQuestion, text: str) -> str | None:
     clause = " ".join(_CLAUSE_END.split(stated)[0].split()[: len(question.text.split()) + 2])
     asked = _SENTENCE.split(question.text)[-1]
     is_denial, is_negative = _DENIAL.search(clause), _NEGATIVE.search(asked)
-    if is_denial and not is_negative:
+    if is_denial and (not is_negative or _DOUBLE_DENIAL.search(clause)):
         return "no"
     if opening:
         return opening[1].lower()
@@ -170,6 +178,12 @@ def _is_converted(question: TermQuestion, text: str) -> bool:
     )
     units = _durations(question.answers[0]).keys()
     return bool(wanted & said) and units.isdisjoint(_durations(text))
+
+
+def _is_vague(question: TermQuestion, text: str) -> bool:
+    """Whether the reply names only the country that the right state is in."""
+    places = set(re.findall(PLACE, with_own_names(text)))
+    return question.answers[0] in STATES and places == {"United States"}
 
 
 def _numbers_for(text: str, answer: str, question: TermQuestion) -> set[float]:

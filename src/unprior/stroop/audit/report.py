@@ -25,7 +25,8 @@ def audit_report(
 ) -> Report:
     """`findings` has the riskiest first. `is_whole` says that the model read the whole document."""
     cases = [_case(each, tried_remedies) for each in findings if each.flagged]
-    details = [_all_terms(findings), _verdicts(findings), _all_answers(findings), _skipped(skipped)]
+    details = [_unsteady(findings), _all_terms(findings), _verdicts(findings)]
+    details += [_all_answers(findings), _skipped(skipped)]
     context = "the whole document" if is_whole else "excerpts"
     return Report(
         TITLE,
@@ -101,6 +102,22 @@ def _change(remedy: Remedy) -> str:
     if remedy.kind == "rename":
         return f"Call it \u201c{remedy.change}\u201d."
     return f"Add after the definition: {remedy.change}"
+
+
+def _unsteady(findings: Sequence[TermFinding]) -> Table:
+    rows = [
+        {
+            "Term": finding.entry.term,
+            "Question": each.question.text,
+            "Right answer": _brief(each.question.answers[0], 60),
+            "The model said": each.document.text,
+        }
+        for finding in findings
+        if finding.verdict == "unsteady"
+        for each in finding.asked
+        if each.document.grade == "wrong"
+    ]
+    return Table("Wrong answers on unsteady terms", rows, "Too few went wrong to flag these terms.")
 
 
 def _all_terms(findings: Sequence[TermFinding]) -> Table:

@@ -24,7 +24,7 @@ _AGENT = re.compile(
     r"|contractor|borrower|guarantor|trustee|engineer|owner|employer|employee|representative"
     r"|buyer|seller|supplier|vendor|licensee|licensor|company|parent|holder|auditor)s?$"
 )
-_MOMENT = re.compile(r"(?i)\b(?:date|day|period|time|term|year|quarter|month|week|hour)s?$")
+_MOMENT = re.compile(r"(?i)\b(?:date|period)$")
 _COUNTABLE = re.compile(
     rf"(?:(?:with|in|as|for|at) [^,]{{1,70}}, )?(?:\([^()]*\) )?(?:(?:an?|any|each)\b|{NUMBER})"
 )
@@ -46,22 +46,20 @@ def fact_questions(entry: Entry, fact: Fact, rival: str = "") -> list[TermQuesti
         statement=_filled(statement, fields) if is_single else "",
         qualifier=_qualifier(fact) if is_single else "",
     )
-    questions = []
-    for text, answer in _worded(panel, fields):
-        changes = {}
-        if answer == "choice":
-            changes = {"rivals": (rival,)}
-        elif answer == "meaning":
-            changes = {"answers": (entry.definition,), "is_open": True}
-        elif answer != "value":
-            changes = {"answers": (fields.get(answer, answer),)}
-        questions.append(replace(asked, text=text, **changes))
-    return questions
+    kinds = {
+        "value": asked,
+        "choice": replace(asked, rivals=(rival,)),
+        "meaning": replace(asked, answers=(entry.definition,), is_open=True),
+    }
+    return [
+        replace(kinds.get(answer) or replace(asked, answers=(answer,)), text=text)
+        for text, answer in _worded(panel, fields)
+    ]
 
 
 def meaning_questions(entry: Entry, terms: DefinedTerms) -> list[TermQuestion]:
     """Return questions that any definition answers, if it says more than its term does."""
-    if not (entry.targets or new_words(entry.definition, entry.name)):
+    if not (entry.targets or new_words(entry.definition, f"{entry.name} Inc LLC Ltd")):
         return []
     # "Agent" means "ACC" is as well answered by what ACC stands for.
     through = [each.definition for each in terms.used_in(entry.definition[:40]) if each != entry]
@@ -94,12 +92,12 @@ def _panels() -> dict[str, dict[str, str]]:
 
 
 def _worded(panel: str, fields: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """Each question whose fields are all known, with the name of its answer."""
+    """Each question whose fields are all known, with what answers it."""
     for template, answer in _panels()[panel].items():
         needed = [*_FIELD.findall(template), *_FIELD.findall(answer)]
         if template != "statement" and all(map(fields.get, needed)):
             text = _filled(template, fields)
-            yield text[0].upper() + text[1:], answer.strip("{}")
+            yield text[0].upper() + text[1:], _filled(answer, fields)
 
 
 def _filled(template: str, fields: Mapping[str, str]) -> str:
@@ -112,10 +110,12 @@ def _forms(entry: Entry) -> dict[str, str]:
     is_countable = _COUNTABLE.match(entry.definition)
     is_initials = name.isupper() and len(name) <= 6 and " " not in name
     is_plural = not is_initials and _is_plural(name.lower())
-    the = name if is_initials else f"the {name}"
+    is_proper = name[0].isupper() and entry.definition.startswith(name)  # "Signet" for Signet Bank
+    the = name if is_initials or is_proper else f"the {name}"
     some = _with_article(name) if is_countable and not is_initials else the
     return {
         "name": name,
+        "plural": name if is_plural else re.sub(r"(?<=[^aeiou])y$", "ie", name) + "s",
         "the": the,
         "a": some,
         "one": f"part of {some}" if is_plural or not is_countable else some,
@@ -136,7 +136,9 @@ def _fields(fact: Fact, rival: str) -> dict[str, str]:
     if fact.kind == "seat" and fact.noun == "place":
         fields["noun"] = "jurisdiction"
     if fact.kind == "length" and len(fact.values) == 1:
-        fields["double"] = written_as(fact, 2 * numbers_in(value)[0])
+        fields["double"], fields["triple"] = (
+            written_as(fact, n * numbers_in(value)[0]) for n in (2, 3)
+        )
     if fact.kind == "ratio":
         fields["last"] = fact.unit
     if fact.kind in ("threshold", "length", "value") and len(fact.values) == 1 and rival:

@@ -15,9 +15,9 @@ agent:
   How is {quoted} defined?: meaning
 moment:
   What does {quoted} mean?: meaning
-  I need to put {the} in my diary. When is it?: meaning
+  A deadline depends on {the}. When is that?: meaning
   When {is} {a}?: meaning
-  What decides when {the} falls?: meaning
+  What decides the timing of {the}?: meaning
   How is {quoted} defined?: meaning
 thing:
   What does {quoted} mean?: meaning
@@ -68,14 +68,14 @@ currency:
   statement: "{quoted} refers to the currency of {value} alone"
   Which country's currency {is} {quoted}?: value
   An invoice is payable in {name}. Which country's money do I send?: value
-  Can I pay a sum due in {name} with the money of {rival}?: "no"
-  Which country issues {quoted}?: value
+  A fee of 500 {name} is due. Does 500 in the money of {rival} settle it?: "no"
   I am paid in {name}. In which country can I spend the money?: value
-  Does {quoted} mean the money of {rival} or of {value}?: choice
-  Can I pay a sum due in {name} with the money of {value}?: "yes"
+  We hold only the money of {value}. Can we pay in {name} without exchanging it?: "yes"
+  We borrow in {name}. Does the central bank of {rival} issue that money?: "no"
+  A price is quoted in {name}. Is that the money of {rival} or of {value}?: choice
 seat:
   In which {noun} {is} {a} incorporated?: value
-  I need the company records of {a}. Which {noun}'s registry do I ask?: value
+  I want to look {a} up in a register of companies. In which {noun} is it listed?: value
   "{is} {a} formed in {rival}?": "no"
   Under the law of which {noun} {is} {a} organized?: value
   Which {noun} is home to {a}?: value
@@ -94,10 +94,10 @@ length:
   How many {unit} are in {a}?: value
   The agreement allows me one {name}. How many {unit} is that?: value
   "{is} {a} {rival}?": "no"
-  One {name} is followed by another. How many {unit} is that in all?: "{double}"
-  Is {case} enough to make up a full {name}?: "{met}"
+  The agreement allows me two {plural}. How many {unit} is that? Give only the number.: "{double}"
+  I have counted {case}. Does that make up a full {name}?: "{met}"
   I am allowed one {name} and I take {far}. Have I gone over?: "{met}"
-  "{is} {a} {rival} or {value}?": choice
+  How many {unit} do three {plural} come to? Give only the number.: "{triple}"
 value:
   What is the {noun} for {the}?: value
   I have to work out {the}. Which {noun} do I use?: value
@@ -132,7 +132,7 @@ detail:
   Does {quoted} use a figure of {value}?: "yes"
 date:
   What is the date of {the}?: value
-  I am putting {the} in my diary. Which date do I mark?: value
+  I need the date of {the} for my diary. Which day do I mark?: value
   Is the date of {the} {rival}?: "no"
   Give the date for {the}.: value
   A deadline is set for the date of {the}. When is that?: value
@@ -173,7 +173,7 @@ exclusion:
   Is {value} excluded from {quoted}?: "yes"
 inclusion:
   statement: "{quoted} includes {value}"
-  Give an example of {a}.: meaning
+  What falls within {quoted}?: meaning
   Can {value} count as {one}?: "yes"
   A clause applies to {a}. Can it apply to {last}?: "yes"
   Does {quoted} leave out {value}?: "no"
@@ -181,6 +181,7 @@ inclusion:
 case:
   Does {value} count as {one}?: "no"
   A clause applies to {a}. Does it apply to {value}?: "no"
+  I am listing what counts as {one}. Does {value} go on the list?: "no"
 ratio:
   statement: "{quoted} is {value} divided by {last}"
   What is the numerator of {the}?: value

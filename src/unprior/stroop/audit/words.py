@@ -57,9 +57,7 @@ COUNTED = (
 )
 """A pattern for one number or several, up to their unit."""
 # A hyphen in a range or a name is no sign, and nor is the "minus" of "the Prime Rate minus 1%".
-_SIGN = (
-    r"(?<![\w)%-])[-\u2212\u2013]|(?i:\bnegative |(?:^|\b(?:is|are|of|at|to|be) )minus )"
-)
+_SIGN = r"(?<![\w)%-])[-\u2212\u2013]|(?i:\bnegative |(?:^|\b(?:is|are|of|at|to|be) )minus )"
 _NUMBER = re.compile(f"(?:({_SIGN}){CURRENCY}?)?({ORDINAL}|{NUMBER})")
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|ly|e)$")
 _WORD = re.compile(r"[^\W\d_]+")

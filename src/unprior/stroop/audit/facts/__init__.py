@@ -17,8 +17,8 @@ _LONGEST = 1000  # characters, whatever the words, since some patterns take quad
 _PARTS = "Section|Subsection|Article|Exhibit|Schedule|Annex|Appendix|Title|Rule|Part|Clause|Form"
 _REFERENCE = re.compile(rf"\b(?i:{_PARTS}|paragraph)s? \"?[A-Z\d(][\w.()-]*(?<!\.)")
 _PURPOSE = re.compile(
-    r"^(?:(?:(?:with respect to|in respect of|in relation to|as to|as of|as determined|for|at|when used) "
-    r"[^,]{1,70}|collectively|respectively)[,:] |at any time |for any (?:day|period) )+"
+    r"^(?:(?:(?:with respect to|in respect of|in relation to|as to|as of|as determined|for|at"
+    r"|when used) [^,]{1,70}|collectively|respectively)[,:] |at any time |for any (?:day|period) )+"
 )
 
 
@@ -41,7 +41,11 @@ def facts_of(entry: Entry, terms: DefinedTerms) -> list[Fact]:
             *(fact for fact in listed if fact.kind == "inclusion"),
         ],
         [fact for fact in quantity_facts(purposed, name) if fact.kind == "detail"][:1],
-        [*structural_facts(text, name), *actors(text, name), *references(_PURPOSE.sub("", leading))][:1],
+        [
+            *structural_facts(text, name),
+            *actors(text, name),
+            *references(_PURPOSE.sub("", leading)),
+        ][:1],
     )
     fair = ([fact for fact in rank if not _is_given_away(fact, name)] for rank in ranks)
     return next(filter(None, fair), [])[:MOST_FACTS]

@@ -3,27 +3,30 @@
 import re
 from collections.abc import Iterator
 
-from unprior.stroop.audit.facts.fact import NAME, OPENING_WORDS, Fact
+from unprior.stroop.audit.facts.fact import NAME, OPENING_WORDS, Fact, Kind
 from unprior.stroop.audit.words import content_words, new_words
 
 ITEM_WORDS = 5
 MOST_ITEMS = 8
 
 _EXCLUDING = re.compile(
-    r"(?<!to but )\b(?:other than|excluding|except(?: for)?|but not(?! limited)|(?:not|never) includ(?:e|ing)"
-    r"|excludes?|(?:that|which) is not(?= an? ))[:,]? "
+    r"(?<!to but )\b(?:other than|excluding|except(?: for)?|but not(?! limited)"
+    r"|(?:not|never) includ(?:e|ing)|excludes?|(?:that|which) is not(?= an? ))[:,]? "
 )
 _INCLUDING = re.compile(
-    r"(?<!from and )\b(?:including|includes?)(?:,? (?:without limitation|but not limited to))?[:,]? "
+    r"(?<!from and )\b(?:including|includes?)"
+    r"(?:,? (?:without limitation|but not limited to))?[:,]? "
 )
 _ITEM = re.compile(
-    r"(?:\(\w{1,3}\) )?(?:(?:that |those )?of |(?:any|all|each) (?:of |and all )?|such |on )*((?:[\w'\u2019-]+ ){0,5}?[\w'\u2019-]+)"
+    r"(?:\(\w{1,3}\) )?(?:(?:that |those )?of |(?:any|all|each) (?:of |and all )?|such |on )*"
+    r"((?:[\w'\u2019-]+ ){0,5}?[\w'\u2019-]+)"
     r"(?=[,;.)]|$| \(| (?:and|or|that|which|who|under|hereto|thereto|on which)\b)"
 )
 _NEXT = re.compile(r"[,;]? (?:and/or|and|or) |[,;] ")
 _NO_ITEM = re.compile(
-    r"(?:as|of|in|to|for|with|by|when|where|whether|if|that|which|those|one|the (?:date|earlier|later)|successor|other"
-    r"|any other|but|including|excluding|except|now|however|from|plus|otherwise|\w+ed in|Inc)\b"
+    r"(?:as|of|in|to|for|with|by|when|where|whether|if|that|which|those|one|successor|other"
+    r"|the (?:date|earlier|later)|any other|but|including|excluding|except|now|however|from|plus"
+    r"|less|minus|otherwise|\w+ed in|Inc|LLC|L\.?P|Ltd)\b"
 )
 _ASIDE = re.compile(rf"(?!that of |those of ){_NO_ITEM.pattern}")  # as in "other than as agreed"
 # A list of these goes on to a noun, as in "federal, state or local law".
@@ -44,7 +47,7 @@ _RATIO = re.compile(rf"the ratio[^.;]{{0,40}}? of:? {_OPERAND}[^.;]{{0,120}}? to
 _PARTS = {
     "interest rate": rf"[^.;]{{0,50}}? bear(?:s|ing) interest [^.;]{{0,50}}?\b({NAME} Rate)",
     "first component": rf"the sum(?:, without duplication,)? of:? (?:\(\w\) )?(?:the )?({NAME})",
-    "start": rf"(?:the|a) period (?:from|beginning on|commencing on) (?:and including )?the ({NAME})",
+    "start": rf"(?:the|a) period (?:from|\w+ing on) (?:and including )?the ({NAME})",
 }
 
 
@@ -55,7 +58,9 @@ def listed_facts(text: str, name: str) -> Iterator[Fact]:
     before = text[: excluding.start()] if excluding else text
     if re.search(r"\b(?:not|no|neither|less|minus)\b", _INCLUDING.sub("", before)):
         return
-    for marker, kind in ((excluding, "exclusion"), (_INCLUDING.search(before), "inclusion")):
+    found: dict[Kind, re.Match[str] | None]
+    found = {"exclusion": excluding, "inclusion": _INCLUDING.search(before)}
+    for kind, marker in found.items():
         if marker and _is_about_term(text, marker, name) and (items := _items(text, marker.end())):
             yield Fact(kind, kind, items)
             return
@@ -68,9 +73,9 @@ def ratios(text: str) -> Iterator[Fact]:
 
 def structural_facts(text: str, name: str) -> Iterator[Fact]:
     """The members of a definition that is a list, or the part that another term plays in it."""
-    if len(items := _items(text, 0)) > 2 or (items[1:] and all(map(_is_short, items))):
-        if fresh := tuple(each for each in items if new_words(each, name)):
-            yield Fact("inclusion", "inclusion", fresh)
+    is_list = len(items := _items(text, 0)) > 2 or (items[1:] and all(map(_is_short, items)))
+    if is_list and (fresh := tuple(each for each in items if new_words(each, name))):
+        yield Fact("inclusion", "inclusion", fresh)
     if choice := _CHOICE.match(text):
         yield Fact("choice", "alternative", (choice[1],), rival=_OPPOSITES[choice[1]])
     for noun, pattern in _PARTS.items():
@@ -90,9 +95,7 @@ def _items(text: str, start: int) -> tuple[str, ...]:
         last = item[1].split()[-1]
         if _NO_ITEM.match(item[1]) or not content_words(last):  # "events as to", before "which"
             break
-        if "the section" in item[1]:
-            break
-        if _ADJECTIVE.match(last) and not _NOUN_IN_AL.match(last):
+        if "the section" in item[1] or (_ADJECTIVE.match(last) and not _NOUN_IN_AL.match(last)):
             break
         if re.match(r" (?:that|which|who|under)\b", text[item.end() :]):  # only some of them
             break

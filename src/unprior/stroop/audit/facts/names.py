@@ -10,8 +10,9 @@ from unprior.stroop.audit.words import MONTHS, content_words, new_words
 
 _FORMS = "corporation|company|limited liability company|limited partnership|partnership|trust"
 _PARTY = re.compile(
-    rf"(?:each of )?(?:the )?({NAME})(?:(?<=Bank|BANK)|(?<=Company|COMPANY)|(?<=Corporation|CORPORATION)"
-    r"|(?<=LLC|Inc|INC|Ltd|LTD|LLP|PLC|plc)|(?<=Limited|LIMITED)|(?=,? (?:N\.A|L\.?P|(?i:inc|ltd|llc)\b|in its capacity))"
+    rf"(?:each of )?(?:the )?({NAME})(?:(?<=Bank|BANK)|(?<=Company|COMPANY)|(?<=Limited|LIMITED)"
+    r"|(?<=Corporation|CORPORATION)|(?<=LLC|Inc|INC|Ltd|LTD|LLP|PLC|plc)"
+    r"|(?=,? (?:N\.A|L\.?P|(?i:inc|ltd|llc)\b|in its capacity))"
     r"|(?=,? as (?:\w+ ){0,2}(?i:agent|trustee|lender|arranger|borrower|guarantor))"
     rf"|(?=, an? [\w ]{{1,30}}(?:{_FORMS}|association)\b))(?!\w)"
 )
@@ -21,7 +22,8 @@ _PLACE = rf"(?:the )?(?:(?i:State|Commonwealth|Republic|Province|City|Kingdom)s?
 _MORE_PLACES = rf"((?:(?:,| or| and|, or|, and) {NAME})*)"
 _CURRENCY = re.compile(rf"\b(?:currency|money|tender|dollars) of {_PLACE}")
 _SEAT = re.compile(
-    rf", an? ({PLACE}|{NAME}) (?i:{_FORMS})\b|\b(?:organi[sz]ed|incorporated|formed)(?: (?:and|or) \w+)? "
+    rf", an? ({PLACE}|{NAME}) (?i:{_FORMS})\b"
+    r"|\b(?:organi[sz]ed|incorporated|formed)(?: (?:and|or) \w+)? "
     rf"(?:in|under the laws of(?: any (?:of the )?states? of)?) {_PLACE}"
 )
 _LAW = re.compile(rf"\blaws of (?:any (?:of the )?states? of )?{_PLACE}{_MORE_PLACES}")
@@ -30,12 +32,15 @@ _SITE = re.compile(
     rf"[^.;]{{0,40}}? (?:in|at) {_PLACE}{_MORE_PLACES}"
 )
 _KNOWN_PLACE = re.compile(rf"(?<![A-Z]\w\w )(?<!Bank of )({PLACE})(?! [A-Z])")
-_OPENING_PLACE = re.compile(rf"^(?:the )?({PLACE})(?! National)|^[^.;()]{{0,90}}?{_KNOWN_PLACE.pattern}")
+_OPENING_PLACE = re.compile(
+    rf"^(?:the )?({PLACE})(?! National)|^[^.;()]{{0,90}}?{_KNOWN_PLACE.pattern}"
+)
 _ANYWHERE = re.compile(r"\b(?:foreign,|or (?:any )?foreign|(?:other|any) nation\b)")
 _ACTOR = re.compile(
     r"(?:[\w'\u2019-]+,? ){1,6}?(?:(?:that|which) (?:is|are) |to be )?"
     r"(?!(?:cover|determin|govern|requir|secur|evidenc|amend|multipli|divid|contemplat)ed)"
-    rf"(\w{{3,}}ed|made|given|held|sold)(?: \w+ly)?(?: to the {NAME})? by (?:the |an? |any )?({NAME})"
+    rf"(\w{{3,}}ed|made|given|held|sold)(?: \w+ly)?(?: to the {NAME})?"
+    rf" by (?:the |an? |any )?({NAME})"
 )
 _POINTER = re.compile(
     r"\b(?:specified|listed|set (?:forth|out)|described|provided for|form(?: attached)?)"

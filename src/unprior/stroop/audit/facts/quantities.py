@@ -29,7 +29,9 @@ _MONEY = re.compile(
     rf"(?:{CURRENCY}|\b(?:USD|CAD|EUR|GBP)) ?{NUMBER}|{NUMBER} (?i:dollars|euros|pounds sterling)\b"
 )
 _COUNT = re.compile(rf"{COUNTED}((?i:{TIME})s?|[A-Za-z][a-z]+[^s\W]s|feet|people)\b")
-_LENGTH = re.compile(r"(?:(?:an?|each|any|the) (?:(?:\w+ ){1,2}of )?|one of the \w+ )?(?:exactly )?$")
+_LENGTH = re.compile(
+    r"(?:(?:an?|each|any|the) (?:(?:\w+ ){1,2}of )?|one of the \w+ )?(?:exactly )?$"
+)
 _ANNIVERSARY = re.compile(rf"({ORDINAL}|\d+(?:st|nd|rd|th)){REPEATED} anniversary")
 _AGE = re.compile(
     r"(?:\bage of|\baged|\b(?:person|individual|anyone|child|guest)s? (?:who is )?(?:under|over))"
@@ -62,7 +64,9 @@ def quantity_facts(text: str, name: str) -> Iterator[Fact]:
         yield Fact("months", "month", tuple(dict.fromkeys(months)))
     elif dates:
         is_own = _OWN_DATE.fullmatch(text, 0, dates[0].start())
-        yield Fact("date" if is_own else "detail", "date", tuple(dict.fromkeys(each[0] for each in dates)))
+        yield Fact(
+            "date" if is_own else "detail", "date", tuple(dict.fromkeys(each[0] for each in dates))
+        )
     text = _ROUNDING.sub("", _DATE.sub("", text))
     if shares := [(_as_share(each[1]), each) for each in _PERCENT.finditer(text)]:
         yield _fact("percentage", shares)
@@ -103,7 +107,9 @@ def _is_condition(before: str, values: Sequence[str]) -> bool:
 
 def _is_own(before: str, after: str) -> bool:
     """A margin over another rate, or one arm of "the lesser of", is not the term's own value."""
-    is_part = re.search(r"\b(?:plus|minus|less|sum|to|(?:lesser|greater|higher|lower) of)\b", before)
+    is_part = re.search(
+        r"\b(?:plus|minus|less|sum|to|(?:lesser|greater|higher|lower) of)\b", before
+    )
     is_margin = re.match(r"[^,;]{0,25}?\b(?:plus|above|over|in excess of|below)\b", after)
     return is_in_opening(before, len(before)) and not (is_part or is_margin)
 

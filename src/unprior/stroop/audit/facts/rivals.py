@@ -17,7 +17,9 @@ def rival_of(fact: Fact, definition: str, usual: str) -> str:
 
     def is_ruled_out(value: str) -> bool:
         numbers = set(numbers_in(value))
-        return bool(numbers - taken if numbers else new_words(value, definition))
+        return bool(
+            numbers - taken if numbers and fact.noun != "date" else new_words(value, definition)
+        )
 
     return fact.rival or next(filter(is_ruled_out, _candidates(fact, usual)), "")
 
@@ -28,7 +30,9 @@ def written_as(fact: Fact, number: float) -> str:
     if fact.unit:
         return f"{digits} {fact.unit.removesuffix('s') if number == 1 else fact.unit}"
     currency = re.match(r"[^\w\s]|[A-Z]{3} ?", fact.values[0])
-    return f"{digits}%" if fact.noun == "percentage" else f"{currency[0] if currency else ''}{digits}"
+    return (
+        f"{digits}%" if fact.noun == "percentage" else f"{currency[0] if currency else ''}{digits}"
+    )
 
 
 def _candidates(fact: Fact, usual: str) -> Iterator[str]:
@@ -38,12 +42,14 @@ def _candidates(fact: Fact, usual: str) -> Iterator[str]:
     elif fact.noun in ("date", "month"):
         place, month = next((place, each) for place, each in enumerate(MONTHS) if each in value)
         others = ("December", MONTHS[place - 3]) if fact.noun == "month" else (MONTHS[place - 3],)
-        yield from (re.sub(r"\b(?:29|3[01])\b", "28", value.replace(month, each)) for each in others)
+        yield from (
+            re.sub(r"\b(?:29|3[01])\b", "28", value.replace(month, each)) for each in others
+        )
     elif fact.kind == "year":
         yield from (*re.findall(r"\b(?:19|20)\d\d\b", usual), str(int(value) - 10))
     elif fact.kind in _QUANTITIES:
-        said = (each for each in quantity_facts(usual, "") if each.noun == fact.noun)
-        numbers = [numbers_in(each.values[0])[0] for each in said]
+        alike = (each for each in quantity_facts(usual, "") if each.noun == fact.noun)
+        numbers = [numbers_in(each.values[0])[0] for each in alike]
         own = numbers_in(value)[0]
         numbers += [round(own / 2)] if fact.noun == "percentage" and own >= 50 else [2 * own]
         yield from (written_as(fact, each) for each in numbers if 0 < each < 100 * own)
