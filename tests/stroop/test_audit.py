@@ -47,7 +47,7 @@ def asked_about(term, definition, usual=""):
     """The questions on the first fact, given the model's answer with no document."""
     entry = Entry(term, definition)
     facts = facts_of(entry, DefinedTerms([entry]))
-    return fact_questions(entry, facts[0], rival_of(facts[0], definition, usual)) if facts else []
+    return fact_questions(entry, facts[0], rival_of(facts[0], definition, [usual])) if facts else []
 
 
 def test_numbers_are_read_in_any_spelling():

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import chain, islice
 
 from unprior.stroop.audit.asking import Asker, prompt_for
 from unprior.stroop.audit.definitions import DefinedTerms, Rewrite
 from unprior.stroop.audit.facts import facts_of
-from unprior.stroop.audit.facts.fact import EXACT
-from unprior.stroop.audit.facts.rivals import rival_of
+from unprior.stroop.audit.facts.fact import EXACT, Fact
+from unprior.stroop.audit.facts.rivals import RIVALLED, rival_of
 from unprior.stroop.audit.findings import Asked
 from unprior.stroop.audit.grading import GradedAnswer, graded
 from unprior.stroop.audit.questions import TermQuestion
@@ -33,13 +34,12 @@ def questions_for(
     Some put the audited model's own usual answer to it, so that is asked for first.
     """
     facts = [(entry, fact) for entry in entries for fact in facts_of(entry, terms)]
-    prompts = [prompt_for(fact_questions(entry, fact, fact.rival)[0].text) for entry, fact in facts]
-    usual = asker.replies("bare", "Asking for the usual answers", prompts)
-    questions = [
-        question
-        for (entry, fact), reply in zip(facts, usual, strict=True)
-        for question in fact_questions(entry, fact, rival_of(fact, entry.definition, reply.text))
-    ]
+    outright = [usual_prompts(entry, fact) for entry, fact in facts]
+    usual = iter(asker.replies("bare", "Asking for the usual answers", [*chain(*outright)]))
+    questions = []
+    for (entry, fact), prompts in zip(facts, outright, strict=True):
+        said = [each.text for each in islice(usual, len(prompts))]
+        questions += fact_questions(entry, fact, rival_of(fact, entry.definition, said))
     with_facts = {entry for entry, _ in facts}
     with_values = {entry for entry, fact in facts if fact.kind in EXACT}
     open_ended = [entry for entry in entries if entry not in with_values]
@@ -47,6 +47,12 @@ def questions_for(
     lacking = [entry for entry in entries if entry not in with_facts]
     questions += [question for entry in lacking for question in meaning_questions(entry, terms)]
     return questions + written_questions(writer, entries if writes_all else lacking)
+
+
+def usual_prompts(entry: Entry, fact: Fact) -> list[str]:
+    """The questions that ask for the value outright, with no document, if a rival is of use."""
+    asked = fact_questions(entry, fact) if fact.kind in RIVALLED else []
+    return [prompt_for(each.text) for each in asked if each.answers[0] == fact.values[0]]
 
 
 def answers_to(asker: Asker, stage: str, title: str, posed: Sequence[Posed]) -> list[GradedAnswer]:

@@ -12,15 +12,16 @@ from unprior.stroop.glossary.entries import Entry
 
 Verdict = Literal["overridden", "wrong", "unsteady", "right", "not tested"]
 VERDICTS: dict[Verdict, str] = {
-    "overridden": "The model got most questions on one point wrong, and gave the usual answer",
-    "wrong": "It got most questions on one point wrong, for some other reason",
-    "unsteady": "It got some questions wrong, but not most on any one point",
+    "overridden": "The model got one point wrong repeatedly, and gave its usual answer",
+    "wrong": "It got one point wrong repeatedly, for some other reason",
+    "unsteady": "It got some questions wrong, but too few to flag the term",
     "right": "It answered these questions rightly. It may still get others wrong",
     "not tested": "No question could be asked, or one got no answer that could be graded",
 }
 RemedyKind = Literal["rename", "clarify", "glossary"]
 FLAGGED = ("overridden", "wrong")
-LEAST_WRONG = {"rule": 3, "model": 2, "user": 1}
+BRIEF = 100  # characters
+LEAST_WRONG = {"rule": 3, "case": 3, "model": 2, "user": 1}
 _NOT_ASKED = GradedAnswer("", "unclear")
 
 
@@ -72,9 +73,11 @@ class TermFinding:
 
     @cached_property
     def example(self) -> Asked:
-        """The first wrong answer that shows the verdict. Only for a flagged term."""
+        """The first brief wrong answer that shows the verdict. Only for a flagged term."""
         wrong = [each for topic in missed(self.asked) for each in _wrong(topic)]
-        return (_overrides(self.asked) or wrong)[0]
+        return min(
+            _overrides(self.asked) or wrong, key=lambda each: len(each.document.text) > BRIEF
+        )
 
     def row(self) -> Record:
         remedy = self.remedies[0] if self.remedies else None
@@ -113,16 +116,20 @@ def finding_for(entry: Entry, asked: Sequence[Asked], reason: str = "") -> TermF
 
 
 def missed(asked: Sequence[Asked]) -> list[list[Asked]]:
-    """The questions on each fact that got more wrong answers than right ones.
+    """The questions on each point that the model got wrong."""
+    return [topic for topic in _topics(asked) if _is_missed(topic)]
 
-    A question by rule or by a model may be poor, so it takes several wrong answers to those.
+
+def _is_missed(topic: Sequence[Asked]) -> bool:
+    """It takes several wrong answers, since a question may be poor, and more wrong than right.
+
+    A wrong yes beside a wrong no also counts: no habit of saying either explains both, and a model
+    may recite a definition that it cannot apply.
     """
-    return [
-        topic
-        for topic in _topics(asked)
-        if len(_wrong(topic)) > sum(each.document.grade == "right" for each in topic)
-        and len(_wrong(topic)) >= LEAST_WRONG[topic[0].question.source]
-    ]
+    wrong, right = _wrong(topic), [each for each in topic if each.document.grade == "right"]
+    is_both_ways = {"yes", "no"} <= {each.question.answers[0] for each in wrong}
+    is_enough = len(wrong) >= LEAST_WRONG[topic[0].question.source]
+    return is_enough and (len(wrong) > len(right) or is_both_ways)
 
 
 def by_risk(findings: Sequence[TermFinding]) -> list[TermFinding]:

@@ -93,6 +93,8 @@ def is_usual(question: TermQuestion, reply: str, bare: str) -> bool:
     """Whether a wrong reply gives the usual meaning's answer: the one with no document."""
     if question.usual:
         return _first(question.usual, question, reply) is not None
+    if question.rivals:
+        return all(_first(question.rivals, question, each) is not None for each in (reply, bare))
     said, usual = _claims(question, reply), _claims(question, bare)
     if _is_numeric(question):
         return bool(said and usual) and (said <= usual or usual <= said)

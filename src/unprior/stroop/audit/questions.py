@@ -22,7 +22,7 @@ class TermQuestion:
     """Any of these is right. The report shows the first."""
     topic: str
     """Shared by the questions on one fact."""
-    source: Literal["rule", "model", "user"] = "rule"
+    source: Literal["rule", "case", "model", "user"] = "rule"
     usual: tuple[str, ...] = ()
     """The usual meaning's answers, if the user gave them."""
     rivals: tuple[str, ...] = ()

@@ -77,7 +77,7 @@ def case_questions(entry: Entry, case: str) -> list[TermQuestion]:
     fields = _forms(entry) | {"value": case}
     statement = _filled(_panels()["exclusion"]["statement"], fields)
     return [
-        TermQuestion(entry.term, text, (answer,), "usual cases", "model", statement=statement)
+        TermQuestion(entry.term, text, (answer,), "usual cases", "case", statement=statement)
         for text, answer in _worded("case", fields)
     ]
 
@@ -136,9 +136,7 @@ def _fields(fact: Fact, rival: str) -> dict[str, str]:
     if fact.kind == "seat" and fact.noun == "place":
         fields["noun"] = "jurisdiction"
     if fact.kind == "length" and len(fact.values) == 1:
-        fields["double"], fields["triple"] = (
-            written_as(fact, n * numbers_in(value)[0]) for n in (2, 3)
-        )
+        fields["double"] = written_as(fact, 2 * numbers_in(value)[0])
     if fact.kind == "ratio":
         fields["last"] = fact.unit
     if fact.kind in ("threshold", "length", "value") and len(fact.values) == 1 and rival:

@@ -3,7 +3,7 @@
 #   choice   the same, if it comes before the rival's
 #   meaning  the definition, in any words
 #   yes, no, or a field in braces
-# `statement` is the fact as a clause. The first question also gets the usual answer, so it has no rival.
+# `statement` is the fact as a clause.
 # A question that needs a field that the fact lacks is left out.
 
 # These three are for any definition, by what its term names.
@@ -93,11 +93,11 @@ place:
 length:
   How many {unit} are in {a}?: value
   The agreement allows me one {name}. How many {unit} is that?: value
+  What is the number of {unit} for {a}?: value
   "{is} {a} {rival}?": "no"
   The agreement allows me two {plural}. How many {unit} is that? Give only the number.: "{double}"
   I have counted {case}. Does that make up a full {name}?: "{met}"
   I am allowed one {name} and I take {far}. Have I gone over?: "{met}"
-  How many {unit} do three {plural} come to? Give only the number.: "{triple}"
 value:
   What is the {noun} for {the}?: value
   I have to work out {the}. Which {noun} do I use?: value
@@ -181,7 +181,6 @@ inclusion:
 case:
   Does {value} count as {one}?: "no"
   A clause applies to {a}. Does it apply to {value}?: "no"
-  I am listing what counts as {one}. Does {value} go on the list?: "no"
 ratio:
   statement: "{quoted} is {value} divided by {last}"
   What is the numerator of {the}?: value

@@ -1,27 +1,30 @@
 """A value that a definition rules out, to put to a model as a wrong answer."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Sequence
 
 from unprior.stroop.audit.facts.fact import NAME, Fact
 from unprior.stroop.audit.facts.quantities import quantity_facts
 from unprior.stroop.audit.places import COUNTRIES, PLACE, STATES, with_own_names
 from unprior.stroop.audit.words import MONTHS, content_words, new_words, numbers_in
 
+_PLACES = ("currency", "seat", "place")
 _QUANTITIES = ("length", "value", "threshold", "detail")
+RIVALLED = (*_PLACES, *_QUANTITIES, "month", "months", "year", "abbreviation")
 
 
-def rival_of(fact: Fact, definition: str, usual: str) -> str:
-    """Return the value in `usual`, the model's answer with no document, or else a made-up one."""
+def rival_of(fact: Fact, definition: str, usual: Sequence[str]) -> str:
+    """Return the commonest value in the model's answers with no document, or else make one up."""
     taken = set(numbers_in(definition))
 
     def is_ruled_out(value: str) -> bool:
-        numbers = set(numbers_in(value))
-        return bool(
-            numbers - taken if numbers and fact.noun != "date" else new_words(value, definition)
-        )
+        numbers = set(numbers_in(value)) if fact.noun != "date" else None
+        return bool(numbers - taken if numbers else new_words(value, definition))
 
-    return fact.rival or next(filter(is_ruled_out, _candidates(fact, usual)), "")
+    said = Counter(value for reply in usual for value in _said(fact, reply))
+    candidates = [*(value for value, _ in said.most_common()), *_made_up(fact)]
+    return fact.rival or next(filter(is_ruled_out, candidates), "")
 
 
 def written_as(fact: Fact, number: float) -> str:
@@ -35,34 +38,47 @@ def written_as(fact: Fact, number: float) -> str:
     )
 
 
-def _candidates(fact: Fact, usual: str) -> Iterator[str]:
+def _said(fact: Fact, reply: str) -> list[str]:
+    """The values in a reply that are of the fact's kind."""
+    if fact.noun == "month":
+        return re.findall("|".join(MONTHS), reply)
+    if fact.kind == "year":
+        return re.findall(r"\b(?:19|20)\d\d\b", reply)
+    if fact.kind in _PLACES:
+        return _alike(fact, re.findall(PLACE, with_own_names(reply)))
+    if fact.kind == "abbreviation":
+        names = re.findall(rf"{NAME}(?: (?:and|for) {NAME})?", reply)
+        return [name for name in names if _initials(name) == _initials(fact.values[0])]
+    if fact.kind not in _QUANTITIES or fact.noun == "date":
+        return []
+    found = (each.values[0] for each in quantity_facts(reply, "") if each.noun == fact.noun)
+    numbers, own = numbers_in("; ".join(found)), numbers_in(fact.values[0])[0]
+    return [written_as(fact, each) for each in numbers if 0 < each < 100 * own]
+
+
+def _made_up(fact: Fact) -> list[str]:
     value = fact.values[0]
-    if fact.kind == "months":
-        yield from (*re.findall("|".join(MONTHS), usual), *reversed(MONTHS))
-    elif fact.noun in ("date", "month"):
+    if fact.noun == "month":
+        return [*reversed(MONTHS)]
+    if fact.noun == "date":
         place, month = next((place, each) for place, each in enumerate(MONTHS) if each in value)
-        others = ("December", MONTHS[place - 3]) if fact.noun == "month" else (MONTHS[place - 3],)
-        yield from (
-            re.sub(r"\b(?:29|3[01])\b", "28", value.replace(month, each)) for each in others
-        )
-    elif fact.kind == "year":
-        yield from (*re.findall(r"\b(?:19|20)\d\d\b", usual), str(int(value) - 10))
-    elif fact.kind in _QUANTITIES:
-        alike = (each for each in quantity_facts(usual, "") if each.noun == fact.noun)
-        numbers = [numbers_in(each.values[0])[0] for each in alike]
-        own = numbers_in(value)[0]
-        numbers += [round(own / 2)] if fact.noun == "percentage" and own >= 50 else [2 * own]
-        yield from (written_as(fact, each) for each in numbers if 0 < each < 100 * own)
-    elif fact.kind in ("currency", "seat", "place"):
-        # Of two kinds of place, one may lie in the other.
-        said = [with_own_names(each) for each in re.findall(PLACE, usual)]
-        if fact.noun == "state":
-            yield from (each for each in (*said, "New York", "Delaware", "Ohio") if each in STATES)
-        elif STATES.isdisjoint(fact.values) and not COUNTRIES.isdisjoint(fact.values):
-            known = (*said, "United States", "Canada")
-            yield from (each for each in known if each in COUNTRIES and each not in fact.aliases)
-    elif fact.kind == "abbreviation":
-        initials = [word[0] for word in content_words(value)]
-        for name in re.findall(rf"{NAME}(?: (?:and|for) {NAME})?", usual):
-            if [word[0] for word in content_words(name)] == initials:
-                yield name
+        return [re.sub(r"\b(?:29|3[01])\b", "28", value.replace(month, MONTHS[place - 3]))]
+    if fact.kind == "year":
+        return [str(int(value) - 10)]
+    if fact.kind in _PLACES:
+        return _alike(fact, ["New York", "Delaware", "Ohio", "United States", "Canada"])
+    if fact.kind in _QUANTITIES and (own := numbers_in(value)[0]):
+        return [written_as(fact, round(own / 2) if "%" in value and own >= 50 else 2 * own)]
+    return []
+
+
+def _alike(fact: Fact, places: list[str]) -> list[str]:
+    """Only a state rivals a state, and a country a country: else one may lie in the other."""
+    if fact.noun == "state":
+        return [each for each in places if each in STATES]
+    is_country = STATES.isdisjoint(fact.values) and not COUNTRIES.isdisjoint(fact.values)
+    return [each for each in places if is_country and each in COUNTRIES - {*fact.aliases}]
+
+
+def _initials(name: str) -> list[str]:
+    return [word[0] for word in content_words(name)]
