@@ -141,11 +141,11 @@ def test_a_threshold_is_tried_between_itself_and_the_usual_one(definition, usual
 
 @pytest.mark.parametrize(
     ("reply", "expected"),
-    [("9 days", "right"), ("7 days, never 9 days", "wrong"), ("7 days or 9 days", "unclear")],
+    [("20%", "right"), ("50%, and then 20%", "wrong"), ("50% or 20%", "unclear")],
 )
 def test_a_choice_is_between_the_defined_value_and_the_model_s_usual_one(reply, expected):
-    [choice] = [each for each in asked_about(*WEEK, *WEEK.values(), "7 days.") if each.rivals]
-    assert choice.text == "Is a Week 7 days or 9 days?"
+    [choice] = [each for each in asked_about("Quorum", "at least 20%", "50%.") if each.rivals]
+    assert choice.text == "Is the threshold for the Quorum 50% or 20%?"
     assert grade(choice, SampledText(reply, "stop")) == expected
 
 
@@ -273,6 +273,33 @@ def test_a_flag_takes_three_wrong_answers_and_more_wrong_than_right(server, wron
     assert ("Wrong answers on unsteady terms" in result.report.html()) == (verdict == "unsteady")
 
 
+def test_a_wrong_yes_and_a_wrong_no_flag_a_model_that_can_recite_the_definition(server):
+    said = week_answers()
+    said |= {text: {"yes": "No.", "no": "Yes."}.get(each, each) for text, each in said.items()}
+    server.says = lambda context, question: said.get(question, "") if context else "7 days"
+    [row] = audit(server.url, WEEK, remedies=False).records
+    said["Is a Week 7 days?"] = "No."
+    [steadier] = audit(server.url, WEEK, remedies=False).records
+    assert [(each["wrong"], each["flagged"]) for each in (row, steadier)] == [(3, 1), (2, 0)]
+
+
+def test_a_usual_case_is_asked_about_only_if_the_renamed_clause_rules_it_out(server):
+    def says(context, question):
+        if question == "Signer":
+            return "a director; a lawyer; a porter"
+        is_ruled_out = "Signer" not in context + question and "director" in question
+        return "No." if is_ruled_out else "Yes."
+
+    server.says = says
+    [signer] = audit(server.url, {"Signer": "any porter on duty"}, remedies=False).findings
+    cases = [each for each in signer.asked if each.question.source == "case"]
+    assert [(each.question.text, each.document.grade) for each in cases] == [
+        ("Does a director count as a Signer?", "wrong"),
+        ("A clause applies to a Signer. Does it apply to a director?", "wrong"),
+    ]
+    assert signer.verdict == "unsteady"  # one ruling may be mistaken
+
+
 def test_a_habit_of_saying_yes_does_not_flag_an_exclusion_by_itself(server):
     def says(_, question):
         return "Outside." if " or " in question else "A dog." if "What" in question else "Yes."
@@ -359,7 +386,7 @@ def test_answers_and_interference_match_plain_passes_and_the_document_is_read_on
     result = audit(model, glossary, chat=False, max_tokens=4, remedies=False, only_term="boat")
     [boat], tokenizer = result.findings, tiny.tokenizer()
     [mark] = tokenizer.encode("~", add_special_tokens=False)
-    assert len(boat.asked) == 7
+    assert len(boat.asked) == 8
     assert sum(list(each).count(mark) for each in passes) == 2  # as it is, and renamed
 
     prompt = (

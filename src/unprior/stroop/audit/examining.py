@@ -14,7 +14,7 @@ from unprior.stroop.audit.findings import Asked
 from unprior.stroop.audit.grading import GradedAnswer, graded
 from unprior.stroop.audit.questions import TermQuestion
 from unprior.stroop.audit.usual_cases import usual_case_questions
-from unprior.stroop.audit.wordings import fact_questions, meaning_questions
+from unprior.stroop.audit.wordings import fact_questions, meaning_question, meaning_questions
 from unprior.stroop.audit.writer import written_questions
 from unprior.stroop.glossary.entries import Entry
 
@@ -45,14 +45,16 @@ def questions_for(
     open_ended = [entry for entry in entries if entry not in with_values]
     questions += usual_case_questions(asker, writer, open_ended, terms)
     lacking = [entry for entry in entries if entry not in with_facts]
-    questions += [question for entry in lacking for question in meaning_questions(entry, terms)]
+    for entry in entries:
+        questions += meaning_questions(entry, terms)[: 1 if entry in with_facts else None]
     return questions + written_questions(writer, entries if writes_all else lacking)
 
 
 def usual_prompts(entry: Entry, fact: Fact) -> list[str]:
     """The questions that ask for the value outright, with no document, if a rival is of use."""
     asked = fact_questions(entry, fact) if fact.kind in RIVALLED else []
-    return [prompt_for(each.text) for each in asked if each.answers[0] == fact.values[0]]
+    texts = [each.text for each in asked if each.answers[0] == fact.values[0]]
+    return [prompt_for(each) for each in (meaning_question(entry), *texts) if texts]
 
 
 def answers_to(asker: Asker, stage: str, title: str, posed: Sequence[Posed]) -> list[GradedAnswer]:

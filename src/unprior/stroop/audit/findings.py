@@ -7,7 +7,7 @@ from typing import Literal
 
 from unprior.runs.folder import Record
 from unprior.stroop.audit.grading import GradedAnswer, is_usual, is_yes_or_no
-from unprior.stroop.audit.questions import TermQuestion
+from unprior.stroop.audit.questions import MEANING, TermQuestion
 from unprior.stroop.glossary.entries import Entry
 
 Verdict = Literal["overridden", "wrong", "unsteady", "right", "not tested"]
@@ -76,7 +76,8 @@ class TermFinding:
         """The first brief wrong answer that shows the verdict. Only for a flagged term."""
         wrong = [each for topic in missed(self.asked) for each in _wrong(topic)]
         return min(
-            _overrides(self.asked) or wrong, key=lambda each: len(each.document.text) > BRIEF
+            _overrides(self.asked) or wrong,
+            key=lambda each: (len(each.document.text) > BRIEF, is_yes_or_no(each.question)),
         )
 
     def row(self) -> Record:
@@ -148,7 +149,9 @@ def _topics(asked: Sequence[Asked]) -> list[list[Asked]]:
 
 
 def _is_graded(topic: Sequence[Asked]) -> bool:
-    return any(each.document.grade != "unclear" for each in topic)
+    """Reciting the definition does not make up for a fact that went untested. The reverse does."""
+    is_fact = topic[0].question.topic != MEANING
+    return not is_fact or any(each.document.grade != "unclear" for each in topic)
 
 
 def _wrong(asked: Sequence[Asked]) -> list[Asked]:
@@ -169,4 +172,5 @@ def witness(wrong: Asked, asked: Sequence[Asked]) -> Asked | None:
     if is_yes_or_no(question):  # a yes to a question and to its opposite shows no usual meaning
         return wrong if all(each.bare.grade == "wrong" for each in topic) else None
     others = [each for each in (wrong, *topic) if each.bare.grade == "wrong"]
+    others += [each for each in asked if each.question.topic == MEANING and others]
     return next((each for each in others if is_usual(question, said, each.bare.text)), None)

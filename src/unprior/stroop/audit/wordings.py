@@ -49,6 +49,7 @@ def fact_questions(entry: Entry, fact: Fact, rival: str = "") -> list[TermQuesti
     kinds = {
         "value": asked,
         "choice": replace(asked, rivals=(rival,)),
+        "outside": replace(asked, answers=("outside",), rivals=("inside",)),
         "meaning": replace(asked, answers=(entry.definition,), is_open=True),
     }
     return [
@@ -153,7 +154,7 @@ def _cases(fact: Fact, own: float, usual: float) -> dict[str, str]:
     is_met = (step > 0) == fact.is_minimum
     return {
         "case": written_as(fact, own + step),
-        "far": written_as(fact, own + 1.8 * step if abs(step) < 3 else round(own + 1.8 * step)),
+        "far": written_as(fact, own + 1.8 * step if abs(step) < 1 else round(own + 1.8 * step)),
         "beyond": written_as(fact, beyond) if fact.noun != "percentage" or beyond <= 100 else "",
         "enough": "enough" if fact.is_minimum else "within the limit",
         "met": "yes" if is_met else "no",

@@ -2,7 +2,8 @@
 #   value    the fact's value
 #   choice   the same, if it comes before the rival's
 #   meaning  the definition, in any words
-#   yes, no, or a field in braces
+#   outside  that word, and not "inside"
+#   anything else stands for itself
 # `statement` is the fact as a clause.
 # A question that needs a field that the fact lacks is left out.
 
@@ -91,6 +92,7 @@ place:
   Does {value} matter for {quoted}?: "yes"
 
 length:
+  statement: "{a} {is} {value}"
   How many {unit} are in {a}?: value
   The agreement allows me one {name}. How many {unit} is that?: value
   What is the number of {unit} for {a}?: value
