@@ -1,6 +1,6 @@
 """Whether the audit's flags predict wrong answers, and whether `--glossary` mends them.
 
-Each term of audit_checks.yaml has a change planted in its definition, and five questions that the
+Each term of audit_checks.yaml has a change planted in its definition, and questions that the
 audit never sees. Both kinds of question follow the same excerpt, since no contract fits whole.
 Repeating the command resumes the run in `out`.
 """
@@ -96,14 +96,13 @@ def judge_flags(asker, planted):
         checked = [Asked(each, next(answers)) for each in term.checks]
         finding = finding_for(term.entry, asked)
         wrong = sum(each.document.grade == "wrong" for each in checked)
-        outcomes.append((finding.flagged, wrong))
+        outcomes.append((finding.flagged, 2 * wrong > len(checked)))
         about = {"contract": term.contract, "kind": term.kind, "verdict": finding.verdict}
         rows += [about | each.row() for each in asked + checked]
-    for least in (3, 2):
-        print(f"\nAnswered wrongly in at least {least} of 5 checks, of {len(planted)} terms")
-        both = sum(flagged and wrong >= least for flagged, wrong in outcomes)
-        share("  flagged terms that are", both, sum(flagged for flagged, _ in outcomes))
-        share("  such terms that are flagged", both, sum(wrong >= least for _, wrong in outcomes))
+    both = sum(map(all, outcomes))
+    print(f"\n{len(planted)} terms")
+    share("  flagged terms that are answered wrongly", both, sum(each[0] for each in outcomes))
+    share("  terms answered wrongly that are flagged", both, sum(each[1] for each in outcomes))
     return rows
 
 
@@ -158,7 +157,7 @@ def judge_glossary(asker, planted, strengths):
 
 
 def main(
-    split: Literal["tune", "held-back"] = "held-back",
+    split: Literal["tune", "held-back", "recall"] = "held-back",
     *,
     strengths: tuple[float, ...] = (),
     only: tuple[str, ...] = (),

@@ -94,8 +94,8 @@ place:
 length:
   statement: "{a} {is} {value}"
   How many {unit} are in {a}?: value
-  The agreement allows me one {name}. How many {unit} is that?: value
   What is the number of {unit} for {a}?: value
+  The agreement allows me one {name}. How many {unit} is that?: value
   "{is} {a} {rival}?": "no"
   The agreement allows me two {plural}. How many {unit} is that? Give only the number.: "{double}"
   I have counted {case}. Does that make up a full {name}?: "{met}"
