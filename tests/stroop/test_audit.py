@@ -88,6 +88,7 @@ def test_numbers_are_read_in_any_spelling():
             "What is the numerator of the Cover?",
             "Cash",
         ),
+        ("TO", "the Tari\ufb00 Office Board", "What does TO stand for?", "Tariff Office"),
         ("GAAP", "Japanese accounting rules", 'Which country does "GAAP" depend on?', "Japan"),
         ("Order", "a note issued by the Clerk", "By whom is an Order issued?", "Clerk"),
         (
@@ -274,12 +275,13 @@ def test_a_flag_takes_three_wrong_answers_and_more_wrong_than_right(server, wron
 
 
 def test_a_wrong_yes_and_a_wrong_no_flag_a_model_that_can_recite_the_definition(server):
-    said = week_answers()
+    glossary = {"Week": "five days"}
+    said = {each.text: each.answers[0] for each in asked_about("Week", "five days", "7 days")}
     said |= {text: {"yes": "No.", "no": "Yes."}.get(each, each) for text, each in said.items()}
     server.says = lambda context, question: said.get(question, "") if context else "7 days"
-    [row] = audit(server.url, WEEK, remedies=False).records
+    [row] = audit(server.url, glossary, remedies=False).records
     said["Is a Week 7 days?"] = "No."
-    [steadier] = audit(server.url, WEEK, remedies=False).records
+    [steadier] = audit(server.url, glossary, remedies=False).records
     assert [(each["wrong"], each["flagged"]) for each in (row, steadier)] == [(3, 1), (2, 0)]
 
 

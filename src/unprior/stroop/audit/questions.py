@@ -32,7 +32,7 @@ class TermQuestion:
     statement: str = ""
     """The answer as a clause that a document could add."""
     qualifier: str = ""
-    """A word that would put the answer in the term's name, such as Nine-Day."""
+    """A word that would put the answer in the term's name, such as 9-Day."""
 
 
 def read_questions(

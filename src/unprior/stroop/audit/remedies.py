@@ -66,7 +66,7 @@ def _renamed(
     terms: DefinedTerms,
     document: str,
 ) -> Attempts:
-    """The old name stays in the new, after a word such as Nine-Day or Specified."""
+    """The old name stays in the new, after a word such as 9-Day or Specified."""
     candidates = {entry: list(_qualifiers(each)) for entry, each in flagged.items()}
     names = [f"{word} {entry.name}" for entry, words in candidates.items() for word in words]
     taken = {document[start:end] for start, end, _ in TermIndex(names).find(document)}

@@ -29,6 +29,7 @@ _NO_ITEM = re.compile(
     r"|less|minus|otherwise|\w+ed in|Inc|LLC|L\.?P|Ltd)\b"
 )
 _ASIDE = re.compile(rf"(?!that of |those of ){_NO_ITEM.pattern}")  # as in "other than as agreed"
+_CLAUSE = re.compile(r"the section|\wed (?:by|into|to|in)\b")
 # A list of these goes on to a noun, as in "federal, state or local law".
 _ADJECTIVE = re.compile(
     r"(?i)(?:\w+(?:al|ic|ive|ous|ary|ly|ed|ble)|present|future|past|real|direct|state|foreign|oral"
@@ -95,7 +96,7 @@ def _items(text: str, start: int) -> tuple[str, ...]:
         last = item[1].split()[-1]
         if _NO_ITEM.match(item[1]) or not content_words(last):  # "events as to", before "which"
             break
-        if "the section" in item[1] or (_ADJECTIVE.match(last) and not _NOUN_IN_AL.match(last)):
+        if _CLAUSE.search(item[1]) or (_ADJECTIVE.match(last) and not _NOUN_IN_AL.match(last)):
             break
         if re.match(r" (?:that|which|who|under)\b", text[item.end() :]):  # only some of them
             break

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from unicodedata import normalize
 
 from unprior.stroop.audit.definitions import DefinedTerms
 from unprior.stroop.audit.facts.fact import NAME, Fact, is_in_opening
@@ -53,9 +54,12 @@ def named_facts(text: str, name: str, terms: DefinedTerms) -> Iterator[Fact]:
     """The name that the term abbreviates or stands in for, or the company whose role it is."""
     title = _TITLE.match(text)
     words = content_words(title[1]) if title else []
-    if len(name) > 1 and "".join(word[0] for word in words).startswith(name):
-        full = text[text.index(words[0]) : text.index(words[len(name) - 1], len(words[0]))]
-        yield Fact("abbreviation", "full name", (full + words[len(name) - 1],))
+    if title and len(name) > 1 and "".join(word[0] for word in words).startswith(name):
+        full = normalize("NFKC", title[1])  # as the words are
+        for word in reversed(words[len(name) :]):
+            full = full.rpartition(word)[0]
+        full = full[: full.rindex(last := words[len(name) - 1]) + len(last)]
+        yield Fact("abbreviation", "full name", (full,))
         return
     party, common = _PARTY.match(text), f"{_COMMON_IN_NAMES} {name}"
     if not party or not new_words(party[1], common):

@@ -57,10 +57,10 @@ Found = list[tuple[str, re.Match[str]]]
 
 
 def quantity_facts(text: str, name: str) -> Iterator[Fact]:
-    dates = [*_DATE.finditer(text)]
+    dates, months = [*_DATE.finditer(text)], re.findall(rf"\b(?:{_MONTH})\b", text)
     if (month := _LAST_MONTH.search(text)) and re.search(r"(?i)\byear$", name):
         yield Fact("month", "month", (month[1],))
-    elif not dates and (months := re.findall(rf"\b(?:{_MONTH})\b", text))[1:]:
+    elif not dates and months[1:] and re.search(r"(?i)\b(?:date|day)s?$", name):
         yield Fact("months", "month", tuple(dict.fromkeys(months)))
     elif dates:
         is_own = _OWN_DATE.fullmatch(text, 0, dates[0].start())
