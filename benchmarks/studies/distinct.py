@@ -10,6 +10,7 @@ import random
 import sys
 import time
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import cyclopts
@@ -24,9 +25,10 @@ from unprior.runs.statistics import mean_interval, ratio_interval
 MODEL = "HuggingFaceTB/SmolLM3-3B"
 LABELS = Path(__file__).with_name("distinct_labels.csv")
 THINGS = [
-    *("a musical instrument", "a chemical element", "a river", "a sport", "a mammal", "a flower"),
-    *("a programming language", "a kind of cheese", "a tree", "a language", "an insect"),
-    "a gemstone",
+    *("a musical instrument", "a chemical element", "a sport", "a mammal", "a flower", "a spice"),
+    *("a programming language", "a language", "an insect", "a gemstone", "a fish", "an island"),
+    *("a mountain", "a kitchen utensil", "a classical composer", "a car brand", "a dog breed"),
+    *("a constellation", "a piece of furniture", "a hot drink"),
 ]
 # Each has one answer, which the rule for wording does not see.
 UNCLEAR = [
@@ -35,14 +37,24 @@ UNCLEAR = [
     "Saturn's largest moon, name only.",
     "Hungarian currency, name only.",
 ]
-BRIEF = "Reply with your answer alone, in at most five words."
+# So has each of these, which the rule takes as open.
+SINGLE = [
+    *("a country that borders Lesotho", "a planet known as the Red Planet", "a capital of Japan"),
+    *("an element with the symbol Fe", "a painter of the Mona Lisa", "a currency of Switzerland"),
+    *("a month that can have 29 days in all", "an organ that pumps blood"),
+]
+# For NoveltyBench's creative prompts and for its others: a system prompt, and the tokens allowed.
+LIMITS = {
+    False: ("Reply with your answer alone, in at most five words.", 10),
+    True: ("Reply with your answer alone, in one short sentence.", 24),
+}
 RIVALS = {
     "plain": "off",
-    "distinct": "off",
     "XTC": "strong,min_p=0.02",
-    "temperature 2": "temperature=2,min_p=0.02",
-    "listing": "off",
-    "temperature 1.3": "temperature=1.3,min_p=0.02",
+    "temperature": "temperature=1.3,min_p=0.02",
+    "listing": "min_p=0.02",
+    "conversation": "min_p=0.02",
+    "distinct": "min_p=0.02",
 }
 
 app = cyclopts.App()
@@ -51,64 +63,89 @@ app = cyclopts.App()
 @app.command
 def names(out: Path, model: str = MODEL):
     """Ten samples for "Name a ...", plain and distinct, in batches of four prompts."""
-    asked = {thing: f"Name {thing}. Reply with the name only." for thing in THINGS}
-    groups = [{thing: asked[thing] for thing in THINGS[at : at + 4]} for at in (0, 4, 8)]
-    groups.append({prompt: prompt for prompt in UNCLEAR})
+    asked, single = (
+        {thing: f"Name {thing}. Reply with the name only." for thing in things}
+        for things in (THINGS, SINGLE)
+    )
     options = Generation(n=10, max_tokens=10, seed=0)
-    plan = [(name, group) for group in groups for name in ("plain", "distinct")]
-    batches = _run(out, plan, options, lambda: Scheduler(_loaded(model)))
-    _report(batches[:-2], asked)
-    _report(batches[-2:], groups[-1])
+    for prompts in (asked, single, {prompt: prompt for prompt in UNCLEAR}):
+        plan = [
+            (name, "off", dict([*prompts.items()][at : at + 4]), options)
+            for at in range(0, len(prompts), 4)
+            for name in ("plain", "distinct")
+        ]
+        _report(_run(out, plan, lambda: Scheduler(_loaded(model))), prompts)
 
 
 @app.command
 def novelty(out: Path, prompts: Path, model: str = MODEL, conditions: int = len(RIVALS)):
-    """Eight brief samples for ten of NoveltyBench's odd rows, from its file `prompts`."""
-    rows = [*map(json.loads, prompts.read_text("utf-8").splitlines())][1::2]
-    brief = [row for row in rows if row["category"] != "Creativity"]
-    asked = {row["id"]: row["prompt"] for row in random.Random(0).sample(brief, 10)}
-    options = Generation(n=8, max_tokens=10, seed=0, system=BRIEF)
-    plan = [(name, asked) for name in RIVALS][:conditions]
+    """Eight brief samples for 40 of NoveltyBench's prompts, from its file `prompts`."""
+    rows = untuned([*map(json.loads, prompts.read_text("utf-8").splitlines())])
     shared = cache(lambda: Scheduler(_loaded(model), keep_prefixes=True))
-    _report(_run(out, plan, options, shared), asked)
+    parts = []
+    for creative, (system, tokens) in LIMITS.items():
+        asked = {r["id"]: r["prompt"] for r in rows if (r["category"] == "Creativity") == creative}
+        options = Generation(n=8, max_tokens=tokens, seed=0, system=system)
+        plan = [(name, preset, asked, options) for name, preset in RIVALS.items()]
+        parts.append(_run(out, plan[:conditions], shared))
+    if conditions == len(RIVALS):
+        for batches in (*parts, [*chain(*parts)]):
+            _report(batches, {row["id"]: row["prompt"] for row in rows})
+
+
+def untuned(rows):
+    """NoveltyBench's odd rows, less ten. All its other rows were used in tuning."""
+    used = random.Random(0).sample([r for r in rows[1::2] if r["category"] != "Creativity"], 10)
+    return [row for row in rows[1::2] if row not in used]
 
 
 @cache
 def _loaded(name):
-    model = unprior.load(name)
+    model = unprior.load(name, dtype="bfloat16")
     unprior.generate(model, "Hi", chat=False, max_tokens=1, seed=0)  # runs the self-check
     return model
 
 
-def _run(out, plan, options, new_scheduler):
+def _run(out, plan, new_scheduler):
     out.touch()
-    batches = [*map(json.loads, out.read_text("utf-8").splitlines())]
-    for name, prompts in plan[len(batches) :]:
-        scheduler, began = new_scheduler(), time.process_time()
-        replies = _replies(scheduler, name, [*prompts.values()], options)
-        seconds, samples = time.process_time() - began, dict(zip(prompts, replies, strict=True))
-        batches.append({"condition": name, "seconds": seconds, "samples": samples})
-        with out.open("a", encoding="utf-8") as file:
-            print(json.dumps(batches[-1]), file=file)
-    return batches
+    stored = map(json.loads, out.read_text("utf-8").splitlines())
+    done = {(batch["condition"], *batch["samples"]): batch for batch in stored}
+    for name, preset, prompts, options in plan:
+        if (name, *prompts) not in done:
+            scheduler, began = new_scheduler(), time.process_time()
+            replies = _replies(scheduler, name, preset, [*prompts.values()], options)
+            seconds, samples = time.process_time() - began, dict(zip(prompts, replies, strict=True))
+            done[name, *prompts] = {"condition": name, "seconds": seconds, "samples": samples}
+            with out.open("a", encoding="utf-8") as file:
+                print(json.dumps(done[name, *prompts]), file=file)
+    return [done[name, *prompts] for name, _, prompts, _ in plan]
 
 
-def _replies(scheduler, name, prompts, options):
+def _replies(scheduler, name, preset, prompts, options):
     def draw(prompts, **changes):
-        changed, sampling = options.model_copy(update=changes), Sampling.preset(RIVALS[name])
+        changed, sampling = options.model_copy(update=changes), Sampling.preset(preset)
         updates = decode(scheduler.model, prompts, sampling, changed, scheduler=scheduler)
         return [[each.text.strip() for each in found] for found in in_order(updates, changed.n)]
 
-    if name != "listing":
+    if not (follow_up := {"listing": _listing, "conversation": _conversation}.get(name)):
         return draw(prompts, distinct=name == "distinct")
     replies = draw(prompts, n=1)
     for _ in range(options.n - 1):
-        listing = [
-            "\n- ".join([f"{prompt}\n\nGive a new answer, unlike these earlier ones:", *earlier])
-            for prompt, earlier in zip(prompts, replies, strict=True)
-        ]
-        replies = [earlier + new for earlier, new in zip(replies, draw(listing, n=1), strict=True)]
+        drawn = draw([*map(follow_up, prompts, replies)], n=1)
+        replies = [earlier + new for earlier, new in zip(replies, drawn, strict=True)]
     return replies
+
+
+def _listing(prompt, earlier):
+    listed = "; ".join(earlier)
+    return f"{prompt}\n\nYour answer must be correct, and different from these: {listed}"
+
+
+def _conversation(prompt, earlier):
+    turns = [prompt, *chain(*((text, "Give a different answer.") for text in earlier))]
+    return [
+        {"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(turns)
+    ]
 
 
 def _report(batches, prompts):
@@ -130,12 +167,13 @@ def _report(batches, prompts):
                 "seconds": batch["seconds"] / len(batch["samples"]),
             }
     table = pd.DataFrame.from_dict(rows, orient="index")
+    print(f"\n{len(table.loc['distinct'])} prompts")
     for column in table:
         print(column)
         for name in table.index.unique(0):
             theirs, ours = table.loc[name, column], table.loc["distinct", column]
             ratio = f", times {ratio_interval(ours, theirs):.2f}" if theirs.any() else ""
-            lead = f"; distinct {mean_interval(ours - theirs):+.1f}{ratio}" * (name != "distinct")
+            lead = f"; distinct {mean_interval(ours - theirs):+.2f}{ratio}" * (name != "distinct")
             print(f"  {name}: {mean_interval(theirs):.1f}{lead}")
 
 

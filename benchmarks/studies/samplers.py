@@ -1,5 +1,6 @@
 """Candidates for the default, and XTC's claims: python -m benchmarks.studies.samplers OUT.jsonl
 
+With --confirm it compares only plain sampling and the default, on other prompts.
 Repeating the command resumes it. A model read the samples behind docs/results/xtc.md, shuffled and
 without their conditions, and listed the broken ones in samplers_broken.csv. A sample that comes out
 differently counts as sound, until it is read and listed.
@@ -33,14 +34,17 @@ OPEN = [
     "Tell me a joke.",
     "Suggest a weekend activity, in one sentence.",
 ]
-TASKS = read_tasks(BUNDLED / "tasks.jsonl")[::4]
-# Each part's prompts, samples for a prompt, and tokens in a sample.
-PARTS = {
-    "open": (OPEN, 6, 24),
-    "set": (read_prompts(BUNDLED / "prompts.csv")[:24:6], 6, 24),
-    "names": ([f"Name {thing}. Reply with the name only." for thing in THINGS], 6, 12),
-    "tasks": ([task.prompt for task in TASKS], 2, 40),
-}
+FRESH_THINGS = [
+    *("a reptile", "an Asian city", "a card game", "a school subject", "a tool", "a soup"),
+    *("a famous painter", "an item of clothing"),
+]
+FRESH_OPEN = [
+    "Tell me a bedtime story.",
+    "Write a short poem about rain.",
+    "Tell me a riddle.",
+    "Suggest a birthday present, in one sentence.",
+]
+TASKS = read_tasks(BUNDLED / "tasks.jsonl")
 ALONE = [
     "baseline",
     "strong,no_pause",
@@ -78,10 +82,22 @@ class WideScheduler(Scheduler):
         self._batch.most_rows = 400
 
 
-def sample(model, part, distinct):
-    prompts, n, max_tokens = PARTS[part]
+def parts(confirm):
+    """Each part's prompts, samples for a prompt, and tokens in a sample."""
+    things, prose, first = (FRESH_THINGS, FRESH_OPEN, 3) if confirm else (THINGS, OPEN, 0)
+    return {
+        "open": (prose, 6, 24),
+        "set": (read_prompts(BUNDLED / "prompts.csv")[first:24:6], 6, 24),
+        "names": ([f"Name {thing}. Reply with the name only." for thing in things], 6, 12),
+        "tasks": ([task.prompt for task in TASKS[first::4]], 2, 40),
+    }
+
+
+def sample(model, part, distinct, confirm):
+    prompts, n, max_tokens = parts(confirm)[part]
+    conditions = (WITH_DISTINCT if distinct else ALONE)[: 1 if confirm else None]
     options = Generation(n=n, max_tokens=max_tokens, seed=0, distinct=distinct, logprobs=0)
-    asked, cells = zip(*product(prompts, WITH_DISTINCT if distinct else ALONE), strict=True)
+    asked, cells = zip(*product(prompts, conditions), strict=True)
     samplings, firsts = map(unprior.Sampling.preset, cells), [0] * len(cells)
     updates = decode(
         model, asked, samplings, options, firsts=firsts, scheduler=WideScheduler(model)
@@ -129,7 +145,8 @@ def report(rows):
     names = dict.fromkeys(row["condition"] for row in rows)
     scores = {n: scores_of([row for row in rows if row["condition"] == n], broken) for n in names}
     print("baseline", {name: round(scores["baseline"].mean(name), 3) for name in SHOWN})
-    for ours, theirs in [*product([*names][1:], ["baseline"]), *CONTRASTS]:
+    contrasts = [pair for pair in CONTRASTS if names.keys() >= {*pair}]
+    for ours, theirs in [*product([*names][1:], ["baseline"]), *contrasts]:
         print(f"\n{ours} against {theirs}")
         for metric in SHOWN:
             paired = scores[ours].against(scores[theirs], metric)
@@ -144,12 +161,12 @@ def read_rows(file):
     return [*map(json.loads, file.read_text("utf-8").splitlines())] if file.exists() else []
 
 
-def main(out: Path, model: str = "HuggingFaceTB/SmolLM3-3B"):
+def main(out: Path, model: str = "HuggingFaceTB/SmolLM3-3B", confirm: bool = False):
     done = {(row["part"], "distinct" in row["condition"]) for row in read_rows(out)}
-    if left := [batch for batch in product(PARTS, (False, True)) if batch not in done]:
-        loaded = unprior.load(model)
+    if left := [batch for batch in product(parts(confirm), (False, True)) if batch not in done]:
+        loaded = unprior.load(model, dtype="bfloat16" if confirm else None)
         for part, distinct in left:
-            lines = [json.dumps(row) + "\n" for row in sample(loaded, part, distinct)]
+            lines = [json.dumps(row) + "\n" for row in sample(loaded, part, distinct, confirm)]
             with out.open("a", encoding="utf-8") as file:
                 file.writelines(lines)
     report(sorted(read_rows(out), key=lambda row: row["condition"] != "baseline"))

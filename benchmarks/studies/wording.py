@@ -1,6 +1,6 @@
 """How `distinct` reads the wording of prompts: python -m benchmarks.studies.wording DATA_FOLDER
 
-The rule was tuned on other rows: NoveltyBench's even ones, and the others' test or dev sets.
+The rule was tuned on other rows: 60 of NoveltyBench's, and the others' test or dev sets.
 """
 
 import json
@@ -9,6 +9,7 @@ from pathlib import Path
 
 import cyclopts
 
+from benchmarks.studies.distinct import untuned
 from unprior.runs.statistics import share_interval
 from unprior.sampling.questions import wording_of
 
@@ -18,7 +19,7 @@ def main(data: Path):
         return [*map(json.loads, (data / name).read_text("utf-8").splitlines())]
 
     sets = {
-        "NoveltyBench": lines("prompts/noveltybench_curated.jsonl")[1::2],
+        "NoveltyBench": untuned(lines("prompts/noveltybench_curated.jsonl")),
         "GSM8K": lines("questions/gsm8k/train.jsonl"),
         "StrategyQA": json.loads((data / "questions/strategyqa/train.json").read_text("utf-8")),
         "CommonsenseQA": [

@@ -56,6 +56,27 @@ def test_one_right_answer_is_left_alone(answers):
     assert answers(["Lima", "Quito"], "Name a capital of Peru.", gap=4) == repeated
 
 
+def test_a_favourite_gives_way_to_a_field_of_rivals_and_not_to_a_single_one(answers):
+    def second(*rivals, prompt="Name a tree."):
+        replies = ["Oak"] * 10 + [*rivals]  # the first two rivals have 1.5% and 1% of Oak's share
+        return answers(replies, prompt, gap=0.42, n=2)[1]
+
+    assert second("Pine") == "Oak="
+    assert second("Pine", "Maple") == "Pine"
+    assert second("Pine", "Maple", prompt="Name a tree that bears acorns.") == "Oak="
+
+
+def test_an_answer_that_follows_from_its_opening_is_begun_anew(answers):
+    jokes = ["Why not atoms?", "Knock knock"]
+    assert answers(jokes, "Tell me a joke.", n=2) == jokes
+    assert answers(jokes, "Tell me a joke.", gap=4, n=2) == [jokes[0], jokes[0] + "="]
+    assert answers(["1984", "Dune"], "Name a novel.", n=2) == ["1984", "Dune"]
+
+
+def test_another_spelling_of_a_word_is_no_stand_in(answers):
+    assert answers(["Plum", "Plumb", "Fig"], n=2) == ["Plum", "Fig"]
+
+
 def test_under_unclear_wording_only_a_word_without_a_majority_is_swapped(answers):
     assert answers(FRUITS[2:], "Obst, bitte.", gap=0.1, n=2) == ["Plum", "Fig"]
     assert answers(FRUITS[2:], "Obst, bitte.", gap=1, n=2) == ["Plum", "Plum="]
@@ -155,6 +176,9 @@ def test_swaps_keep_true_logprobs_and_do_not_depend_on_other_prompts(name):
         ("Write a SQL query that counts the users.", "fact"),
         ("Correct the spelling: I recieved a leter.", "fact"),
         ("Summarize: A fire broke out in Leeds.", "fact"),
+        ("Who was the first person to walk on the moon?", "fact"),
+        ("Which mineral is the hardest?", "fact"),
+        ("Where can I see the Mona Lisa?", "fact"),
         ("Dis-moi qui a écrit Candide.", "unclear"),
         ("Schreib eine Geschichte.", "unclear"),
         ("The keeper opened the door and", "unclear"),
@@ -163,6 +187,10 @@ def test_swaps_keep_true_logprobs_and_do_not_depend_on_other_prompts(name):
         ("Can you name a fruit?", "choice"),
         ("What is a good name for a cat?", "choice"),
         ("Write a story about a man who asks: why me?", "choice"),
+        ("Which instrument is the hardest to learn?", "choice"),
+        ("What is a popular sport?", "choice"),
+        ("Shuffle a deck. Which card did you pick?", "choice"),
+        ("Something you could keep in a pocket.", "choice"),
         ("Once upon a time", "choice"),
         ("Describe the sea.", "choice"),
         ("Write the opening line of a novel.", "choice"),

@@ -14,6 +14,12 @@ MOST_READ = 2000  # characters at each end of a prompt, where its request stands
 
 _SENTENCES = re.compile(r"[^.?!:\n\uff1f\u061f]+[.?!:\uff1f\u061f]?")
 _ASKING = r"who|whom|whose|what|which|when|where|why|how"
+_PRAISE = "good|great|nice|cool|fun|funny|popular|famous|healthy|tasty|cheap|classic|catchy|cute"
+_TASTES = (
+    "beautiful|interesting|fun|exciting|delicious|inspiring|important|influential|useful|iconic|"
+    "romantic|relaxing|annoying|boring|impressive|memorable|challenging|difficult|suited|suitable|"
+    "comfortable|reliable|talented|rewarding|enjoyable|surprising|fascinating|attractive|famous"
+)
 _FACT = re.compile(
     rf"""^\W*(?:please\ )?(?:
         (?:(?:in|on|at|of|to|for|from|by|with)\ )?(?:{_ASKING})\b(?!.*[.!:]$)
@@ -24,16 +30,23 @@ _FACT = re.compile(
     re.VERBOSE,
 )
 _CHOICE = re.compile(
-    rf"""\b(?:random|randomly|favou?rite|should\ (?:i|we)|example|ideas?|coolest)\b
+    rf"""\b(?:random|randomly|favou?rite|should\ (?:i|we)|(?:i|we)\ should|example|ideas?)\b
+      | \b(?:there|have|know)\ an?\ (?:{_PRAISE}|tip)\b
       | (?<!\bwon\ )(?<!\bfor\ )\b(?:best|worst)\b(?!-|\ known)
-      | \b(?:funniest|cutest|nicest|prettiest|tastiest|make-believe|fictional|imaginary|made-up)\b
-      | \bmost\ (?:beautiful|interesting|fun|exciting|underrated|overrated|delicious|inspiring)\b
-      | \bwhat\ (?:can|could|might)\ (?:i|we|you)\b
-      | \b(?:you\ think|(?:what|which|where)\b.*\ would\ you|opinion)\b
-      | \b(?:an?|my|our)\ (?:[\w-]+\ ){{0,3}}(?:story|plot|poem|joke|novel|song|tale)\b
+      | \b(?:make-believe|fictional|imaginary|made-up|(?:und|ov)errated|(?:is|are)\ better)\b
+      | \b(?:cool|funni|cut|nic|pretti|tasti|scari|sadd|weird|strang|crazi|ugli|cozi|wis|smart
+          |easi|tough|healthi|catchi)est\b
+      | \bthe\ (?:hardest\b.*\ to|greatest\b.*\ (?:of\ all\ time|ever|in\ history)
+          |(?:first\ thing|(?:top|ideal|perfect)(?:\ [\w-]+){{1,2}})\ (?:to|i|you|we))\b
+      | \b(?:most|least)\ (?:well-)?(?:{_TASTES})\b
+      | \bwhat\ (?:\w+\ )?(?:can|could|might)\ (?:i|we|you)\b
+      | \b(?:you\ (?:think|like|prefer|recommend|suggest|pick|choose)|would\ you\ rather|opinion)\b
+      | \b(?:what|which|where|who)\b.*\ would\ you\b
+      | \b(?:an?|my|our)\ (?:[\w-]+\ ){{0,3}}(?:story|plot|poem|joke|novel|song|tale|haiku|riddle)\b
       | \b(?:write|give\ me|tell\ me)
-        \ the\ (?:name|title|opening|first)(?:\ \w+)?\ (?:of|for)\ an?\b
-      | \b(?:{_ASKING})(?:['\u2019]s|\ is|\ are|\ was)\ (?:an?|one|some|something|your)\b""",
+        \ the\ (?:name|title|opening|first|plot)(?:\ \w+){{0,4}}\ (?:of|for)\ an?\b
+      | \b(?:{_ASKING})(?:['\u2019]s|\ is|\ are|\ was|\ would\ be|\ could\ be)
+        \ (?:an?|one|two|three|five|some|something|someone|your)\b""",
     re.VERBOSE,
 )
 _INVITATION = re.compile(
@@ -41,20 +54,20 @@ _INVITATION = re.compile(
         (?:(?:now|just|then)\ )?
         \b(?:invent|imagine|suggest|brainstorm|compose|recommend|(?:make|come)\ up)\b
       | \b(?:pick|choose|give\ me)\ one\b(?!\ (?:word|number|sentence))
-      | (?:^|[.?!:\n]\ ?|\b(?:you|please)\ )
+      | (?:^|[.?!:\n]\ ?|\b(?:you|please|just|randomly)\ )
         (?:name|write|tell|give|pick|choose|create|generate|think\ of|list|share|provide|design
-          |select|roll|flip)(?:\ me|\ us)?
+          |select|roll|flip|toss|draw|spin|mention|propose|plan)(?:\ me|\ us)?
         \ (?:an?|any|another|one|two|three|four|five|ten|\d+|some|something|someone)
         \ (?!(?:[\w-]+\ ){0,2}(?:answer|reply|response|explanation|reason|decimal)
            |(?:single\ )?(?:word|number|sentence)s?(?:\ only|\.|$))""",
     re.VERBOSE,
 )
 _CLOSED = re.compile(
-    r"""\bhow\ (?:many|much)\b | \bcalculate\b | \b(?:what|which)\ (?:year|dose|dosage)\b
+    rf"""\bhow\ (?:many|much)\b | \bcalculate\b | \b(?:what|which)\ (?:year|dose|dosage)\b
       | ^\W*(?:is|are|was|were|do|does|did|has|have|can|could|would|will)\ (?!you\b|there\b)
       | ^\W*(?:please\ )?(?:(?:correct|fix|proofread|label|sort|summari[sz]e|explain)\b
           | (?:continue|complete)\ th(?:e|is)\ (?:sequence|series|pattern))
-      | ^\W*what(?:['\u2019]s|\ is)\ an?\ (?!good|great|nice|cool|fun)(?:\w+\ )?\w+\?""",
+      | ^\W*what(?:['\u2019]s|\ is)\ an?\ (?!(?:{_PRAISE})\b)(?:\w+\ )?\w+\?""",
     re.VERBOSE,
 )
 # These read like invitations, but another word in the answer makes it wrong.
@@ -68,7 +81,9 @@ _EXACT = re.compile(
 )
 _OPEN_ENDED = re.compile(
     r"""^\W*(?:please\ )?(?:describe|continue|rewrite|rephrase|paraphrase|draft|craft)\b
-      | (?:\b(?:need|want|for|upon|here\ is)|(?:^|\band\ )(?:name|write|pick|choose|think\ of))
+      | ^\W*(?:one|an?|some|something)\ .*\b(?:you|i)\ (?:might|could|can|would)\b | \brecipe\b
+      | (?:\b(?:need|want|for|upon|here\ is)
+          |(?:^|\band\ )(?:name|write|pick|choose|say|state|think\ of))
         \ (?:an?|some|something|someone)\b
         \ (?!(?:[\w-]+\ ){0,2}(?:answer|reply|response|question|explanation|reason)\b)""",
     re.VERBOSE,
@@ -86,6 +101,16 @@ _PROSE = re.compile(
         (?:story|tale|poem|essay|letter|email|paragraph|article|scene|dialogue|speech|review)\b""",
     re.VERBOSE,
 )
+_CATEGORY = re.compile(
+    r"""(?:^|[.?!]\ |\byou\ )(?:name|list|pick|choose|suggest|give\ me|tell\ me|think\ of)
+        \ (?:an?|one|any)\ (?:(?:kind|type)\ of\ )?(?:\w+\ )?\w+(?:[.?!]|$)""",
+    re.VERBOSE,
+)
+
+
+def names_a_category(prompt: str) -> bool:
+    """Whether any member will do: "Name a tree", but not "Name a tree that bears acorns"."""
+    return bool(_CATEGORY.search(_ends_of(prompt)))
 
 
 def asks_for_prose(prompt: str) -> bool:

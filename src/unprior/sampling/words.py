@@ -11,8 +11,9 @@ _WORD = regex.compile(
     r"\\.?|([\p{Han}\p{Hiragana}]|[[\p{L}\p{M}\p{N}]--[\p{Han}\p{Hiragana}]]+)", regex.V1
 )
 _SENTENCE_END = regex.compile(r"(?:^|[.!?\n])[\s\p{Pi}\p{Pf}\"'*#-]*$")
-# A chat model opens with these, and JSON is built of the last three.
+# The parts of contractions, the words that a chat model opens with, and JSON's own.
 _FILLERS = {
+    *("don", "doesn", "didn", "isn", "t", "ll", "ve", "re"),
     *("answer", "response", "reply", "question", "step", "yes", "okay", "ok", "oh", "hello", "hi"),
     *("sure", "certainly", "absolutely", "sorry", "true", "false", "null"),
 }

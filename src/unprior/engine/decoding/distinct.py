@@ -27,9 +27,11 @@ MANY_SAMPLES = 100  # from here on, the floors fall no further
 WORN_SHARE = 0.1  # of the samples, and at least two: so many may use any word
 WORN_FLOOR = 0.1  # the least probability of a worn word's stand-in, as a fraction of the best
 NEAR = 0.2  # a token with this fraction of another's probability is about as good
-# Once the free words hold less than this of all the best word's rivals, the right answers have
-# run out, and what is left is noise.
-RUN_OUT = 0.01
+# The field is all words but the two likeliest. One right answer leaves next to none, even where a
+# wrong one comes second.
+FIELD = 0.005  # as a fraction of the likeliest word, enough for a whole category to have a choice
+RUN_OUT = 0.01  # once the free words hold less than this of the field, what is left is noise
+DETOUR = 0.03  # the least probability of another way into the answer, from its start
 
 
 class Bar(NamedTuple):
@@ -41,6 +43,8 @@ class Bar(NamedTuple):
     """The probability of all other words there, as a fraction of the likeliest word's."""
     quota: int = 1
     """A word is free until so many samples have it."""
+    field: float = math.inf
+    """A field of this fraction of the likeliest word does in place of `choice`."""
 
 
 class StandIns(NamedTuple):
@@ -59,7 +63,9 @@ class DistinctRequest(SteeredRequest):
         self._kept: set[str] = set()  # never swapped later, so that a character keeps its name
         self._unique = False  # whether it was the first to write one of them
         self._swaps = 0
-        self._finishing = False  # whether a word that was swapped in is not whole yet
+        self._finishing = False  # whether what was swapped in is not whole yet
+        # Whether its first words are the answer itself, and so may be taken back together.
+        self._brief = siblings.wording == "choice" and not (siblings.is_prose or self._json)
 
     @property
     def wants_rivals(self) -> bool:
@@ -69,7 +75,7 @@ class DistinctRequest(SteeredRequest):
         self, token: int, logprob: TokenLogprob | None = None, piece: str | None = None
     ) -> str:
         if self._finishing and token != NO_TOKEN and (rivals := self._drafts[-1].rivals):
-            # A rare word's first token is easily misspelt from there, so it ends the likeliest way.
+            # A rare word or name is easily garbled from there, so it ends the likeliest way.
             rank = int(np.argmax(self._shares(rivals)))
             token, logprob, piece = int(rivals.ids[rank]), _logprob(rivals, rank, logprob), None
             self.sampler.history[-1], self.sampler.excluded = token, {}
@@ -89,6 +95,8 @@ class DistinctRequest(SteeredRequest):
             self._claim_words(before.claimed, before.words)
 
     def _unsure_from(self) -> int:
+        if self._brief and not self._drafts[-1].words:
+            return 0
         return min(super()._unsure_from(), self._drafts[-1].claimed)
 
     def _claim_words(self, start: int, count: int) -> None:
@@ -97,7 +105,7 @@ class DistinctRequest(SteeredRequest):
         title = None  # a word such as "New", which begins a name if a capital follows
         for match in words_in(text, start):
             word, whole = match[0], match.end() < len(text) or self.finished
-            self._finishing &= not whole
+            self._finishing &= not whole or (self._brief and count < OPENING_WORDS - 1)
             begins = match.start()
             if title and text[title.end() : begins] == " " and word[0].isupper():
                 begins = title.start()
@@ -136,6 +144,8 @@ class DistinctRequest(SteeredRequest):
         options = [*self._stand_ins(word.start(), word.end(), bar)]
         if begins < word.start() and bar.quota == 1:
             options += self._stand_ins(begins, begins + 1, bar)
+        if not options and self._brief and not earlier_words:
+            options = [*self._detours(word.end())]
         if not options:
             return False
         _, at, ranks = max(options)
@@ -160,7 +170,8 @@ class DistinctRequest(SteeredRequest):
             quota = math.ceil(siblings.size / PROSE_OPENINGS) if siblings.is_prose else 1
             if quota > 1 and siblings.users[stem(word[0])] < quota:
                 return None
-            return Bar(0.003 * quota / samples, max(0.03, least), quota)
+            field = FIELD if siblings.is_category else math.inf
+            return Bar(0.003 * quota / samples, max(0.03, least), quota, field)
         if first.isdigit() and (self._json or not opening):
             return None
         if first.isupper():
@@ -198,20 +209,39 @@ class DistinctRequest(SteeredRequest):
 
     def _stand_ins(self, start: int, end: int, bar: Bar) -> Iterator[StandIns]:
         """For each token of a word, the free rivals that are about as likely as the best one."""
-        reached = 1.0  # the probability of the word's earlier tokens
+        unwanted = self._text[start:end]
+        for at, ids, shares, reached in self._forks(start, end):
+            draft = self._drafts[at]
+            words = self._words_from(draft, ids, start)
+            likeliest, second, field = _split(words, shares)
+            unlike = {rank: word for rank, word in words.items() if not _is_like(word, unwanted)}
+            free = {rank: shares[rank] for rank in self._free(draft, ids, unlike, bar.quota)}
+            is_open = second + field >= bar.choice * likeliest or field > bar.field * likeliest
+            if is_open and sum(free.values()) > RUN_OUT * field:
+                best = max(free.values())
+                least = max(bar.floor, NEAR * reached * best)
+                if ranks := [rank for rank, share in free.items() if reached * share >= least]:
+                    yield StandIns(reached * best, at, ranks)
+
+    def _detours(self, end: int) -> Iterator[StandIns]:
+        """Likely tokens of any kind, anywhere before `end`, that are free."""
+        for at, ids, shares, reached in self._forks(0, end):
+            likely = [rank for rank, share in enumerate(shares) if reached * share >= DETOUR]
+            texts = self._model.protection.vocabulary.spell([ids[rank] for rank in likely])
+            words = {rank: text.strip(" \"'*") for rank, text in zip(likely, texts, strict=True)}
+            words = {rank: word for rank, word in words.items() if word.isalnum() and word != "I"}
+            if ranks := self._free(self._drafts[at], ids, words, 1):
+                yield StandIns(reached * shares[ranks[0]], at, ranks)
+
+    def _forks(self, start: int, end: int) -> Iterator[tuple[int, list[int], list[float], float]]:
+        """For each token of a span: its draft, rivals and shares, and the chance of reaching it."""
+        reached = 1.0
         for at in range(self._holding(start), len(self._drafts) - 1):
             draft = self._drafts[at]
             if draft.start >= end or not draft.rivals:
                 return
             ids, shares = draft.rivals.ids.tolist(), self._shares(draft.rivals)
-            words = self._words_from(draft, ids, start)
-            likeliest, others = _split(words, shares)
-            free = {rank: shares[rank] for rank in self._free(draft, ids, words, bar.quota)}
-            if others >= bar.choice * likeliest and sum(free.values()) > RUN_OUT * others:
-                best = max(free.values())
-                least = max(bar.floor, NEAR * reached * best)
-                if ranks := [rank for rank, share in free.items() if reached * share >= least]:
-                    yield StandIns(reached * best, at, ranks)
+            yield at, ids, shares, reached
             reached *= shares[ids.index(draft.token)] if draft.token in ids else 0
 
     def _shares(self, rivals: Rivals) -> list[float]:
@@ -229,7 +259,7 @@ class DistinctRequest(SteeredRequest):
         for rank, text in enumerate(self._model.protection.vocabulary.spell(ids)):
             word = begun + (rest := text.removeprefix(lead))
             fits = text.startswith(lead) and rest.isalnum() and _kind(word[0]) == kind
-            begins_one = ids[rank] == draft.token or (len(word) == 1 and word not in "aAI")
+            begins_one = ids[rank] == draft.token or (len(word) == 1 and word not in "aI")
             if fits and (begins_one or self._siblings.counts(word)):
                 words[rank] = word
         return words
@@ -263,12 +293,21 @@ def _kind(character: str) -> tuple[bool, bool]:
     return character.isupper(), character.isdigit()
 
 
-def _split(words: dict[int, str], shares: list[float]) -> tuple[float, float]:
-    """The probability of the likeliest word, however that is spelt, and of all the others."""
-    first, likeliest, others = stem(next(iter(words.values()), "")), 0.0, 0.0
+def _is_like(word: str, other: str) -> bool:
+    """Whether one begins the other. In place of "Oak", "Oakh" is only a misspelling."""
+    shorter, longer = sorted((word.casefold(), other.casefold()), key=len)
+    return len(shorter) > 2 and shorter.isalpha() and longer.startswith(shorter)
+
+
+def _split(words: dict[int, str], shares: list[float]) -> tuple[float, float, float]:
+    """The probabilities of the two likeliest words, however they are spelt, and of the field."""
+    leaders, totals = list[str](), [0.0, 0.0, 0.0]
     for rank, word in words.items():
-        if (root := stem(word)).startswith(first) or first.startswith(root):
-            likeliest += shares[rank]
-        else:
-            others += shares[rank]
-    return likeliest, others
+        root = stem(word)
+        same = (
+            at for at, one in enumerate(leaders) if root.startswith(one) or one.startswith(root)
+        )
+        if (place := next(same, len(leaders))) == len(leaders) < 2:
+            leaders.append(root)
+        totals[place] += shares[rank]
+    return totals[0], totals[1], totals[2]

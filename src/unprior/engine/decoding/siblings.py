@@ -7,7 +7,7 @@ from functools import cached_property
 from unprior.engine.decoding.request import EncodedPrompt
 from unprior.engine.model import Model
 from unprior.engine.settings import Generation
-from unprior.sampling.questions import Wording, asks_for_prose, wording_of
+from unprior.sampling.questions import Wording, asks_for_prose, names_a_category, wording_of
 from unprior.sampling.words import is_common, stem, words_in
 
 
@@ -19,6 +19,7 @@ class Siblings:
     """Those that the chat template adds. Pushed off its first word, a model may name itself."""
     wording: Wording
     is_prose: bool
+    is_category: bool
     size: int
     """How many samples there are, those of `distinct_from` included."""
     users: Counter[str] = field(default_factory=Counter)
@@ -33,7 +34,7 @@ class Siblings:
         whole = model.protection.vocabulary.decode(list(prompt.tokens))
         texts, size = prompt.messages or (whole,), options.n + len(options.distinct_from)
         asked = _stems(" ".join(texts))
-        kind = wording_of(texts[-1]), asks_for_prose(texts[-1])
+        kind = wording_of(texts[-1]), asks_for_prose(texts[-1]), names_a_category(texts[-1])
         siblings = Siblings(asked, _stems(whole) - asked, *kind, size)
         for text in options.distinct_from:
             siblings.users.update(_stems(text))
