@@ -81,7 +81,7 @@ def _flaws(summary: Record) -> Table:
     counts = [
         {"kind": kind} | {name.replace("_", " "): value for name, value in summary[kind].items()}
         for kind in ("factual", "counterfactual")
-        if summary[kind]
+        if summary[kind] and not (kind == "counterfactual" and summary.get("borrowed"))
     ]
     return Table(
         "Rationales that explain nothing",
