@@ -94,6 +94,14 @@ def test_a_label_s_name_is_read_before_its_number(read):
     assert read("text,label,label_text\nHm,0,card\nOh,1,fee")[0].choices == ("card", "fee")
 
 
+@pytest.mark.parametrize("missing", ["NaN", "n/a"])
+def test_a_label_that_may_be_missing_is_refused(read, missing):
+    table = f"text,label\nHm,0\nOh,1\nAh,{missing}\nEh,{missing}"
+    with pytest.raises(UsageError, match="row 4 has the label"):
+        read(table)
+    assert missing in read(table, answers="labels")[0].choices
+
+
 def test_a_list_of_answers_is_refused(read):
     table = "text,label\nHm,\"['card', 'fee']\"\nOh,['fee']"
     with pytest.raises(UsageError, match="row 2, column label holds a list"):

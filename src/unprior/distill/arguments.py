@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -13,7 +13,7 @@ from unprior.client.endpoint import Endpoint, find_endpoint
 from unprior.distill.settings import RecipeOptions
 from unprior.errors import UsageError
 from unprior.options import merge_options
-from unprior.runs.folder import MANIFEST, Out, Progress, checked_out
+from unprior.runs.folder import MANIFEST, Out, checked_out
 from unprior.runs.manifest import describe_model
 from unprior.runs.result import StudyResult
 from unprior.studies import ModelSource, dtype_name, model_loader
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 
 RunSource = str | os.PathLike[str] | StudyResult
 """An earlier stage's folder, or the result that it returned."""
-Stages = Callable[[str], Progress | None]
-"""Called with each stage's name as it starts. Returns that stage's progress callback, or None."""
 StageOptions = TypeVar("StageOptions", bound=RecipeOptions)
 
 

@@ -7,7 +7,6 @@ from typing import Any
 from unprior.client.sampling import ChatModelSource
 from unprior.distill.arguments import (
     RunSource,
-    Stages,
     checked_teacher,
     name_of,
     silent,
@@ -23,7 +22,7 @@ from unprior.distill.teacher.prompts import shown_gists
 from unprior.errors import UsageError
 from unprior.importing import make_callable
 from unprior.options import one_or_more, split_keywords
-from unprior.runs.folder import MANIFEST, Out, Record, RunFolder, folder_digest
+from unprior.runs.folder import MANIFEST, Out, Record, RunFolder, Stages, folder_digest
 from unprior.runs.tables import TableSource
 from unprior.studies import dtype_name, no_weight_bars, study
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from unprior.client.sampling import ChatModelSource
 from unprior.distill.arguments import (
-    Stages,
     checked_teacher,
     checkpoint_name,
     name_of,
@@ -27,7 +26,7 @@ from unprior.distill.train import train
 from unprior.engine.settings import DEFAULT_MODEL, Dtype
 from unprior.errors import UsageError
 from unprior.options import split_keywords
-from unprior.runs.folder import MANIFEST, Out, RunFolder, checked_out, default_folder
+from unprior.runs.folder import MANIFEST, Out, RunFolder, Stages, checked_out, default_folder
 from unprior.runs.manifest import describe_model
 from unprior.runs.tables import TableSource
 from unprior.studies import ModelSource, dtype_name, no_weight_bars, study

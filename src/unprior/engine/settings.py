@@ -51,7 +51,8 @@ class Generation(Options):
     stop_token_ids: tuple[NonNegativeInt, ...] = _unstored(())
     """Tokens that end a sample, besides the model's own end tokens."""
     distinct: bool = _unstored(False)
-    """Make a prompt's samples avoid each other's openings, names and worn words."""
+    """Make a prompt's samples avoid each other's openings, names and worn words. The command
+    line's default preset turns this on."""
     distinct_from: Strings = _unstored(())
     """Earlier answers, which distinct samples avoid too."""
     ban: Strings = _unstored(())

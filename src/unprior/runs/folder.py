@@ -60,6 +60,8 @@ __all__ = [
 REPORT = "report.html"
 
 Progress = Callable[[int, int], None]
+Stages = Callable[[str], Progress | None]
+"""Called with each stage's name as it starts. Returns that stage's progress callback, or None."""
 Out = str | os.PathLike[str] | None
 
 

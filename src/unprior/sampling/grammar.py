@@ -10,23 +10,27 @@ from unprior.errors import UsageError
 from unprior.sampling.settings import Sampling
 
 STRUCTURE = "\ud800"  # as a protected word, it stands for JSON's punctuation; no text holds it
+# Given free whitespace, a small model may write nothing else.
+_ONE_LINE: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+# Where keys are free, a model that wants a line break after the brace makes a key of punctuation.
+_LINES: Any = _ONE_LINE | {"whitespace_pattern": r"\n {0,32}| ", "item_separator": ","}
 
 
 def grammar_of(schema: dict[str, Any]) -> str:
     """Return a schema's grammar. Refuses one that could not be enforced in full."""
+    has_free_keys = not schema or (schema.get("type") == "object" and "properties" not in schema)
     try:
-        return _grammar(json.dumps(schema, allow_nan=False))
+        return _grammar(json.dumps(schema, allow_nan=False), has_free_keys)
     except (TypeError, ValueError, RecursionError) as error:
         reason = " ".join(str(error).split())[:300]
         raise UsageError(f"json_schema cannot be enforced: {reason}") from None
 
 
 @lru_cache(maxsize=16)
-def _grammar(schema: str) -> str:
+def _grammar(schema: str, has_free_keys: bool) -> str:
     grammar = LLMatcher.grammar_from_json_schema(
         schema,
-        # Given free whitespace, a small model may write nothing else.
-        defaults={"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "},
+        defaults=_LINES if has_free_keys else _ONE_LINE,
         overrides={"lenient": False, "coerce_one_of": False},
     )
     failed, messages = LLMatcher.validate_grammar_with_warnings(grammar)

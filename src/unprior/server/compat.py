@@ -47,11 +47,6 @@ DYNAMIC_BOUNDS = (
 )
 TEMPLATE_VARIABLES = ("reasoning_effort", "verbosity", "documents")
 PENALTIES_OFF = {"repetition_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0}
-# Held to one line, a model that wants a line break after the brace writes a key of punctuation.
-ANY_OBJECT = {
-    "type": "object",
-    "x-guidance": {"whitespace_pattern": r"\n {0,32}| ", "item_separator": ","},
-}
 
 IsNeutral = Callable[[Any], bool]
 
@@ -214,7 +209,7 @@ def _normalize_schema(fields: JsonObject) -> None:
         fields.pop("json_schema", None)
     wanted = _object(fields, "response_format")
     if (kind := wanted.get("type")) == "json_object":  # llama-server lets it have a schema
-        fields["json_schema"] = wanted.get("schema") or ANY_OBJECT
+        fields["json_schema"] = wanted.get("schema") or {"type": "object"}
     elif kind == "json_schema":
         named = wanted.get("json_schema")
         if not (isinstance(named, dict) and isinstance(named.get("schema"), dict)):

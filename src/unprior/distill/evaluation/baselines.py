@@ -5,14 +5,13 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
-from unprior.distill.arguments import Stages
 from unprior.distill.evaluation.student_run import StudentRun
 from unprior.distill.questions import Question
 from unprior.distill.student import Student, load_student
 from unprior.distill.train import train
 from unprior.distill.training.dataset import Example, TrainingSet
 from unprior.engine import load
-from unprior.runs.folder import Progress, Record, RunFolder, fingerprint
+from unprior.runs.folder import Progress, Record, RunFolder, Stages, fingerprint
 
 BATCH_QUESTIONS = 256
 

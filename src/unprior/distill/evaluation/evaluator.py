@@ -6,7 +6,6 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 
 from unprior.client.endpoint import Endpoint
-from unprior.distill.arguments import Stages
 from unprior.distill.evaluation.baselines import BATCH_QUESTIONS, baseline_answers
 from unprior.distill.evaluation.probing import Probe, own_answers, probe
 from unprior.distill.evaluation.simulator import VIEWS, simulate
@@ -20,7 +19,7 @@ from unprior.distill.teacher.flaws import loops
 from unprior.distill.template import PromptTemplate
 from unprior.distill.training.finetuning import TrainableModel
 from unprior.engine import Model
-from unprior.runs.folder import Record, RunFolder, fingerprint
+from unprior.runs.folder import Record, RunFolder, Stages, fingerprint
 
 Rows = dict[str, Record]  # by the question's id
 

@@ -23,6 +23,7 @@ ROWS_PER_LABEL = 5  # answers that repeat this often, on average, are labels
 _SOLVED = re.compile(r"(?P<steps>.*)(?<!#)#### *(?P<answer>[^\n#]+)", re.DOTALL)
 _CALCULATION = re.compile(r"<<[^<>]*>>")
 _NUMBER = re.compile(r"-?[\d.,]+")
+_MISSING = ("nan", "n/a", "<na>", "null")  # as pandas and databases write it
 
 
 def with_unlisted_choices(
@@ -47,6 +48,8 @@ def with_unlisted_choices(
     if not labels:
         if form != "labels" and not _are_labels(rows, name, named_labels):
             return [replace(row, form="free-form") for row in rows]
+        if form != "labels":
+            _refuse_missing(rows)
         answers = as_first_spelled(answers)
         labels = _labels(answers, name)
     choices = by_letter(labels)
@@ -83,6 +86,15 @@ def _are_labels(rows: Sequence[RawAnswer], name: str, named_labels: bool) -> boo
     if all(_NUMBER.fullmatch(answer) or _SOLVED.fullmatch(answer) for answer in answers):
         return False
     return 2 <= len(answers) <= min(len(rows) / ROWS_PER_LABEL, MOST_CHOICES)
+
+
+def _refuse_missing(rows: Sequence[RawAnswer]) -> None:
+    for row in rows:
+        if row.answer.casefold() in _MISSING:
+            raise UsageError(
+                f"{row.place} has the label {row.answer!r}, which may mean that it has none; "
+                "remove the row, or give --answers labels if that is a class"
+            )
 
 
 def _labels(answers: Sequence[str], name: str) -> tuple[str, ...]:

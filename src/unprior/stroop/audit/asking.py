@@ -1,13 +1,13 @@
 """Puts prompts to a local or a served model, and keeps its replies in the run folder."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from itertools import chain, cycle
 
 from unprior.client.endpoint import Endpoint
 from unprior.client.requests import ChatPrompt, SampledText, SampleRequest
 from unprior.client.sampling import ChatModel, as_given, draw_rows
-from unprior.runs.folder import Progress, RunFolder, fingerprint
+from unprior.runs.folder import RunFolder, Stages, fingerprint
 from unprior.sampling.settings import Sampling
 from unprior.stroop.settings import LOCAL_CONTEXT, SERVED_CONTEXT, AuditOptions
 
@@ -22,7 +22,6 @@ _ENDINGS = ("\nAnswer: ", "\n\n")  # of a request and of its answer, with no cha
 
 Examples = Sequence[tuple[str, str]]
 """Requests and their answers, to go before a prompt."""
-Stages = Callable[[str], Progress | None]
 
 
 def prompt_for(question: str, context: str = "") -> str:

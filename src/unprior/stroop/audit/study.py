@@ -11,11 +11,11 @@ from unprior.client.sampling import ChatModel, ChatModelSource, chat_model_loade
 from unprior.engine.settings import Dtype
 from unprior.errors import UsageError
 from unprior.options import merge_options
-from unprior.runs.folder import Out, Progress, RunFolder, checked_out
+from unprior.runs.folder import Out, Progress, RunFolder, Stages, checked_out
 from unprior.runs.result import StudyResult
 from unprior.runs.tables import TableSource
 from unprior.runs.workers import workers_of
-from unprior.stroop.audit.asking import Asker, Stages, prompt_for
+from unprior.stroop.audit.asking import Asker, prompt_for
 from unprior.stroop.audit.definitions import DefinedTerms
 from unprior.stroop.audit.documents import read_document
 from unprior.stroop.audit.earlier import COMMAND, earlier_audit, is_earlier
