@@ -25,7 +25,7 @@ from unprior.stroop.audit.definitions import DefinedTerms
 from unprior.stroop.audit.examining import answers_to, questions_for
 from unprior.stroop.audit.excerpts import contexts_for
 from unprior.stroop.audit.findings import Asked, finding_for
-from unprior.stroop.audit.grading import grade
+from unprior.stroop.audit.grading import grade, is_yes_or_no
 from unprior.stroop.audit.questions import TermQuestion
 from unprior.stroop.audit.writer import writer_for
 from unprior.stroop.glossary.entries import Entry, Glossary
@@ -89,11 +89,17 @@ def share(name, hits, trials):
 def judge_flags(asker, planted):
     """Return a row for each answer. A term is answered wrongly if most of its checks are."""
     posed = [(each, term.context) for term in planted for each in term.questions + term.checks]
-    answers = iter(answers_to(asker, "document", "", posed))
+    answers = answers_to(asker, "document", "", posed)
+    # Of the answers with no document, a flag depends only on those to questions that went wrong.
+    missed = [each for (each, _), said in zip(posed, answers, strict=True) if said.grade == "wrong"]
+    missed = [each for each in missed if each.source != "user" and not is_yes_or_no(each)]
+    bare = answers_to(asker, "bare", "", [(each, "") for each in missed])
+    usual, answered = dict(zip(missed, bare, strict=True)), iter(answers)
     rows, outcomes = [], []
     for term in planted:
-        asked = [Asked(each, next(answers)) for each in term.questions]
-        checked = [Asked(each, next(answers)) for each in term.checks]
+        asked = [Asked(each, next(answered)) for each in term.questions]
+        asked = [replace(each, bare=usual.get(each.question, each.bare)) for each in asked]
+        checked = [Asked(each, next(answered)) for each in term.checks]
         finding = finding_for(term.entry, asked)
         wrong = sum(each.document.grade == "wrong" for each in checked)
         outcomes.append((finding.flagged, 2 * wrong > len(checked)))

@@ -11,8 +11,9 @@ from transformers.modeling_outputs import BaseModelOutput
 from unprior.distill.template import KINDS
 from unprior.distill.training.batching import IGNORED, ExampleGroup
 
-# Beside two kinds of row that teach only answers. At 1, rationales become "The answer is ...".
-FACTUAL_WEIGHT = 3
+# By kind, where there are bare rows. With a factual weight of 1, rationales become "The answer
+# is ...". With a bare weight of 1, the student confuses classes that are alike.
+WEIGHTS = (3.0, 1.0, 3.0)
 Tensors = Mapping[str, Tensor]
 
 
@@ -29,8 +30,7 @@ def loss(network: Any, batch: Tensors, counts: Tensor) -> Tensor:
         source = {name: batch[name] for name in ("input_ids", "attention_mask")}
         encoded = network.get_encoder()(**source).last_hidden_state
     bare = batch["kinds"] == KINDS.index("none")  # short, so they are not padded to the others
-    weights = (counts > 0).float()
-    weights[0] *= torch.where(counts[-1] > 0, FACTUAL_WEIGHT, 1)
+    weights = (counts > 0) * torch.where(counts[-1] > 0, torch.tensor(WEIGHTS).to(counts.device), 1)
     shares = weights / weights.sum() / counts.clamp(min=1)
     parts = (_summed(network, batch, rows, encoded, shares) for rows in (~bare, bare) if rows.any())
     return sum(parts, shares.new_zeros(()))

@@ -125,12 +125,15 @@ def _is_missed(topic: Sequence[Asked]) -> bool:
     """It takes several wrong answers, since a question may be poor, and more wrong than right.
 
     A wrong yes beside a wrong no also counts: no habit of saying either explains both, and a model
-    may recite a definition that it cannot apply.
+    may recite a definition that it cannot apply. Two do if one states the usual meaning's answer.
     """
     wrong, right = _wrong(topic), [each for each in topic if each.document.grade == "right"]
     is_both_ways = {"yes", "no"} <= {each.question.answers[0] for each in wrong}
     is_enough = len(wrong) >= LEAST_WRONG[topic[0].question.source]
-    return is_enough and (len(wrong) > len(right) or is_both_ways)
+    is_lapse = len(wrong) > 1 and any(
+        witness(each, topic) for each in wrong if not is_yes_or_no(each.question)
+    )
+    return is_lapse or (is_enough and (len(wrong) > len(right) or is_both_ways))
 
 
 def by_risk(findings: Sequence[TermFinding]) -> list[TermFinding]:
