@@ -5,7 +5,6 @@
 BANKING77 is a folder with train.csv and test.csv. The work resumes in OUT.
 """
 
-import json
 from pathlib import Path
 
 import cyclopts
@@ -15,7 +14,8 @@ from benchmarks.studies.distill_models import CORRECTIONS
 from unprior import distill
 
 INTENTS, TAUGHT, TESTED = 8, 16, 20  # the last two are texts of each intent
-SHOWN = ("accuracy", "labels_only_accuracy", "untrained_accuracy", "follows_counterfactual")
+SHOWN = ("accuracy", "labels_only_accuracy", "lead_over_labels_only", "follows_counterfactual")
+SHOWN += ("first_draft_accuracy", "untrained_accuracy")
 
 
 def main(data: Path, out: Path, seeds: tuple[int, ...] = (0, 1, 2)):
@@ -28,7 +28,9 @@ def main(data: Path, out: Path, seeds: tuple[int, ...] = (0, 1, 2)):
             for table, count in ((train, TAUGHT), (test, TESTED))
         )
         [student] = distill.run(taught, out / str(seed), tested, seed=seed).summary["students"]
-        print(seed, *intents, json.dumps({name: student[name] for name in SHOWN}), sep="\n  ")
+        print(
+            seed, " ".join(intents), *(f"{name} {student[name]:.3f}" for name in SHOWN), sep="\n  "
+        )
 
 
 if __name__ == "__main__":
