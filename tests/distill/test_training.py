@@ -104,14 +104,18 @@ def test_what_is_visible_and_what_is_supervised(name, tags):
 
 @pytest.mark.parametrize("tags", [False, True])
 @pytest.mark.parametrize("name", ["llama", "gemma2", "granite", "gpt2", "t5"])
-def test_the_loss_is_the_mean_of_two_token_means(name, tags):
+@pytest.mark.parametrize(
+    "shares", [{"factual": 1, "counterfactual": 1}, {"factual": 3, "counterfactual": 1, "none": 3}]
+)
+def test_the_loss_is_a_weighted_mean_of_token_means(name, tags, shares):
     network = tiny.pair(name)[0]
-    items, batch = batch_of(name, EXAMPLES[:3], tags)
-    losses = {"factual": [], "counterfactual": []}
+    items, batch = batch_of(name, EXAMPLES[:3], tags, label_loss="none" in shares)
+    losses = {kind: [] for kind in shares}
     for each in (each for item in items for each in item):
         log_p = tiny.plain_logits(network, each.source, each.target[:-1]).log_softmax(1)
         losses[each.kind] += (-log_p[range(len(each.target)), each.target])[-each.supervised :]
-    expected = sum(sum(values) / len(values) for values in losses.values()) / 2
+    means = (shares[kind] * sum(values) / len(values) for kind, values in losses.items())
+    expected = sum(means) / sum(shares.values())
     found = loss(network, batch, token_counts(items))
     assert found.item() == pytest.approx(expected.item(), rel=1e-5)
 

@@ -274,6 +274,15 @@ def test_a_flag_takes_three_wrong_answers_and_more_wrong_than_right(server, wron
     assert ("Wrong answers on unsteady terms" in result.report.html()) == (verdict == "unsteady")
 
 
+@pytest.mark.parametrize(("lapses", "verdict"), [(1, "unsteady"), (2, "overridden")])
+def test_two_wrong_answers_flag_a_term_if_they_are_the_usual_one(server, lapses, verdict):
+    said = week_answers()
+    said |= dict.fromkeys([text for text in said if said[text] == "9 days"][:lapses], "7 days")
+    server.says = lambda context, question: said.get(question, "") if context else "7 days"
+    [row] = audit(server.url, WEEK, remedies=False).records
+    assert (row["wrong"], row["verdict"]) == (lapses, verdict)
+
+
 def test_a_wrong_yes_and_a_wrong_no_flag_a_model_that_can_recite_the_definition(server):
     glossary = {"Week": "five days"}
     said = {each.text: each.answers[0] for each in asked_about("Week", "five days", "7 days")}
