@@ -13,8 +13,8 @@ from benchmarks.timing import clocked
 from benchmarks.workloads import SHARED_DATA, write_table
 from unprior.diversity import measuring
 from unprior.diversity.ifeval import evaluation
-from unprior.diversity.metrics.bleu import self_bleu
-from unprior.diversity.metrics.words import words_of
+from unprior.diversity.metrics.bleu import ORDER, self_bleu
+from unprior.diversity.metrics.words import ngrams, words_of
 
 
 def corpus(prompts, samples, words):
@@ -38,7 +38,7 @@ def corpus(prompts, samples, words):
 
 
 def self_bleus(groups):
-    return [self_bleu([words_of(text) for text in texts]) for texts in groups]
+    return [self_bleu(ngrams([*map(words_of, texts)], ORDER), len(texts)) for texts in groups]
 
 
 def by_loop(groups):

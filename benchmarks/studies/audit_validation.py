@@ -20,7 +20,8 @@ from unprior.engine import completions, requests_for
 from unprior.engine.settings import DEFAULT_MODEL, Generation
 from unprior.runs.folder import RunFolder, fingerprint
 from unprior.runs.statistics import share_interval
-from unprior.stroop.audit.asking import GREEDY, Asker, prompt_for
+from unprior.sampling.settings import GREEDY
+from unprior.stroop.audit.asking import Asker, prompt_for
 from unprior.stroop.audit.definitions import DefinedTerms
 from unprior.stroop.audit.examining import answers_to, questions_for
 from unprior.stroop.audit.excerpts import contexts_for

@@ -137,7 +137,7 @@ def test_a_rationale_that_strays_from_the_direct_label_is_redrafted(monkeypatch)
 
     monkeypatch.setattr("unprior.distill.template.score_tokens", lambda _, x: [*map(score, x)])
     replies = [(each.rationale, each.answer) for each in student.ask([*drafts])]
-    assert replies == [("A cat", "cat"), ("The first cat", "cat"), ("A boat", "boat")]
+    assert replies == [("A cat", "cat"), ("The first cat", "cat"), ("", "cat")]
     assert student.ask("Sound?", "A boat")[0].answer == "boat"
 
 

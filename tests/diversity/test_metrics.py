@@ -23,7 +23,7 @@ from unprior.diversity.metrics.lexical import (
     text_metrics,
 )
 from unprior.diversity.metrics.meanings import partition
-from unprior.diversity.metrics.words import words_of
+from unprior.diversity.metrics.words import ngrams, words_of
 from unprior.diversity.settings import EMBEDDER
 from unprior.diversity.sweeping.plan import BUNDLED
 from unprior.diversity.sweeping.tasks import Task, read_tasks
@@ -39,15 +39,19 @@ def sacrebleu_mean(samples):
     return fmean(oracle.sentence_score(one, [other]).score / 100 for one, other in pairs)
 
 
+def self_bleu(samples):
+    return bleu.self_bleu(ngrams(samples, bleu.ORDER), len(samples))
+
+
 @given(SAMPLES)
 def test_self_bleu_is_sacrebleus(samples):
-    assert bleu.self_bleu(samples) == pytest.approx(sacrebleu_mean(samples), abs=1e-12)
+    assert self_bleu(samples) == pytest.approx(sacrebleu_mean(samples), abs=1e-12)
 
 
 def test_self_bleu_in_blocks(monkeypatch):
     monkeypatch.setattr(bleu, "PAIRS_IN_MEMORY", 20)
     samples = np.random.default_rng(0).choice(list("abcdef"), (9, 30)).tolist()
-    assert bleu.self_bleu(samples) == pytest.approx(sacrebleu_mean(samples))
+    assert self_bleu(samples) == pytest.approx(sacrebleu_mean(samples))
 
 
 @given(SAMPLES)

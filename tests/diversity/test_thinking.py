@@ -15,7 +15,7 @@ from unprior.cli.main import main
 from unprior.client.requests import SampleRequest
 from unprior.client.sampling import draw
 from unprior.diversity.generating import generate_rows
-from unprior.engine import GREEDY
+from unprior.sampling.settings import GREEDY
 
 
 @pytest.fixture(scope="module")

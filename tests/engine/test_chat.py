@@ -11,8 +11,9 @@ from chat_models import Dictation
 
 import unprior
 from unprior import Sampling, UsageError
-from unprior.engine import GREEDY, ToolCall, encode_prompt
+from unprior.engine import ToolCall, encode_prompt
 from unprior.engine.settings import Generation
+from unprior.sampling.settings import GREEDY
 
 ASK = [{"role": "user", "content": "Name a fruit."}]
 ANALYSIS = "<|channel|>analysis<|message|>"

@@ -44,7 +44,7 @@ With transformers alone, the answer is the text that the model writes, which may
 EXPLAINS = "This model writes a rationale for a question, and then the answer that follows from it."
 LABELS = "\nIt was trained to give one of these answers:\n\n{}\n"
 REDRAFTS = """
-unprior also asks the model for its answer with no rationale, and has it rewrite a rationale that
+unprior also asks the model for its answer with no rationale, and rewrites or drops a rationale that
 leads to another. The reported accuracy includes that step, and this program lacks it.
 """
 PROGRAM = """\

@@ -21,6 +21,7 @@ from unprior.sampling.settings import MIN_P, Sampling
 from unprior.studies import no_weight_bars
 
 REDRAFTING = Sampling(min_p=MIN_P)
+FIRST_ROUND = 2  # redrafts, which are often enough
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,8 @@ class Student:
     def redrafted(self, questions: Sequence[Question], first: Sequence[str]) -> list[str]:
         """Replace a rationale that strays from the label that the student gives with none.
 
-        A small model knows a label more often than it words a reason that leads there.
+        A small model knows a label more often than it words a reason that leads there. If no
+        draft does, it shows no rationale.
         """
         template, texts = self.template, list(first)
         if not self.config.redrafts:
@@ -116,10 +118,18 @@ class Student:
             return {number for number in found if drafts[number] and not loops(drafts[number])}
 
         straying = sorted(set(range(len(texts))) - leading(range(len(texts)), texts))
-        tries = [(at, n) for at in straying for n in range(1, self.config.redrafts + 1)]
-        drafts = self._written([(questions[at], n) for at, n in tries])
-        for number in sorted(leading([at for at, _ in tries], drafts), reverse=True):
-            texts[tries[number][0]] = drafts[number]  # so the earliest stays
+        numbers = range(1, self.config.redrafts + 1)
+        for some in (numbers[:FIRST_ROUND], numbers[FIRST_ROUND:]):
+            tries = [(at, number) for at in straying for number in some]
+            drafts = self._written([(questions[at], number) for at, number in tries])
+            found = sorted(leading([at for at, _ in tries], drafts), reverse=True)
+            mended = {tries[index][0]: drafts[index] for index in found}  # the earliest stays
+            texts = [mended.get(at, text) for at, text in enumerate(texts)]
+            straying = [at for at in straying if at not in mended]
+        prefixes = [template.prefix(questions[at], template.tokens(texts[at])) for at in straying]
+        for at, answer in zip(straying, template.choose(prefixes), strict=True):
+            if answer != direct[at]:
+                texts[at] = ""
         return texts
 
     def _written(self, tries: Sequence[tuple[Question, int]]) -> list[str]:

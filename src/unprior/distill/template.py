@@ -11,10 +11,11 @@ from scipy.special import softmax
 
 from unprior.distill.questions import Question, one_line
 from unprior.distill.student_folder import LEAST_ANSWER_TOKENS
-from unprior.engine import GREEDY, EncodedPrompt, Model, Request, Scored, completions, score_tokens
+from unprior.engine import EncodedPrompt, Model, Request, Scored, completions, score_tokens
 from unprior.engine.settings import Generation
 from unprior.errors import UsageError
 from unprior.sampling.chain import Sampler
+from unprior.sampling.settings import GREEDY
 
 MARKER = "So the answer is"
 MOST_TOKENS = 4096  # in a question or a target, outside training

@@ -1,6 +1,5 @@
 from .chat.messages import Conversation as Conversation
 from .chat.tool_calls import ToolCall as ToolCall
-from .contrasting import GREEDY as GREEDY
 from .contrasting import LEAST_LOG_PROBABILITY as LEAST_LOG_PROBABILITY
 from .contrasting import Contrast as Contrast
 from .contrasting import contrast as contrast

@@ -17,9 +17,8 @@ from unprior.engine.settings import Generation
 from unprior.engine.tokenization import checked_pairs
 from unprior.options import Options
 from unprior.sampling.chain import Sampler
-from unprior.sampling.settings import Sampling
+from unprior.sampling.settings import GREEDY
 
-GREEDY = Sampling(temperature=0)
 LEAST_LOG_PROBABILITY = -1e4  # keeps the difference finite where a model rules a token out
 
 

@@ -205,3 +205,6 @@ def check_xtc(threshold: float, probability: float) -> None:
             "an XTC threshold of 0 would keep only the least likely token of the vocabulary: "
             "give a threshold above 0, such as 0.1"
         )
+
+
+GREEDY = Sampling(temperature=0)

@@ -74,7 +74,7 @@ def ask(
         if questions:
             stdout.print("\n" * bool(number) + inert(reply.question), style="dim", soft_wrap=True)
         if config.explains:
-            stdout.print(f"Rationale: {inert(reply.rationale)}", soft_wrap=True)
+            stdout.print(f"Rationale: {inert(reply.rationale) or '(none)'}", soft_wrap=True)
         belief = reply.probabilities[reply.answer]
         stdout.print(f"Answer: {inert(reply.answer)} ({belief:.0%})", style="bold", soft_wrap=True)
 

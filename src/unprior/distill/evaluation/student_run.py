@@ -20,7 +20,9 @@ from unprior.runs.manifest import identity_changes
 if TYPE_CHECKING:
     from unprior.engine import Model
 
-REDRAFTS = "The student rewrites a rationale that strays from the label that it gives with none."
+REDRAFTS = (
+    "The student rewrites or drops a rationale that strays from the label it gives with none."
+)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@ from unprior.distill.settings import Teaching
 from unprior.distill.teacher.drafts import Draft, DraftPlan
 from unprior.distill.teacher.prompts import FewShotPrompt, Turns
 from unprior.engine import (
-    GREEDY,
     Batched,
     Contrast,
     EncodedPrompt,
@@ -29,7 +28,7 @@ from unprior.engine import (
 from unprior.engine.settings import Generation
 from unprior.runs.folder import Record
 from unprior.sampling.chain import Sampler
-from unprior.sampling.settings import MIN_P, Sampling
+from unprior.sampling.settings import GREEDY, MIN_P, Sampling
 
 VARIED = Sampling.preset("medium", min_p=MIN_P)
 _LEAD_IN = re.compile(r"^\W*(?:(?:so )?the )?(?:label|answer)(?: is:?|\W*:)[ *]*", re.IGNORECASE)

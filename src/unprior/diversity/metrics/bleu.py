@@ -1,28 +1,22 @@
 """Self-BLEU: sacrebleu's sentence BLEU for all pairs of a prompt's samples at once."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from unprior.diversity.metrics.words import Ids, Ngrams, ngrams
+from unprior.diversity.metrics.words import Ids, Ngrams
 
 ORDER = 4
 PAIRS_IN_MEMORY = 500_000
 
 
-def self_bleu(samples: Sequence[Sequence[str]]) -> float:
-    """Mean BLEU-4, from 0 to 1, over ordered pairs of samples, each given as its words.
+def self_bleu(grams: Ngrams, count: int) -> float:
+    """Mean BLEU-4, from 0 to 1, over ordered pairs of `count` samples, given their n-grams.
 
     It equals sacrebleu with `tokenize="none", smooth_method="exp", effective_order=True`.
     """
-    return self_bleu_of(ngrams(samples, ORDER), len(samples))
-
-
-def self_bleu_of(grams: Ngrams, count: int) -> float:
-    """The same, from the n-grams of `count` samples."""
     if count < 2:
         return math.nan
     lengths = np.bincount(grams[0][0], minlength=count)

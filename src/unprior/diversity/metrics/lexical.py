@@ -8,7 +8,7 @@ from statistics import fmean
 import numpy as np
 
 from unprior.client.requests import SampledText
-from unprior.diversity.metrics.bleu import ORDER, self_bleu_of
+from unprior.diversity.metrics.bleu import ORDER, self_bleu
 from unprior.diversity.metrics.words import Ids, ngrams, words_of
 
 Metrics = dict[str, float]
@@ -21,7 +21,7 @@ def text_metrics(texts: Sequence[str]) -> Metrics:
     return {
         **{f"distinct_{n}": _distinct(ids) for n, (_, ids) in enumerate(orders[:3], start=1)},
         "repeat_trigram_rate": _repeat_rate(*orders[2]),
-        "self_bleu_4": self_bleu_of(orders, len(samples)),
+        "self_bleu_4": self_bleu(orders, len(samples)),
         "compression_ratio": len(raw) / len(zlib.compress(raw, 9)) if any(texts) else math.nan,
         "words": fmean(map(len, samples)),
     }

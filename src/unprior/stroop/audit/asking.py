@@ -8,14 +8,13 @@ from unprior.client.endpoint import Endpoint
 from unprior.client.requests import ChatPrompt, SampledText, SampleRequest
 from unprior.client.sampling import ChatModel, as_given, draw_rows
 from unprior.runs.folder import RunFolder, Stages, fingerprint
-from unprior.sampling.settings import Sampling
+from unprior.sampling.settings import GREEDY
 from unprior.stroop.settings import LOCAL_CONTEXT, SERVED_CONTEXT, AuditOptions
 
 BATCH_PROMPTS = 1024  # a context is computed once in each batch
 BYTES_A_TOKEN = 3.5  # fewer than English has, since a server's tokenizer is unknown
 QUESTION_TOKENS, TURN_TOKENS = 64, 24
 GROWTH = 1.1  # of a context, when its terms are renamed or clarified
-GREEDY = Sampling(temperature=0)
 BRIEFLY = "Answer in a few words."
 FROM_DOCUMENT = "Answer in a few words, using the definitions above."
 _ENDINGS = ("\nAnswer: ", "\n\n")  # of a request and of its answer, with no chat template
