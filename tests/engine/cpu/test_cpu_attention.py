@@ -1,10 +1,13 @@
 """The CPU's attention kernel gives each token of a random tree plain attention on its path."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 from transformers.masking_utils import causal_mask_function
 
+from unprior.engine.cpu.kernels.vectors import HAS_BFLOAT16
 from unprior.engine.runners.limits import CPU
 from unprior.engine.tree.attention import TreePass
 from unprior.engine.tree.gathered import ScoreRule
@@ -39,10 +42,10 @@ def random_pass(random):
 
 @pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize(
-    ("heads", "sharing", "size", "value_size"), [(1, 1, 4, 4), (3, 3, 64, 64), (2, 7, 42, 24)]
+    ("heads", "sharing", "size", "value_size"), [(1, 1, 4, 4), (3, 3, 64, 64), (2, 7, 41, 24)]
 )
-@pytest.mark.parametrize("seed", range(3))
-def test_each_token_attends_to_its_own_path(rule, heads, sharing, size, value_size, seed):
+@pytest.mark.parametrize(("seed", "bfloat16"), [(0, False), (1, False), (2, False), (3, True)])
+def test_each_token_attends_to_its_own_path(rule, heads, sharing, size, value_size, seed, bfloat16):
     torch.manual_seed(seed)
     queries, table = random_pass(np.random.default_rng([seed, size, len(rule)]))
     cache, layer, width = KVCache(), torch.nn.Identity(), heads * (size + value_size)
@@ -52,8 +55,12 @@ def test_each_token_attends_to_its_own_path(rule, heads, sharing, size, value_si
     query = 3 * torch.randn(len(queries.slots), heads * sharing, size)
 
     attending = TreePass(cache, queries, table, CPU)
+    if bfloat16:  # with inputs that rounding leaves alone, only the weights are rounded
+        stored.copy_(stored.bfloat16())
+        query = query.bfloat16().float()
+        attending.plan.add_to = partial(attending.plan.add_to, bfloat16=True)
     result = attending.attend(
-        layer, query, stored[queries.slots], heads, RULES[rule], ScoreRule(0.2)
+        layer, query, stored[queries.slots], heads, RULES[rule], ScoreRule(0.25)
     )
 
     offsets = queries.offsets.repeat(queries.counts)
@@ -61,6 +68,7 @@ def test_each_token_attends_to_its_own_path(rule, heads, sharing, size, value_si
         depths = torch.arange(position + 1)
         path = stored[table[offset + depths[RULES[rule](0, 0, position, depths)].numpy()]]
         keys, values = (x.unflatten(1, (heads, -1)) for x in path.tensor_split([heads * size], 1))
-        scores = torch.einsum("hsd,khd->hsk", query[token].view(heads, sharing, -1), keys) * 0.2
+        scores = torch.einsum("hsd,khd->hsk", query[token].view(heads, sharing, -1), keys) / 4
         expected = torch.einsum("hsk,khd->hsd", scores.softmax(2), values).flatten()
-        assert (result[token] - expected).abs().max() < 3e-5
+        rounding = 2**-8 * values.abs().max() if bfloat16 and HAS_BFLOAT16 else 0
+        assert (result[token] - expected).abs().max() < 3e-5 + rounding

@@ -11,6 +11,7 @@ from transformers.masking_utils import causal_mask_function
 
 from unprior.engine.cpu.kernels import attention
 from unprior.engine.cpu.kernels.program import Program, float_bits
+from unprior.engine.cpu.kernels.vectors import HAS_BFLOAT16
 from unprior.engine.tree.slot_table import Queries
 
 MaskRule = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]  # batch, head, query, key -> visible
@@ -70,16 +71,20 @@ class AttentionPlan:
         heads: Heads,
         firsts: Tensor,
         scale: float,
+        *,
+        bfloat16: bool = False,
     ) -> None:
-        """Add attention as a step, from the queries at one address to the outputs at another."""
-        least_tiles = program.threads // math.gcd(
-            program.threads, heads.key_heads
-        )  # to share evenly
+        """Add attention as a step, from the queries at one address to the outputs at another.
+
+        `bfloat16` lets it round the factors of its products, where the processor is the faster.
+        """
+        # So many tiles share evenly among the threads.
+        least_tiles = program.threads // math.gcd(program.threads, heads.key_heads)
         most = max(1, min(MOST_QUERIES // heads.sharing, 64, -(-self.tokens // least_tiles)))
         program.add(
             attention.attend,
             heads.key_heads * -(-self.tokens // most),
             *(query, target, stored.data_ptr(), *self._addresses, firsts.data_ptr()),
-            *(self.tokens, most, *heads, float_bits(scale)),
+            *(self.tokens, most, *heads, float_bits(scale), bfloat16 and HAS_BFLOAT16),
             scratch=attention.scratch_size(most * heads.sharing, heads.key_size, heads.value_size),
         )

@@ -127,8 +127,10 @@ class FusedLayer(nn.Module):
         for states, start in (key, 0), (value, 4 * width):
             places = states, width, stored.data_ptr() + start, 2 * width, plan.slots
             program.add(elementwise.scatter, tokens, *places, waits=not start)
-        firsts = plan.firsts(attention_mask)
-        plan.add_to(program, query, attended, stored, self._heads, firsts, self._scale)
+        looking = self._heads, plan.firsts(attention_mask), self._scale
+        plan.add_to(
+            program, query, attended, stored, *looking, bfloat16=work.dtype == torch.bfloat16
+        )
         o_proj.add_to(program, attended, residual, tokens, adds=True)
 
         self._norms[1].add_to(program, residual, normed, tokens, 1)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from unprior.engine.cpu.kernels import matmul, tile
 from unprior.engine.cpu.kernels.program import Program
-from unprior.engine.cpu.kernels.vectors import LANES
+from unprior.engine.cpu.kernels.vectors import HAS_BFLOAT16, LANES
 
 KERNELS = {
     torch.float32: matmul.linear_kernel(tile.FLOAT32),
@@ -22,11 +22,7 @@ KERNELS = {
 # Old processors and some virtual ones cannot widen float16, and LLVM would end the process.
 if torch.cpu.get_capabilities().get("f16c", True) and not numba.config.CPU_NAME:  # type: ignore[attr-defined]
     KERNELS[torch.float16] = matmul.linear_kernel(tile.FLOAT16)
-NATIVE = (  # bfloat16 arithmetic, which is twice as fast
-    matmul.linear_kernel(tile.PAIRS)
-    if LANES == 32 and torch.cpu.get_capabilities().get("avx512_bf16") and not numba.config.CPU_NAME  # type: ignore[attr-defined]
-    else None
-)
+NATIVE = matmul.linear_kernel(tile.PAIRS) if HAS_BFLOAT16 else None  # twice as fast
 FEW_ROWS = 128  # with more, making the panels on the way costs next to nothing
 PACK_AFTER = 16  # products of few rows, which have by then lost about what packing takes
 SLICE = 2**20  # weights

@@ -1,7 +1,8 @@
 """Attention on the prefix tree, which reads the KV cache where it lies.
 
 A task is a tile of consecutive tokens and one key head. Keys that several of its tokens share are
-fetched once for all of them, a block at a time, under a running softmax.
+fetched once for all of them, a block at a time, under a running softmax. Where it `rounds`, both
+products take their factors in bfloat16, two to a word, and still sum in float32.
 """
 # mypy: ignore-errors
 
@@ -11,8 +12,9 @@ from collections import namedtuple
 from numba import int64
 
 from unprior.engine.cpu.kernels.matmul import transpose
-from unprior.engine.cpu.kernels.tile import FLOAT32, LINE, TILE_ROWS, tile
+from unprior.engine.cpu.kernels.tile import FLOAT32, LINE, PAIRS, TILE_ROWS, tile
 from unprior.engine.cpu.kernels.vectors import (
+    HAS_BFLOAT16,
     LANES,
     at_least,
     exp,
@@ -22,9 +24,11 @@ from unprior.engine.cpu.kernels.vectors import (
     load,
     load_some,
     multiply_add,
+    paired,
     prefetch,
     splat,
     store,
+    store_rounded,
     store_some,
     total,
     unpack,
@@ -40,7 +44,7 @@ LOWEST = -3e38  # not infinity, from which a masked score could not be taken
 
 # A query's row in the scratch holds the query, then its output, and then its state: the largest
 # score, how deep it has attended, and from the next vector on, its sum of weights.
-Row = namedtuple("Row", "key_size value_size output state stride")
+Row = namedtuple("Row", "key_size value_size output state stride rounds")
 Block = namedtuple("Block", "start count keys values")  # at a depth, as panels
 
 
@@ -55,14 +59,31 @@ def _padded(count):
 
 
 @inlined
-def _product(rows, x, stride, panel, depth, sums, sums_stride):
-    tile(FLOAT32, rows, x, stride, panel, depth, panel + 8 * LANES, LANES, sums, sums_stride)
+def _words(row, count):
+    return (count + 1) // 2 if row.rounds else count
+
+
+@inlined
+def _store_factors(row, target, at, part):
+    if HAS_BFLOAT16 and row.rounds:
+        store_rounded(target + at // 2, part)
+    else:
+        store(target + at, part)
+
+
+@inlined
+def _product(row, rows, x, stride, panel, depth, sums, sums_stride):
+    ahead, words = panel + 8 * LANES, _words(row, depth)
+    if HAS_BFLOAT16 and row.rounds:
+        tile(PAIRS, rows, x, stride, panel, words, ahead, LANES, sums, sums_stride)
+    else:
+        tile(FLOAT32, rows, x, stride, panel, words, ahead, LANES, sums, sums_stride)
 
 
 @kernel
 def _fetch(block, slots, slot_count, width, keys, values, row, spare):
     """Copy a block's keys and values out of the cache."""
-    key_size, value_size = row.key_size, row.value_size
+    key_size, value_size, words = row.key_size, row.value_size, _words(row, row.key_size)
     for start in range(0, block.count, LANES):
         some = min(LANES, block.count - start)
         for key in range(start, start + some):
@@ -73,15 +94,20 @@ def _fetch(block, slots, slot_count, width, keys, values, row, spare):
                 prefetch(values + (later + at))
             for at in range(0, key_size, LANES):
                 part = load_some(keys + (slot + at), key_size - at)
-                store(spare + ((key - start) * key_size + at), part)
+                _store_factors(row, spare + (key - start) * words, at, part)
             for at in range(0, value_size, LANES):
                 part = load_some(values + (slot + at), value_size - at)
-                store(block.values + (at * BLOCK + key * LANES), part)
-        transpose(spare, key_size, block.keys + start * key_size, int64(LANES), some, key_size)
+                panel = block.values + _words(row, at * BLOCK)
+                if not (HAS_BFLOAT16 and row.rounds):
+                    store(panel + key * LANES, part)
+                elif key % 2 == 0:  # an odd last one is paired with itself, at no weight
+                    other = values + (slots[min(key + 1, block.count - 1)] * width + at)
+                    store(panel + key // 2 * LANES, paired(part, load_some(other, value_size - at)))
+        transpose(spare, words, block.keys + start * words, int64(LANES), some, words)
 
 
 @kernel
-def _weigh(scores, count, start, end, state):
+def _weigh(row, scores, count, start, end, state):
     """Turn one query's scores from `start` to `end` into weights, and zero the rest.
 
     `state` is its largest score so far, and its sum of weights. Returns what the older shrink by.
@@ -96,7 +122,7 @@ def _weigh(scores, count, start, end, state):
     best, weights = largest(top), splat(0)
     for at in range(0, count, LANES):
         part = exp(load(scores + at) - splat(best))
-        store(scores + at, part)
+        _store_factors(row, scores, at, part)
         weights = weights + part
     shrink = splat(1) if best == state[0] else exp(splat(state[0] - best))
     state[0] = best
@@ -116,17 +142,17 @@ def _attend_block(block, queries, rows, sharing, positions, firsts, row, scores)
         if not seen:
             continue
         for key in range(0, seen, LANES):
-            panel = block.keys + key * row.key_size
-            _product(height, asking, row.stride, panel, row.key_size, scores + key, int64(BLOCK))
+            panel, target = block.keys + key * _words(row, row.key_size), scores + key
+            _product(row, height, asking, row.stride, panel, row.key_size, target, int64(BLOCK))
         for at in range(height):
             token, own = (first + at) // sharing, asking + at * row.stride
             start, end = firsts[token] - block.start, min(seen, positions[token] + 1 - block.start)
-            shrink = _weigh(scores + at * BLOCK, seen, start, end, own + row.state)
+            shrink = _weigh(row, scores + at * BLOCK, seen, start, end, own + row.state)
             for part in range(row.output, row.state, LANES):
                 store(own + part, load(own + part) * shrink)
         for part in range(0, row.value_size, LANES):
-            panel = block.values + part * BLOCK
-            _product(height, scores, int64(BLOCK), panel, seen, sums, int64(LANES))
+            panel = block.values + _words(row, part * BLOCK)
+            _product(row, height, scores, int64(BLOCK), panel, seen, sums, int64(LANES))
             for at in range(height):
                 target = asking + (at * row.stride + row.output + part)
                 store(target, load(target) + load(sums + at * LANES))
@@ -134,7 +160,7 @@ def _attend_block(block, queries, rows, sharing, positions, firsts, row, scores)
 
 def attend(task, scratch, arguments):
     query, out, cache, table, positions, firsts, tokens, most = unpack(arguments, "FFFIIInn")
-    heads, sharing, key_size, value_size, scale = unpack(arguments + 8, "nnnnx")
+    heads, sharing, key_size, value_size, scale, rounds = unpack(arguments + 8, "nnnnxn")
     offsets, shared = positions + tokens, positions + 2 * tokens
     head, begin = task % heads, task // heads * most
     finish, width = min(begin + most, tokens), heads * (key_size + value_size)
@@ -142,7 +168,7 @@ def attend(task, scratch, arguments):
 
     first = (begin * heads + head) * sharing  # among the queries of the pass
     state = _padded(key_size) + _padded(value_size)
-    row = Row(key_size, value_size, _padded(key_size), state, state + 2 * LANES)
+    row = Row(key_size, value_size, _padded(key_size), state, state + 2 * LANES, rounds)
     spare = scratch + TILE_ROWS * (BLOCK + LANES)
     key_panels = spare + (LANES + 1) * row.output
     value_panels, queries = key_panels + BLOCK * row.output, key_panels + BLOCK * state
@@ -150,7 +176,7 @@ def attend(task, scratch, arguments):
         source = query + (first + at // sharing * heads * sharing + at % sharing) * key_size
         own = queries + at * row.stride
         for part in range(0, key_size, LANES):
-            store(own + part, load_some(source + part, key_size - part) * splat(scale))
+            _store_factors(row, own, part, load_some(source + part, key_size - part) * splat(scale))
         for part in range(row.output, row.stride, LANES):
             store(own + part, splat(0))
         own[state] = LOWEST

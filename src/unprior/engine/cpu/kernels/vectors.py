@@ -1,7 +1,7 @@
 """What the kernels need and Numba lacks: vectors of float32, pointer arithmetic, atomic counters.
 
-They are LLVM's own portable operations, so they compile for any processor. The two for bfloat16
-arithmetic are not, and are used only where the processor has it.
+They are LLVM's own portable operations, so they compile for any processor. Those for bfloat16
+arithmetic are not, and are used only where `HAS_BFLOAT16`.
 """
 # mypy: ignore-errors
 
@@ -20,6 +20,9 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 # Two registers on x86. A tile's sums then fill twelve or more, which keeps both multipliers busy.
 LANES = 32 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 16
+HAS_BFLOAT16 = bool(
+    LANES == 32 and torch.cpu.get_capabilities().get("avx512_bf16") and not numba.config.CPU_NAME
+)
 
 _FLOAT, _WORD = ir.FloatType(), ir.IntType(32)
 FLOATS, WORDS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_WORD, LANES)
@@ -196,7 +199,7 @@ def _halves(builder: Any, vector: Any) -> list[Any]:
 
 
 def add_pairs(builder: Any, first: Any, second: Any, total: Any) -> Any:
-    """Add the products of words that each hold two bfloat16. It needs AVX-512's instruction."""
+    """Add the products of words that each hold two bfloat16."""
     name = "llvm.x86.avx512bf16.dpbf16ps.512"
     parts = total, builder.bitcast(second, WORDS), builder.bitcast(first, WORDS)
     halves = zip(*(_halves(builder, each) for each in parts), strict=True)
@@ -204,12 +207,24 @@ def add_pairs(builder: Any, first: Any, second: Any, total: Any) -> Any:
     return _shuffle(builder, *sums, [*range(LANES)])
 
 
+def _rounded(builder: Any, vector: Any) -> Any:
+    kind, (low, high) = ir.VectorType(ir.IntType(16), LANES), _halves(builder, vector)
+    return _call(builder, "llvm.x86.avx512bf16.cvtne2ps2bf16.512", kind, high, low)
+
+
 @_operation(types.void(POINTER, VECTOR))
 def store_rounded(builder, pointer, vector):
-    """Store `LANES` bfloat16, in half as many words. It needs AVX-512's instruction."""
-    kind, (low, high) = ir.VectorType(ir.IntType(16), LANES), _halves(builder, vector)
-    rounded = _call(builder, "llvm.x86.avx512bf16.cvtne2ps2bf16.512", kind, high, low)
-    builder.store(rounded, _at(builder, pointer, kind), align=1)
+    """Store `LANES` bfloat16, in half as many words."""
+    rounded = _rounded(builder, vector)
+    builder.store(rounded, _at(builder, pointer, rounded.type), align=1)
+
+
+@_operation(VECTOR(VECTOR, VECTOR))
+def paired(builder, first, second):
+    """Words that each hold a lane of both, in bfloat16."""
+    order = [lane + half for lane in range(LANES) for half in (0, LANES)]
+    both = _shuffle(builder, _rounded(builder, first), _rounded(builder, second), order)
+    return builder.bitcast(both, FLOATS)
 
 
 @_operation(types.void(POINTER, INT, POINTER, INT))
