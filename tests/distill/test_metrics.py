@@ -146,6 +146,10 @@ def judged(wrong=0, deaf=0, looping=0, count=200, **changes):
             {"wrong": 7},
             "Do not ship: it is 3.5 points less accurate than training on labels alone.",
         ),
+        (
+            {"wrong": 1, "count": 24},
+            "Do not ship: it is 4.2 points less accurate than training on labels alone, though",
+        ),
         ({"wrong": 95}, "Do not ship: it is not clearly better than guessing;"),
         ({"deaf": 42}, "Do not ship: it follows a changed rationale only 79% of the time."),
         ({"looping": 20}, "Do not ship: 10% of its rationales loop."),

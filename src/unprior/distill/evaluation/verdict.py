@@ -58,8 +58,10 @@ def _faults(student: Record, guessing: float) -> list[str]:
     if student["accuracy"].low <= guessing:
         faults.append("it is not clearly better than guessing")
     for name, words in BASELINE_NAMES.items():
-        if (loss := -student[f"lead_over_{name}"].mean) > MOST_LOSS + 1e-9:
-            faults.append(f"it is {100 * loss:.1f} points less accurate than {words}")
+        lead = student[f"lead_over_{name}"]
+        if -lead.mean > MOST_LOSS + 1e-9:
+            doubt = ", though the questions are too few to be sure" if lead.high >= 0 else ""
+            faults.append(f"it is {-100 * lead.mean:.1f} points less accurate than {words}{doubt}")
     if (followed := student["follows_counterfactual"].mean) < LEAST_FOLLOWED:
         faults.append(f"it follows a changed rationale only {followed:.0%} of the time")
     for name, words in (("looping", "loop"), ("empty", "are empty")):
