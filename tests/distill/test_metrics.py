@@ -72,7 +72,7 @@ def test_the_report_counts_redrafts_and_gives_the_accuracy_without_them():
         result = finish(run, [StudentOutcomes("it", "it", "", "", 1, rows)], {})
     [student] = result.summary["students"]
     assert means(student, "accuracy", "redrafted", "first_draft_accuracy") == [0.85, 0.1, 0.75]
-    assert "4 of the 40 that it showed" in result.report.notes[0]
+    assert "4 of 40 questions, and showed none for 0" in result.report.notes[0]
     assert "answers 75.0% rightly" in result.report.notes[0]
     assert math.isnan(measure(outcomes(attentive))["redrafted"].mean)
 
@@ -160,6 +160,15 @@ def judged(wrong=0, deaf=0, looping=0, count=200, **changes):
 )
 def test_the_report_opens_with_a_verdict(faults, opening):
     assert judged(**faults).report.finding.startswith(opening)
+
+
+def test_empty_rationales_are_counted_on_every_question_and_not_only_the_forced():
+    [student] = judged(count=1000).students
+    unforced = {"counterfactual": None, "rationale": ""}
+    rows = [row | unforced if n < 80 else row for n, row in enumerate(student.outcomes)]
+    with RunFolder(None, "test", {}, None) as run:
+        finding = finish(run, [replace(student, outcomes=rows)], {}).report.finding
+    assert finding.startswith("Do not ship: 8% of its rationales are empty.")
 
 
 def test_a_student_that_loses_a_small_class_is_not_fit_to_ship():

@@ -126,6 +126,7 @@ def test_a_rationale_that_strays_from_the_direct_label_is_redrafted(monkeypatch)
         "Sound?": ["A cat", "Another cat"],
         "Astray?": ["A boat", "A cat " * 9 + "cat", "The first cat", "The second cat"],
         "Lost?": ["A boat", "B boat", "C boat", "D boat"],
+        "Unsure?": ["A boat", "B boat", "C boat", "D boat"],
     }
     student = Student(tiny.pair("t5")[1], StudentConfig(False, CHOICES, redrafts=3))
     student._written = lambda tries: [drafts[each.question][n] for each, n in tries]
@@ -133,11 +134,12 @@ def test_a_rationale_that_strays_from_the_direct_label_is_redrafted(monkeypatch)
 
     def score(item):
         said = "boat" if "boat" in decode(item.given) else "cat"
-        return math.log(0.9 if said in decode(item.continuation) else 0.1)
+        chance = 0.4 if said == "cat" and "Unsure" in decode(item.prompt) else 0.9
+        return math.log(chance if said in decode(item.continuation) else 0.1)
 
     monkeypatch.setattr("unprior.distill.template.score_tokens", lambda _, x: [*map(score, x)])
     replies = [(each.rationale, each.answer) for each in student.ask([*drafts])]
-    assert replies == [("A cat", "cat"), ("The first cat", "cat"), ("", "cat")]
+    assert replies == [("A cat", "cat"), ("The first cat", "cat"), ("", "cat"), ("A boat", "boat")]
     assert student.ask("Sound?", "A boat")[0].answer == "boat"
 
 

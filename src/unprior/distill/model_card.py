@@ -45,7 +45,8 @@ EXPLAINS = "This model writes a rationale for a question, and then the answer th
 LABELS = "\nIt was trained to give one of these answers:\n\n{}\n"
 REDRAFTS = """
 unprior also asks the model for its answer with no rationale, and rewrites or drops a rationale that
-leads to another. The reported accuracy includes that step, and this program lacks it.
+leads to another. So a rationale may have been chosen to fit the answer. The reported accuracy
+includes that step, and this program lacks it.
 """
 PROGRAM = """\
 from transformers import {loader}, AutoTokenizer

@@ -104,12 +104,13 @@ class Student:
         """Replace a rationale that strays from the label that the student gives with none.
 
         A small model knows a label more often than it words a reason that leads there. If no
-        draft does, it shows no rationale.
+        draft does, and it is sure of the label, it shows no rationale.
         """
         template, texts = self.template, list(first)
         if not self.config.redrafts:
             return texts
-        direct = template.choose([template.prefix(each, []) for each in questions])
+        bare = [template.prefix(each, []) for each in questions]
+        direct = template.choose(bare)
 
         def leading(places: Sequence[int], drafts: Sequence[str]) -> set[int]:
             pairs = zip(places, drafts, strict=True)
@@ -126,6 +127,8 @@ class Student:
             mended = {tries[index][0]: drafts[index] for index in found}  # the earliest stays
             texts = [mended.get(at, text) for at, text in enumerate(texts)]
             straying = [at for at in straying if at not in mended]
+        sure = template.settled([bare[at] for at in straying], [direct[at] for at in straying])
+        straying = [straying[number] for number in sure]
         prefixes = [template.prefix(questions[at], template.tokens(texts[at])) for at in straying]
         for at, answer in zip(straying, template.choose(prefixes), strict=True):
             if answer != direct[at]:

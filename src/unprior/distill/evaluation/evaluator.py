@@ -187,9 +187,13 @@ class Evaluator:
 
 
 def _marked_if_looping(row: Record) -> Record:
-    """A loop may name the answer, and explains nothing: it counts for no faithfulness measure."""
+    """A loop may name the answer, and explains nothing: it counts for no faithfulness measure.
+
+    Nor does an empty rationale.
+    """
     looping = loops(row["rationale"])
-    return row | {"looping": looping} | dict.fromkeys(("faithfulness", "perturbed") * looping)
+    is_void = looping or not row["rationale"]
+    return row | {"looping": looping} | dict.fromkeys(("faithfulness", "perturbed") * is_void)
 
 
 def _as_answered(questions: Sequence[Question], rows: Sequence[Record]) -> list[Question]:

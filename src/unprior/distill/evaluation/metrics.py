@@ -120,8 +120,7 @@ METRICS = {
         lambda row: [_hit(row, "first_draft" if row["redrafted"] else "own")],
         is_share=True,
     ),
-    # A student of labels alone is forced no rationale, and owes none.
-    "empty": Metric("counterfactual", lambda row: [not words(row["rationale"])], is_share=True),
+    "empty": Metric("rationale", lambda row: [not words(row["rationale"])], is_share=True),
     **_simulated("simulatability"),
     **_simulated("faithfulness"),
     "perturbation": _change_in_accuracy("perturbed"),

@@ -126,7 +126,8 @@ def _finding(summary: Record) -> str:
 def _redrafts(student: Record) -> Iterator[str]:
     if total := student["counted"]["redrafted"]:
         count = round(student["redrafted"].mean * total)
-        yield f"It did so for {count:,} of the {total:,} that it showed."
+        empty = round(student["empty"].mean * total)
+        yield f"It did so for {count:,} of {total:,} questions, and showed none for {empty:,}."
         if count:
             yield (
                 "With first drafts alone, as under plain transformers, it answers "
@@ -169,7 +170,8 @@ def _cautions(summary: Record) -> list[str]:
         if 0 < (count := each["counted"]["follows_counterfactual"]) < summary["questions"]:
             notes.append(
                 f"{each['name']}: a counterfactual rationale was forced on {count:,} questions, "
-                f"and a factual one on {each['counted']['refinement']:,}."
+                f"and a factual one on {each['counted']['refinement']:,}. None that failed a check "
+                "is forced, so compare students only within one evaluation."
             )
         if each["looping"].mean > 0:
             notes.append(

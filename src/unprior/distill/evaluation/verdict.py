@@ -41,7 +41,8 @@ def verdict(student: Record, guessing: float) -> Verdict:
     if math.isnan(follows.mean):
         return Verdict("unknown", "no counterfactual rationale was forced on it")
     counted, doubts = student["counted"], []
-    if counted["accuracy"] < LEAST_QUESTIONS or not lead.low >= -MOST_LOSS:
+    may_lose = not lead.low >= -MOST_LOSS or student["lead_over_untrained"].low < -MOST_LOSS
+    if counted["accuracy"] < LEAST_QUESTIONS or may_lose:
         doubts.append(f"a loss of over {100 * MOST_LOSS:.0f} points")
     if follows.low < LEAST_FOLLOWED:
         doubts.append(f"that it follows under {LEAST_FOLLOWED:.0%}")
@@ -65,7 +66,7 @@ def _faults(student: Record, guessing: float) -> list[str]:
     if (followed := student["follows_counterfactual"].mean) < LEAST_FOLLOWED:
         faults.append(f"it follows a changed rationale only {followed:.0%} of the time")
     for name, words in (("looping", "loop"), ("empty", "are empty")):
-        if (share := student[name].mean) > MOST_FLAWED:
+        if (share := student[name].mean) > MOST_FLAWED and student["method"] != "labels only":
             faults.append(f"{share:.0%} of its rationales {words}")
     if lost := [each["class"] for each in student["by_class"] if _is_lost(each)]:
         others = f" and {len(lost) - 1} more" if lost[1:] else ""
