@@ -8,7 +8,7 @@ import unprior
 from benchmarks.bench import UNPRIOR, USUAL, command
 from benchmarks.case import Contest, Skip, case
 from benchmarks.peers.llama import llama_peer
-from benchmarks.peers.openvino import openvino_peers
+from benchmarks.peers.openvino import DEFAULTS, FLOAT32, openvino_peer
 from benchmarks.peers.plain import UNFILTERED, generated, plain_peer, script_peer
 from benchmarks.timing import clocked
 from benchmarks.workloads import PROMPTS, SAMPLING, unrelated
@@ -49,9 +49,11 @@ CONTESTED = {  # the seconds that each takes, and its work
 
 def in_both_precisions(build):
     for name, (seconds, work) in CONTESTED.items():
-        case(name, seconds, openvino=True, **work)(build)
+        # With the 1.7B, four engines do not fit in 24 GB.
+        precisions = (FLOAT32,) if "model" in work else (DEFAULTS, FLOAT32)
+        case(name, seconds, openvino=precisions, **work)(build)
         halved = work | {"dtype": "bfloat16", "llama": ()}
-        case(f"{name}-bfloat16", seconds * 2 // 3, openvino=True, **halved)(build)
+        case(f"{name}-bfloat16", seconds * 2 // 3, openvino=(DEFAULTS,), **halved)(build)
     return build
 
 
@@ -68,7 +70,7 @@ def library(
     model=USUAL,
     dtype=None,
     llama=(),
-    openvino=False,
+    openvino=(),
     way=None,
     plain_rows=64,
     **plainly,
@@ -96,7 +98,7 @@ def library(
         [
             plain_peer(plain, len(prompts) * n, rows),
             *(llama_peer(bench, weights, len(prompts), length, n, tokens) for weights in llama),
-            *(openvino_peers(bench, model, prompts, n, tokens, halved) if openvino else ()),
+            *(openvino_peer(bench, each, model, prompts, n, tokens) for each in openvino),
         ],
         work,
     )

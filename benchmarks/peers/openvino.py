@@ -7,29 +7,24 @@ from benchmarks.case import Peer, Skip
 from benchmarks.peers.environment import ENVIRONMENT, outside_peer
 from benchmarks.workloads import ROOT
 
+DEFAULTS, FLOAT32 = "its defaults", "float32"
 PRECISIONS = {
-    "its defaults": {},
-    "float32": {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f32"},
+    DEFAULTS: {},  # bfloat16, where the processor has it
+    FLOAT32: {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f32"},
 }
 
 
-def openvino_peers(bench: Bench, model: str, prompts, n: int, tokens: int, halved) -> list[Peer]:
-    """At its defaults, which are bfloat16 where there is any, and unless `halved` in float32.
-
-    It samples among the 50 likeliest tokens, its cheap way.
-    """
+def openvino_peer(bench: Bench, precision: str, model: str, prompts, n: int, tokens: int) -> Peer:
+    """It samples among the 50 likeliest tokens, its cheap way."""
     rows = bench.tokenizer(model)(prompts).input_ids
 
-    def peer(name, properties):
-        def lap():
-            if bench.setup.smoke or bench.setup.device != "cpu" or not ENVIRONMENT.exists():
-                raise Skip(f"it needs {ENVIRONMENT.name}, a CPU and a SmolLM2 model")
-            job = {"rows": rows, "n": n, "tokens": tokens, "properties": properties}
-            return outside_peer(bench, "openvino", str(_gguf(bench, model)), **job).run()
+    def lap():
+        if bench.setup.smoke or bench.setup.device != "cpu" or not ENVIRONMENT.exists():
+            raise Skip(f"it needs {ENVIRONMENT.name}, a CPU and a SmolLM2 model")
+        job = {"rows": rows, "n": n, "tokens": tokens, "properties": PRECISIONS[precision]}
+        return outside_peer(bench, "openvino", str(_gguf(bench, model)), **job).run()
 
-        return Peer(f"OpenVINO, {name}", lap)
-
-    return [peer(*each) for each in PRECISIONS.items()][: 1 if halved else None]
+    return Peer(f"OpenVINO, {precision}", lap)
 
 
 def _gguf(bench: Bench, model: str):
