@@ -2,6 +2,7 @@
 
 import copy
 import functools
+from contextlib import nullcontext
 
 import pytest
 import tiny
@@ -15,6 +16,7 @@ from unprior.engine.cpu import product
 from unprior.engine.cpu.fused_llama import fuse_layers
 from unprior.engine.cpu.packed_linear import swap_layers
 from unprior.engine.loading.load import load_network
+from unprior.engine.runners.self_check import SelfCheck
 from unprior.engine.runners.shared_copy import digest
 
 PAIRS = [("The keeper of the lighthouse climbed the stairs, and", " a small boat"), ("A", " cat")]
@@ -192,3 +194,22 @@ def test_a_half_precision_model_runs_on_the_kernels_and_follows_edits(name, dtyp
         expected = [tiny.plain_score(exact, tiny.tokenizer(), *pair) for pair in PAIRS]
         assert unprior.score(model, PAIRS) == pytest.approx(expected, rel=0.02)
         built.lm_head.weight.data.neg_()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "strays", "passes"),
+    [(torch.bfloat16, 1, True), (torch.bfloat16, 2, False), (torch.float32, 1, False)],
+)
+def test_only_a_half_precision_reference_may_stray_at_one_position(dtype, strays, passes):
+    """As SmolLM2-1.7B's does in bfloat16, where fused layers are the nearer to float32."""
+    built = tiny.network().to(dtype)
+    backend = unprior.Model(built, tiny.tokenizer()).backend()
+
+    def stray(_, __, logits):
+        logits[3, :strays] *= -20
+
+    with torch.inference_mode():
+        with built.lm_head.register_forward_hook(stray):
+            self_check = SelfCheck(built)
+        with nullcontext() if passes else pytest.raises(ArithmeticError):
+            self_check.check(backend.fastest_runner())

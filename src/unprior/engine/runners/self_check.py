@@ -90,6 +90,9 @@ class SelfCheck:
         # Some models rule tokens out with huge negative logits, which would swamp the spread.
         logits, expected = (x.float().log_softmax(1).clamp(min=-100) for x in (logits, expected))
         error = (logits - expected).square().mean(1).sqrt()
+        if self._tolerance > FLOAT32_TOLERANCE and len(error) > len(ROWS):
+            # At one position, a real model's own half-precision pass can be far from the truth.
+            error = error.sort().values[:-1]
         broken = (logits.isnan() != expected.isnan()).any()
         return bool(broken or error.mean() > self._tolerance * expected.std(1).mean())
 
