@@ -1,12 +1,12 @@
 """The CPU's attention kernel gives each token of a random tree plain attention on its path."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 import torch
 from transformers.masking_utils import causal_mask_function
 
+from unprior.engine.cpu.attention import Heads
+from unprior.engine.cpu.kernels.program import Program
 from unprior.engine.cpu.kernels.vectors import HAS_BFLOAT16
 from unprior.engine.runners.limits import CPU
 from unprior.engine.tree.attention import TreePass
@@ -47,6 +47,7 @@ def random_pass(random):
 @pytest.mark.parametrize(("seed", "bfloat16"), [(0, False), (1, False), (2, False), (3, True)])
 def test_each_token_attends_to_its_own_path(rule, heads, sharing, size, value_size, seed, bfloat16):
     torch.manual_seed(seed)
+    size += bfloat16 and size % 2  # a fused layer's heads are even
     queries, table = random_pass(np.random.default_rng([seed, size, len(rule)]))
     cache, layer, width = KVCache(), torch.nn.Identity(), heads * (size + value_size)
     cache.size = 8000
@@ -58,10 +59,15 @@ def test_each_token_attends_to_its_own_path(rule, heads, sharing, size, value_si
     if bfloat16:  # with inputs that rounding leaves alone, only the weights are rounded
         stored.copy_(stored.bfloat16())
         query = query.bfloat16().float()
-        attending.plan.add_to = partial(attending.plan.add_to, bfloat16=True)
     result = attending.attend(
         layer, query, stored[queries.slots], heads, RULES[rule], ScoreRule(0.25)
     )
+    if bfloat16 and HAS_BFLOAT16 and (firsts := attending.plan.firsts(RULES[rule])) is not None:
+        program, halved = Program(), stored.bfloat16()
+        places = query.data_ptr(), result.fill_(torch.nan).data_ptr(), halved
+        shape = Heads(heads, sharing, size, value_size)
+        attending.plan.add_to(program, *places, shape, firsts, 0.25)
+        program.run()
 
     offsets = queries.offsets.repeat(queries.counts)
     for token, (offset, position) in enumerate(zip(offsets, queries.positions, strict=True)):

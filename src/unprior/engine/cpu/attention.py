@@ -11,7 +11,6 @@ from transformers.masking_utils import causal_mask_function
 
 from unprior.engine.cpu.kernels import attention
 from unprior.engine.cpu.kernels.program import Program, float_bits
-from unprior.engine.cpu.kernels.vectors import HAS_BFLOAT16
 from unprior.engine.tree.slot_table import Queries
 
 MaskRule = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]  # batch, head, query, key -> visible
@@ -71,12 +70,10 @@ class AttentionPlan:
         heads: Heads,
         firsts: Tensor,
         scale: float,
-        *,
-        bfloat16: bool = False,
     ) -> None:
         """Add attention as a step, from the queries at one address to the outputs at another.
 
-        `bfloat16` lets it round the factors of its products, where the processor is the faster.
+        If `stored` is bfloat16, which takes `HAS_BFLOAT16`, all factors are rounded to that.
         """
         # So many tiles share evenly among the threads.
         least_tiles = program.threads // math.gcd(program.threads, heads.key_heads)
@@ -85,6 +82,6 @@ class AttentionPlan:
             attention.attend,
             heads.key_heads * -(-self.tokens // most),
             *(query, target, stored.data_ptr(), *self._addresses, firsts.data_ptr()),
-            *(self.tokens, most, *heads, float_bits(scale), bfloat16 and HAS_BFLOAT16),
+            *(self.tokens, most, *heads, float_bits(scale), stored.dtype == torch.bfloat16),
             scratch=attention.scratch_size(most * heads.sharing, heads.key_size, heads.value_size),
         )

@@ -16,11 +16,12 @@ from transformers.activations import SiLUActivation
 from unprior.engine.cpu.attention import Heads, MaskRule
 from unprior.engine.cpu.kernels import elementwise
 from unprior.engine.cpu.kernels.program import Program, float_bits
+from unprior.engine.cpu.kernels.vectors import HAS_BFLOAT16
 from unprior.engine.cpu.packed_linear import PackedLinear, is_original, is_untouched
 from unprior.engine.cpu.product import is_addressable
 from unprior.engine.hooks.user_hooks import global_hooks
 from unprior.engine.runners.shared_copy import shared_copy
-from unprior.engine.tree.attention import current_pass
+from unprior.engine.tree.attention import TreePass, current_pass
 from unprior.engine.tree.kv_cache import UnsupportedError
 
 FAMILY = {
@@ -29,7 +30,8 @@ FAMILY = {
 }
 COMMON_PARTS = {PackedLinear.__module__, "transformers.activations", "torch.nn.modules.activation"}
 HELPERS = ("apply_rotary_pos_emb", "rotate_half")  # functions that a fused layer stands in for
-RUN_TOGETHER = 16  # tokens: a longer pass returns to Python after each layer, and can be stopped
+CPU = torch.device("cpu")
+RUN_TOGETHER = 64  # tokens: a longer pass returns to Python after each layer, and can be stopped
 
 
 def fuse_layers(network: PreTrainedModel) -> PreTrainedModel | None:
@@ -52,20 +54,26 @@ def may_stay_fused(network: PreTrainedModel) -> bool:
 
 
 class Workspace:
-    """What the layers of one pass share: its program, and room for their states in float32."""
+    """Room in float32 for the states of a pass. The next pass of as many tokens takes it over."""
 
-    def __init__(
-        self, stream: Tensor, rotation: tuple[Tensor, Tensor], widths: tuple[int, ...], size: int
-    ) -> None:
-        if any(each.shape != (1, stream.shape[1], size) for each in rotation):
-            raise UnsupportedError("it rotates only part of each head")
-        self.program, self.tokens = Program(), stream.shape[1]
-        self.stream = stream.to(torch.float32, memory_format=torch.contiguous_format, copy=True)
-        self.rotation = [each.float().contiguous() for each in rotation]
-        self._memory = self.stream.new_empty(self.tokens * sum(widths))
-        sizes = (4 * self.tokens * width for width in widths[:-1])
+    def __init__(self, tokens: int, widths: tuple[int, ...], size: int) -> None:
+        self.tokens, self.program = tokens, Program()
+        self.stream, *self.rotation = (
+            torch.empty(1, tokens, width, dtype=torch.float32, device=CPU)
+            for width in (widths[0], size, size)
+        )
+        self._memory = self.stream.new_empty(tokens * sum(widths))
+        sizes = (4 * tokens * width for width in widths[:-1])
         self.addresses = [*accumulate(sizes, initial=self._memory.data_ptr())]
-        self.dtype = stream.dtype
+        self.steps: dict[nn.Module, tuple[Program, Program]] = {}
+        """Each layer's steps before and after attention, which are the same in every pass."""
+
+    def begin(self, stream: Tensor, rotation: tuple[Tensor, Tensor]) -> None:
+        if any(each.shape != self.rotation[0].shape for each in rotation):
+            raise UnsupportedError("it rotates only part of each head")
+        for own, given in zip((self.stream, *self.rotation), (stream, *rotation), strict=True):
+            own.copy_(given)
+        self.program, self.dtype = Program(), stream.dtype
 
 
 class FusedLayer(nn.Module):
@@ -94,22 +102,39 @@ class FusedLayer(nn.Module):
     ) -> Tensor:
         attending = current_pass.get()
         if (work := attending.workspace) is None:
-            expected = 1, attending.plan.tokens, self.widths[0]
-            if stream.shape != expected or not all(
-                map(is_addressable, (stream, *position_embeddings))
-            ):
-                raise UnsupportedError("its stream is not one plain row of the pass's tokens")
-            work = attending.workspace = Workspace(
-                stream, position_embeddings, self.widths, self._heads.key_size
-            )
+            work = attending.workspace = self._workspace(attending, stream, position_embeddings)
         elif stream is not work.stream:  # a global hook, added during the job, has replaced it
             work.stream.copy_(stream)
-        program, tokens, residual = work.program, work.tokens, work.stream.data_ptr()
-        normed, query, key, value, attended, gate, up = work.addresses
-        q_proj, k_proj, v_proj, o_proj, gate_proj, up_proj, down_proj = self._products
-        heads, sharing, size = self._heads[:3]
+        if (steps := work.steps.get(self)) is None:
+            settled = all(each.packed for each in self._products)  # packing moves the weights
+            steps = self._before_attention(work), self._after_attention(work)
+            if settled:
+                work.steps[self] = steps
+        work.program.extend(steps[0])
+        self._add_attention(work, attending, attention_mask)
+        work.program.extend(steps[1])
+        if self.is_last or work.tokens > RUN_TOGETHER or global_hooks():
+            work.program.run()
+        return work.stream.to(work.dtype) if self.is_last else work.stream
 
-        self._norms[0].add_to(program, residual, normed, tokens, 1)
+    def _workspace(
+        self, attending: TreePass, stream: Tensor, rotation: tuple[Tensor, Tensor]
+    ) -> Workspace:
+        tokens, cache = attending.plan.tokens, attending.cache
+        is_plain = all(map(is_addressable, (stream, *rotation)))
+        if stream.shape != (1, tokens, self.widths[0]) or not is_plain:
+            raise UnsupportedError("its stream is not one plain row of the pass's tokens")
+        if cache.workspace is None or cache.workspace.tokens != tokens:
+            cache.workspace = Workspace(tokens, self.widths, self._heads.key_size)
+        cache.workspace.begin(stream, rotation)
+        return cache.workspace
+
+    def _before_attention(self, work: Workspace) -> Program:
+        program, tokens = Program(), work.tokens
+        normed, query, key, value = work.addresses[:4]
+        q_proj, k_proj, v_proj = self._products[:3]
+        heads, sharing, size = self._heads[:3]
+        self._norms[0].add_to(program, work.stream.data_ptr(), normed, tokens, 1)
         q_proj.add_to(program, normed, query, tokens)
         k_proj.add_to(program, normed, key, tokens, waits=False)
         v_proj.add_to(program, normed, value, tokens, waits=False)
@@ -121,26 +146,28 @@ class FusedLayer(nn.Module):
             program.add(
                 elementwise.rotate, tokens, states, count, size, cos, sin, waits=states == query
             )
+        return program
 
-        plan, width = attending.plan, heads * size
-        stored = attending.stored(self, 2 * width, torch.float32, stream.device)
-        for states, start in (key, 0), (value, 4 * width):
-            places = states, width, stored.data_ptr() + start, 2 * width, plan.slots
-            program.add(elementwise.scatter, tokens, *places, waits=not start)
-        looking = self._heads, plan.firsts(attention_mask), self._scale
-        plan.add_to(
-            program, query, attended, stored, *looking, bfloat16=work.dtype == torch.bfloat16
-        )
+    def _add_attention(self, work: Workspace, attending: TreePass, rule: MaskRule) -> None:
+        plan, (query, key, value, attended) = attending.plan, work.addresses[1:5]
+        rounds, width = HAS_BFLOAT16 and work.dtype == torch.bfloat16, self.widths[2]
+        stored = attending.stored(self, 2 * width, work.dtype if rounds else torch.float32, CPU)
+        places = key, value, width, stored.data_ptr(), plan.slots
+        work.program.add(elementwise.scatter, work.tokens, *places, rounds)
+        looking = self._heads, plan.firsts(rule), self._scale
+        plan.add_to(work.program, query, attended, stored, *looking)
+
+    def _after_attention(self, work: Workspace) -> Program:
+        program, tokens, residual = Program(), work.tokens, work.stream.data_ptr()
+        normed, *_, attended, gate, up = work.addresses
+        o_proj, gate_proj, up_proj, down_proj = self._products[3:]
         o_proj.add_to(program, attended, residual, tokens, adds=True)
-
         self._norms[1].add_to(program, residual, normed, tokens, 1)
         gate_proj.add_to(program, normed, gate, tokens)
         up_proj.add_to(program, normed, up, tokens, waits=False)
         program.add(elementwise.gated_silu, tokens, gate, up, up_proj.outputs)
         down_proj.add_to(program, up, residual, tokens, adds=True)
-        if self.is_last or tokens > RUN_TOGETHER or global_hooks():
-            program.run()
-        return work.stream.to(work.dtype) if self.is_last else work.stream
+        return program
 
 
 class Norm:
@@ -154,7 +181,7 @@ class Norm:
         return self
 
     def add_to(self, program: Program, source: int, target: int, tokens: int, parts: int) -> None:
-        program.keep(weight := self._weight.float().contiguous())
+        program.keep(weight := self._weight.detach().float().contiguous())
         places = source, target, parts, self._width, weight.data_ptr(), self._epsilon
         program.add(elementwise.rms_norm, tokens, *places)
 

@@ -60,7 +60,7 @@ class TreePass:
     """One forward pass's attention: by the CPU's kernel where that serves, or else by PyTorch."""
 
     def __init__(self, cache: KVCache, queries: Queries, table: np.ndarray, limits: Limits) -> None:
-        self._cache, self._queries, self._table, self._limits = cache, queries, table, limits
+        self.cache, self._queries, self._table, self._limits = cache, queries, table, limits
         self._slots = RowIndex(queries.slots)
         self._uses: Counter[int] = Counter()
         self.workspace: Any = None
@@ -79,7 +79,7 @@ class TreePass:
     ) -> Tensor:
         """The part of the cache for a layer's next call."""
         self._uses[id(layer)] += 1  # some models call one module several times
-        return self._cache.layer((id(layer), self._uses[id(layer)]), width, dtype, device)
+        return self.cache.layer((id(layer), self._uses[id(layer)]), width, dtype, device)
 
     def attend(
         self,

@@ -21,6 +21,8 @@ class KVCache:
         self.layers: dict[Hashable, Tensor] = {}
         self.size = 0
         """The slots in use. A layer grows to hold them when it is next asked for."""
+        self.workspace: Any = None
+        """What fused layers keep from one pass for the next."""
         self._keep = keep
 
     @property

@@ -1,8 +1,8 @@
 """Attention on the prefix tree, which reads the KV cache where it lies.
 
 A task is a tile of consecutive tokens and one key head. Keys that several of its tokens share are
-fetched once for all of them, a block at a time, under a running softmax. Where it `rounds`, both
-products take their factors in bfloat16, two to a word, and still sum in float32.
+fetched once for all of them, a block at a time, under a running softmax. Where it `rounds`, the
+cache and both products' factors are bfloat16, two to a word, and sums are still float32.
 """
 # mypy: ignore-errors
 
@@ -83,26 +83,29 @@ def _product(row, rows, x, stride, panel, depth, sums, sums_stride):
 @kernel
 def _fetch(block, slots, slot_count, width, keys, values, row, spare):
     """Copy a block's keys and values out of the cache."""
-    key_size, value_size, words = row.key_size, row.value_size, _words(row, row.key_size)
+    words, value_words = _words(row, row.key_size), _words(row, row.value_size)
     for start in range(0, block.count, LANES):
         some = min(LANES, block.count - start)
         for key in range(start, start + some):
             slot, later = slots[key] * width, slots[min(key + AHEAD, slot_count - 1)] * width
-            for at in range(0, key_size, LINE):
+            for at in range(0, words, LINE):
                 prefetch(keys + (later + at))
-            for at in range(0, value_size, LINE):
+            for at in range(0, value_words, LINE):
                 prefetch(values + (later + at))
-            for at in range(0, key_size, LANES):
-                part = load_some(keys + (slot + at), key_size - at)
-                _store_factors(row, spare + (key - start) * words, at, part)
-            for at in range(0, value_size, LANES):
-                part = load_some(values + (slot + at), value_size - at)
-                panel = block.values + _words(row, at * BLOCK)
-                if not (HAS_BFLOAT16 and row.rounds):
-                    store(panel + key * LANES, part)
-                elif key % 2 == 0:  # an odd last one is paired with itself, at no weight
-                    other = values + (slots[min(key + 1, block.count - 1)] * width + at)
-                    store(panel + key // 2 * LANES, paired(part, load_some(other, value_size - at)))
+            for at in range(0, words, LANES):
+                part = load_some(keys + (slot + at), words - at)
+                store(spare + ((key - start) * words + at), part)
+            if not row.rounds:
+                for at in range(0, value_words, LANES):
+                    part = load_some(values + (slot + at), value_words - at)
+                    store(block.values + (at * BLOCK + key * LANES), part)
+            elif key % 2 == 0:  # an odd last one is paired with itself, at no weight
+                other = slots[min(key + 1, block.count - 1)] * width
+                for at in range(0, value_words, LANES // 2):
+                    count = min(LANES // 2, value_words - at)
+                    one = load_some(values + (slot + at), count)
+                    part = paired(one, load_some(values + (other + at), count))
+                    store(block.values + (at * BLOCK + key // 2 * LANES), part)
         transpose(spare, words, block.keys + start * words, int64(LANES), some, words)
 
 
@@ -163,12 +166,12 @@ def attend(task, scratch, arguments):
     heads, sharing, key_size, value_size, scale, rounds = unpack(arguments + 8, "nnnnxn")
     offsets, shared = positions + tokens, positions + 2 * tokens
     head, begin = task % heads, task // heads * most
-    finish, width = min(begin + most, tokens), heads * (key_size + value_size)
-    keys, values = cache + head * key_size, cache + (heads * key_size + head * value_size)
+    finish, state = min(begin + most, tokens), _padded(key_size) + _padded(value_size)
+    row = Row(key_size, value_size, _padded(key_size), state, state + 2 * LANES, rounds)
+    width, keys = _words(row, heads * (key_size + value_size)), cache + _words(row, head * key_size)
+    values = cache + _words(row, heads * key_size + head * value_size)
 
     first = (begin * heads + head) * sharing  # among the queries of the pass
-    state = _padded(key_size) + _padded(value_size)
-    row = Row(key_size, value_size, _padded(key_size), state, state + 2 * LANES, rounds)
     spare = scratch + TILE_ROWS * (BLOCK + LANES)
     key_panels = spare + (LANES + 1) * row.output
     value_panels, queries = key_panels + BLOCK * row.output, key_panels + BLOCK * state

@@ -4,10 +4,12 @@
 import math
 
 from unprior.engine.cpu.kernels.vectors import (
+    HAS_BFLOAT16,
     LANES,
     exp,
     load_some,
     multiply_add,
+    rounded,
     splat,
     store_some,
     total,
@@ -44,11 +46,17 @@ def rotate(token, _, arguments):
 
 
 def scatter(token, _, arguments):
-    """Copy a token's row to its slot of the KV cache."""
-    source, width, cache, slot_width, slots = unpack(arguments, "FnFnI")
-    source, target = source + token * width, cache + slots[token] * slot_width
-    for at in range(0, width, LANES):
-        store_some(target + at, load_some(source + at, width - at), width - at)
+    """Copy a token's keys and values to its slot of the KV cache, which `rounds` to bfloat16."""
+    keys, values, width, cache, slots, rounds = unpack(arguments, "FFnFIn")
+    start = 2 * slots[token] * width
+    for source in keys + token * width, values + token * width:
+        for at in range(0, width, LANES):
+            part, count = load_some(source + at, width - at), min(LANES, width - at)
+            if HAS_BFLOAT16 and rounds:
+                store_some(cache + (start + at) // 2, rounded(part), count // 2)
+            else:
+                store_some(cache + (start + at), part, count)
+        start += width
 
 
 def gelu(token, _, arguments):

@@ -34,7 +34,7 @@ from unprior.engine.cpu.kernels.vectors import (
 )
 from unprior.errors import UsageError
 
-HEAD = 4  # a step's words before its arguments: its length, kernel, tasks, and the tasks to await
+HEAD = 4  # a step's words before its arguments: its length, kernel, tasks, and whether it waits
 SPINS = 4096  # before a waiting thread offers its core to another
 _yield = types.ExternalFunction(
     "SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32()
@@ -53,7 +53,7 @@ class Program:
         self._kept: list[object] = []
         self.keep = self._kept.append
         """Keep something alive that a step points to, until the step has run."""
-        self._steps = self._tasks = self._awaited = self._scratch = 0
+        self._steps = self._scratch = 0
 
     def add(
         self,
@@ -64,15 +64,17 @@ class Program:
         waits: bool = True,
     ) -> None:
         """Each task gets `scratch` floats. A step that does not wait may run beside the last."""
-        if waits:
-            self._awaited = self._tasks
-        self._words.extend(
-            (HEAD + len(arguments), _address(kernel), tasks, self._awaited, *arguments)
-        )
+        self._words.extend((HEAD + len(arguments), _address(kernel), tasks, waits, *arguments))
         self._steps += 1
-        self._tasks += tasks
         if scratch > self._scratch:
             self._scratch = scratch
+
+    def extend(self, other: "Program") -> None:
+        """Add the steps of another program, which keeps them."""
+        self._words += other._words
+        self._steps += other._steps
+        self._scratch = max(self._scratch, other._scratch)
+        self.keep(other)
 
     def run(self) -> None:
         """Run the steps that were added since the last run."""
@@ -88,7 +90,7 @@ class Program:
         state.frombytes(bytes(8 * (32 + threads * pitch)))
         _in_parallel()(_address(_work), state.buffer_info()[0], threads, 0)
         del self._words[:], self._kept[:]
-        self._steps = self._tasks = self._awaited = 0
+        self._steps = 0
 
 
 def float_bits(value: float) -> int:
@@ -100,10 +102,10 @@ def _work(state):
     step, steps, threads, scratch, size, pitch = unpack(state, "InnFnn")
     arrived, done, claimed = state + 6, state + 22, state + 38
     me = fetch_add(arrived, 1)
-    scratch = scratch + me * size
+    scratch, before = scratch + me * size, 0
     for number in range(steps):
         tasks, spins, finished = step[2], 0, 0
-        while peek(done) < step[3]:
+        while step[3] and peek(done) < before:
             spins += 1
             if spins > SPINS:
                 _yield()
@@ -118,7 +120,7 @@ def _work(state):
                     finished += 1
         if finished:
             fetch_add(done, finished)
-        step = step + step[0]
+        step, before = step + step[0], before + tasks
 
 
 @cache

@@ -219,12 +219,19 @@ def store_rounded(builder, pointer, vector):
     builder.store(rounded, _at(builder, pointer, rounded.type), align=1)
 
 
+@_operation(VECTOR(VECTOR))
+def rounded(builder, vector):
+    """`LANES` bfloat16, in the first half of the words."""
+    halves = _rounded(builder, vector)
+    return builder.bitcast(_shuffle(builder, halves, halves, [*range(2 * LANES)]), FLOATS)
+
+
 @_operation(VECTOR(VECTOR, VECTOR))
 def paired(builder, first, second):
-    """Words that each hold a lane of both, in bfloat16."""
-    order = [lane + half for lane in range(LANES) for half in (0, LANES)]
-    both = _shuffle(builder, _rounded(builder, first), _rounded(builder, second), order)
-    return builder.bitcast(both, FLOATS)
+    """Words that each hold one of the first `LANES` bfloat16 of both."""
+    order = [lane + start for lane in range(LANES) for start in (0, 2 * LANES)]
+    both = (builder.bitcast(x, ir.VectorType(ir.IntType(16), 2 * LANES)) for x in (first, second))
+    return builder.bitcast(_shuffle(builder, *both, order), FLOATS)
 
 
 @_operation(types.void(POINTER, INT, POINTER, INT))
