@@ -49,9 +49,12 @@ CONTESTED = {  # the seconds that each takes, and its work
 
 def in_both_precisions(build):
     for name, (seconds, work) in CONTESTED.items():
-        # With the 1.7B, four engines do not fit in 24 GB.
-        precisions = (FLOAT32,) if "model" in work else (DEFAULTS, FLOAT32)
-        case(name, seconds, openvino=precisions, **work)(build)
+        # In float32, a third copy of the 1.7B does not fit in 24 GB.
+        alone, all_peers = (
+            {"openvino": (FLOAT32,), "plain_rows": 0},
+            {"openvino": (DEFAULTS, FLOAT32)},
+        )
+        case(name, seconds, **work, **(alone if "model" in work else all_peers))(build)
         halved = work | {"dtype": "bfloat16", "llama": ()}
         case(f"{name}-bfloat16", seconds * 2 // 3, openvino=(DEFAULTS,), **halved)(build)
     return build
@@ -96,7 +99,7 @@ def library(
         f"{bench.label(model)}, {len(prompts)} × {length:,} prompt tokens, {n} × {tokens} new each",
         clocked(way or unprior.generate, loaded, prompts, SAMPLING, **options),
         [
-            plain_peer(plain, len(prompts) * n, rows),
+            *([plain_peer(plain, len(prompts) * n, rows)] if rows else ()),
             *(llama_peer(bench, weights, len(prompts), length, n, tokens) for weights in llama),
             *(openvino_peer(bench, each, model, prompts, n, tokens) for each in openvino),
         ],
