@@ -68,11 +68,12 @@ def test_layers_that_will_be_packed_are_not_converted_first(tmp_path):
     assert layer.input_layernorm.weight.dtype == torch.float32
 
 
-def test_a_later_edit_of_any_weight_counts():
-    built = tiny.network("qwen3")
+@pytest.mark.parametrize("name", ["qwen2", "qwen3"])
+def test_a_later_edit_of_any_weight_counts(name):
+    built = tiny.network(name)
     model = unprior.Model(built, tiny.tokenizer())
     for parameter in built.model.layers[1].parameters():
-        parameter.data.mul_(1.5)
+        parameter.data.mul_(1.5).add_(0.01)
         assert_scores_are_plain(built, model)
 
 
@@ -104,6 +105,15 @@ def test_a_global_hook_that_records_sees_each_layer_s_own_output():
         found = dict(seen)
         tiny.plain_score(built, tiny.tokenizer(), *PAIRS[1])
     torch.testing.assert_close(found, seen, atol=1e-4, rtol=0)
+
+
+def test_what_a_hook_on_the_final_norm_keeps_outlasts_later_steps():
+    built, seen = tiny.network(), []
+    built.model.norm.register_forward_pre_hook(lambda _, args: seen.append((args[0], args[0] + 0)))
+    model = unprior.Model(built, tiny.tokenizer())
+    unprior.generate(model, "The keeper", max_tokens=4, min_tokens=4, chat=False)
+    assert model.backend().fused_network is not None
+    assert all(kept.equal(then) for kept, then in seen)
 
 
 @pytest.mark.parametrize("part", ["", "mlp", "mlp.act_fn", "input_layernorm", "self_attn.k_proj"])

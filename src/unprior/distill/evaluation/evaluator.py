@@ -128,7 +128,7 @@ class Evaluator:
             where = self.folder, self.device, self.dtype, self.stages
             others = baseline_answers(student, self.questions, *where)
             rows = [row | other for row, other in zip(rows, others, strict=True)]
-        return [*map(_marked_if_looping, rows)] if self._minds_loops else rows
+        return [*map(_marked_if_void, rows)] if self._minds_loops else rows
 
     @property
     def _minds_loops(self) -> bool:
@@ -186,7 +186,7 @@ class Evaluator:
         return {row["id"]: {view: row[view] for view in VIEWS} for row in rows}
 
 
-def _marked_if_looping(row: Record) -> Record:
+def _marked_if_void(row: Record) -> Record:
     """A loop may name the answer, and explains nothing: it counts for no faithfulness measure.
 
     Nor does an empty rationale.

@@ -103,7 +103,7 @@ class FusedLayer(nn.Module):
         attending = current_pass.get()
         if (work := attending.workspace) is None:
             work = attending.workspace = self._workspace(attending, stream, position_embeddings)
-        elif stream is not work.stream:  # a global hook, added during the job, has replaced it
+        elif stream is not work.stream:  # the layer before gave a copy, or a hook replaced it
             work.stream.copy_(stream)
         if (steps := work.steps.get(self)) is None:
             settled = all(each.packed for each in self._products)  # packing moves the weights
@@ -115,7 +115,8 @@ class FusedLayer(nn.Module):
         work.program.extend(steps[1])
         if self.is_last or work.tokens > RUN_TOGETHER or global_hooks():
             work.program.run()
-        return work.stream.to(work.dtype) if self.is_last else work.stream
+        # A copy, since a hook on the final norm may keep it.
+        return work.stream.to(work.dtype, copy=True) if self.is_last else work.stream
 
     def _workspace(
         self, attending: TreePass, stream: Tensor, rotation: tuple[Tensor, Tensor]
@@ -153,7 +154,7 @@ class FusedLayer(nn.Module):
         rounds, width = HAS_BFLOAT16 and work.dtype == torch.bfloat16, self.widths[2]
         stored = attending.stored(self, 2 * width, work.dtype if rounds else torch.float32, CPU)
         places = key, value, width, stored.data_ptr(), plan.slots
-        work.program.add(elementwise.scatter, work.tokens, *places, rounds)
+        work.program.add(elementwise.scatter, work.tokens, *places, stored.dtype == torch.bfloat16)
         looking = self._heads, plan.firsts(rule), self._scale
         plan.add_to(work.program, query, attended, stored, *looking)
 
@@ -181,7 +182,7 @@ class Norm:
         return self
 
     def add_to(self, program: Program, source: int, target: int, tokens: int, parts: int) -> None:
-        program.keep(weight := self._weight.detach().float().contiguous())
+        program.keep(weight := self._weight.to(torch.float32, copy=True).contiguous())
         places = source, target, parts, self._width, weight.data_ptr(), self._epsilon
         program.add(elementwise.rms_norm, tokens, *places)
 

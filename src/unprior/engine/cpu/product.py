@@ -135,6 +135,7 @@ class Product:
                 self.pack()
         values, packed = self._stored
         program.keep(values)  # another thread may pack meanwhile
+        program.keep(bias := None if self._bias is None else self._bias.clone())  # it may move
         panels, group = -(-self.outputs // LANES), 1
         # Rows that overflow the cache, or must be rounded, are read once for several panels.
         if rows >= (tile.TILE_ROWS if self._native else 2 * FEW_ROWS):
@@ -154,7 +155,7 @@ class Product:
                 self.outputs,
                 self.inputs,
             ),
-            0 if self._bias is None else self._bias.data_ptr(),
+            0 if bias is None else bias.data_ptr(),
             0 if self._scales is None else self._scales.data_ptr(),
             scratch=matmul.SCRATCH + tile.TILE_ROWS * LANES,
             waits=waits,
