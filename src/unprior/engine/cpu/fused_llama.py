@@ -155,8 +155,9 @@ class FusedLayer(nn.Module):
         stored = attending.stored(self, 2 * width, work.dtype if rounds else torch.float32, CPU)
         places = key, value, width, stored.data_ptr(), plan.slots
         work.program.add(elementwise.scatter, work.tokens, *places, stored.dtype == torch.bfloat16)
-        looking = self._heads, plan.firsts(rule), self._scale
-        plan.add_to(work.program, query, attended, stored, *looking)
+        if (firsts := plan.firsts(rule)) is None:
+            raise UnsupportedError("a token does not see one run of keys")
+        plan.add_to(work.program, query, attended, stored, self._heads, firsts, self._scale)
 
     def _after_attention(self, work: Workspace) -> Program:
         program, tokens, residual = Program(), work.tokens, work.stream.data_ptr()
