@@ -56,15 +56,15 @@ def test_each_token_attends_to_its_own_path(rule, heads, sharing, size, value_si
     query = 3 * torch.randn(len(queries.slots), heads * sharing, size)
 
     attending = TreePass(cache, queries, table, CPU)
-    if bfloat16:  # with inputs that rounding leaves alone, only the weights are rounded
+    if bfloat16:  # with inputs that rounding leaves alone, only weights and outputs are rounded
         stored.copy_(stored.bfloat16())
         query = query.bfloat16().float()
     result = attending.attend(
         layer, query, stored[queries.slots], heads, RULES[rule], ScoreRule(0.25)
     )
     if bfloat16 and HAS_BFLOAT16 and (firsts := attending.plan.firsts(RULES[rule])) is not None:
-        program, halved = Program(), stored.bfloat16()
-        places = query.data_ptr(), result.fill_(torch.nan).data_ptr(), halved
+        program, result = Program(), torch.full_like(result, torch.nan, dtype=torch.bfloat16)
+        places = query.data_ptr(), result.data_ptr(), stored.bfloat16()
         shape = Heads(heads, sharing, size, value_size)
         attending.plan.add_to(program, *places, shape, firsts, 0.25)
         program.run()
@@ -76,5 +76,5 @@ def test_each_token_attends_to_its_own_path(rule, heads, sharing, size, value_si
         keys, values = (x.unflatten(1, (heads, -1)) for x in path.tensor_split([heads * size], 1))
         scores = torch.einsum("hsd,khd->hsk", query[token].view(heads, sharing, -1), keys) / 4
         expected = torch.einsum("hsk,khd->hsd", scores.softmax(2), values).flatten()
-        rounding = 2**-8 * values.abs().max() if bfloat16 and HAS_BFLOAT16 else 0
+        rounding = 2**-7 * values.abs().max() if bfloat16 and HAS_BFLOAT16 else 0
         assert (result[token] - expected).abs().max() < 3e-5 + rounding

@@ -36,7 +36,7 @@ def test_a_row_has_the_same_bits_in_any_batch_packed_or_not(dtype, shape):
     assert packed.unpack().equal(weight.float())
 
 
-@pytest.mark.skipif(not product.NATIVE, reason="this processor has no bfloat16 arithmetic")
+@pytest.mark.skipif(not product.HAS_BFLOAT16, reason="this processor has no bfloat16 arithmetic")
 @pytest.mark.parametrize("shape", [(1, 2), (40, 24), (1601, 34), (33, 1602), (768, 1536)])
 def test_bfloat16_arithmetic_rounds_the_rows_and_nothing_else(shape):
     weight, bias = torch.randn(shape).bfloat16(), torch.randn(shape[0])

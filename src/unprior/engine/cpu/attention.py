@@ -73,7 +73,7 @@ class AttentionPlan:
     ) -> None:
         """Add attention as a step, from the queries at one address to the outputs at another.
 
-        If `stored` is bfloat16, which takes `HAS_BFLOAT16`, all factors are rounded to that.
+        If `stored` is bfloat16, which takes `HAS_BFLOAT16`, so are all factors and the outputs.
         """
         # So many tiles share evenly among the threads.
         least_tiles = program.threads // math.gcd(program.threads, heads.key_heads)

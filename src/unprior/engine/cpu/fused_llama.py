@@ -16,7 +16,6 @@ from transformers.activations import SiLUActivation
 from unprior.engine.cpu.attention import Heads, MaskRule
 from unprior.engine.cpu.kernels import elementwise
 from unprior.engine.cpu.kernels.program import Program, float_bits
-from unprior.engine.cpu.kernels.vectors import HAS_BFLOAT16
 from unprior.engine.cpu.packed_linear import PackedLinear, is_original, is_untouched
 from unprior.engine.cpu.product import is_addressable
 from unprior.engine.hooks.user_hooks import global_hooks
@@ -41,7 +40,8 @@ def fuse_layers(network: PreTrainedModel) -> PreTrainedModel | None:
         return None
     network = shared_copy(network)
     fused = [*map(FusedLayer, network.base_model.get_submodule("layers").children())]
-    if len({layer.widths for layer in fused}) > 1 or len(fused) != network.config.num_hidden_layers:
+    kinds = {(layer.widths, each.rounds) for layer in fused for each in layer.products}
+    if len(kinds) > 1 or len(fused) != network.config.num_hidden_layers:
         return None
     fused[-1].is_last = True
     network.base_model.layers = nn.ModuleList(fused)
@@ -85,12 +85,13 @@ class FusedLayer(nn.Module):
     def __init__(self, layer: Any) -> None:
         super().__init__()
         attention, size = layer.self_attn, layer.self_attn.head_dim
-        self._products = q, k, v, o, gate, up, _ = [each.product for each in _linears(layer)]
+        self.products = q, k, v, o, gate, *_ = [each.product for each in _linears(layer)]
         self._heads = Heads(k.outputs // size, q.outputs // k.outputs, size, size)
         self._scale, self._rotates = attention.scaling, getattr(attention, "use_rope", True)
         self._norms = [Norm(layer.input_layernorm), Norm(layer.post_attention_layernorm)]
         self._head_norms = [Norm(each) for each in attention.children() if _is_norm(each)]
-        self.widths = q.inputs, q.outputs, k.outputs, v.outputs, o.inputs, gate.outputs, up.outputs
+        self._rounds = q.rounds  # then what products read, and the cache, are bfloat16
+        self.widths = q.inputs, q.outputs, k.outputs, v.outputs, o.inputs, *[gate.outputs] * 3
         self.is_last = False
 
     def forward(
@@ -106,7 +107,7 @@ class FusedLayer(nn.Module):
         elif stream is not work.stream:  # the layer before gave a copy, or a hook replaced it
             work.stream.copy_(stream)
         if (steps := work.steps.get(self)) is None:
-            settled = all(each.packed for each in self._products)  # packing moves the weights
+            settled = all(each.packed for each in self.products)  # packing moves the weights
             steps = self._before_attention(work), self._after_attention(work)
             if settled:
                 work.steps[self] = steps
@@ -133,15 +134,15 @@ class FusedLayer(nn.Module):
     def _before_attention(self, work: Workspace) -> Program:
         program, tokens = Program(), work.tokens
         normed, query, key, value = work.addresses[:4]
-        q_proj, k_proj, v_proj = self._products[:3]
+        q_proj, k_proj, v_proj = self.products[:3]
         heads, sharing, size = self._heads[:3]
-        self._norms[0].add_to(program, work.stream.data_ptr(), normed, tokens, 1)
+        self._norms[0].add_to(program, work.stream.data_ptr(), normed, tokens, 1, self._rounds)
         q_proj.add_to(program, normed, query, tokens)
         k_proj.add_to(program, normed, key, tokens, waits=False)
         v_proj.add_to(program, normed, value, tokens, waits=False)
         turned = (query, heads * sharing), (key, heads)
         for norm, (states, count) in zip(self._head_norms, turned, strict=False):
-            norm.add_to(program, states, states, tokens, count)
+            norm.add_to(program, states, states, tokens, count, False)
         cos, sin = (each.data_ptr() for each in work.rotation)
         for states, count in turned if self._rotates else ():
             program.add(
@@ -151,24 +152,25 @@ class FusedLayer(nn.Module):
 
     def _add_attention(self, work: Workspace, attending: TreePass, rule: MaskRule) -> None:
         plan, (query, key, value, attended) = attending.plan, work.addresses[1:5]
-        rounds, width = HAS_BFLOAT16 and work.dtype == torch.bfloat16, self.widths[2]
-        stored = attending.stored(self, 2 * width, work.dtype if rounds else torch.float32, CPU)
+        width, dtype = self.widths[2], torch.bfloat16 if self._rounds else torch.float32
+        stored = attending.stored(self, 2 * width, dtype, CPU)
         places = key, value, width, stored.data_ptr(), plan.slots
-        work.program.add(elementwise.scatter, work.tokens, *places, stored.dtype == torch.bfloat16)
+        work.program.add(elementwise.scatter, work.tokens, *places, self._rounds)
         if (firsts := plan.firsts(rule)) is None:
             raise UnsupportedError("a token does not see one run of keys")
         plan.add_to(work.program, query, attended, stored, self._heads, firsts, self._scale)
 
     def _after_attention(self, work: Workspace) -> Program:
         program, tokens, residual = Program(), work.tokens, work.stream.data_ptr()
-        normed, *_, attended, gate, up = work.addresses
-        o_proj, gate_proj, up_proj, down_proj = self._products[3:]
+        normed, *_, attended, gate, up, spare = work.addresses
+        o_proj, gate_proj, up_proj, down_proj = self.products[3:]
         o_proj.add_to(program, attended, residual, tokens, adds=True)
-        self._norms[1].add_to(program, residual, normed, tokens, 1)
+        self._norms[1].add_to(program, residual, normed, tokens, 1, self._rounds)
         gate_proj.add_to(program, normed, gate, tokens)
         up_proj.add_to(program, normed, up, tokens, waits=False)
-        program.add(elementwise.gated_silu, tokens, gate, up, up_proj.outputs)
-        down_proj.add_to(program, up, residual, tokens, adds=True)
+        gated = spare if self._rounds else up  # narrower rows would land on other tokens' values
+        program.add(elementwise.gated_silu, tokens, gate, up, gated, up_proj.outputs, self._rounds)
+        down_proj.add_to(program, gated, residual, tokens, adds=True)
         return program
 
 
@@ -182,10 +184,12 @@ class Norm:
     def __deepcopy__(self, memo: Any) -> Self:
         return self
 
-    def add_to(self, program: Program, source: int, target: int, tokens: int, parts: int) -> None:
+    def add_to(
+        self, program: Program, source: int, target: int, tokens: int, parts: int, rounds: bool
+    ) -> None:
         program.keep(weight := self._weight.to(torch.float32, copy=True).contiguous())
         places = source, target, parts, self._width, weight.data_ptr(), self._epsilon
-        program.add(elementwise.rms_norm, tokens, *places)
+        program.add(elementwise.rms_norm, tokens, *places, rounds)
 
 
 def _linears(layer: Any) -> list[Any]:

@@ -22,7 +22,7 @@ KERNELS = {
 # Old processors and some virtual ones cannot widen float16, and LLVM would end the process.
 if torch.cpu.get_capabilities().get("f16c", True) and not numba.config.CPU_NAME:  # type: ignore[attr-defined]
     KERNELS[torch.float16] = matmul.linear_kernel(tile.FLOAT16)
-NATIVE = matmul.linear_kernel(tile.PAIRS) if HAS_BFLOAT16 else None  # twice as fast
+NATIVE = matmul.linear_kernel(tile.PAIRS)  # twice as fast
 FEW_ROWS = 128  # with more, making the panels on the way costs next to nothing
 PACK_AFTER = 16  # products of few rows, which have by then lost about what packing takes
 SLICE = 2**20  # weights
@@ -45,7 +45,7 @@ class Product:
 
     It reads the weight where it lies, until it has had enough small jobs to repay a packed copy.
     Packing changes no result. `int8` rounds a large weight. `bfloat16` lets it round the rows,
-    where the processor is the faster for it.
+    where the processor is the faster for it: then it `rounds`, and a step's rows must be bfloat16.
     """
 
     def __init__(
@@ -62,7 +62,7 @@ class Product:
             values = (values / self._scales[:, None]).round_().to(torch.int8)
         elif self.inputs * values.itemsize % 4:
             values = values.float()
-        self._native = bfloat16 and values.dtype == torch.bfloat16 and NATIVE
+        self.rounds = bfloat16 and values.dtype == torch.bfloat16 and HAS_BFLOAT16
         self._stored = _Stored(values.contiguous(), packed=False)
         if self._stored.values.data_ptr() != weight.data_ptr():  # a copy in any case
             self.pack()
@@ -111,8 +111,9 @@ class Product:
         if inputs.shape[-1] != self.inputs or not is_addressable(inputs):
             got = f"a {type(inputs).__name__} {list(inputs.shape)} on {inputs.device}"
             raise ValueError(f"expected plain rows of {self.inputs} on the cpu, got {got}")
-        rows, program = inputs.float().contiguous(), Program()
-        outputs = rows.new_empty(*rows.shape[:-1], self.outputs)
+        rows = inputs.to(torch.bfloat16 if self.rounds else torch.float32).contiguous()
+        outputs = rows.new_empty(*rows.shape[:-1], self.outputs, dtype=torch.float32)
+        program = Program()
         if outputs.numel():
             self.add_to(program, rows.data_ptr(), outputs.data_ptr(), rows.numel() // self.inputs)
             program.run()
@@ -137,12 +138,11 @@ class Product:
         program.keep(values)  # another thread may pack meanwhile
         program.keep(bias := None if self._bias is None else self._bias.clone())  # it may move
         panels, group = -(-self.outputs // LANES), 1
-        # Rows that overflow the cache, or must be rounded, are read once for several panels.
-        if rows >= (tile.TILE_ROWS if self._native else 2 * FEW_ROWS):
-            most = matmul.MOST_PANELS * (2 if self._native else 1)  # those are never widened
-            group = _group(panels, program.threads, most)
+        # Rows that overflow the cache are read once for several panels.
+        if rows >= FEW_ROWS * (8 if self.rounds else 2):
+            group = _group(panels, program.threads)
         program.add(
-            self._native or KERNELS[values.dtype],
+            NATIVE if self.rounds else KERNELS[values.dtype],
             -(-panels // group),
             *(
                 source,
@@ -172,9 +172,9 @@ class Product:
 
 
 @cache
-def _group(panels: int, threads: int, most: int) -> int:
+def _group(panels: int, threads: int) -> int:
     """The most panels in a task that leave the threads with about equal work."""
-    sizes = range(most, 1, -1)
+    sizes = range(matmul.MOST_PANELS, 1, -1)
     return next((n for n in sizes if -panels % (n * threads) <= panels // 16), 1)
 
 

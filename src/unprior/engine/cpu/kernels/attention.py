@@ -2,7 +2,7 @@
 
 A task is a tile of consecutive tokens and one key head. Keys that several of its tokens share are
 fetched once for all of them, a block at a time, under a running softmax. Where it `rounds`, the
-cache and both products' factors are bfloat16, two to a word, and sums are still float32.
+cache, both products' factors and the outputs are bfloat16, two to a word. Sums are still float32.
 """
 # mypy: ignore-errors
 
@@ -28,8 +28,7 @@ from unprior.engine.cpu.kernels.vectors import (
     prefetch,
     splat,
     store,
-    store_rounded,
-    store_some,
+    store_as,
     total,
     unpack,
     within,
@@ -61,14 +60,6 @@ def _padded(count):
 @inlined
 def _words(row, count):
     return (count + 1) // 2 if row.rounds else count
-
-
-@inlined
-def _store_factors(row, target, at, part):
-    if HAS_BFLOAT16 and row.rounds:
-        store_rounded(target + at // 2, part)
-    else:
-        store(target + at, part)
 
 
 @inlined
@@ -125,7 +116,7 @@ def _weigh(row, scores, count, start, end, state):
     best, weights = largest(top), splat(0)
     for at in range(0, count, LANES):
         part = exp(load(scores + at) - splat(best))
-        _store_factors(row, scores, at, part)
+        store_as(row.rounds, scores, at, part, LANES)
         weights = weights + part
     shrink = splat(1) if best == state[0] else exp(splat(state[0] - best))
     state[0] = best
@@ -179,7 +170,8 @@ def attend(task, scratch, arguments):
         source = query + (first + at // sharing * heads * sharing + at % sharing) * key_size
         own = queries + at * row.stride
         for part in range(0, key_size, LANES):
-            _store_factors(row, own, part, load_some(source + part, key_size - part) * splat(scale))
+            scaled = load_some(source + part, key_size - part) * splat(scale)
+            store_as(rounds, own, part, scaled, LANES)
         for part in range(row.output, row.stride, LANES):
             store(own + part, splat(0))
         own[state] = LOWEST
@@ -207,8 +199,9 @@ def attend(task, scratch, arguments):
             token = end
 
     for at in range((finish - begin) * sharing):
-        target = out + (first + at // sharing * heads * sharing + at % sharing) * value_size
+        start = (first + at // sharing * heads * sharing + at % sharing) * value_size
         own = queries + at * row.stride
         weights = splat(total(load(own + (state + LANES))))
         for part in range(0, value_size, LANES):
-            store_some(target + part, load(own + (row.output + part)) / weights, value_size - part)
+            result = load(own + (row.output + part)) / weights
+            store_as(rounds, out, start + part, result, value_size - part)

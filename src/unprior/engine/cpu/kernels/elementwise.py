@@ -1,16 +1,15 @@
-"""The small steps of a layer. A task is one token."""
+"""The small steps of a layer. A task is one token. One that `rounds` writes bfloat16."""
 # mypy: ignore-errors
 
 import math
 
 from unprior.engine.cpu.kernels.vectors import (
-    HAS_BFLOAT16,
     LANES,
     exp,
     load_some,
     multiply_add,
-    rounded,
     splat,
+    store_as,
     store_some,
     total,
     unpack,
@@ -19,7 +18,7 @@ from unprior.engine.cpu.kernels.vectors import (
 
 def rms_norm(token, _, arguments):
     """Normalise each of a token's `parts`."""
-    source, target, parts, width, weight, epsilon = unpack(arguments, "FFnnFx")
+    source, target, parts, width, weight, epsilon, rounds = unpack(arguments, "FFnnFxn")
     for start in range(token * parts * width, (token + 1) * parts * width, width):
         squares = splat(0)
         for at in range(0, width, LANES):
@@ -28,7 +27,7 @@ def rms_norm(token, _, arguments):
         scale = splat(1 / math.sqrt(total(squares) / width + epsilon))
         for at in range(0, width, LANES):
             x = load_some(source + (start + at), width - at) * scale
-            store_some(target + (start + at), x * load_some(weight + at, width - at), width - at)
+            store_as(rounds, target, start + at, x * load_some(weight + at, width - at), width - at)
 
 
 def rotate(token, _, arguments):
@@ -46,16 +45,12 @@ def rotate(token, _, arguments):
 
 
 def scatter(token, _, arguments):
-    """Copy a token's keys and values to its slot of the KV cache, which `rounds` to bfloat16."""
+    """Copy a token's keys and values to its slot of the KV cache."""
     keys, values, width, cache, slots, rounds = unpack(arguments, "FFnFIn")
     start = 2 * slots[token] * width
     for source in keys + token * width, values + token * width:
         for at in range(0, width, LANES):
-            part, count = load_some(source + at, width - at), min(LANES, width - at)
-            if HAS_BFLOAT16 and rounds:
-                store_some(cache + (start + at) // 2, rounded(part), count // 2)
-            else:
-                store_some(cache + (start + at), part, count)
+            store_as(rounds, cache, start + at, load_some(source + at, width - at), width - at)
         start += width
 
 
@@ -70,10 +65,10 @@ def gelu(token, _, arguments):
 
 
 def gated_silu(token, _, arguments):
-    """Multiply `up` by the SiLU of `gate`, in place."""
-    gate, up, width = unpack(arguments, "FFn")
+    """Multiply `up` by the SiLU of `gate`."""
+    gate, up, target, width, rounds = unpack(arguments, "FFFnn")
     gate, up = gate + token * width, up + token * width
     for at in range(0, width, LANES):
         x = load_some(gate + at, width - at)
         result = x / (splat(1) + exp(splat(0) - x)) * load_some(up + at, width - at)
-        store_some(up + at, result, width - at)
+        store_as(rounds, target, token * width + at, result, width - at)

@@ -24,7 +24,6 @@ from unprior.engine.cpu.kernels.vectors import (
     kernel,
     load,
     load_some,
-    store_rounded,
     store_some,
     transpose_8x8,
     unpack,
@@ -53,15 +52,6 @@ def transpose(source, source_stride, target, target_stride, rows, columns):
             target[column * target_stride + row] = source[row * source_stride + column]
 
 
-@kernel
-def _round(source, stride, target, rows, count):
-    """Write rows of `count` values in bfloat16."""
-    for row in range(rows):
-        for at in range(0, count, LANES):
-            part = load_some(source + (row * stride + at), count - at)
-            store_rounded(target + (row * MOST_DEPTH + at) // 2, part)
-
-
 def repack(task, _, arguments):
     """Turn one panel's rows of a weight into the panel, or back."""
     rows, panels, outputs, words, back = unpack(arguments, "FFnnn")
@@ -75,6 +65,7 @@ def repack(task, _, arguments):
 def linear_kernel(kind):
     """The kernel for one kind of weight. A task multiplies all rows by a `group` of panels."""
     count = PER_WORD[kind]
+    factors = 1 if kind == PAIRS else count  # words of a row to each word of a panel
 
     def linear(task, scratch, arguments):
         x, out, rows, adds, group = unpack(arguments, "FFnnn")
@@ -82,7 +73,7 @@ def linear_kernel(kind):
         first, words = task * group * LANES, inputs // count
         end = min(first + group * LANES, outputs)
         depth = -(-inputs // (32 * -(-inputs // MOST_DEPTH))) * 32 // count  # in words
-        tiles = -(-rows // TILE_ROWS)
+        tiles, stride = -(-rows // TILE_ROWS), words * factors
         step = -(-LANES // tiles) if packed else 0
         widens = kind > BFLOAT16 and rows >= WIDEN_FROM  # bfloat16 widens for nothing
         sums, wide = scratch + SCRATCH, scratch + SCRATCH // 2
@@ -110,15 +101,12 @@ def linear_kernel(kind):
             row = 0
             for number in range(tiles):
                 height = (rows + number) // tiles  # as even as can be, since low tiles are slow
-                part, stride = x + (row * inputs + start * count), inputs
-                if kind == PAIRS:
-                    _round(part, inputs, wide, height, 2 * length)
-                    part, stride = wide, MOST_DEPTH // 2
+                part = x + (row * stride + start * factors)
                 for column in range(first, end, LANES):
                     panel, width = panels + (column - first) * pitch, end - column
                     ahead = panel + (later + length * number * step) if step else panel
                     if widens:
-                        tile(FLOAT32, height, part, inputs, panel, pitch, ahead, step, sums, LANES)
+                        tile(FLOAT32, height, part, stride, panel, pitch, ahead, step, sums, LANES)
                     else:
                         tile(kind, height, part, stride, panel, length, ahead, step, sums, LANES)
                     for at in range(height):

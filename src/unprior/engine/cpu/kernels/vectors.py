@@ -207,23 +207,21 @@ def add_pairs(builder: Any, first: Any, second: Any, total: Any) -> Any:
     return _shuffle(builder, *sums, [*range(LANES)])
 
 
-def _rounded(builder: Any, vector: Any) -> Any:
-    kind, (low, high) = ir.VectorType(ir.IntType(16), LANES), _halves(builder, vector)
-    return _call(builder, "llvm.x86.avx512bf16.cvtne2ps2bf16.512", kind, high, low)
-
-
-@_operation(types.void(POINTER, VECTOR))
-def store_rounded(builder, pointer, vector):
-    """Store `LANES` bfloat16, in half as many words."""
-    rounded = _rounded(builder, vector)
-    builder.store(rounded, _at(builder, pointer, rounded.type), align=1)
-
-
 @_operation(VECTOR(VECTOR))
-def rounded(builder, vector):
+def _rounded(builder, vector):
     """`LANES` bfloat16, in the first half of the words."""
-    halves = _rounded(builder, vector)
+    kind, (low, high) = ir.VectorType(ir.IntType(16), LANES), _halves(builder, vector)
+    halves = _call(builder, "llvm.x86.avx512bf16.cvtne2ps2bf16.512", kind, high, low)
     return builder.bitcast(_shuffle(builder, halves, halves, [*range(2 * LANES)]), FLOATS)
+
+
+@inlined
+def store_as(rounds, array, at, vector, count):
+    """Store no more than `count` values from `at` on, in bfloat16 if it `rounds`."""
+    if HAS_BFLOAT16 and rounds:
+        store_some(array + at // 2, _rounded(vector), min(count, LANES) // 2)
+    else:
+        store_some(array + at, vector, count)
 
 
 @_operation(VECTOR(VECTOR, VECTOR))
