@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 Times = dict[str, list[float]]
-MOST_ROUNDS, MOST_QUICK_ROUNDS, QUICK_SECONDS = 3, 15, 2
+MOST_ROUNDS, MOST_QUICK_ROUNDS, QUICK_SECONDS = 7, 15, 2
 
 
 class Lap(NamedTuple):
