@@ -54,7 +54,9 @@ def test_a_whole_choice_runs_on_a_device_that_cannot_be_read(monkeypatch, other)
     ]
     options = Generation(ban="1", json_schema={"type": "integer"})
     sampler = chain.Sampler(other, np.random.default_rng(0))
-    siblings = Siblings(frozenset(), frozenset(), "choice", is_prose=False, size=2)
+    siblings = Siblings(
+        frozenset(), frozenset(), "choice", is_prose=False, is_category=True, size=2
+    )
     steered = DistinctRequest(model, prompts, sampler, options, mix=mix, siblings=siblings)
     steered.advance(tiny.tokenizer().vocab["1"])
     assert steered.blocked
