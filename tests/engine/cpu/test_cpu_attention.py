@@ -76,5 +76,5 @@ def test_each_token_attends_to_its_own_path(rule, heads, sharing, size, value_si
         keys, values = (x.unflatten(1, (heads, -1)) for x in path.tensor_split([heads * size], 1))
         scores = torch.einsum("hsd,khd->hsk", query[token].view(heads, sharing, -1), keys) / 4
         expected = torch.einsum("hsk,khd->hsd", scores.softmax(2), values).flatten()
-        rounding = 2**-7 * values.abs().max() if bfloat16 and HAS_BFLOAT16 else 0
+        rounding = 2**-8 * values.abs().max() if bfloat16 and HAS_BFLOAT16 else 0
         assert (result[token] - expected).abs().max() < 3e-5 + rounding

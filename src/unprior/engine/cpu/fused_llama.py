@@ -57,7 +57,7 @@ class Workspace:
     """Room in float32 for the states of a pass. The next pass of as many tokens takes it over."""
 
     def __init__(self, tokens: int, widths: tuple[int, ...], size: int) -> None:
-        self.tokens, self.program = tokens, Program()
+        self.tokens = tokens
         self.stream, *self.rotation = (
             torch.empty(1, tokens, width, dtype=torch.float32, device=CPU)
             for width in (widths[0], size, size)

@@ -92,6 +92,7 @@ class SelfCheck:
         error = (logits - expected).square().mean(1).sqrt()
         if self._tolerance > FLOAT32_TOLERANCE and len(error) > len(ROWS):
             # At one position, a real model's own half-precision pass can be far from the truth.
+            # With one read to a row, forgiving it would leave that row unchecked.
             error = error.sort().values[:-1]
         broken = (logits.isnan() != expected.isnan()).any()
         return bool(broken or error.mean() > self._tolerance * expected.std(1).mean())
